@@ -1,0 +1,1 @@
+"""A hosting container for stateful SOAP grid services."""

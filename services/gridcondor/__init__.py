@@ -1,0 +1,1 @@
+"""Condor's daemons as grid services."""

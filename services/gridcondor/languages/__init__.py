@@ -1,0 +1,1 @@
+"""Job description languages: text in, job ads out."""
