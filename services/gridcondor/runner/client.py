@@ -1,0 +1,249 @@
+"""The container's view of the runner, which stays whole when the runner process dies."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from signal import NSIG
+from typing import Self
+
+from .link import Link, open_link
+from .values import Exit, RunnerError, Spawn, SpawnFailure
+from .wire import Message, blank_exit
+
+_log = logging.getLogger(__name__)
+
+_RESTART_PAUSE_SECONDS = 1.0
+
+
+class _Attempt:
+    """Each event is also set, with no result, when none will come."""
+
+    def __init__(self) -> None:
+        self.created = time.time()
+        self.request: Message | None = None  # kept until answered, to repeat to a new runner
+        self.was_sent = False
+        self.stop_request: Message | None = None
+        self.answer: int | SpawnFailure | None = None
+        self.exit: Exit | None = None
+        self.answered = asyncio.Event()
+        self.ended = asyncio.Event()
+
+    def set_answer(self, answer: int | SpawnFailure) -> None:
+        self.answer, self.request = answer, None
+        self.answered.set()
+
+    def set_exit(self, fields: Message) -> None:
+        self.exit = self.exit or Exit(**fields)
+        self.ended.set()
+
+    def lose(self) -> None:
+        self.set_answer(self.answer or 0)
+        self.set_exit(blank_exit(self.created, time.time()) | {"lost": True})
+
+
+class Runner:
+    """Starts jobs and learns how they end. Attempt ids are the caller's, and are never reused."""
+
+    recovered: Mapping[str, str]
+    """The note of every unacknowledged attempt, running or ended, that was found at connect."""
+
+    def __init__(self, directory: Path, link: Link, known: list[Message]) -> None:
+        self.recovered = {message["attempt"]: message["note"] for message in known}
+        self._directory = directory
+        self._attempts = {attempt: _Attempt() for attempt in self.recovered}
+        self._unconfirmed_acknowledgements: set[str] = set()
+        self._link: Link | None = None
+        self._outage: RunnerError | None = None
+        self._closing = asyncio.Event()
+        self._attach(link, known)
+        self._listener = asyncio.create_task(self._stay_connected(), name="runner-client")
+
+    @classmethod
+    async def connect(cls, directory: Path) -> Self:
+        """Reach the runner of this directory, starting it if none is there. Raises RunnerError."""
+        directory = directory.absolute()
+        try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            directory.chmod(0o700)
+        except OSError as error:
+            raise RunnerError(f"cannot start the runner in {directory}: {error}") from error
+        return cls(directory, *await open_link(directory))
+
+    @property
+    def pid(self) -> int | None:
+        """The runner process, while connected to one."""
+        return self._link.pid if self._link else None
+
+    async def start(self, spawn: Spawn) -> int | SpawnFailure:
+        """Return the pid, which is 0 for an attempt that was lost before its pid was recorded.
+
+        Repeating a start gives the same pid until the attempt is acknowledged. A failed start leaves
+        nothing to acknowledge. Cancelling the call does not cancel the start.
+        """
+        if self._closing.is_set():
+            raise RunnerError("the connection to the runner is closed")
+        attempt = self._attempts.get(spawn.attempt)
+        if attempt is None:
+            if self._outage:
+                return self._outage_failure()
+            attempt = _Attempt()
+            attempt.request = _start_request(spawn)
+            attempt.was_sent = self._send(attempt.request)
+            self._attempts[spawn.attempt] = attempt
+        await attempt.answered.wait()
+        if attempt.answer is None:
+            raise RunnerError(f"the connection to the runner closed while attempt {spawn.attempt} started")
+        return attempt.answer
+
+    async def wait(self, attempt: str) -> Exit:
+        """Raises KeyError for an attempt that is unknown, failed to start or has been acknowledged."""
+        state = self._attempts[attempt]
+        await state.ended.wait()
+        if isinstance(state.answer, SpawnFailure):
+            raise KeyError(attempt)
+        if state.exit is None:
+            raise RunnerError(f"the connection to the runner closed before attempt {attempt} ended")
+        return state.exit
+
+    def stop(self, attempt: str, signal: int, kill_after: float) -> None:
+        """Signal the main process, and after `kill_after` seconds kill the job. Harmless once it is over."""
+        if not 0 <= signal < NSIG:
+            raise ValueError(f"{signal} is not a signal number")
+        state = self._attempts.get(attempt)
+        if state and state.exit is None:
+            state.stop_request = {
+                "op": "stop",
+                "attempt": attempt,
+                "signal": int(signal),
+                "kill_after": float(kill_after),
+            }
+            self._send(state.stop_request)
+
+    def acknowledge(self, attempt: str) -> None:
+        """Forget an attempt that has ended. Harmless to repeat."""
+        if attempt not in self._attempts:
+            return
+        if self._attempts[attempt].exit is None:
+            raise ValueError(f"attempt {attempt} has not ended")
+        del self._attempts[attempt]
+        self._unconfirmed_acknowledgements.add(attempt)
+        self._send({"op": "acknowledge", "attempt": attempt})
+
+    async def close(self) -> None:
+        """Disconnect. Running jobs go on; with none running, return once the process has gone."""
+        if not self._closing.is_set():
+            self._closing.set()
+            self._send({"op": "bye"})
+        await self._listener
+
+    def _send(self, message: Message) -> bool:
+        if self._link:
+            self._link.send(message)
+        return self._link is not None
+
+    async def _stay_connected(self) -> None:
+        try:
+            while link := self._link:
+                while (message := await link.receive()) and message["op"] != "staying":
+                    self._take(message)
+                link.close()
+                self._link = None
+                if not self._closing.is_set():
+                    _log.warning("the runner in %s has died; starting another", self._directory)
+                    await self._reconnect()
+                elif message is None:
+                    await link.wait_for_process_end()
+        finally:
+            self._closing.set()
+            if self._link:
+                self._link.close()
+                self._link = None
+            for attempt in self._attempts.values():
+                attempt.answered.set()
+                attempt.ended.set()
+
+    def _take(self, message: Message) -> None:
+        name = message["attempt"]
+        if message["op"] == "forgotten":
+            self._unconfirmed_acknowledgements.discard(name)
+        elif attempt := self._attempts.get(name):
+            match message["op"]:
+                case "started":
+                    attempt.set_answer(message["pid"])
+                case "failed":
+                    self._fail(name, SpawnFailure(**message["failure"]))
+                case "exited":
+                    attempt.set_exit(message["exit"])
+
+    def _fail(self, name: str, failure: SpawnFailure) -> None:
+        attempt = self._attempts.pop(name)
+        attempt.set_answer(failure)
+        attempt.ended.set()
+
+    async def _reconnect(self) -> None:
+        while not self._closing.is_set():
+            try:
+                self._attach(*await open_link(self._directory))
+                return
+            except RunnerError as error:
+                self._suffer_outage(error)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _RESTART_PAUSE_SECONDS)
+
+    def _attach(self, link: Link, known: list[Message]) -> None:
+        """Agree with a runner on what has happened, and repeat what it has not heard."""
+        self._link, self._outage = link, None
+        for name in self._unconfirmed_acknowledgements:
+            link.send({"op": "acknowledge", "attempt": name})
+        reports = {message["attempt"]: message for message in known}
+        for name, attempt in self._attempts.items():
+            if report := reports.get(name):
+                attempt.set_answer(attempt.answer or report["pid"])
+                if report["exit"]:
+                    attempt.set_exit(report["exit"])
+            elif attempt.request:
+                attempt.was_sent = self._send(attempt.request)
+            else:
+                attempt.lose()
+            if attempt.stop_request and attempt.exit is None:
+                link.send(attempt.stop_request)
+        if self._closing.is_set():
+            link.send({"op": "bye"})
+
+    def _suffer_outage(self, error: RunnerError) -> None:
+        """Jobs may still be running, so their waits stay open as long as a later runner could find them."""
+        if self._outage is None:
+            _log.error("%s", error)
+        self._outage = error
+        deleted = not self._directory.exists()
+        for name, attempt in list(self._attempts.items()):
+            if attempt.request and not attempt.was_sent:
+                self._fail(name, self._outage_failure())
+            elif deleted:
+                attempt.lose()
+
+    def _outage_failure(self) -> SpawnFailure:
+        number = getattr(self._outage and self._outage.__cause__, "errno", None) or errno.EIO
+        return SpawnFailure("runner", str(self._directory), number, str(self._outage))
+
+
+def _start_request(spawn: Spawn) -> Message:
+    directory = spawn.directory if os.path.isabs(spawn.directory) else os.path.abspath(spawn.directory)
+    return {
+        "op": "start",
+        "attempt": spawn.attempt,
+        "executable": spawn.executable,
+        "argv": spawn.argv,
+        "environment": dict(spawn.environment),
+        "directory": directory,
+        "stdin": spawn.stdin,
+        "stdout": spawn.stdout,
+        "stderr": spawn.stderr,
+        "lease": None if spawn.lease is None else float(spawn.lease),
+        "note": spawn.note,
+    }

@@ -1,0 +1,176 @@
+"""The jobs that have processes: signal them, reap them and clear up after them.
+
+As a subreaper we inherit every orphan, so once a main process is reaped, all that is left of its job
+hangs from one of our children. Usually our children are all main processes, and the job is over.
+Any other child is a stray, which is traced to its job by session or tag and killed when that job
+ends. A stray that has shed both is killed when every job that could have started it has ended.
+"""
+
+import contextlib
+import math
+import os
+import resource
+import signal
+import sys
+import time
+
+from . import processes
+from .wire import Message, blank_exit
+
+_RSS_UNITS_PER_KIB = 1024 if sys.platform == "darwin" else 1
+_SUSPENDING_SIGNALS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_SWEEP_SECONDS = 0.02
+
+
+class Job:
+    def __init__(self, attempt: str, pid: int, tag: int, lease: float | None, started: float) -> None:
+        self.attempt = attempt
+        self.pid = pid
+        self.tag = tag
+        self.lease = math.inf if lease is None else lease
+        self.exit = blank_exit(started, started)
+
+    def add_usage(self, usage: resource.struct_rusage) -> None:
+        self.exit["user_cpu"] += usage.ru_utime
+        self.exit["system_cpu"] += usage.ru_stime
+        self.exit["max_rss_kib"] = max(self.exit["max_rss_kib"], usage.ru_maxrss // _RSS_UNITS_PER_KIB)
+
+    def record_status(self, status: int) -> None:
+        self.exit["ended"] = time.time()
+        if os.WIFSIGNALED(status):
+            self.exit.update(signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
+        else:
+            self.exit["exit_code"] = os.WEXITSTATUS(status)
+
+
+class Jobs:
+    def __init__(self, adopts_orphans: bool) -> None:
+        self._adopts_orphans = adopts_orphans
+        self._by_tag: dict[int, Job] = {}
+        self._running: dict[int, Job] = {}
+        self._ending: set[Job] = set()
+        self._kill_times: dict[Job, float] = {}
+        self._possible_owners: dict[int, set[Job]] = {}
+        self._lease_start: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._by_tag)
+
+    def add(self, job: Job) -> None:
+        self._by_tag[job.tag] = self._running[job.pid] = job
+
+    def stop(self, tag: int, number: int, kill_after: float) -> bool:
+        """False if the main process had already ended."""
+        self._reap()
+        job = self._by_tag.get(tag)
+        if job is None or job in self._ending:
+            return False
+        job.exit["signalled_by_us"] = True
+        processes.send_signal(job.pid, number)
+        if number not in _SUSPENDING_SIGNALS:
+            processes.send_signal(job.pid, signal.SIGCONT)  # a suspended job could not act on it
+        self._kill_times[job] = min(self._kill_times.get(job, math.inf), time.monotonic() + kill_after)
+        return True
+
+    def abandon(self) -> None:
+        for job in self._running.values():
+            job.exit["lost"] = True
+            processes.send_signal(-job.pid, signal.SIGKILL)
+
+    def set_attended(self, attended: bool) -> None:
+        """Leases run while no client is connected."""
+        if attended:
+            self._lease_start = None
+        elif self._lease_start is None:
+            self._lease_start = time.monotonic()
+
+    def next_deadline(self) -> float:
+        """When, on the monotonic clock, `collect` has work even if no child has ended."""
+        deadline = min(self._kill_times.values(), default=math.inf)
+        if self._lease_start is not None:
+            shortest = min((job.lease for job in self._running.values()), default=math.inf)
+            deadline = min(deadline, self._lease_start + shortest)
+        if self._ending:
+            deadline = min(deadline, time.monotonic() + _SWEEP_SECONDS)
+        return deadline
+
+    def collect(self) -> list[tuple[str, Message]]:
+        """Enforce deadlines, and return the attempts and exits of the jobs that are now wholly gone."""
+        self._reap()
+        self._kill_overdue()
+        if not self._ending:
+            return []
+        lingering = self._kill_strays() if self._adopts_orphans else self._kill_groups()
+        finished, self._ending = self._ending - lingering, lingering
+        for job in finished:
+            del self._by_tag[job.tag]
+            if job.exit["lost"]:
+                job.exit.update(exit_code=None, signal=None)
+        return [(job.attempt, job.exit) for job in finished]
+
+    def _kill_overdue(self) -> None:
+        now = time.monotonic()
+        for job in [job for job, kill_time in self._kill_times.items() if kill_time <= now]:
+            del self._kill_times[job]
+            processes.send_signal(-job.pid, signal.SIGKILL)
+        if self._lease_start is None:
+            return
+        for job in self._running.values():
+            if self._lease_start + job.lease <= now:
+                job.lease = math.inf
+                job.exit["lease_expired"] = True
+                processes.send_signal(-job.pid, signal.SIGKILL)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while self._reap_one():
+                pass
+
+    def _reap_one(self) -> bool:
+        pid, stray_owner = -1, None
+        if sys.platform == "linux":
+            # Look before reaping: a stray's owner can only be found while it is a zombie.
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if ended is None:
+                return False
+            pid = ended.si_pid
+            if pid not in self._running:
+                stray_owner = self._owner(pid)
+        pid, status, usage = os.wait4(pid, os.WNOHANG)
+        self._possible_owners.pop(pid, None)
+        if job := self._running.pop(pid, None):
+            job.record_status(status)
+            job.add_usage(usage)
+            self._kill_times.pop(job, None)
+            self._ending.add(job)
+        elif stray_owner:
+            stray_owner.add_usage(usage)
+        return pid != 0
+
+    def _owner(self, stray: int) -> Job | None:
+        if (tag := processes.find_tag(stray, self._by_tag)) is not None:
+            return self._by_tag[tag]
+        session = os.getsid(stray)
+        return self._running.get(session) or next((job for job in self._ending if job.pid == session), None)
+
+    def _kill_strays(self) -> set[Job]:
+        """Return the ending jobs that still have processes."""
+        lingering: set[Job] = set()
+        for stray in processes.children(os.getpid()):
+            if stray in self._running:
+                continue
+            if stray not in self._possible_owners:
+                owner = self._owner(stray)
+                self._possible_owners[stray] = {owner} if owner else set(self._by_tag.values())
+            owners = self._possible_owners[stray]
+            if any(self._running.get(job.pid) is job for job in owners):
+                continue
+            group = os.getpgid(stray)
+            if processes.kill_tree(stray):
+                lingering |= owners & self._ending
+            # No group spans two sessions, so this is the job's alone; one blow outruns a forking loop.
+            processes.send_signal(-group, signal.SIGKILL)
+        return lingering
+
+    def _kill_groups(self) -> set[Job]:
+        return {job for job in self._ending if processes.send_signal(-job.pid, signal.SIGKILL)}

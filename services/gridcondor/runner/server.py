@@ -1,0 +1,295 @@
+"""The runner process: one thread that takes requests, journals them and acts on them.
+
+Each turn of the loop reads what has arrived and collects the jobs that have ended, commits both with
+one sync, and only then reports the exits and starts the new jobs. Whatever arrives during a sync
+makes up the next batch.
+"""
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import socket
+import time
+from typing import NoReturn
+
+from . import processes
+from .jobs import Job, Jobs
+from .journal import JOURNAL_NAME, Journal, UnreadableJournal
+from .launch import LaunchError, launch
+from .wire import PROTOCOL_VERSION, SOCKET_NAME, Decoder, Message, blank_exit, encode
+
+LOCK_NAME = "lock"
+
+_READ_BYTES = 32 << 10  # bounds a batch, so that a flood of starts does not hold up exits
+_HOUSEKEEPING_SECONDS = 1.0
+
+
+class Client:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self.connection = connection
+        self.unsent = bytearray()
+        self.gone = False
+        self.said_bye = False
+        self._decoder = Decoder()
+
+    def receive(self) -> list[Message]:
+        try:
+            data = self.connection.recv(_READ_BYTES)
+            self.gone = not data
+            return self._decoder.feed(data)
+        except BlockingIOError:
+            return []
+        except (OSError, ValueError):
+            self.gone = True
+            return []
+
+    def send(self, message: Message) -> None:
+        self.unsent += encode(message)
+
+    def flush(self) -> None:
+        try:
+            if self.unsent:
+                del self.unsent[: self.connection.send(self.unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.unsent.clear()  # its last requests may be unread, so leave it to `receive` to notice
+
+
+class Batch:
+    """The requests of one turn that wait for its commit."""
+
+    def __init__(self) -> None:
+        self.new_jobs: list[Message] = []
+        self.starts: list[tuple[Client, str]] = []
+        self.stops: list[Message] = []
+        self.acknowledged: list[tuple[Client, str]] = []
+
+
+class Server:
+    def __init__(self, directory: str, lock: int) -> None:
+        self._directory = directory
+        self._lock = lock
+        self._journal = Journal(os.open(".", os.O_RDONLY))
+        self._jobs = Jobs(processes.adopt_orphans())
+        self._clients: list[Client] = []
+        self._null = os.open(os.devnull, os.O_RDWR)
+        self._child_ended = _wake_on_child_exit()
+        self._next_housekeeping = 0.0
+        self._deleted = False
+        self._recover()
+        self._listener = _listen()
+
+    def run(self, first_client: Client) -> None:
+        self._greet(first_client)
+        processes.reset_peak_memory()
+        while True:
+            readable = self._wait()
+            self._turn(readable)
+            self._housekeep()
+            if self._listener in readable:
+                with contextlib.suppress(OSError):
+                    self._greet(Client(self._listener.accept()[0]))
+            if self._finished():
+                break
+            self._part_with_clients()
+        self._leave()
+
+    def _recover(self) -> None:
+        unfinished = {attempt: facts for attempt, facts in self._journal.facts.items() if "exit" not in facts}
+        processes.kill_survivors({facts["tag"]: facts.get("pid", 0) for facts in unfinished.values()})
+        for attempt, facts in unfinished.items():
+            outcome = blank_exit(facts["started"], time.time())
+            outcome.update(lost=True, signalled_by_us=facts.get("signalled", False))
+            self._journal.update(attempt, {"exit": outcome})
+        self._commit(sync=False)
+
+    def _greet(self, client: Client) -> None:
+        self._clients.append(client)
+        client.send({"op": "hello", "version": PROTOCOL_VERSION, "pid": os.getpid()})
+        for attempt, facts in self._journal.facts.items():
+            known = {"pid": facts.get("pid", 0), "exit": facts.get("exit")}
+            client.send({"op": "known", "attempt": attempt, "note": self._journal.note(attempt), **known})
+        client.send({"op": "ready"})
+
+    def _wait(self) -> list[socket.socket]:
+        self._jobs.set_attended(bool(self._clients))
+        deadline = min(self._jobs.next_deadline(), self._next_housekeeping)
+        readers = [self._listener, self._child_ended, *(client.connection for client in self._clients)]
+        writers = [client.connection for client in self._clients if client.unsent]
+        return select.select(readers, writers, [], max(0.0, deadline - time.monotonic()))[0]
+
+    def _turn(self, readable: list[socket.socket]) -> None:
+        if self._child_ended in readable:
+            self._child_ended.recv(4096)
+        batch = Batch()
+        for client in self._clients:
+            if client.connection in readable:
+                for request in client.receive():
+                    self._take(client, request, batch)
+        exits = self._jobs.collect()
+        for attempt, outcome in exits:
+            self._journal.update(attempt, {"exit": outcome})
+
+        journal_error = self._commit(sync=bool(exits or batch.new_jobs))
+
+        for client in self._clients:
+            for attempt, outcome in exits:
+                client.send({"op": "exited", "attempt": attempt, "exit": outcome})
+            client.flush()
+        self._start(batch, journal_error)
+        self._stop(batch.stops)
+        for client, attempt in batch.acknowledged:
+            client.send({"op": "forgotten", "attempt": attempt})
+        if not journal_error:
+            self._commit(sync=False)
+        for client in self._clients:
+            client.flush()
+
+    def _take(self, client: Client, request: Message, batch: Batch) -> None:
+        match request:
+            case {"op": "start", "attempt": attempt}:
+                batch.starts.append((client, attempt))
+                if attempt not in self._journal.facts:
+                    facts = {"tag": processes.new_tag(), "started": time.time()}
+                    self._journal.intend(attempt, facts, request.pop("note"))
+                    batch.new_jobs.append(request)
+            case {"op": "stop"}:
+                batch.stops.append(request)
+            case {"op": "acknowledge", "attempt": attempt}:
+                batch.acknowledged.append((client, attempt))
+                if "exit" in self._journal.facts.get(attempt, ()):
+                    self._journal.forget(attempt)
+            case {"op": "bye"}:
+                client.said_bye = True
+            case _:
+                client.gone = True
+
+    def _commit(self, *, sync: bool) -> OSError | None:
+        try:
+            self._journal.commit(sync=sync)
+        except OSError as error:
+            return error
+        return None
+
+    def _start(self, batch: Batch, journal_error: OSError | None) -> None:
+        if batch.new_jobs:
+            processes.reset_peak_memory()
+        failures = {request["attempt"]: self._launch(request, journal_error) for request in batch.new_jobs}
+        for client, attempt in batch.starts:
+            if failure := failures.get(attempt):
+                client.send({"op": "failed", "attempt": attempt, "failure": failure})
+                continue
+            facts = self._journal.facts.get(attempt, {})
+            client.send({"op": "started", "attempt": attempt, "pid": facts.get("pid", 0)})
+            if "exit" in facts:
+                client.send({"op": "exited", "attempt": attempt, "exit": facts["exit"]})
+
+    def _launch(self, request: Message, journal_error: OSError | None) -> Message | None:
+        """Return the failure, if any."""
+        if journal_error:
+            path = os.path.join(self._directory, JOURNAL_NAME)
+            message = f"the runner cannot write its journal: {journal_error.strerror}"
+            return LaunchError("runner", path, journal_error.errno, message).failure
+        attempt = request["attempt"]
+        tag = self._journal.facts[attempt]["tag"]
+        started = time.time()
+        try:
+            pid = launch(request, tag, self._null)
+        except LaunchError as error:
+            self._journal.forget(attempt)
+            return error.failure
+        self._jobs.add(Job(attempt, pid, tag, request["lease"], started))
+        self._journal.update(attempt, {"pid": pid})
+        return None
+
+    def _stop(self, requests: list[Message]) -> None:
+        for request in requests:
+            facts = self._journal.facts.get(request["attempt"])
+            if facts and self._jobs.stop(facts["tag"], request["signal"], request["kill_after"]):
+                self._journal.update(request["attempt"], {"signalled": True})
+
+    def _housekeep(self) -> None:
+        if time.monotonic() < self._next_housekeeping:
+            return
+        self._next_housekeeping = time.monotonic() + _HOUSEKEEPING_SECONDS
+        if os.fstat(self._lock).st_nlink == 0:
+            self._deleted = True
+            self._jobs.abandon()
+
+    def _finished(self) -> bool:
+        if self._jobs:
+            return False
+        if self._deleted:
+            return True
+        if not all(client.gone or client.said_bye for client in self._clients):
+            return False
+        # Exits that could not be written exist only here, so stay until they can be.
+        return self._commit(sync=True) is None or not self._journal.facts
+
+    def _part_with_clients(self) -> None:
+        for client in self._clients:
+            if client.said_bye:
+                client.send({"op": "staying"})
+                client.said_bye = False
+        for client in [client for client in self._clients if client.gone]:
+            client.connection.close()
+            self._clients.remove(client)
+
+    def _leave(self) -> None:
+        self._listener.close()
+        if not self._deleted:
+            with contextlib.suppress(OSError):
+                os.unlink(SOCKET_NAME)
+        os.close(self._lock)
+
+
+def _wake_on_child_exit() -> socket.socket:
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
+
+
+def _listen() -> socket.socket:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(SOCKET_NAME)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(SOCKET_NAME)  # relative, since a full path may not fit in a socket address
+    listener.listen()
+    listener.setblocking(False)
+    return listener
+
+
+def _shed_inherited_state() -> None:
+    """Jobs inherit from us, and must not feel how the container was started (under nohup, say)."""
+    os.umask(0o022)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    # subprocess restores these two in each child.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) != signal.SIG_DFL:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def main(directory: str) -> NoReturn:
+    first_client = Client(socket.socket(fileno=os.dup(0)))
+    os.dup2(1, 0)  # stdout is /dev/null
+    _shed_inherited_state()
+    try:
+        os.chdir(directory)
+        lock = os.open(LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        server = Server(directory, lock)
+    except BlockingIOError:
+        first_client.send({"op": "busy"})
+    except (OSError, UnreadableJournal) as error:
+        first_client.send({"op": "refused", "message": str(error)})
+    else:
+        server.run(first_client)
+        os._exit(0)  # clients take the closing of their sockets to mean that we are gone
+    first_client.flush()
+    os._exit(1)

@@ -1,0 +1,52 @@
+"""What a caller gives to the runner and gets back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+
+class RunnerError(Exception):
+    """The runner cannot be started or understood, or this client has been closed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spawn:
+    """One attempt to run a job. Relative paths start from `directory`; PATH is not searched."""
+
+    attempt: str
+    executable: str
+    argv: tuple[str, ...]  # includes argv[0]
+    environment: Mapping[str, str]
+    directory: str
+    stdin: str | None = None  # None is /dev/null
+    stdout: str | None = None
+    stderr: str | None = None
+    lease: float | None = None  # seconds that the job may go on with no client connected
+    note: str = ""  # opaque; journalled, and given back in Runner.recovered
+
+
+@dataclass(frozen=True, slots=True)
+class SpawnFailure:
+    """Why a job did not start. None of its code has run."""
+
+    what: Literal["executable", "directory", "stdin", "stdout", "stderr", "runner"]
+    path: str
+    errno: int
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How an attempt ended. A lost one has neither an exit code nor a signal."""
+
+    exit_code: int | None
+    signal: int | None
+    core_dumped: bool
+    lost: bool
+    lease_expired: bool
+    signalled_by_us: bool  # stop() reached it while it was still running
+    started: float
+    ended: float
+    user_cpu: float
+    system_cpu: float
+    max_rss_kib: int

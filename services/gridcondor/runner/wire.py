@@ -1,0 +1,51 @@
+"""The protocol between the runner and its clients: one JSON object a line, named by its "op"."""
+
+import json
+from typing import Any
+
+PROTOCOL_VERSION = 1
+SOCKET_NAME = "socket"
+LOG_NAME = "log"
+
+Message = dict[str, Any]
+
+# ASCII output, so that the lone surrogates of undecodable file names survive the trip.
+_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=True).encode
+
+
+def encode(message: Message) -> bytes:
+    return (_to_json(message) + "\n").encode("ascii")
+
+
+class Decoder:
+    """Turns a stream of bytes, cut anywhere, back into messages."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> list[Message]:
+        complete, newline, rest = data.rpartition(b"\n")
+        if not newline:
+            self._partial += data
+            return []
+        self._partial += complete
+        lines = self._partial.decode("ascii").split("\n")
+        self._partial = bytearray(rest)
+        return [json.loads(line) for line in lines]
+
+
+def blank_exit(started: float, ended: float) -> Message:
+    """An exit in its wire and journal form, with nothing known of the outcome yet."""
+    return {
+        "exit_code": None,
+        "signal": None,
+        "core_dumped": False,
+        "lost": False,
+        "lease_expired": False,
+        "signalled_by_us": False,
+        "started": started,
+        "ended": ended,
+        "user_cpu": 0.0,
+        "system_cpu": 0.0,
+        "max_rss_kib": 0,
+    }
