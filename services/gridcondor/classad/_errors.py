@@ -1,0 +1,27 @@
+"""What can go wrong in reading and in evaluating."""
+
+
+class ClassAdSyntaxError(ValueError):
+    """Text that is not a ClassAd or an expression. `line` and `column` count from 1."""
+
+    def __init__(self, cause: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(cause, line, column)
+        self.cause = cause
+        self.line = line
+        self.column = column
+
+    def __str__(self) -> str:
+        return f"{self.cause} (line {self.line}, column {self.column})"
+
+    @classmethod
+    def at(cls, text: str, offset: int, cause: str) -> "ClassAdSyntaxError":
+        return cls(cause, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+
+class LimitExceeded(Exception):
+    """Abandons an evaluation, whose value is then `error` whatever encloses the costly part."""
+
+
+def excerpt(text: str) -> str:
+    """Quote a piece of input for a message."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
