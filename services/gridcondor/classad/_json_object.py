@@ -27,7 +27,7 @@ def to_json_object(ad: ClassAd, attributes: Iterable[str] | None = None) -> dict
         pairs = [(flat._names[key], flat._values[key]) for key in keys if key in flat._values]
     return {
         name: value
-        if (kind := type(value)) is int or kind is bool or (kind is str and EXPR_START not in value)
+        if type(value) is int or type(value) is bool or (type(value) is str and EXPR_START not in value)
         else _encode(value)
         for name, value in pairs
     }

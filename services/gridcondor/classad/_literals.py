@@ -98,7 +98,7 @@ def literal_from_call(name: str, arguments: list[Scalar]) -> Scalar | None:
     """The value that a call spells, for the values that `spell` writes as calls."""
     value: AbsTime | RelTime
     match name.lower(), arguments:
-        case "real", ["INF" | "-INF" | "NaN" as text] if name == "real":
+        case "real", [str(text)] if name == "real" and text in ("INF", "-INF", "NaN"):
             return float(text)
         case "abstime", [str(text)]:
             return parse_abs_time(text)

@@ -21,13 +21,13 @@ PLAIN_COMPARISONS: dict[str, Binary] = {
 }
 
 
-def truth(value: Operand) -> bool | Special:
+def truth(value: object) -> bool | Special:
     if type(value) in NUMBER_TYPES:
         return bool(value)
     return UNDEFINED if value is UNDEFINED else ERROR
 
 
-def _mismatch(left: Operand, right: Operand) -> Special:
+def _mismatch(left: object, right: object) -> Special:
     """The result for operands that an operator cannot take."""
     if left is ERROR or right is ERROR:
         return ERROR

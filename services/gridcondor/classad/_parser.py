@@ -204,7 +204,7 @@ class _Parser:
 
     def _call(self, name: str, arguments: tuple[Node, ...]) -> Node:
         constants = [argument.value for argument in arguments if isinstance(argument, Constant)]
-        value = None
+        value: Scalar | None = None
         if constants and len(constants) == len(arguments):
             if self._old_syntax and name == "eval" and len(constants) == 1:
                 value = string_from_eval(str(constants[0]))

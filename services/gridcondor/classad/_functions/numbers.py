@@ -44,7 +44,7 @@ def _power(base: Operand, exponent: Operand) -> Operand:
 
 @function("quantize")
 def _quantize(value: Operand, step: Operand) -> Operand:
-    """Round up to a multiple of `step`; or to the first of a list that is enough, else a multiple of its last."""
+    """Round up to a multiple of `step`. From a list take the first that is enough, else use its last."""
     real = to_real(value)
     if isinstance(real, Special):
         return ERROR

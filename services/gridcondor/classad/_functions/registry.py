@@ -7,7 +7,7 @@ from .._errors import LimitExceeded
 from .._limits import CHARACTERS_PER_STEP, MAX_STRING
 from .._scope import Code, Operand, Scope
 from .._tree import Node
-from .._values import ERROR, Special
+from .._values import ERROR, UNDEFINED, Special
 
 Form: TypeAlias = Callable[[Sequence[Node], Sequence[Code]], Code]
 """Compiles a call, given its arguments as syntax and as code."""
@@ -92,13 +92,9 @@ def check_length(length: int) -> None:
 
 def first_special(*values: Operand) -> Special | None:
     """`error` if any value is, else `undefined` if any is."""
-    found = None
-    for value in values:
-        if value is ERROR:
-            return ERROR
-        if type(value) is Special:
-            found = value
-    return found
+    if ERROR in values:
+        return ERROR
+    return UNDEFINED if UNDEFINED in values else None
 
 
 def all_strings(*values: Operand) -> bool:
