@@ -1,0 +1,219 @@
+"""The table of macros, and their expansion.
+
+A name is looked up among the *live* values, which change from job to job, then among the definitions, then
+among the built-in defaults. Definitions are expanded when used, not when made. A result that involved no
+live value and no random choice is remembered until the next definition.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._errors import Place, excerpt
+from ..host import Host
+from . import _functions
+from ._template import (
+    MAX_DEPTH,
+    Call,
+    MacroError,
+    Reference,
+    Template,
+    closing_parentheses,
+    parse_template,
+)
+
+MAX_VALUE_LENGTH = 4_000_000
+MAX_REFERENCES = 200_000
+MAX_TOTAL_LENGTH = 500_000_000
+# What a reference or a call counts for towards the total, so that empty results are not free.
+_REFERENCE_COST = 20
+_CALL_COST = 100
+
+_REFERENCE_START = re.compile(r"(?<!\$)\$\(([\w./]+)([:)])", re.ASCII)
+_NAME = re.compile(r"[\w./]+", re.ASCII)
+# Where a file's own value goes when the name is pinned. A file cannot define names that start with a dot.
+_OVERRIDDEN = ".overridden."
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    text: str
+    place: Place
+
+    @cached_property
+    def template(self) -> Template:
+        return parse_template(self.text)
+
+
+class Macros:
+    """Names ignore case; a *key* is a name in lower case."""
+
+    def __init__(self, host: Host, defaults: Mapping[str, str] | None = None) -> None:
+        self.host = host
+        self.definitions: dict[str, Definition] = {}
+        self.pinned: set[str] = set()
+        self.live: dict[str, str] = {}
+        self.used: set[str] = set()
+        self.undefined: dict[str, Place] = {}
+        """The keys that were referred to with no definition and no default, and where first."""
+        self.varying_reads = 0
+        """Rises whenever an expansion uses something that may differ for the next job."""
+        self._defaults = {name.lower(): text for name, text in (defaults or {}).items()}
+        self._constants: dict[str, str] = {}
+        self._expanding: list[str] = []
+        self._place = Place("", 0)
+        self._depth = 0
+        self._references = 0
+        self._spent = 0
+
+    def define(self, name: str, text: str, place: Place) -> None:
+        """Set a macro. Within the text, its own name means the value that it had before."""
+        key = name.lower()
+        if "$(" in text:
+            text = self._replace_own_name(key, text, self.unexpanded(name), place)
+        self.spend(len(text), place)
+        self.definitions[_OVERRIDDEN + key if key in self.pinned else key] = Definition(name, text, place)
+        self._constants.clear()
+
+    def pin(self, name: str, text: str, place: Place) -> None:
+        """Set a macro for good. Within the text, its own name means the value that it overrides."""
+        key = name.lower()
+        if key in self.definitions:
+            self.definitions[_OVERRIDDEN + key] = self.definitions[key]
+        text = self._replace_own_name(key, text, f"$({_OVERRIDDEN}{key}:)", place)
+        self.definitions[key] = Definition(name, text, place)
+        self.pinned.add(key)
+        self._constants.clear()
+
+    def unexpanded(self, name: str) -> str:
+        """The text that a new definition of the name would replace."""
+        key = name.lower()
+        definition = self.definitions.get(_OVERRIDDEN + key if key in self.pinned else key)
+        return definition.text if definition else self._defaults.get(key, "")
+
+    def set_live(self, values: dict[str, str]) -> None:
+        """Choose the live keys. Their values may then be changed in `live` directly."""
+        self.live = values
+        self._constants.clear()
+
+    def known_keys(self) -> Iterator[str]:
+        return (key for key in (*self.live, *self.definitions, *self._defaults) if not key.startswith("."))
+
+    def expand(self, text: str, place: Place) -> str:
+        if "$" not in text:
+            return text
+        self._place, self._references = place, 0
+        try:
+            return self._render(parse_template(text))
+        except MacroError as error:
+            raise place.error(str(error)) from None
+
+    def lookup(self, key: str, place: Place) -> str | None:
+        """The expanded value of a macro, or None if there is none."""
+        self._place, self._references = place, 0
+        try:
+            return self._value(key)
+        except MacroError as error:
+            raise place.error(str(error)) from None
+
+    def value(self, name: str) -> str | None:
+        """As `lookup`, from within an expansion."""
+        return self._value(name.lower())
+
+    def spend(self, length: int, place: Place) -> None:
+        """Count work against the limit for the whole file."""
+        self._spent += length
+        if self._spent > MAX_TOTAL_LENGTH:
+            raise place.error(f"the file expands past the limit of {MAX_TOTAL_LENGTH:,} characters in all")
+
+    def _value(self, key: str) -> str | None:
+        text = self.live.get(key)
+        if text is not None:
+            self.varying_reads += 1
+            self.used.add(key)
+            return self._expand_definition(key, Definition(key, text, self._place)) if "$" in text else text
+        text = self._constants.get(key)
+        if text is not None:
+            return text
+        definition = self.definitions.get(key)
+        if definition is None:
+            if key not in self._defaults:
+                return "$" if key == "dollar" else None
+            definition = Definition(key, self._defaults[key], self._place)
+        self.used.add(key)
+        reads_before = self.varying_reads
+        text = self._expand_definition(key, definition)
+        if self.varying_reads == reads_before:
+            self._constants[key] = text
+        return text
+
+    def _expand_definition(self, key: str, definition: Definition) -> str:
+        if key in self._expanding:
+            loop = " -> ".join([*self._expanding[self._expanding.index(key) :], key])
+            raise MacroError(f"macros refer to each other in a loop: {excerpt(loop)}")
+        outer_place, self._place = self._place, definition.place
+        self._expanding.append(key)
+        try:
+            return self._render(definition.template)
+        except MacroError as error:
+            raise definition.place.error(str(error)) from None
+        finally:
+            self._expanding.pop()
+            self._place = outer_place
+
+    def _render(self, template: Template) -> str:
+        if self._depth > MAX_DEPTH:
+            raise MacroError(f"macros nest deeper than the limit of {MAX_DEPTH}")
+        self._references += len(template)
+        if self._references > MAX_REFERENCES:
+            raise MacroError(f"one value takes more than the limit of {MAX_REFERENCES:,} macro references")
+        result = ""
+        self._depth += 1
+        try:
+            for part in template:
+                if isinstance(part, str):
+                    result += part
+                elif isinstance(part, Reference):
+                    result += self._value(part.key) or self._default_of(part)
+                else:
+                    result += self._call(part)
+                if len(result) > MAX_VALUE_LENGTH:
+                    raise MacroError(_TOO_LONG)
+        finally:
+            self._depth -= 1
+        self.spend(len(result) + _REFERENCE_COST * len(template), self._place)
+        return result
+
+    def _default_of(self, reference: Reference) -> str:
+        if reference.default is not None:
+            return self._render(reference.default)
+        if reference.key not in self.used:
+            self.undefined.setdefault(reference.key, self._place)
+        return ""
+
+    def _call(self, call: Call) -> str:
+        body = self._render(call.body)
+        self.spend(_CALL_COST, self._place)
+        if not call.function:
+            name, _, default = body.partition(":")
+            return (self.value(name) or default) if _NAME.fullmatch(name) else f"$({body})"
+        if call.function.startswith("RANDOM"):
+            self.varying_reads += 1
+        return _functions.call(call.function, body, self)
+
+    def _replace_own_name(self, key: str, text: str, earlier: str, place: Place) -> str:
+        result, position = "", 0
+        closing = closing_parentheses(text)
+        for found in _REFERENCE_START.finditer(text):
+            close = closing.get(found.start() + 1)
+            if found[1].lower() == key and close is not None and found.start() >= position:
+                result += text[position : found.start()] + (earlier or text[found.end() : close])
+                position = close + 1
+                if len(result) > MAX_VALUE_LENGTH:
+                    raise place.error(_TOO_LONG)
+        return result + text[position:]
+
+
+_TOO_LONG = f"a value expands past the limit of {MAX_VALUE_LENGTH:,} characters"

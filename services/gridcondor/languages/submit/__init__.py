@@ -1,0 +1,25 @@
+"""HTCondor's submit language, and the small languages inside a job ad's attributes."""
+
+from ..host import NO_HOST, Host
+from ._arguments import job_arguments
+from ._complete import complete_job_ad
+from ._environment import job_environment
+from ._expand import Submission, expand_submit
+from ._file_lists import file_list, output_remaps
+from ._match import substitute_match
+from ._unsupported import Unsupported, unsupported_features
+
+__all__ = [
+    "NO_HOST",
+    "Host",
+    "Submission",
+    "Unsupported",
+    "complete_job_ad",
+    "expand_submit",
+    "file_list",
+    "job_arguments",
+    "job_environment",
+    "output_remaps",
+    "substitute_match",
+    "unsupported_features",
+]

@@ -1,0 +1,128 @@
+"""Warnings: a command that is accepted either takes effect, or the user is told that it does not."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import partial
+
+from gridcondor.classad import UNDEFINED
+
+from ._commands import COMMAND_NAMES
+from ._draft import Draft, Step
+from ._resources import GPU_COMMANDS
+from ._unsupported import FEATURES, URL_COMMANDS, Feature, trigger_of, universe_feature, url_feature
+
+_ALWAYS = object()
+
+# The attributes that nothing in the pool acts on yet, under the one value that asks for no action.
+_NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
+    (
+        False,
+        """LeaveJobInQueue LoadProfile ManifestDesired OnExitHold PeriodicHold PeriodicRelease PeriodicRemove
+        PeriodicVacate SkipIfDataflow StreamErr StreamIn StreamOut SuspendJobAtExec UserLogUseXML
+        WantGracefulRemoval WantIOProxy""",
+    ),
+    (True, "EraseOutputAndErrorOnRestart OnExitRemove RunAsOwner WantJobNetworking"),
+    (0, "JobNotification"),
+    (
+        _ALWAYS,
+        """AccountingGroup AcctGroupUser AllowedExecuteDuration AllowedJobDuration AppendFiles AWSRegion
+        BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles ConcurrencyLimits CoreSize
+        DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps HoldKillSig
+        JobAdInformationAttrs JobMachineAttrs JobMachineAttrsHistoryLength JobMaterializeLimit
+        JobMaterializeMaxIdle JobMaxRetries JobSetName JobStarterDebug JobStarterLog JobSuccessExitCode
+        KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir MaxJobRetirementTime
+        MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay NotifyUser OnExitHoldReason
+        OnExitHoldSubCode PeriodicHoldReason PeriodicHoldSubCode PrimaryUnixGroup RemoteIwd RemoveKillSig
+        RendezvousDir RetryRequestDisk RetryRequestMemory RetryRequestMemoryIncrease RetryRequestMemoryMax
+        SingularityImage StackSize SubmitEventNotes SubmitEventNotesAttrs SubmitEventUserNotes
+        TransferCheckpoint TransformOnEvict UserLogExecuteEventAttrs""",
+    ),
+)
+_NO_EFFECT = {name.lower(): idle for idle, names in _NO_EFFECT_UNLESS for name in names.split()}
+# Commands that only matter beside another, and so may never be looked for.
+_CONDITIONAL_COMMANDS = {
+    *GPU_COMMANDS,
+    *("machine_count", "vm_memory", "vm_vcpus", "container_service_names", "docker_image", "container_image"),
+    *("cron_window", "cron_prep_time", "deferral_window", "deferral_prep_time"),
+}
+# Commands whose wish is granted anyway, and the variables that DAGMan gives every node.
+_HARMLESS = {"copy_to_spool", "allow_arguments_v1", "allow_environment_v1", "job", "retry", "dag_status"}
+_ONE_NAME = re.compile(r"[A-Za-z_]\w*|'[^']*'")
+_SET_LATER = {"true", "false", "undefined", "error", "procid", "qdate", "user", "numjobstarts", "memoryusage"}
+
+
+def steps_for(keys: list[str]) -> list[Step]:
+    return [
+        _warn_of_no_effect,
+        _warn_of_features,
+        *(partial(_warn_of_urls, attribute) for attribute in URL_COMMANDS),
+        *(partial(_warn_of_bare_word, key[3:]) for key in keys if key.startswith("my.")),
+    ]
+
+
+def _warn_of_no_effect(job: Draft) -> None:
+    for attribute, idle in _NO_EFFECT.items():
+        setting = job.origin(attribute)
+        if setting and job.get(attribute) != idle:
+            job.warn(setting, f"{setting.label} is kept in the job's ad, but has no effect in this pool yet")
+    if job.get("WhenToTransferOutput") in ("ON_EXIT_OR_EVICT", "ON_SUCCESS"):
+        moment = job.string("WhenToTransferOutput")
+        job.warn(
+            job.origin("WhenToTransferOutput"), f"{moment} has no effect in this pool yet: it acts as ON_EXIT"
+        )
+
+
+def _warn_of_features(job: Draft) -> None:
+    _warn_unsupported(job, (*universe_feature(job.get), *FEATURES))
+
+
+def _warn_of_urls(attribute: str, job: Draft) -> None:
+    if "://" in job.string(attribute):
+        _warn_unsupported(job, url_feature(attribute, job.get))
+
+
+def _warn_unsupported(job: Draft, features: Iterable[Feature]) -> None:
+    for feature in features:
+        if attribute := trigger_of(feature, job.get):
+            origin = job.origin(attribute)
+            command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]
+            job.warn(origin, f"{command} keeps the job from matching: {feature.reason}")
+
+
+def _warn_of_bare_word(attribute: str, job: Draft) -> None:
+    setting = job.origin(attribute)
+    if not setting or job.get(attribute) is UNDEFINED or not _ONE_NAME.fullmatch(setting.text):
+        return
+    word = setting.text.strip("'")
+    if word.lower() not in _SET_LATER and not job.has(word):
+        advice = f'a string needs double quotes: {setting.label} = "{word}"'
+        job.warn(setting, f"{setting.label} refers to an attribute named {word}; {advice}")
+
+
+def warn_of_unused_names(job: Draft, queue_variables: list[str]) -> None:
+    """Once all jobs are made, point out the lines that nothing read, and macros that look misspelt."""
+    macros, warnings = job.macros, job.warnings
+    commands = COMMAND_NAMES | _CONDITIONAL_COMMANDS | job.asked
+    for key, definition in macros.definitions.items():
+        if key in macros.used or key in _HARMLESS or "." in key or not definition.text or warnings.full:
+            continue
+        name = definition.name
+        if key in commands:
+            message = (
+                f"{name} has no effect on this job: it needs another universe or command, or is overruled"
+            )
+        elif nearest := _nearest(key, commands):
+            message = f"{name} is not a submit command; did you mean {nearest}?"
+        else:
+            message = f"{name} is not a submit command, and no $({name}) uses it"
+        warnings.add(definition.place, key, message)
+    known = [*queue_variables, *macros.known_keys()][:1000]
+    for key, place in list(macros.undefined.items())[:20]:
+        if key not in known and (nearest := _nearest(key, known, cutoff=0.8)):
+            warnings.add(place, key, f"$({key}) is not defined, so it is empty; did you mean $({nearest})?")
+
+
+def _nearest(key: str, candidates: Iterable[str], cutoff: float = 0.72) -> str | None:
+    matches = difflib.get_close_matches(key, candidates, 1, cutoff) if len(key) < 100 else []
+    return matches[0] if matches else None

@@ -1,0 +1,52 @@
+"""Lists of files, output remaps, and the URLs among them."""
+
+import re
+
+from gridcondor.classad import ClassAd
+
+from .._errors import excerpt
+from .._text import BLANKS
+from ._arguments import string_attribute
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://.")
+_REMAP = re.compile(r"(?:\\.|[^;])++", re.DOTALL)
+_REMAP_SIDES = re.compile(r"((?:\\.|[^=])*+)=(.*)", re.DOTALL)
+_ESCAPE = re.compile(r"\\([;=\\])")
+
+
+def file_list(text: str) -> list[str]:
+    """Split TransferInput or TransferOutput. Only commas separate, so a name may hold spaces."""
+    if "\0" in text:
+        raise ValueError("a file name holds a NUL character")
+    return [name for item in text.replace("\n", ",").split(",") if (name := item.strip(BLANKS))]
+
+
+def output_remaps(ad: ClassAd) -> dict[str, str]:
+    """Map each name in the job's folder to where it should be put."""
+    return parse_remaps(string_attribute(ad, "TransferOutputRemaps"))
+
+
+def parse_remaps(text: str) -> dict[str, str]:
+    remaps: dict[str, str] = {}
+    for entry in _REMAP.findall(text):
+        if not entry.strip(BLANKS):
+            continue
+        found = _REMAP_SIDES.fullmatch(entry)
+        sides = [_ESCAPE.sub(r"\1", side.strip(BLANKS)) for side in found.groups()] if found else [""]
+        if not all(sides):
+            raise ValueError(f"the remap '{excerpt(entry)}' is not NAME = NEW_NAME; separate several with ;")
+        remaps.setdefault(sides[0], sides[1])
+    return remaps
+
+
+def url_scheme(name: str) -> str | None:
+    """The method that would fetch a URL (`https` for `token+https://...`); None for a path."""
+    found = _URL.match(name)
+    return found[1].rpartition("+")[2] if found else None
+
+
+def join_path(folder: str, path: str) -> str:
+    """Join as HTCondor does: doubled slashes go, but . and .. stay, since they may pass through links."""
+    if folder and not path.startswith("/"):
+        path = f"{folder}/{path}"
+    return re.sub("//+", "/", path) if "//" in path else path

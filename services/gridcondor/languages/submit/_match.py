@@ -1,0 +1,75 @@
+"""`$$()` macros, which are filled in from the slot that a job is matched with."""
+
+import re
+
+from gridcondor.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, Expr, Value, parse_expr, unparse
+
+from .._errors import excerpt
+
+MAX_SUBSTITUTED_LENGTH = 4_000_000
+
+_OPENING = re.compile(r"\$\$\((\[|[\w.]+[:)])", re.ASCII)
+
+
+def substitute_match(job: ClassAd, slot: ClassAd) -> ClassAd:
+    """Return the attributes that change on this slot, with the MATCH_* attributes that record why."""
+    changes = ClassAd()
+    for name, value in job.items():
+        if isinstance(value, str):
+            if "$$(" in value and not name.upper().startswith("MATCH_"):
+                changes[name] = changes["MATCH_EXP_" + name] = _substitute(value, job, slot, changes)
+        elif isinstance(value, Expr) and "$$(" in (text := str(value)):
+            text = _substitute(text, job, slot, changes, within_literal=True)
+            try:
+                changes[name] = parse_expr(text)
+            except ClassAdSyntaxError:
+                raise ValueError(f"{name} is not an expression once its $$() are expanded") from None
+    return changes
+
+
+def _substitute(text: str, job: ClassAd, slot: ClassAd, record: ClassAd, within_literal: bool = False) -> str:
+    result, position = "", 0
+    while found := _OPENING.search(text, position):
+        closing = "])" if found[1] == "[" else ")"
+        end = text.find(closing, found.end() - 1)
+        if end < 0:
+            raise ValueError(f"cannot expand {excerpt(text[found.start() :])}: it has no closing {closing}")
+        if closing == ")":
+            value = _attribute(text[found.start(1) : end], slot, record)
+        else:
+            source = text[found.end() : end]
+            value = _expression(re.sub(r'\\(["\\])', r"\1", source) if within_literal else source, job, slot)
+        result += text[position : found.start()] + (unparse(value)[1:-1] if within_literal else value)
+        position = end + len(closing)
+        if len(result) > MAX_SUBSTITUTED_LENGTH:
+            raise ValueError(f"$$() macros expand past the limit of {MAX_SUBSTITUTED_LENGTH:,} characters")
+    return result + text[position:]
+
+
+def _attribute(body: str, slot: ClassAd, record: ClassAd) -> str:
+    name, colon, default = body.partition(":")
+    if name.upper() == "DOLLARDOLLAR":
+        return "$$"
+    value = slot.evaluate(name)
+    if value is UNDEFINED or value is ERROR:
+        if not colon:
+            raise ValueError(
+                f"cannot expand $$({name}): the slot has no {name}; $$({name}:VALUE) gives a default"
+            )
+        value = default
+    record["MATCH_" + name] = value
+    return _as_text(value)
+
+
+def _expression(source: str, job: ClassAd, slot: ClassAd) -> str:
+    try:
+        value = parse_expr(source).evaluate(job, slot)
+    except ClassAdSyntaxError as error:
+        raise ValueError(f"cannot expand $$([{excerpt(source)}]): {error}") from None
+    if value is UNDEFINED or value is ERROR:
+        raise ValueError(f"cannot expand $$([{excerpt(source)}]): it is {unparse(value)} on this slot")
+    return _as_text(value)
+
+
+def _as_text(value: Value) -> str:
+    return value if isinstance(value, str) else unparse(value)

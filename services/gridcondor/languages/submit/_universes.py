@@ -1,0 +1,149 @@
+"""The universe, and the commands that belong to one universe alone."""
+
+import posixpath
+
+from .._values import unquote
+from ._draft import Draft, parse
+from ._resources import MEBIBYTE, as_size
+
+VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL, VM = 5, 7, 9, 10, 11, 12, 13
+ON_EXECUTE_MACHINES = (VANILLA, JAVA, PARALLEL, VM)
+
+_NUMBERS = {
+    "vanilla": VANILLA,
+    "docker": VANILLA,
+    "container": VANILLA,
+    "local": LOCAL,
+    "scheduler": SCHEDULER,
+    "grid": GRID,
+    "java": JAVA,
+    "parallel": PARALLEL,
+    "vm": VM,
+}
+_RETIRED = {"standard": "vanilla", "mpi": "parallel", "pvm": "parallel", "globus": "grid"}
+_CLOUDS = ("ec2", "gce", "azure")
+_GRID_TYPES = ("condor", "batch", "arc", *_CLOUDS, "blah", "pbs", "lsf", "sge", "slurm", "nqs", "naregi")
+
+
+def set_universe(job: Draft) -> None:
+    setting = job.setting("universe", "jobuniverse")
+    name = "vanilla"
+    if setting:
+        if successor := _RETIRED.get(setting.text.lower()):
+            raise setting.error(f"HTCondor has retired the {setting.text} universe; use {successor}")
+        numbered = (name for name, number in _NUMBERS.items() if str(number) == setting.text)
+        name = next(numbered, None) or setting.choice(*_NUMBERS)
+    job.set("JobUniverse", _NUMBERS[name], setting)
+    if name in ("docker", "container"):
+        job.set("WantDocker" if name == "docker" else "WantContainer", True, setting)
+    if name == "parallel" and ".node" not in job.macros.definitions:
+        # The execute side replaces this mark with each node's number.
+        job.macros.define(".node", "#pArAlLeLnOdE#", job.place)
+    for prefix in ("Remote_", "Remote_Remote_"):
+        if remote := job.setting(f"{prefix.lower()}universe"):
+            job.set(prefix + "JobUniverse", _NUMBERS[remote.choice(*_NUMBERS)], remote)
+
+
+def in_container(job: Draft) -> bool:
+    return job.get("WantDocker") is True or job.get("WantContainer") is True
+
+
+def has_no_program(job: Draft) -> bool:
+    """Whether `executable` is only a label, as for a virtual machine."""
+    universe = job.get("JobUniverse")
+    return universe == VM or (universe == GRID and job.string("GridResource").lower().startswith(_CLOUDS))
+
+
+def set_container_image(job: Draft) -> None:
+    if job.get("JobUniverse") not in (VANILLA, LOCAL):
+        return
+    docker = job.setting("docker_image", "dockerimage")
+    container = job.setting("container_image", "containerimage")
+    is_docker = job.get("WantDocker") is True
+    if container and (docker or is_docker):
+        raise container.error("it cannot be used with docker_image or the docker universe")
+    if docker:
+        job.set("DockerImage", unquote(docker.text), docker)
+        if not is_docker:
+            job.set("WantContainer", True, docker)
+            job.set("WantDockerImage", True)
+    elif container:
+        image = unquote(container.text)
+        job.set("WantContainer", True, container)
+        kind = "DockerImage" if image.startswith("docker:") else "SIF" if image.endswith(".sif") else None
+        job.set("Want" + (kind or "SandboxImage"), True)
+        stays = image.startswith(("/cvmfs", "docker://", "oras://")) or job.get("TransferContainer") is False
+        job.set("ContainerImage", image if stays else posixpath.basename(image.rstrip("/")), container)
+        if not stays:
+            job.set("ContainerImageFullPath", image)
+    elif not job.has("DockerImage") and not job.has("ContainerImage"):
+        asked = job.origin("WantDocker") or job.origin("WantContainer")
+        if asked and asked.name.lower() == "universe":
+            raise asked.error(f"the {asked.text} universe needs {asked.text.lower()}_image")
+
+
+def set_universe_details(job: Draft) -> None:
+    universe = job.get("JobUniverse")
+    if universe == GRID:
+        _check_grid_resource(job)
+    elif universe == VM:
+        _set_virtual_machine(job)
+    elif universe == PARALLEL or job.get("WantParallelScheduling") is True:
+        _set_machine_count(job)
+    if in_container(job):
+        _set_container_ports(job)
+
+
+def _require(job: Draft, attribute: str, command: str) -> None:
+    if not job.has(attribute):
+        asked = job.origin("JobUniverse")
+        raise (asked.place if asked else job.place).error(f"this universe needs {command}")
+
+
+def _check_grid_resource(job: Draft) -> None:
+    _require(job, "GridResource", "grid_resource")
+    setting = job.origin("GridResource")
+    grid_type = job.string("GridResource").lower().partition(" ")[0]
+    if setting and grid_type not in _GRID_TYPES and "$$(" not in grid_type:
+        raise setting.error("it must start with condor, batch, arc, ec2, gce or azure")
+
+
+def _set_machine_count(job: Draft) -> None:
+    if count := job.setting("machine_count", "machinecount", "node_count", "nodecount"):
+        job.set("MinHosts", count.integer(), count)
+        job.set("MaxHosts", count.integer(), count)
+    _require(job, "MaxHosts", "machine_count")
+    if job.get("JobUniverse") == PARALLEL:
+        job.set("WantIOProxy", True)
+        job.set("JobRequiresSandbox", True)
+
+
+def _set_virtual_machine(job: Draft) -> None:
+    if memory := job.setting("vm_memory", "request_memory", "requestmemory"):
+        size = as_size(memory.text, MEBIBYTE)
+        if not size:
+            raise memory.is_not("a size, such as 2GB")
+        job.set("JobVMMemory", size, memory)
+    cpus = job.setting("vm_vcpus", "request_cpus", "requestcpus")
+    job.set("JobVM_VCPUS", cpus.integer() if cpus else 1)
+    _require(job, "JobVMType", "vm_type")
+    _require(job, "JobVMMemory", "vm_memory")
+    _require(job, "VMPARAM_vm_Disk", "vm_disk")
+    for flag in ("JobVMCheckpoint", "JobVMNetworking", "JobVMVNCConsole"):
+        job.set(flag, False)
+    job.set("ShouldTransferFiles", "YES")
+    job.set("WhenToTransferOutput", "ON_EXIT_OR_EVICT" if job.get("JobVMCheckpoint") else "ON_EXIT")
+    if not job.setting("request_memory", "requestmemory"):
+        job.set("RequestMemory", parse("MY.JobVMMemory"))
+
+
+def _set_container_ports(job: Draft) -> None:
+    names = job.setting("container_service_names", "containerservicenames")
+    if not names:
+        return
+    job.set("ContainerServiceNames", names.text, names)
+    for service in names.text.replace(",", " ").split():
+        port = job.setting(f"{service.lower()}_container_port")
+        if not port or not 0 <= port.integer() <= 65535:
+            raise names.error(f"{service}_container_port must be set, from 0 to 65535")
+        job.set(f"{service}_ContainerPort", port.integer(), port)
