@@ -1,0 +1,1 @@
+"""The Condor verbs of the command."""
