@@ -1,1 +1,4 @@
-"""A hosting container for stateful SOAP grid services."""
+"""A hosting container for stateful SOAP grid services.
+
+Private: the supported interfaces are the command, the HTTP routes and the contracts in `wsdl/`.
+"""

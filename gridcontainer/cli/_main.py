@@ -1,0 +1,45 @@
+from functools import cached_property
+from importlib.metadata import EntryPoint
+from typing import Any
+
+import click
+
+from gridcontainer import plugins
+from gridcontainer.cli._support import BadInput, Failure, url_option
+from gridcontainer.home import HomeError
+from gridcontainer.settings import SettingsError
+from gridcontainer.soap import Fault, InvalidRequest
+
+_INTERRUPTED = 130
+
+
+class _Verbs(click.Group):
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return plugins.installed("verbs")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._installed)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        entry = self._installed.get(cmd_name)
+        return entry.load() if entry else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SettingsError as error:
+            raise BadInput(str(error)) from None
+        except InvalidRequest as error:
+            raise BadInput(f"gridcontainer: {error}") from None
+        except (Fault, HomeError) as error:
+            raise Failure(str(error)) from None
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group("gridcontainer", cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gridcontainer")
+@url_option
+def main(url: str | None) -> None:
+    """Grid services, with a Condor pool inside. State lives in $GRIDCONTAINER_HOME."""

@@ -1,0 +1,99 @@
+"""The verbs `up`, `down` and `info`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridcontainer import plugins
+from gridcontainer.cli._support import Failure, SettingOption, with_client
+from gridcontainer.client import Client, start_detached
+from gridcontainer.home import AlreadyUp, Home
+from gridcontainer.messages.core import ListServices, Shutdown, StayUp
+from gridcontainer.settings import Settings
+from gridcontainer.soap import CORE
+
+_SETTING_OPTIONS: list[SettingOption] = [
+    SettingOption("--port", "container.port", type=click.IntRange(0, 65535), help="0 picks a free one."),
+    SettingOption("--host", "container.host", metavar="ADDRESS", help="A loopback address to listen on."),
+    *(entry.load() for entry in plugins.installed("options").values()),
+]
+
+
+@click.command(params=[*_SETTING_OPTIONS])
+@click.option("--detach", is_flag=True, help="Run in the background, and return once it answers.")
+@click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Settings in TOML. Default: config.toml in the home, if it exists.",
+)
+def up(detach: bool, config: Path | None, **values: Any) -> None:
+    """Start the container."""
+    if click.get_current_context().find_root().params.get("url"):
+        raise click.UsageError("`up` starts this home's container, so it takes no --url")
+    home = Home.default()
+    overrides = {
+        option.setting: value
+        for option in _SETTING_OPTIONS
+        if (value := values[str(option.name)]) is not None
+    }
+    try:
+        if detach:
+            _announce(start_detached(home, config or home.default_config(), overrides))
+        else:
+            _serve(home, Settings(config or home.default_config(), overrides))
+    except AlreadyUp as error:
+        if not detach or overrides or config:
+            raise Failure(f"{error}; `gridcontainer down` stops it") from None
+        client = Client(home=home)
+        client.call("Master", StayUp())
+        click.echo(f"Already up at {client.endpoint()[0]}")
+
+
+def _serve(home: Home, settings: Settings) -> None:
+    import logging
+
+    from gridcontainer.server import serve
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    serve(home, settings, temporary=False, ready=_announce)
+
+
+def _announce(url: str) -> None:
+    if os.geteuid() == 0:
+        click.echo("Running as root: this container serves one user, and its jobs run as root.", err=True)
+    click.echo(f"Up at {url}")
+
+
+@click.command()
+@click.option("--keep-jobs", is_flag=True, help="Leave jobs running, for the next container to pick up.")
+@with_client
+def down(client: Client, keep_jobs: bool) -> None:
+    """Stop the container. Running jobs are vacated and stay queued."""
+    address = client.home.address() if client.home else None
+    if client.home and not address:
+        click.echo("No container is up.")
+        return
+    client.call("Master", Shutdown(keep_work=keep_jobs))
+    client.close()
+    if client.home and address:
+        client.home.wait_until_gone(address)
+    click.echo("Stopped." if address else "Stopping.")
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@with_client
+def info(client: Client, as_json: bool) -> None:
+    """Show the container's address, token and services."""
+    url, token = client.endpoint()
+    listed = client.call("Registry", ListServices(persistent_only=True)).services
+    services = {service.name: service.url for service in listed}
+    pid = client.service_data("Master", CORE["processId"])[0].decode(int)
+    if as_json:
+        click.echo(json.dumps({"url": url, "token": token, "pid": pid, "services": services}, indent=2))
+        return
+    for label, value in (("URL", url), ("Token", token), ("Process", pid), *services.items()):
+        click.echo(f"{label:<16}{value}")

@@ -1,0 +1,161 @@
+"""The Registry: this container's services, which list themselves, and those that clients add."""
+
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+
+from gridcontainer.hosting import (
+    Container,
+    GroupEntry,
+    LazyInstances,
+    Lifetime,
+    Service,
+    ServiceGroup,
+    operation,
+)
+from gridcontainer.messages import ogsi
+from gridcontainer.messages.core import ListedService, ListServices, ServicePage, ServiceSummary
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import CORE, OGSI, AnyElement, InvalidRequest, decode, encode, parse_xml
+
+DEFAULT_ENTRY_SECONDS = 3600
+MAX_ADDED_ENTRIES = 10_000
+MAX_ENTRY_CHARACTERS = 65_536
+MAX_PAGE = 1000
+
+_SCHEMA = ["CREATE TABLE registry_entries (id TEXT PRIMARY KEY, member TEXT NOT NULL, content TEXT NOT NULL)"]
+
+
+class RegistryEntry(GroupEntry):
+    """Its id is `Type~id` or `Name` for a service of this container, and random for an added one."""
+
+
+class _HostedEntry(RegistryEntry):
+    def __init__(self, entry_id: str, member: Service) -> None:
+        super().__init__(member.container, f"RegistryEntry/{entry_id}")
+        self._member = member
+
+    @property
+    def fixed_lifetime(self) -> bool:
+        return True
+
+    @property
+    def lifetime(self) -> Lifetime:
+        return self._member.lifetime
+
+    def member(self, caller: Caller) -> ogsi.Locator:
+        return self.container.locator(self._member, caller)
+
+    def content(self, caller: Caller) -> tuple[AnyElement, ...]:
+        member = self._member
+        description = self.container.type_of(type(member)).documentation
+        return (
+            AnyElement.of(ServiceSummary(member.path, self.container.address(member, caller), description)),
+        )
+
+    async def destroy(self) -> None:
+        raise ogsi.ServiceNotDestroyed(f"{self.path} lasts as long as its member")
+
+
+class _AddedEntry(RegistryEntry):
+    def __init__(
+        self, registry: "Registry", entry_id: str, member: ogsi.Locator, content: AnyElement
+    ) -> None:
+        super().__init__(registry.container, f"RegistryEntry/{entry_id}")
+        self._registry, self._id, self._member, self._content = registry, entry_id, member, content
+
+    def member(self, caller: Caller) -> ogsi.Locator:
+        return self._member
+
+    def content(self, caller: Caller) -> tuple[AnyElement, ...]:
+        return (self._content,)
+
+    async def destroy(self) -> None:
+        self.container.store.write("DELETE FROM registry_entries WHERE id = ?", (self._id,))
+        self._registry.added.pop(self._id, None)
+        self.container.ended(self.path)
+
+
+class _EntryIds(Collection[str]):
+    def __init__(self, registry: "Registry") -> None:
+        self._container, self._added = registry.container, registry.added
+
+    def __iter__(self) -> Iterator[str]:
+        # Entries are services too, but listing them would never end.
+        yield from (path.replace("/", "~") for path in self._container.paths(except_kind=GroupEntry))
+        yield from self._added
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, entry_id: object) -> bool:
+        try:
+            path = str(entry_id).replace("~", "/", 1)
+            return entry_id in self._added or not isinstance(self._container.find(path), GroupEntry)
+        except ogsi.NoReferencesAvailable:
+            return False
+
+
+class Registry(ServiceGroup):
+    interface = CORE["Registry"]
+    rules = (ogsi.MembershipContentRule(OGSI["GridService"]),)
+    entry_type = RegistryEntry
+    paged_operation = "listServices"
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        container.store.migrate("registry", _SCHEMA)
+        self.added: dict[str, RegistryEntry] = {}
+        self._entries = LazyInstances(_EntryIds(self), self._entry)
+        container.host(RegistryEntry, self._entries)
+
+    async def start(self) -> None:
+        for entry_id, member, content in self.container.store.read("SELECT * FROM registry_entries"):
+            self.added[entry_id] = _AddedEntry(
+                self,
+                entry_id,
+                decode(parse_xml(member.encode()), ogsi.Locator),
+                AnyElement.from_element(parse_xml(content.encode())),
+            )
+
+    def _entry(self, entry_id: str) -> RegistryEntry:
+        added = self.added.get(entry_id)
+        return added or _HostedEntry(entry_id, self.container.find(entry_id.replace("~", "/", 1)))
+
+    def entries(self) -> Mapping[str, GroupEntry]:
+        return self._entries
+
+    def add(self, member: ogsi.Locator, content: AnyElement, caller: Caller) -> GroupEntry:
+        row = (uuid.uuid4().hex, encode(member), content.xml)
+        if len(self.added) >= MAX_ADDED_ENTRIES:
+            raise ogsi.AddRefused(f"the registry is at its limit of {MAX_ADDED_ENTRIES:,} added entries")
+        if sum(map(len, row)) > MAX_ENTRY_CHARACTERS:
+            raise ogsi.AddRefused(
+                f"locator and content are past the limit of {MAX_ENTRY_CHARACTERS:,} characters"
+            )
+        self.container.store.write("INSERT INTO registry_entries VALUES (?, ?, ?)", row)
+        entry = self.added[row[0]] = _AddedEntry(self, row[0], member, content)
+        expiry = time.time() + DEFAULT_ENTRY_SECONDS
+        self.container.grant(entry, Lifetime(expiry, expiry))
+        return entry
+
+    @operation(Level.READ)
+    async def list_services(self, request: ListServices, caller: Caller) -> ServicePage:
+        if request.limit is not None and request.limit < 1:
+            raise InvalidRequest("limit must be at least 1")
+        limit = min(request.limit or MAX_PAGE, MAX_PAGE)
+        ids = self.container.persistent if request.persistent_only else self._entries
+        page: list[ListedService] = []
+        last = request.cursor or ""
+        for entry_id in sorted(entry_id for entry_id in ids if entry_id > last):
+            member = self._entry(entry_id).member(caller)
+            if request.interface and request.interface not in member.interfaces:
+                continue
+            if len(page) == limit:
+                return ServicePage(tuple(page), last)
+            handle = member.handles[0] if member.handles else ""
+            url = next((address for reference in member.references if (address := reference.address)), "")
+            name = (handle or url) if entry_id in self.added else entry_id.replace("~", "/", 1)
+            page.append(ListedService(name, handle, url, member.interfaces))
+            last = entry_id
+        return ServicePage(tuple(page))

@@ -1,0 +1,48 @@
+"""HandleResolver (OGSI §10)."""
+
+import time
+
+from gridcontainer.core._registry import Registry
+from gridcontainer.hosting import Service, operation, service_data, split_handle
+from gridcontainer.messages import ogsi
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import OGSI
+
+
+class HandleResolver(Service):
+    interface = OGSI["HandleResolver"]
+
+    @operation(Level.READ)
+    async def find_by_handle(self, request: ogsi.FindByHandle, caller: Caller) -> ogsi.Located:
+        handles = request.handle_set.handles
+        # An instance may have handles of other schemes as well; one of ours is enough.
+        ours = [handle for handle in handles if handle.strip().lower().startswith("gsh:")] or handles
+        names = set(map(split_handle, ours))
+        if len(names) != 1:
+            raise ogsi.InvalidHandle(f"the handle set must name one instance, not {len(names)}")
+        ((container_id, path),) = names
+        if container_id != self.container.id:
+            raise self._elsewhere(container_id, caller)
+        if self.container.draining:
+            # Nothing says when it will be back, so this is only a time to ask again.
+            raise ogsi.TemporarilyUnavailable(
+                "the container is stopping", ogsi.Availability(time.time() + 10)
+            )
+        found = self.container.locator(self.container.find(path), caller)
+        excluded = request.gsr_exclusion_set.references if request.gsr_exclusion_set else ()
+        if found.references[0].address in {reference.address for reference in excluded}:
+            raise ogsi.NoAdditionalReferencesAvailable(f"{path} has no address but the excluded one")
+        return ogsi.Located(ogsi.Locator(handles, found.references, found.interfaces))
+
+    def _elsewhere(self, container_id: str, caller: Caller) -> ogsi.Redirection | ogsi.NoReferencesAvailable:
+        registry = self.container.persistent.get("Registry")
+        for entry in registry.added.values() if isinstance(registry, Registry) else ():
+            if f"gsh://{container_id}/HandleResolver" in (resolver := entry.member(caller)).handles:
+                return ogsi.Redirection(f"ask the resolver of {container_id}", ogsi.Located(resolver))
+        return ogsi.NoReferencesAvailable(
+            f"the handle is of the container {container_id}, whose resolver is not in the Registry"
+        )
+
+    @service_data
+    def handle_resolver_schemes(self, caller: Caller) -> tuple[str, ...]:
+        return (f"gsh://{self.container.id}/",)

@@ -1,0 +1,116 @@
+"""A container's state folder, and how a client learns who is running in it. Private."""
+
+import contextlib
+import fcntl
+import json
+import os
+import secrets
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+
+class HomeError(Exception):
+    """The container cannot start, or its home cannot be used."""
+
+
+class AlreadyUp(HomeError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: str
+    pid: int
+    temporary: bool  # It stops when its last user leaves.
+
+
+def try_lock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.store = self.path / "store.sqlite"
+        self.log = self.path / "container.log"
+        self._address = self.path / "address.json"
+        self._token = self.path / "token"
+
+    @classmethod
+    def default(cls) -> "Home":
+        if chosen := os.environ.get("GRIDCONTAINER_HOME"):
+            return cls(Path(chosen).expanduser())
+        from platformdirs import user_state_path
+
+        return cls(user_state_path("gridcontainer"))
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.chmod(0o700)
+        except OSError as error:
+            raise HomeError(f"cannot use {self.path} as the container's home: {error.strerror}") from None
+
+    def default_config(self) -> Path | None:
+        path = self.path / "config.toml"
+        return path if path.exists() else None
+
+    def container_lock(self) -> IO[str]:
+        """Held, exclusively, by the container for as long as its process lives."""
+        return (self.path / "container.lock").open("a")
+
+    def users_lock(self) -> IO[str]:
+        """Shared by those who need a temporary container to stay."""
+        return (self.path / "users.lock").open("a")
+
+    def token(self) -> str:
+        return self._token.read_text().strip()
+
+    def ensure_token(self) -> str:
+        if not self._token.exists() or not self.token():
+            self._replace(self._token, secrets.token_hex(32) + "\n").close()
+        return self.token()
+
+    def publish(self, address: Address) -> IO[str]:
+        """The address counts only while the returned file is open, so it dies with the container."""
+        return self._replace(self._address, json.dumps(asdict(address)))
+
+    def address(self, *, stale_too: bool = False) -> Address | None:
+        try:
+            with self._address.open() as file:
+                if try_lock(file, fcntl.LOCK_SH) and not stale_too:
+                    # Unlocked: its container is gone, or has just published another.
+                    replaced = os.fstat(file.fileno()).st_ino != self._address.stat().st_ino
+                    return self.address() if replaced else None
+                fields = json.load(file)
+                return Address(fields["url"], fields["pid"], fields["temporary"])
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except OSError as error:
+            raise HomeError(f"cannot read {self._address}: {error.strerror}") from None
+
+    def wait_until_gone(self, address: Address) -> None:
+        """Wait for the process that published an address to end, or to publish another."""
+        import psutil
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(address.pid)
+            while process.status() != psutil.STATUS_ZOMBIE and self.address() in (address, None):
+                time.sleep(0.005)
+
+    @staticmethod
+    def _replace(path: Path, text: str) -> IO[str]:
+        draft = path.with_suffix(".new")
+        file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+        draft.replace(path)
+        return file

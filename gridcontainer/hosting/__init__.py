@@ -1,0 +1,45 @@
+"""Instances, handles, lifetimes, service data and the store: one model, whatever the dialect. Private."""
+
+from gridcontainer.hosting._container import Container, Port
+from gridcontainer.hosting._handles import split_handle
+from gridcontainer.hosting._kinds import (
+    MAX_SERVICE_DATA_VALUES,
+    Download,
+    Factory,
+    FileHost,
+    GroupEntry,
+    LazyInstances,
+    ServiceGroup,
+    refuse_large_service_data,
+)
+from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
+from gridcontainer.hosting._members import Adapter, DataElement, operation, service_data
+from gridcontainer.hosting._service import Service
+from gridcontainer.hosting._store import Store, StoreFailed
+from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
+
+__all__ = [
+    "FOREVER",
+    "MAX_SERVICE_DATA_VALUES",
+    "Adapter",
+    "Container",
+    "DataElement",
+    "Deadlines",
+    "Download",
+    "Factory",
+    "FileHost",
+    "GroupEntry",
+    "LazyInstances",
+    "Lifetime",
+    "Port",
+    "Pulse",
+    "Service",
+    "ServiceGroup",
+    "Store",
+    "StoreFailed",
+    "bounded_wait",
+    "operation",
+    "refuse_large_service_data",
+    "service_data",
+    "split_handle",
+]

@@ -1,0 +1,131 @@
+"""Binds a contract's operations and service data to the methods that implement them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin, get_type_hints
+
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import AnyElement, QName, camel_case, element_name
+from gridcontainer.soap.contracts import Contracts, OperationContract, ServiceDataContract
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting._service import Service
+
+S = TypeVar("S", bound="Service")
+Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
+
+
+class Adapter(Generic[S]):
+    """Gives every service that extends `interface` that standard interface's members."""
+
+    interface: ClassVar[QName]
+
+    def __init__(self, service: S) -> None:
+        self.service = service
+
+
+def operation(level: Level) -> Callable[[Method], Method]:
+    """Mark `async def name(self, request, caller)` as the operation that takes that type of request."""
+
+    def mark(method: Method) -> Method:
+        method.required_level = level  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+class service_data:
+    """Mark `def name(self, caller)` as a service data element; one with many values returns a tuple.
+
+    A modifiable element also has a `setter`, which is given the list of all its new values.
+    """
+
+    def __init__(self, read: Callable[[Any, Caller], Any]) -> None:
+        self.read = read
+        self.write: Callable[[Any, list[Any]], None] | None = None
+
+    def setter(self, write: Callable[[Any, list[Any]], None]) -> Callable[[Any, list[Any]], None]:
+        self.write = write
+        return write
+
+
+def _implementer(adapter: type[Adapter[Any]] | None, service: "Service") -> object:
+    return adapter(service) if adapter else service
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    contract: OperationContract
+    request_type: type
+    level: Level
+    method: Callable[..., Awaitable[Any]]
+    adapter: type[Adapter[Any]] | None
+
+    async def invoke(self, service: "Service", request: object, caller: Caller) -> Any:
+        caller.require(self.level)
+        return await self.method(_implementer(self.adapter, service), request, caller)
+
+
+@dataclass(frozen=True, slots=True)
+class DataElement:
+    contract: ServiceDataContract
+    hint: Any
+    member: service_data
+    adapter: type[Adapter[Any]] | None
+
+    def values(self, service: "Service", caller: Caller) -> list[Any]:
+        value = self.member.read(_implementer(self.adapter, service), caller)
+        if self.contract.max_occurs > 1:
+            return list(value)
+        return [value] if value is not None or self.contract.nillable else []
+
+    def elements(self, service: "Service", caller: Caller) -> list[AnyElement]:
+        return [AnyElement.of(value, self.contract.name, self.hint) for value in self.values(service, caller)]
+
+    def replace(self, service: "Service", values: list[Any]) -> None:
+        assert self.member.write, "checked when the type was deployed"
+        self.member.write(_implementer(self.adapter, service), values)
+
+
+class ServiceType:
+    """All that instances of one class answer to. Making one checks the class against its contract."""
+
+    def __init__(
+        self, cls: type["Service"], contracts: Contracts, adapters: Iterable[type[Adapter[Any]]]
+    ) -> None:
+        if cls.interface not in contracts.interfaces:
+            raise TypeError(f"{cls.__name__}: no contract defines the interface {cls.interface}")
+        lineage = contracts.lineage(cls.interface)
+        self.interfaces = tuple(interface.name for interface in lineage)
+        self.documentation = lineage[0].documentation
+        self.operations: dict[QName, Operation] = {}
+        self.service_data: dict[QName, DataElement] = {}
+        by_interface = {adapter.interface: adapter for adapter in adapters}
+        for interface in lineage:
+            adapter = by_interface.get(interface.name)
+            methods, data = _members(adapter or cls)
+            for declared in interface.operations:
+                if declared.input not in methods:
+                    raise TypeError(f"{cls.__name__} does not implement the operation {declared.name}")
+                self.operations[declared.input] = Operation(declared, *methods[declared.input], adapter)
+            for element in interface.service_data:
+                hint, member = data.get(element.name.local, (None, None))
+                if member is None or (element.modifiable and member.write is None):
+                    raise TypeError(f"{cls.__name__} does not implement the service data {element.name}")
+                self.service_data[element.name] = DataElement(element, hint, member, adapter)
+
+
+def _members(
+    cls: type,
+) -> tuple[dict[QName, tuple[type, Level, Callable[..., Any]]], dict[str, tuple[Any, service_data]]]:
+    methods, data = {}, {}
+    for name, member in inspect.getmembers(cls):
+        if isinstance(member, service_data):
+            hint = get_type_hints(member.read, include_extras=True)["return"]
+            singular = name.removesuffix("s") if get_origin(hint) is tuple else name
+            data[camel_case(singular)] = (hint, member)
+        elif level := getattr(member, "required_level", None):
+            request_type = get_type_hints(member)["request"]
+            methods[element_name(request_type)] = (request_type, level, member)
+    return methods, data

@@ -1,0 +1,58 @@
+"""What every hosted instance has: one identity, one lifetime and a life cycle."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
+from gridcontainer.messages.ogsi import ServiceNotDestroyed
+from gridcontainer.soap import QName
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
+
+
+class Service:
+    """A persistent service has the path `Name`; a transient one has `Type/id`."""
+
+    interface: ClassVar[QName]
+    contracts: ClassVar[Path | None] = None  # A folder of contracts beside the built-in ones.
+    longest_lease: ClassVar[float] = math.inf  # Seconds that one request can add to its life.
+    survives_restart: ClassVar[bool] = True
+
+    def __init__(self, container: "Container", path: str, factory: "Service | None" = None) -> None:
+        self.container = container
+        self.path = path
+        self.factory = factory
+
+    @property
+    def handle(self) -> str:
+        return self.container.handle(self.path)
+
+    @property
+    def persistent(self) -> bool:
+        return "/" not in self.path
+
+    @property
+    def fixed_lifetime(self) -> bool:
+        return self.persistent
+
+    @property
+    def lifetime(self) -> Lifetime:
+        return FOREVER if self.persistent else self.container.lifetimes.get(self.path)
+
+    async def start(self) -> None:
+        """Load stored state. No service answers yet."""
+
+    async def run(self) -> None:
+        """Background work, begun once every service answers and cancelled when the container stops."""
+
+    async def drain(self) -> None:
+        """Hand back work in progress before a shutdown. Every service still answers."""
+
+    async def stop(self) -> None:
+        """Let go of outside resources. The store may have failed."""
+
+    async def destroy(self) -> None:
+        """End a transient instance. Its owner stops listing it and calls `container.ended`."""
+        raise ServiceNotDestroyed(f"{self.path} lasts as long as its container")

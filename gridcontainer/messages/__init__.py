@@ -1,0 +1,1 @@
+"""The messages of the contracts in `wsdl/`, as typed values. Private."""

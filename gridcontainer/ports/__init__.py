@@ -1,0 +1,1 @@
+"""Thin adapters that spell the hosting model in the dialect of each standard. Private."""

@@ -1,0 +1,113 @@
+"""ServiceGroup, ServiceGroupEntry and ServiceGroupRegistration (§13)."""
+
+from lxml import etree
+
+from gridcontainer.hosting import (
+    Adapter,
+    GroupEntry,
+    ServiceGroup,
+    operation,
+    refuse_large_service_data,
+    service_data,
+)
+from gridcontainer.messages import ogsi
+from gridcontainer.ports.ogsi._common import (
+    apply_window,
+    check_window,
+    current_termination,
+    input_elements,
+    open_extension,
+)
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import OGSI, AnyElement, QName
+
+
+class GroupPort(Adapter[ServiceGroup]):
+    interface = OGSI["ServiceGroup"]
+
+    @service_data
+    def membership_content_rules(self, caller: Caller) -> tuple[ogsi.MembershipContentRule, ...]:
+        return self.service.rules
+
+    @service_data
+    def entry(self, caller: Caller) -> tuple[ogsi.Entry, ...]:
+        entries = self.service.entries()
+        refuse_large_service_data(len(entries), self.service.paged_operation)
+        return tuple(
+            ogsi.Entry(
+                entry.container.locator(entry, caller),
+                entry.member(caller),
+                ogsi.EntryContent(entry.content(caller)),
+            )
+            for entry in entries.values()
+        )
+
+
+class EntryPort(Adapter[GroupEntry]):
+    interface = OGSI["ServiceGroupEntry"]
+
+    @service_data
+    def member_service_locator(self, caller: Caller) -> ogsi.Locator:
+        return self.service.member(caller)
+
+    @service_data
+    def content(self, caller: Caller) -> ogsi.EntryContent:
+        return ogsi.EntryContent(self.service.content(caller))
+
+
+class RegistrationPort(Adapter[ServiceGroup]):
+    interface = OGSI["ServiceGroupRegistration"]
+
+    @operation(Level.WRITE)
+    async def add(self, request: ogsi.Add, caller: Caller) -> ogsi.Added:
+        group, member, content = self.service, request.service_locator, request.content.value
+        if group.content_types:
+            content = AnyElement.of(open_extension(group, request.content, group.content_types))
+        if not member.handles and not member.references:
+            raise ogsi.AddRefused("the locator has neither a handle nor a reference")
+        self._check_rules(member, content.name)
+        check_window(request.termination_time, group.entry_type.longest_lease, ogsi.AddRefused)
+        entry = group.add(member, content, caller)
+        apply_window(entry, request.termination_time)
+        return ogsi.Added(group.container.locator(entry, caller), current_termination(entry))
+
+    def _check_rules(self, member: ogsi.Locator, content: QName) -> None:
+        interfaces = {OGSI["GridService"], *member.interfaces}
+        rules = [rule for rule in self.service.rules if rule.member_interface in interfaces]
+        if not rules:
+            wanted = " or ".join(str(rule.member_interface) for rule in self.service.rules)
+            raise ogsi.UnsupportedMemberInterface(f"a member's locator must list {wanted}")
+        if lacking := [name for rule in rules for name in rule.contents if name != content]:
+            raise ogsi.ContentCreationFailed(f"the content of such a member must be {lacking[0]}")
+
+    @operation(Level.WRITE)
+    async def remove(self, request: ogsi.Remove, caller: Caller) -> ogsi.Done:
+        match = open_extension(self.service, request.match_expression, [ogsi.MatchByLocatorEquivalence])
+        wanted = set(map(_canonical, match.locators))
+        found = [
+            entry for entry in self.service.entries().values() if _canonical(entry.member(caller)) in wanted
+        ]
+        if not found:
+            raise ogsi.MatchFailed("no entry has such a member locator")
+        if fixed := [entry for entry in found if entry.fixed_lifetime]:
+            raise ogsi.RemoveFailed(f"{fixed[0].path} lasts as long as its member")
+        for entry in found:
+            await entry.destroy()
+        return ogsi.Done()
+
+    @service_data
+    def add_extensibility(self, caller: Caller) -> tuple[ogsi.OperationExtensibility, ...]:
+        return input_elements(self.service.content_types)
+
+    @service_data
+    def remove_extensibility(self, caller: Caller) -> tuple[ogsi.OperationExtensibility, ...]:
+        return input_elements([ogsi.MatchByLocatorEquivalence])
+
+
+def _canonical(locator: ogsi.Locator) -> object:
+    """Prefixes are left out, and so are references' validity times, which differ at every reading."""
+    references = tuple(
+        etree.canonicalize(reference.definitions.xml, strip_text=True, rewrite_prefixes=True)
+        for reference in locator.references
+    )
+    return tuple(map(str.strip, locator.handles)), references, locator.interfaces

@@ -1,0 +1,36 @@
+"""A detached container. Its launcher sends one line of JSON on standard input and reads one back."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+
+from gridcontainer.home import AlreadyUp, Home, HomeError
+from gridcontainer.server import serve
+from gridcontainer.settings import Settings, SettingsError
+
+
+def _answer(**fields: str) -> None:
+    print(json.dumps(fields), flush=True)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+
+def main() -> None:
+    order = json.load(sys.stdin)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    try:
+        settings = Settings(Path(order["config"]) if order["config"] else None, order["overrides"])
+        serve(
+            Home(Path(order["home"])),
+            settings,
+            temporary=order["temporary"],
+            ready=lambda url: _answer(url=url),
+        )
+    except (SettingsError, AlreadyUp, HomeError) as error:
+        kind = next(cls for cls in (SettingsError, AlreadyUp, HomeError) if isinstance(error, cls))
+        _answer(error=kind.__name__, cause=str(error))
+        sys.exit(1)
+
+
+main()

@@ -1,0 +1,235 @@
+"""The HTTP routes. A SOAP request goes: authenticate, read, find, validate, decode, invoke, commit, reply."""
+
+import asyncio
+import base64
+import logging
+import re
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from aiohttp import hdrs, web
+
+from gridcontainer.hosting import Container, Download, FileHost, Service
+from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
+from gridcontainer.ports.ogsi import fault_detail
+from gridcontainer.security import Caller, TokenAuthenticator
+from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.soap import (
+    Envelope,
+    Fault,
+    InvalidRequest,
+    LimitExceeded,
+    NotAuthorized,
+    NotFound,
+    QName,
+    Unavailable,
+    decode,
+    read_envelope,
+    version_for,
+    write_fault,
+    write_reply,
+)
+from gridcontainer.soap.wsdl import compose_wsdl
+
+T = TypeVar("T")
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="gridcontainer"'}
+_INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
+_FILES = r"/services/{path:[^/]+}/files/{name:[\s\S]+}"
+
+log = logging.getLogger(__name__)
+
+
+class Routes:
+    def __init__(self, settings: ContainerSettings, token: str, current: Callable[[], Container]) -> None:
+        """`current` raises Unavailable while there is no container to answer."""
+        self._settings = settings
+        self._authenticator = TokenAuthenticator(token)
+        self._current = current
+
+    def application(self) -> web.Application:
+        application = web.Application(client_max_size=self._settings.max_message_bytes)
+        application.add_routes(
+            [
+                web.get("/healthz", _plain_errors(self._health)),
+                web.get("/schemas/{name}", _plain_errors(self._schema)),
+                web.get(_FILES, _plain_errors(self._download)),
+                web.put(_FILES, _plain_errors(self._upload)),
+                web.get(_INSTANCE, _plain_errors(self._wsdl)),
+                web.post(_INSTANCE, self._soap),
+            ]
+        )
+        return application
+
+    def _base_url(self, request: web.Request) -> str:
+        if self._settings.public_url:
+            return self._settings.public_url.rstrip("/")
+        host = request.headers.get(hdrs.HOST, "")
+        return f"http://{host}" if _HOST.fullmatch(host) else self._current().process.url
+
+    def _caller(self, request: web.Request) -> Caller:
+        return self._authenticator.authenticate(
+            request.headers.get(hdrs.AUTHORIZATION), self._base_url(request)
+        )
+
+    async def _health(self, request: web.Request) -> web.Response:
+        self._current()
+        return web.Response(text="ok\n")
+
+    async def _schema(self, request: web.Request) -> web.Response:
+        text = self._current().contracts.schema_text(request.match_info["name"])
+        if text is None:
+            raise NotFound("there is no such schema")
+        return web.Response(body=text, content_type="text/xml", charset="utf-8")
+
+    async def _wsdl(self, request: web.Request) -> web.Response:
+        if not any(key.lower() == "wsdl" for key in request.query):
+            self._caller(request)
+            raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
+        container, base = self._current(), self._base_url(request)
+        service = container.find(request.match_info["path"])
+        address = f"{base}/services/{service.path}"
+        text = compose_wsdl(container.contracts, service.interface, address, f"{base}/schemas")
+        return web.Response(body=text, content_type="text/xml", charset="utf-8")
+
+    async def _soap(self, request: web.Request) -> web.Response:
+        envelope = Envelope(version_for(request.content_type))
+        service: Service | None = None
+        declared: tuple[QName, ...] | None = None
+        try:
+            caller = self._caller(request)
+            payload = read_envelope(await self._body(request), envelope, _charset(request))
+            container = self._current()
+            service = container.find(request.match_info["path"])
+            operation = container.operation(service, QName.from_tag(payload.tag))
+            contract = operation.contract
+            declared = contract.faults
+            container.contracts.validate(payload)
+            message: object = decode(payload, operation.request_type)
+            result = await _inside(container, container.invoke(service, operation, message, caller))
+            reply = write_reply(envelope, contract.output, result, f"{contract.action}Response")
+            return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
+        except Exception as error:
+            fault = _as_fault(error)
+        detail = fault_detail(fault, Locator((service.handle,) if service else ()), declared)
+        status, reply = write_fault(envelope, fault, detail)
+        headers = {"Retry-After": "1"} if isinstance(fault, Unavailable) else {}
+        if isinstance(fault, NotAuthorized) and service is None:
+            status, headers = 401, _CHALLENGE
+        media_type = envelope.version.media_type
+        return web.Response(
+            status=status, headers=headers, body=reply, content_type=media_type, charset="utf-8"
+        )
+
+    async def _body(self, request: web.Request) -> bytes:
+        limit = self._settings.max_message_bytes
+        too_large = LimitExceeded(f"the message is past the limit of {limit:,} bytes; send files in chunks")
+        if (request.content_length or 0) > limit:
+            raise too_large
+        try:
+            return await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise too_large from None
+
+    def _file_host(self, request: web.Request) -> FileHost:
+        service = self._current().find(request.match_info["path"])
+        if not isinstance(service, FileHost):
+            raise NotFound(f"{service.path} serves no files")
+        return service
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        caller, host = self._caller(request), self._file_host(request)
+        work = host.upload(request.match_info["name"], request.content.iter_any(), caller)
+        await _inside(host.container, host.container.durably(work))
+        return web.Response(status=201)
+
+    async def _download(self, request: web.Request) -> web.StreamResponse:
+        caller, host = self._caller(request), self._file_host(request)
+        download = await _inside(host.container, host.download(request.match_info["name"], caller))
+        response, start, stop = _download_response(request, download)
+        await response.prepare(request)
+        if request.method != hdrs.METH_HEAD:
+            try:
+                async for chunk in download.read(start, stop):
+                    await response.write(chunk)
+                    start += len(chunk)
+            except Fault as fault:
+                log.warning("a download was cut short: %s", fault)
+            if start < stop:  # The status has gone, so only a closed connection can tell the client.
+                response.force_close()
+        return response
+
+
+def _download_response(request: web.Request, download: Download) -> tuple[web.StreamResponse, int, int]:
+    response = web.StreamResponse(headers={"Accept-Ranges": "bytes", "X-Content-Type-Options": "nosniff"})
+    response.content_type = "application/octet-stream"
+    if download.sha256:
+        digest = base64.b64encode(bytes.fromhex(download.sha256)).decode()
+        response.headers["Repr-Digest"] = f"sha-256=:{digest}:"
+    try:
+        start, stop, _ = request.http_range.indices(download.size)
+    except ValueError:
+        raise InvalidRequest("the Range header must name one range of bytes") from None
+    if hdrs.RANGE in request.headers:
+        if start >= stop:
+            raise web.HTTPRequestRangeNotSatisfiable(headers={"Content-Range": f"bytes */{download.size}"})
+        response.set_status(206)
+        response.headers["Content-Range"] = f"bytes {start}-{stop - 1}/{download.size}"
+    response.content_length = stop - start
+    return response, start, stop
+
+
+def _charset(request: web.Request) -> str | None:
+    # UTF-8 and UTF-16 announce themselves, and clients often claim one while sending the other.
+    charset = (request.charset or "utf-8").lower()
+    return None if charset.startswith("utf") else charset
+
+
+async def _inside(container: Container, work: Coroutine[Any, Any, T]) -> T:
+    """Run a request as the container's own work, so that none outlives the state that it began with."""
+    task = container.spawn(work, awaited=True)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise
+        raise Unavailable(container.store.failure or "the container is stopping") from None
+
+
+def _as_fault(error: Exception) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    if isinstance(error, ConnectionError | web.RequestPayloadError):
+        return InvalidRequest(f"the request could not be read: {error}")
+    log.error("a request failed", exc_info=error)
+    return Fault(f"internal error ({type(error).__name__}); the container's log has the details")
+
+
+def _plain_errors(handler: Handler) -> Handler:
+    statuses: list[tuple[type[Fault], int]] = [
+        (NotAuthorized, 401),
+        (NotFound, 404),
+        (NoReferencesAvailable, 404),
+        (LimitExceeded, 413),
+        (Unavailable, 503),
+    ]
+
+    async def guarded(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPException:
+            raise
+        except Exception as error:
+            fault = _as_fault(error)
+        status = next((code for cls, code in statuses if isinstance(fault, cls)), None)
+        return web.Response(
+            status=status or (400 if fault.blames_sender else 500),
+            headers=_CHALLENGE if status == 401 else None,
+            body=f"{fault.description}\n".encode(errors="replace"),
+            content_type="text/plain",
+            charset="utf-8",
+        )
+
+    return guarded

@@ -1,0 +1,42 @@
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from gridcontainer.settings import BadSetting
+
+
+@dataclass(frozen=True)
+class ContainerSettings:
+    host: str = "127.0.0.1"
+    port: int | None = None  # None: the last one if it is free, so that generated stubs keep working.
+    public_url: str | None = None
+    services: list[str] | None = None  # None: all that are installed.
+    force_soap: bool = False
+    max_message_bytes: int = 64 * 2**20
+
+    def __post_init__(self) -> None:
+        if not _is_loopback(self.host):
+            raise BadSetting(
+                "host",
+                f"{self.host!r} is not a loopback address, and without TLS the token would cross the network"
+                " in the clear; reach this machine through an SSH tunnel or a TLS proxy",
+            )
+        if self.port is not None and not 0 <= self.port <= 65535:
+            raise BadSetting("port", "must be from 0 to 65535")
+        if self.public_url is not None and not re.fullmatch(
+            r"https?://[^\s/?#]+(/[^\s?#]*)?", self.public_url
+        ):
+            raise BadSetting("public_url", "must be an http or https URL with no query")
+        if self.max_message_bytes < 8 * 2**20:
+            raise BadSetting("max_message_bytes", "must be at least 8388608, to hold a chunk of a file")
+
+    @property
+    def address(self) -> str:
+        return "127.0.0.1" if self.host == "localhost" else self.host
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

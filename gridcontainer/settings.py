@@ -1,0 +1,125 @@
+"""Configuration: TOML tables, each read into a dataclass by the part that owns it. Private."""
+
+import dataclasses
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    str: "a string",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+}
+
+
+class SettingsError(Exception):
+    pass
+
+
+class BadSetting(ValueError):
+    """Raised by a settings class for a value of the right type that it cannot use."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
+class Settings:
+    def __init__(self, path: Path | None = None, overrides: Mapping[str, object] | None = None) -> None:
+        """`overrides` come from the command line, keyed `table.key`."""
+        self._path = path
+        self._text = ""
+        self._overrides = dict(overrides or {})
+        self._tables: dict[str, Any] = self._read(path) if path else {}
+        self._known: set[str] = set()
+        for name, table in self._tables.items():
+            if not isinstance(table, dict):
+                raise self._error("", name, f"{name} must be inside a table such as [container]")
+        for dotted, value in self._overrides.items():
+            name, key = dotted.split(".")
+            self._tables.setdefault(name, {})[key] = value
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise SettingsError(f"{path}: {error.strerror}") from None
+        try:
+            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("latin-1")
+        self._text = re.sub(r"\r\n?", "\n", text)
+        try:
+            tables = tomllib.loads(self._text)
+        except tomllib.TOMLDecodeError as error:
+            place = re.search(r" \(at (?:line (\d+).*|end of document)\)$", str(error))
+            line = place[1] if place and place[1] else len(self._text.splitlines())
+            raise SettingsError(f"{path}:{line}: {str(error)[: place.start() if place else None]}") from None
+        return {
+            name.lower(): {key.lower(): value for key, value in table.items()}
+            if isinstance(table, dict)
+            else table
+            for name, table in tables.items()
+        }
+
+    def table(self, name: str, cls: type[T]) -> T:
+        self._known.add(name)
+        values = self._tables.get(name, {})
+        hints = get_type_hints(cls)
+        keys = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        for key, value in values.items():
+            if key not in keys:
+                raise self._error(name, key, f"[{name}] has no setting {key}{_nearest(key, keys)}")
+            if not _conforms(value, hints[key]):
+                raise self._error(name, key, f"{name}.{key} must be {_describe(hints[key])}, not {value!r}")
+        try:
+            return cls(**values)
+        except BadSetting as error:
+            raise self._error(name, error.key, f"{name}.{error.key}: {error}") from None
+
+    def refuse_unread_tables(self) -> None:
+        for name in self._tables.keys() - self._known:
+            raise self._error(name, "", f"no deployed service reads [{name}]{_nearest(name, self._known)}")
+
+    def _error(self, table: str, key: str, cause: str) -> SettingsError:
+        if f"{table}.{key}" in self._overrides or not self._path:
+            return SettingsError(cause)
+        position = 0
+        for word in filter(None, (table, key)):
+            pattern = re.compile(rf"^[^#\n]*?\b({re.escape(word)})\b", re.MULTILINE | re.IGNORECASE)
+            if found := pattern.search(self._text, self._text.rfind("\n", 0, position) + 1):
+                position = found.start(1)
+        line = self._text.count("\n", 0, position) + 1
+        return SettingsError(f"{self._path}:{line}: {cause}")
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_conforms(value, option) for option in arguments)
+    if origin in (list, dict):
+        return type(value) is origin and all(
+            _conforms(item, arguments[-1]) for item in (value.values() if origin is dict else value)
+        )
+    return type(value) is hint or (hint is float and type(value) is int)
+
+
+def _describe(hint: Any) -> str:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return " or ".join(_describe(option) for option in arguments if option is not type(None))
+    return f"{_TYPE_NAMES[origin]}, each item {_describe(arguments[-1])}" if origin else _TYPE_NAMES[hint]

@@ -1,0 +1,312 @@
+"""The one codec between XML and typed messages, for servers and proxies alike.
+
+A message is a frozen dataclass whose fields follow its schema type in order:
+
+    hold_reason: str                   <holdReason>
+    limit: int | None                  an optional element
+    job_ids: tuple[str, ...]           <jobId>, repeated
+    after: Attribute[Instant | None]   an attribute, qualified as OGSI has them
+    locator: Nillable[Locator | None]  None is xsi:nil
+    value: AnyElement                  a wildcard
+
+Writing joins escaped strings, which is ten times faster than building a tree.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    TypeAlias,
+    TypeVar,
+    Union,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from lxml import etree
+
+from gridcontainer.soap._faults import InvalidRequest
+from gridcontainer.soap._names import XSI, Namespace, Prefixes, QName
+from gridcontainer.soap._scalars import BUILT_IN, Scalar
+from gridcontainer.soap._xml import Element, declarations, escape, name_of, parse_xml, qname_in, quote
+
+T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class _Mark(Enum):
+    ATTRIBUTE = 1
+    NILLABLE = 2
+
+
+Attribute: TypeAlias = Annotated[T, _Mark.ATTRIBUTE]
+Nillable: TypeAlias = Annotated[T, _Mark.NILLABLE]
+
+_NIL = XSI["nil"]
+_ELEMENT_NAMES: dict[type, QName] = {}
+_XSI_TYPES: dict[type, QName] = {}
+
+
+class Request(Generic[R_co]):
+    """The input of an operation whose output is an `R_co`."""
+
+    __slots__ = ()
+
+
+@dataclass_transform(frozen_default=True)
+def message(
+    namespace: Namespace, element: str | None = None, *, xsi_type: str | None = None
+) -> Callable[[type[T]], type[T]]:
+    """Make a class a message. Standing alone, `HoldJobs` is the element `holdJobs`."""
+
+    def declare(cls: type[T]) -> type[T]:
+        cls = dataclasses.dataclass(frozen=True, slots=True)(cls)
+        _ELEMENT_NAMES[cls] = namespace[element or cls.__name__[0].lower() + cls.__name__[1:]]
+        if xsi_type:
+            _XSI_TYPES[cls] = namespace[xsi_type]
+        return cls
+
+    return declare
+
+
+def element_name(cls: type) -> QName:
+    return _ELEMENT_NAMES[cls]
+
+
+def response_name(request: type) -> QName:
+    namespace, local = element_name(request)
+    return QName(namespace, f"{local}Response")
+
+
+def response_type(request: type[Request[T]]) -> type[T]:
+    return cast(type[T], get_args(cast(Any, request).__orig_bases__[0])[0])
+
+
+class AnyElement:
+    """The content of a wildcard. One made from a value becomes XML only if it has to travel."""
+
+    __slots__ = ("_hint", "_value", "_xml", "name")
+
+    def __init__(self, name: QName, xml: str = "") -> None:
+        self.name = name
+        self._xml = xml
+        self._value: object = None
+        self._hint: Any = None
+
+    @classmethod
+    def of(cls, value: object, name: QName | None = None, hint: Any = None) -> "AnyElement":
+        wrapped = cls(name or element_name(type(value)))
+        wrapped._value, wrapped._hint = value, hint or type(value)
+        return wrapped
+
+    @classmethod
+    def from_element(cls, element: Element) -> "AnyElement":
+        return cls(name_of(element), etree.tostring(element, encoding="unicode", with_tail=False))
+
+    @property
+    def is_typed(self) -> bool:
+        return self._hint is not None
+
+    @property
+    def xml(self) -> str:
+        self._xml = self._xml or encode(self._value, self.name, self._hint)
+        return self._xml
+
+    def element(self) -> Element:
+        return parse_xml(self.xml.encode())
+
+    def decode(self, cls: type[T]) -> T:
+        return cast(T, self._value) if self._hint is cls else decode(self.element(), cls)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AnyElement) and self.xml == other.xml
+
+    def __hash__(self) -> int:
+        return hash(self.xml)
+
+    def __repr__(self) -> str:
+        return f"AnyElement({self.xml!r})"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Shape:
+    """What a type hint means in XML."""
+
+    kind: Any
+    scalar: Scalar | None
+    repeated: bool
+    attribute: bool
+    nillable: bool
+
+
+@cache
+def _shape(hint: Any) -> _Shape:
+    marks: list[object] = []
+    repeated = False
+    while origin := get_origin(hint):
+        arguments = get_args(hint)
+        if origin is Annotated:
+            marks += arguments[1:]
+        elif origin in (Union, UnionType):
+            arguments = tuple(argument for argument in arguments if argument is not NoneType)
+        elif any(isinstance(mark, Scalar) for mark in marks):
+            break
+        else:
+            repeated = True
+        hint = arguments[0]
+    scalar = next((mark for mark in marks if isinstance(mark, Scalar)), BUILT_IN.get(hint))
+    if scalar is None and issubclass(hint, Enum):
+        scalar = Scalar(hint, lambda member: str(member.value))
+    return _Shape(hint, scalar, repeated, _Mark.ATTRIBUTE in marks, _Mark.NILLABLE in marks)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Layout:
+    attributes: tuple[tuple[str, QName, _Shape], ...]
+    elements: tuple[tuple[str, QName, _Shape], ...]
+    by_tag: dict[str, tuple[str, _Shape]]
+    wildcard: tuple[str, _Shape] | None
+    absent: dict[str, Any]  # Values for the fields that have no default of their own.
+
+
+def camel_case(name: str) -> str:
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
+
+
+@cache
+def _layout(cls: type) -> _Layout:
+    namespace = element_name(cls).namespace
+    hints = get_type_hints(cls, include_extras=True)
+    members, absent = [], dict[str, Any]()
+    for field in dataclasses.fields(cls):
+        shape = _shape(hints[field.name])
+        local = camel_case(field.name.removesuffix("s") if shape.repeated else field.name)
+        members.append((field.name, QName(namespace, local), shape))
+        if field.default is dataclasses.MISSING and shape.repeated:
+            absent[field.name] = ()
+        elif field.default is dataclasses.MISSING and NoneType in get_args(hints[field.name]):
+            absent[field.name] = None
+    elements = tuple(member for member in members if not member[2].attribute)
+    return _Layout(
+        attributes=tuple(member for member in members if member[2].attribute),
+        elements=elements,
+        by_tag={name.tag: (field, shape) for field, name, shape in elements if shape.kind is not AnyElement},
+        wildcard=next(((field, shape) for field, _, shape in elements if shape.kind is AnyElement), None),
+        absent=absent,
+    )
+
+
+def encode(
+    value: object,
+    name: QName | None = None,
+    hint: Any = None,
+    *,
+    xsi_type: QName | None = None,
+    extension: object = None,
+) -> str:
+    """Write one self-contained element. `xsi_type` and `extension` make it a schema subtype."""
+    out: list[str] = []
+    prefixes = Prefixes()
+    hint = hint or type(value)
+    _write(out, prefixes, name or element_name(hint), value, _shape(hint))
+    if extension is not None:
+        closing = out.pop()
+        _write_children(out, prefixes, extension)
+        out.append(closing)
+    if xsi_type:
+        out[0] += _type_attribute(prefixes, xsi_type)
+    out[0] += declarations(prefixes)
+    return "".join(out)
+
+
+def _type_attribute(prefixes: Prefixes, schema_type: QName) -> str:
+    return f' {prefixes.spell(XSI["type"])}="{prefixes.spell(schema_type)}"'
+
+
+def _text(prefixes: Prefixes, value: Any, shape: _Shape) -> str:
+    return shape.scalar.format(value) if shape.scalar else prefixes.spell(value)
+
+
+def _write(out: list[str], prefixes: Prefixes, name: QName, value: Any, shape: _Shape) -> None:
+    if shape.kind is AnyElement:
+        out.append(value.xml)
+        return
+    tag = prefixes.spell(name)
+    out.append(f"<{tag}")
+    if value is None:
+        out.append(f' {prefixes.spell(_NIL)}="true">')
+    elif shape.scalar or shape.kind is QName:
+        text = _text(prefixes, value, shape)
+        out += (">", text if shape.kind is bytes else escape(text))
+    else:
+        if schema_type := _XSI_TYPES.get(shape.kind):
+            out.append(_type_attribute(prefixes, schema_type))
+        for field, attribute, member_shape in _layout(shape.kind).attributes:
+            if (member := getattr(value, field)) is not None:
+                out.append(f" {prefixes.spell(attribute)}={quote(_text(prefixes, member, member_shape))}")
+        out.append(">")
+        _write_children(out, prefixes, value)
+    out.append(f"</{tag}>")
+
+
+def _write_children(out: list[str], prefixes: Prefixes, value: Any) -> None:
+    for field, name, shape in _layout(value.__class__).elements:
+        member = getattr(value, field)
+        if shape.repeated:
+            for item in member:
+                _write(out, prefixes, name, item, shape)
+        elif member is not None or shape.nillable:
+            _write(out, prefixes, name, member, shape)
+
+
+def decode(element: Element, cls: type[T]) -> T:
+    return cast(T, decode_as(element, cls))
+
+
+def decode_as(element: Element, hint: Any) -> Any:
+    """Decode one value of a type that is known only at run time."""
+    return _read(element, _shape(hint))
+
+
+def _parse(element: Element, text: str, shape: _Shape) -> Any:
+    try:
+        return shape.scalar.parse(text) if shape.scalar else qname_in(element, text)
+    except ValueError as error:
+        raise InvalidRequest(f"{name_of(element)} at line {element.sourceline}: {error}") from None
+
+
+def _read(element: Element, shape: _Shape) -> Any:
+    if shape.kind is AnyElement:
+        return AnyElement.from_element(element)
+    if shape.nillable and element.get(_NIL.tag) in ("true", "1"):
+        return None
+    if shape.scalar or shape.kind is QName:
+        return _parse(element, element.text or "", shape)
+    layout = _layout(shape.kind)
+    values = layout.absent.copy()
+    for field, name, member_shape in layout.attributes:
+        if (text := element.get(name.tag, element.get(name.local))) is not None:
+            values[field] = _parse(element, text, member_shape)
+    lists: dict[str, list[Any]] = {}
+    for child in element:
+        if found := layout.by_tag.get(child.tag, layout.wildcard):
+            field, member_shape = found
+            if member_shape.repeated:
+                lists.setdefault(field, []).append(_read(child, member_shape))
+            else:
+                values[field] = _read(child, member_shape)
+    for field, items in lists.items():
+        values[field] = tuple(items)
+    try:
+        return shape.kind(**values)
+    except TypeError as error:
+        raise InvalidRequest(f"{name_of(element)} at line {element.sourceline}: {error}") from None

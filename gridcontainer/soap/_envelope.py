@@ -1,0 +1,150 @@
+"""SOAP 1.1 and 1.2 envelopes: their headers, their one body element and their faults."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from gridcontainer.soap._addressing import Addressing, InvalidAddressing, read_addressing, understands
+from gridcontainer.soap._codec import Request, decode, encode, response_type
+from gridcontainer.soap._faults import Fault, InvalidRequest
+from gridcontainer.soap._names import ENVELOPE_11, ENVELOPE_12, XSI, Namespace, QName
+from gridcontainer.soap._xml import Element, children, escape, name_of, parse_xml, qname_in, quote
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class SoapVersion:
+    namespace: Namespace
+    media_type: str
+    role_attribute: str
+    our_roles: tuple[str, ...]
+    sender_code: str
+    receiver_code: str
+
+
+SOAP_11 = SoapVersion(
+    ENVELOPE_11, "text/xml", "actor", ("", "http://schemas.xmlsoap.org/soap/actor/next"), "Client", "Server"
+)
+SOAP_12 = SoapVersion(
+    ENVELOPE_12,
+    "application/soap+xml",
+    "role",
+    ("", f"{ENVELOPE_12.uri}/role/next", f"{ENVELOPE_12.uri}/role/ultimateReceiver"),
+    "Sender",
+    "Receiver",
+)
+_BY_ROOT = {version.namespace["Envelope"]: version for version in (SOAP_11, SOAP_12)}
+
+
+class _VersionMismatch(Fault):
+    pass
+
+
+class _MustUnderstand(Fault):
+    def __init__(self, headers: list[QName]) -> None:
+        super().__init__(f"mandatory header not understood: {', '.join(map(str, headers))}")
+        self.headers = headers
+
+
+def version_for(media_type: str) -> SoapVersion:
+    """The version to answer in when a request has no readable envelope."""
+    return SOAP_12 if media_type == SOAP_12.media_type else SOAP_11
+
+
+class Envelope:
+    """A message being read. What is learnt on the way shapes its reply, or its fault."""
+
+    def __init__(self, version: SoapVersion) -> None:
+        self.version = version
+        self.addressing: Addressing | None = None
+
+
+def read_envelope(data: bytes, envelope: Envelope, encoding: str | None = None) -> Element:
+    """Process the headers and return the body's element."""
+    root = parse_xml(data, encoding)
+    if name_of(root) not in _BY_ROOT:
+        problem = _VersionMismatch if name_of(root).local == "Envelope" else InvalidRequest
+        raise problem(f"expected a SOAP 1.1 or 1.2 Envelope, not {name_of(root)}")
+    version = envelope.version = _BY_ROOT[name_of(root)]
+    soap = version.namespace
+    headers = [
+        header
+        for block in children(root, soap["Header"])
+        for header in block
+        if header.get(soap[version.role_attribute].tag, "") in version.our_roles
+    ]
+    if headers:
+        envelope.addressing = read_addressing(headers)
+        mandatory = [
+            name_of(header)
+            for header in headers
+            if header.get(soap["mustUnderstand"].tag, "").strip() in ("1", "true")
+        ]
+        if unknown := [name for name in mandatory if not understands(name)]:
+            raise _MustUnderstand(unknown)
+    payloads = [payload for body in children(root, soap["Body"]) for payload in body]
+    if len(payloads) != 1:
+        raise InvalidRequest(f"the Body must hold one element, not {len(payloads)}")
+    return payloads[0]
+
+
+def _wrap(version: SoapVersion, headers: str, body: str) -> bytes:
+    header = f"<env:Header>{headers}</env:Header>" if headers else ""
+    return (
+        f'<?xml version="1.0" encoding="UTF-8"?><env:Envelope xmlns:env="{version.namespace.uri}">'
+        f"{header}<env:Body>{body}</env:Body></env:Envelope>"
+    ).encode()
+
+
+def write_request(request: Request[Any]) -> bytes:
+    return _wrap(SOAP_11, "", encode(request))
+
+
+def write_reply(request: Envelope, name: QName, value: object, action: str) -> bytes:
+    headers = request.addressing.reply_headers(action) if request.addressing else ""
+    return _wrap(request.version, headers, encode(value, name))
+
+
+def write_fault(request: Envelope, fault: Fault, detail: str) -> tuple[int, bytes]:
+    """The HTTP status and the envelope for a fault, given its detail element as XML."""
+    version = request.version
+    headers = request.addressing.reply_headers(None) if request.addressing else ""
+    code = version.sender_code if fault.blames_sender else version.receiver_code
+    if isinstance(fault, _VersionMismatch):
+        code, detail = "VersionMismatch", ""
+    elif isinstance(fault, _MustUnderstand):
+        code, detail = "MustUnderstand", ""
+        if version is SOAP_12:
+            headers += "".join(
+                f'<env:NotUnderstood xmlns:h={quote(name.namespace)} qname="h:{name.local}"/>'
+                for name in fault.headers
+                if name.namespace
+            )
+    subcode = fault.subcode if isinstance(fault, InvalidAddressing) else None
+    scope = f" xmlns:sub={quote(subcode.namespace)}" if subcode else ""
+    reason = escape(fault.description)
+    if version is SOAP_11:
+        value = f"sub:{subcode.local}" if subcode else f"env:{code}"
+        parts = f"<faultcode>{value}</faultcode><faultstring>{reason}</faultstring>"
+        parts += f"<detail>{detail}</detail>" if detail and not subcode else ""
+    else:
+        value = f"<env:Value>env:{code}</env:Value>"
+        value += f"<env:Subcode><env:Value>sub:{subcode.local}</env:Value></env:Subcode>" if subcode else ""
+        parts = f"<env:Code>{value}</env:Code>"
+        parts += f'<env:Reason><env:Text xml:lang="en">{reason}</env:Text></env:Reason>'
+        parts += f"<env:Detail>{detail}</env:Detail>" if detail else ""
+    return 400 if code == "Sender" else 500, _wrap(version, headers, f"<env:Fault{scope}>{parts}</env:Fault>")
+
+
+def read_reply(data: bytes, request: type[Request[T]]) -> T:
+    """Decode the answer to a request of ours, or raise the fault that it holds."""
+    payload = read_envelope(data, Envelope(SOAP_11))
+    if name_of(payload) != ENVELOPE_11["Fault"]:
+        return decode(payload, response_type(request))
+    description = payload.findtext("faultstring") or ""
+    detail = payload.find("detail/*")
+    if detail is None:
+        raise Fault(description)
+    schema_type = detail.get(XSI["type"].tag)
+    cls = Fault.by_name.get(qname_in(detail, schema_type) if schema_type else name_of(detail), Fault)
+    raise cls(description, decode(detail, cls.extension_type) if cls.extension_type else None)

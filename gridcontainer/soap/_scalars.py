@@ -1,0 +1,68 @@
+"""XML Schema's simple types as Python values."""
+
+import base64
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = (datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC) - _EPOCH).total_seconds()
+
+
+class Scalar(NamedTuple):
+    """Marks `Annotated[T, Scalar(...)]` as travelling in text. `parse` raises ValueError on bad text."""
+
+    parse: Callable[[str], Any]
+    format: Callable[[Any], str]
+
+
+def _parse_boolean(text: str) -> bool:
+    if text.strip() not in ("true", "false", "1", "0"):
+        raise ValueError(f"{text!r} is not a boolean")
+    return text.strip() in ("true", "1")
+
+
+def _parse_double(text: str) -> float:
+    if math.isnan(value := float(text)):
+        raise ValueError("NaN is not a usable number")
+    return value
+
+
+def _format_double(value: float) -> str:
+    return repr(value).replace("inf", "INF")
+
+
+def _parse_instant(text: str) -> float:
+    text = text.strip()
+    if text == "infinity":
+        return math.inf
+    # Legal in XML Schema, beyond Python's calendar.
+    if text.startswith("-"):
+        return 0.0
+    if re.match(r"\d{5,}-", text):
+        return _LATEST
+    moment = datetime.fromisoformat(text.replace("T24:00:00", "T00:00:00"))
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return (moment - _EPOCH).total_seconds() + (86400 if "T24:00:00" in text else 0)
+
+
+def _format_instant(seconds: float) -> str:
+    if seconds == math.inf:
+        return "infinity"
+    moment = _EPOCH + timedelta(seconds=min(max(seconds, 0), _LATEST))
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+# Seconds since 1970, written as a dateTime in UTC or as OGSI's "infinity".
+Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, _format_instant)]
+
+BUILT_IN: dict[type, Scalar] = {
+    str: Scalar(str, str),
+    int: Scalar(int, str),
+    float: Scalar(_parse_double, _format_double),
+    bool: Scalar(_parse_boolean, lambda value: "true" if value else "false"),
+    bytes: Scalar(base64.b64decode, lambda value: base64.b64encode(value).decode()),
+}

@@ -1,0 +1,180 @@
+"""The contracts in `wsdl/`: what each interface offers, and the schemas that requests must meet.
+
+Interfaces are written in WSDL 2.0, which has the inheritance that OGSI needs, with `sd:serviceData`
+declarations inside them. Clients are served WSDL 1.1, composed from them.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lxml import etree
+
+from gridcontainer.soap._faults import Fault, InvalidRequest, LimitExceeded, NotAuthorized, Unavailable
+from gridcontainer.soap._names import OGSI, SD, WSDL_2, XSD, QName
+from gridcontainer.soap._xml import Element, children, name_of, new_parser, parse_xml, qname_in
+
+
+@dataclass(frozen=True, slots=True)
+class OperationContract:
+    name: str
+    interface: QName
+    input: QName
+    output: QName
+    faults: tuple[QName, ...]
+    documentation: str
+
+    @property
+    def action(self) -> str:
+        return f"{self.interface.namespace}#{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceDataContract:
+    name: QName
+    type: QName
+    min_occurs: int
+    max_occurs: float
+    mutability: str
+    modifiable: bool
+    nillable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Interface:
+    name: QName
+    extends: tuple[QName, ...]
+    operations: tuple[OperationContract, ...]
+    service_data: tuple[ServiceDataContract, ...]
+    documentation: str
+
+
+def built_in_folder() -> Path:
+    """In the package when installed from a wheel; an editable install reads the checkout."""
+    package = Path(__file__).parent.parent
+    return package / "wsdl" if (package / "wsdl").is_dir() else package.parent / "wsdl"
+
+
+class Contracts:
+    def __init__(self, more_folders: Iterable[Path] = ()) -> None:
+        self.interfaces: dict[QName, Interface] = {}
+        self.schema_files: dict[str, str] = {}  # By namespace.
+        self._schemas: dict[str, Element] = {}  # By file name.
+        folders = dict.fromkeys((built_in_folder(), *more_folders))
+        for path in sorted(path for folder in folders for path in folder.glob("*.xsd")):
+            if path.name in self._schemas:
+                raise ValueError(f"{path}: another contract already has this file name")
+            self._schemas[path.name] = schema = parse_xml(path.read_bytes())
+            self.schema_files[schema.get("targetNamespace", "")] = path.name
+        for path in sorted(path for folder in folders for path in folder.glob("*.wsdl")):
+            description = parse_xml(path.read_bytes())
+            for element in children(description, WSDL_2["interface"]):
+                self._add(_read_interface(element, description.get("targetNamespace", "")))
+        self._validator = self._compile()
+
+    def _add(self, interface: Interface) -> None:
+        self.interfaces[interface.name] = interface
+        # OGSI leaves service data without global elements, which validators and stubs need.
+        for data in interface.service_data:
+            schema = self._schemas[self.schema_files[data.name.namespace]]
+            if schema.find(f"{XSD['element'].tag}[@name='{data.name.local}']") is None:
+                prefix = next(key for key, uri in schema.nsmap.items() if key and uri == data.type.namespace)
+                element = etree.SubElement(schema, XSD["element"].tag, name=data.name.local)
+                element.set("type", f"{prefix}:{data.type.local}")
+                if data.nillable:
+                    element.set("nillable", "true")
+
+    def schema_text(self, file_name: str) -> bytes | None:
+        schema = self._schemas.get(file_name)
+        return None if schema is None else etree.tostring(schema, xml_declaration=True, encoding="UTF-8")
+
+    def _compile(self) -> etree.XMLSchema:
+        contracts = self
+
+        class Resolver(etree.Resolver):
+            def resolve(self, url: str, public_id: str, context: Any) -> Any:  # type: ignore[override]
+                text = contracts.schema_text(url.rpartition("/")[2]) or b"<missing/>"
+                # A wildcard's content is checked by the operation that opens it, which has a fault for it.
+                text = text.replace(b'processContents="lax"', b'processContents="skip"')
+                return self.resolve_string(text, context, base_url=url)
+
+        parser = new_parser()
+        parser.resolvers.add(Resolver())
+        root = parser.makeelement(XSD["schema"].tag)
+        for namespace, file_name in self.schema_files.items():
+            etree.SubElement(root, XSD["import"].tag, namespace=namespace, schemaLocation=file_name)
+        return etree.XMLSchema(root)
+
+    def lineage(self, name: QName) -> list[Interface]:
+        """An interface and all that it extends, itself first."""
+        found = {name: self.interfaces[name]}
+        for parent in found[name].extends:
+            found.update((interface.name, interface) for interface in self.lineage(parent))
+        return list(found.values())
+
+    def validate(self, element: Element) -> None:
+        if self._validator.validate(element):
+            return
+        if _qualify_ogsi_attributes(element) and self._validator.validate(element):
+            return
+        error = next(iter(self._validator.error_log))  # type: ignore[call-overload]
+        cause = (
+            error.message if len(error.message) < 600 else f"{error.message[:300]}...{error.message[-200:]}"
+        )
+        raise InvalidRequest(f"{name_of(element)} breaks its schema at line {error.line}: {cause}")
+
+
+def _qualify_ogsi_attributes(root: Element) -> bool:
+    """The standard's own examples leave the prefix off attributes that its schema qualifies."""
+    bare = [
+        (element, name)
+        for element in root.iter(f"{{{OGSI.uri}}}*")
+        for name in map(str, element.keys())
+        if not name.startswith("{")
+    ]
+    for element, name in bare:
+        element.set(OGSI[name].tag, element.attrib.pop(name, ""))
+    return bool(bare)
+
+
+def _documentation(element: Element) -> str:
+    return " ".join((element.findtext(WSDL_2["documentation"].tag) or "").split())
+
+
+def _read_interface(element: Element, namespace: str) -> Interface:
+    name = QName(namespace, element.get("name", ""))
+
+    def names(parent: Element, child: str, attribute: str) -> tuple[QName, ...]:
+        return tuple(qname_in(item, item.get(attribute, "")) for item in children(parent, WSDL_2[child]))
+
+    # The standard's operations declare only its own faults; ours travel there as subtypes of ogsi:fault.
+    ours = (InvalidRequest, LimitExceeded, NotAuthorized, Unavailable)
+    common_faults = [] if namespace == OGSI.uri else [fault.element for fault in ours]
+    operations = tuple(
+        OperationContract(
+            name=operation.get("name", ""),
+            interface=name,
+            input=names(operation, "input", "element")[0],
+            output=names(operation, "output", "element")[0],
+            # By convention here, an interface fault has the name of its element.
+            faults=(*names(operation, "outfault", "ref"), *common_faults, Fault.element),
+            documentation=_documentation(operation),
+        )
+        for operation in children(element, WSDL_2["operation"])
+    )
+    service_data = tuple(
+        ServiceDataContract(
+            name=QName(namespace, data.get("name", "")),
+            type=qname_in(data, data.get("type", "")),
+            min_occurs=int(data.get("minOccurs", "1")),
+            max_occurs=math.inf if (most := data.get("maxOccurs", "1")) == "unbounded" else int(most),
+            mutability=data.get("mutability", "extendable"),
+            modifiable=data.get("modifiable") == "true",
+            nillable=data.get("nillable") == "true",
+        )
+        for data in children(element, SD["serviceData"])
+    )
+    extends = tuple(qname_in(element, text) for text in element.get("extends", "").split())
+    return Interface(name, extends, operations, service_data, _documentation(element))

@@ -1,0 +1,129 @@
+"""Composes the flattened, document/literal WSDL 1.1 that stub generators read."""
+
+import math
+
+from lxml import etree
+
+from gridcontainer.soap._codec import AnyElement
+from gridcontainer.soap._names import CORE, GWSDL, SD, WSDL, WSDL_SOAP_11, WSDL_SOAP_12, XSD, Prefixes, QName
+from gridcontainer.soap._xml import Element, declarations, name_of, parse_xml, quote
+from gridcontainer.soap.contracts import Contracts, Interface, OperationContract
+
+_BINDINGS = {"Soap": WSDL_SOAP_11, "Soap12": WSDL_SOAP_12}
+_HTTP = "http://schemas.xmlsoap.org/soap/http"
+
+
+def _add(parent: Element, tag: QName, /, **attributes: str) -> Element:
+    return etree.SubElement(parent, tag.tag, attributes)
+
+
+def _document(parent: Element, text: str) -> None:
+    if text:
+        _add(parent, WSDL["documentation"]).text = text
+
+
+def _fault_name(element: QName) -> str:
+    # The suffix keeps a generated exception class apart from the class for its detail.
+    return f"{element.local[0].upper()}{element.local[1:]}Message"
+
+
+def compose_wsdl(contracts: Contracts, name: QName, address: str, schemas_url: str) -> bytes:
+    lineage = contracts.lineage(name)
+    operations = [operation for interface in lineage for operation in interface.operations]
+    faults = list(dict.fromkeys(fault for operation in operations for fault in operation.faults))
+    prefixes = Prefixes()
+    for namespace in (WSDL, XSD, GWSDL, SD, *_BINDINGS.values()):
+        prefixes.spell(namespace[""])
+    for uri in contracts.schema_files:
+        prefixes.spell(QName(uri, ""))
+
+    def own(local: str) -> str:
+        return prefixes.spell(QName(name.namespace, local))
+
+    root = parse_xml(f"<wsdl:definitions{declarations(prefixes)}/>".encode())
+    root.attrib.update({"name": name.local, "targetNamespace": name.namespace})
+    _document(root, lineage[0].documentation)
+
+    schema = _add(_add(root, WSDL["types"]), XSD["schema"])
+    used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
+    used |= {interface.name.namespace for interface in lineage} | {SD.uri, CORE.uri}
+    for uri, file_name in contracts.schema_files.items():
+        if uri in used:
+            _add(schema, XSD["import"], namespace=uri, schemaLocation=f"{schemas_url}/{file_name}")
+
+    def add_message(message: str, part: str, element: QName) -> None:
+        parts = _add(root, WSDL["message"], name=message)
+        _add(parts, WSDL["part"], name=part, element=prefixes.spell(element))
+
+    for operation in operations:
+        add_message(f"{operation.name}Request", "parameters", operation.input)
+        add_message(f"{operation.name}Response", "parameters", operation.output)
+    for fault in faults:
+        add_message(_fault_name(fault), "fault", fault)
+
+    port_type = _add(root, WSDL["portType"], name=f"{name.local}PortType")
+    for operation in operations:
+        element = _add(port_type, WSDL["operation"], name=operation.name)
+        _document(element, operation.documentation)
+        _add(element, WSDL["input"], message=own(f"{operation.name}Request"))
+        _add(element, WSDL["output"], message=own(f"{operation.name}Response"))
+        for fault in operation.faults:
+            _add(element, WSDL["fault"], name=_fault_name(fault), message=own(_fault_name(fault)))
+
+    for suffix in _BINDINGS:
+        binding = _add(root, WSDL["binding"], name=f"{name.local}{suffix}", type=own(f"{name.local}PortType"))
+        _bind(binding, suffix, operations)
+    service = _add(root, WSDL["service"], name=f"{name.local}Service")
+    for suffix, soap in _BINDINGS.items():
+        port = _add(service, WSDL["port"], name=f"{name.local}{suffix}", binding=own(f"{name.local}{suffix}"))
+        _add(port, soap["address"], location=address)
+    _describe_service_data(root, prefixes, lineage)
+    return etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True)
+
+
+def _bind(binding: Element, suffix: str, operations: list[OperationContract]) -> None:
+    soap = _BINDINGS[suffix]
+    _add(binding, soap["binding"], style="document", transport=_HTTP)
+    for operation in operations:
+        element = _add(binding, WSDL["operation"], name=operation.name)
+        _add(element, soap["operation"], soapAction=operation.action)
+        for direction in ("input", "output"):
+            _add(_add(element, WSDL[direction]), soap["body"], use="literal")
+        for fault in map(_fault_name, operation.faults):
+            _add(_add(element, WSDL["fault"], name=fault), soap["fault"], name=fault, use="literal")
+
+
+def _describe_service_data(root: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
+    """GWSDL port types, which OGSI tools read and others pass over. The standard defines its own."""
+    for interface in lineage:
+        if interface.name.namespace != lineage[0].name.namespace:
+            continue
+        port_type = _add(root, GWSDL["portType"], name=interface.name.local)
+        if interface.extends:
+            port_type.set("extends", " ".join(map(prefixes.spell, interface.extends)))
+        for data in interface.service_data:
+            _add(
+                port_type,
+                SD["serviceData"],
+                name=data.name.local,
+                type=prefixes.spell(data.type),
+                minOccurs=str(data.min_occurs),
+                maxOccurs="unbounded" if data.max_occurs == math.inf else str(data.max_occurs),
+                mutability=data.mutability,
+                modifiable=str(data.modifiable).lower(),
+                nillable=str(data.nillable).lower(),
+            )
+        root.insert([name_of(child) for child in root].index(WSDL["types"]), port_type)
+
+
+def endpoint_definitions(interface: QName, address: str) -> AnyElement:
+    """The body of a reference: one service at today's address, importing the rest."""
+    namespace, port = quote(interface.namespace), f"{interface.local}Soap"
+    return AnyElement(
+        WSDL["definitions"],
+        f'<wsdl:definitions xmlns:wsdl="{WSDL.uri}" xmlns:soap="{WSDL_SOAP_11.uri}" xmlns:tns={namespace}'
+        f' targetNamespace="urn:gridcontainer:reference:1">'
+        f"<wsdl:import namespace={namespace} location={quote(address + '?wsdl')}/>"
+        f'<wsdl:service name="{interface.local}Service"><wsdl:port name="{port}" binding="tns:{port}">'
+        f"<soap:address location={quote(address)}/></wsdl:port></wsdl:service></wsdl:definitions>",
+    )

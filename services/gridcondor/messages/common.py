@@ -1,0 +1,194 @@
+"""Ads, files and faults that several services exchange.
+
+A ClassAd in a message is shared, not copied, when the call is direct: neither side may change it.
+"""
+
+import json
+from enum import Enum, IntEnum
+from typing import Annotated, TypeAlias
+
+from gridcondor.classad import (
+    ClassAd,
+    Expr,
+    Value,
+    from_json_object,
+    is_attribute_name,
+    parse_ads,
+    parse_value,
+    to_json_object,
+    unparse,
+)
+from gridcontainer.soap import (
+    Fault,
+    InvalidRequest,
+    Namespace,
+    NotFound,
+    Request,
+    Scalar,
+    is_xml_text,
+    message,
+)
+
+CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
+
+CHUNK_BYTES = 4 * 2**20  # The most that one readFile returns.
+
+
+class JobStatus(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+
+
+def ad_to_text(ad: ClassAd) -> str:
+    return json.dumps(to_json_object(ad), separators=(",", ":"))
+
+
+def _ad_from_text(text: str) -> ClassAd:
+    ads = parse_ads(text)
+    if len(ads) > 1:
+        raise ValueError(f"expected one ClassAd, not {len(ads)}")
+    return ads[0] if ads else ClassAd()
+
+
+AdText: TypeAlias = Annotated[ClassAd, Scalar(_ad_from_text, ad_to_text)]
+
+
+class AttributeType(Enum):
+    STRING = "string"
+    INTEGER = "integer"
+    REAL = "real"
+    BOOLEAN = "boolean"
+    EXPRESSION = "expression"
+
+
+_TYPE_OF = {int: AttributeType.INTEGER, float: AttributeType.REAL, bool: AttributeType.BOOLEAN}
+
+
+@message(CONDOR, "attribute")
+class AdAttribute:
+    name: str
+    value: str
+    type: AttributeType | None = None
+
+    @staticmethod
+    def of(name: str, value: Value | Expr) -> "AdAttribute":
+        if isinstance(value, str) and is_xml_text(value):
+            return AdAttribute(name, value, AttributeType.STRING)
+        text = unparse(value)
+        if not is_xml_text(text):
+            text = "".join(c if is_xml_text(c) or c > "\x7f" else f"\\{ord(c):03o}" for c in text)
+        kind = _TYPE_OF.get(type(value)) if "(" not in text else None  # real("INF") is a call.
+        return AdAttribute(name, text, kind or AttributeType.EXPRESSION)
+
+    def parsed(self) -> Value | Expr:
+        if not is_attribute_name(self.name):
+            raise InvalidRequest(f"{self.name!r} is not an attribute name")
+        if self.type in (None, AttributeType.STRING):
+            return self.value
+        try:
+            value = parse_value(self.value)
+        except ValueError as error:
+            raise InvalidRequest(f"attribute {self.name}: {error}") from None
+        if self.type is AttributeType.REAL and type(value) is int:
+            return float(value)
+        if self.type not in (AttributeType.EXPRESSION, _TYPE_OF.get(type(value))):
+            raise InvalidRequest(f"attribute {self.name}: {self.value!r} is not of the type given")
+        return value
+
+
+@message(CONDOR, "classAd")
+class Ad:
+    """An ad as typed attributes, which suit generated stubs, or as text, which is quicker; or both."""
+
+    attributes: tuple[AdAttribute, ...] = ()
+    text: AdText | None = None
+
+    @staticmethod
+    def typed(ad: ClassAd) -> "Ad":
+        return Ad(tuple(AdAttribute.of(name, value) for name, value in ad.items()))
+
+    def parsed(self) -> ClassAd:
+        ad = ClassAd() if self.text is None else self.text.copy()
+        for attribute in self.attributes:
+            ad[attribute.name] = attribute.parsed()
+        return ad
+
+
+class AdFormat(Enum):
+    ATTRIBUTES = "attributes"
+    JSON = "json"
+
+
+@message(CONDOR)
+class AdPage:
+    ads: tuple[Ad, ...] = ()
+    json: str | None = None
+    next: str | None = None
+    sequence: int | None = None
+
+    def parsed(self) -> list[ClassAd]:
+        if self.json is None:
+            return [ad.parsed() for ad in self.ads]
+        return [from_json_object(item) for item in json.loads(self.json)]
+
+
+@message(CONDOR, "file")
+class FileInfo:
+    """A file or folder. Its content is `data` when small, and is otherwise read or uploaded apart."""
+
+    name: str
+    size: int | None = None
+    sha256: str | None = None
+    executable: bool = False
+    directory: bool = False
+    data: bytes | None = None
+
+
+@message(CONDOR)
+class Chunk:
+    data: bytes
+    offset: int
+    size: int
+    sha256: str  # Of `data`.
+
+
+@message(CONDOR)
+class ReadFile(Request[Chunk]):
+    name: str
+    offset: int = 0
+    length: int | None = None
+
+
+class _SenderFault(Fault):
+    blames_sender = True
+
+
+class UnknownJob(NotFound, namespace=CONDOR):
+    pass
+
+
+class UnknownFile(NotFound, namespace=CONDOR):
+    pass
+
+
+class UnknownTransaction(_SenderFault, namespace=CONDOR):
+    pass
+
+
+class WrongState(_SenderFault, namespace=CONDOR):
+    pass
+
+
+class InvalidJob(_SenderFault, namespace=CONDOR):
+    pass
+
+
+class ChecksumMismatch(_SenderFault, namespace=CONDOR):
+    pass
+
+
+class ClaimRefused(Fault, namespace=CONDOR):
+    pass

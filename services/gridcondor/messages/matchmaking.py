@@ -1,0 +1,105 @@
+"""Advertising, negotiation and claiming."""
+
+from gridcondor.messages.common import CONDOR, Ad, AdFormat, AdPage, AdText
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.soap import Instant, Request, message
+
+
+@message(CONDOR)
+class Advertised:
+    expires: Instant
+
+
+@message(CONDOR)
+class Advertise(Request[Advertised]):
+    ads: tuple[Ad, ...]
+    lifetime: int | None = None
+
+
+@message(CONDOR)
+class Invalidated:
+    count: int
+
+
+@message(CONDOR)
+class InvalidateAds(Request[Invalidated]):
+    ad_type: str
+    names: tuple[str, ...] = ()
+    constraint: str | None = None
+
+
+@message(CONDOR)
+class QueryAds(Request[AdPage]):
+    ad_type: str | None = None
+    constraint: str | None = None
+    projections: tuple[str, ...] = ()
+    format: AdFormat | None = None
+    limit: int | None = None
+    cursor: str | None = None
+
+
+@message(CONDOR)
+class Generation:
+    generation: int
+
+
+@message(CONDOR)
+class WaitForAds(Request[Generation]):
+    generation: int
+    wait: float | None = None
+
+
+@message(CONDOR)
+class Negotiated:
+    offered: int
+
+
+@message(CONDOR)
+class Negotiate(Request[Negotiated]):
+    pass
+
+
+@message(CONDOR)
+class ResourceRequest:
+    request_id: int
+    count: int
+    job: AdText
+
+
+@message(CONDOR)
+class ResourceRequests:
+    requests: tuple[ResourceRequest, ...]
+
+
+@message(CONDOR)
+class GetResourceRequests(Request[ResourceRequests]):
+    significant_attributes: tuple[str, ...]
+
+
+@message(CONDOR)
+class Match:
+    request_id: int
+    startd: str
+    slot_name: str
+
+
+@message(CONDOR)
+class OfferMatches(Request[Done]):
+    matches: tuple[Match, ...]
+
+
+@message(CONDOR)
+class Claimed:
+    slot: AdText
+
+
+@message(CONDOR)
+class RequestClaim(Request[Claimed]):
+    claim_id: str
+    slot_name: str
+    job: AdText
+
+
+@message(CONDOR)
+class ReleaseClaim(Request[Done]):
+    claim_id: str

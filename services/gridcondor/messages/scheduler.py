@@ -1,0 +1,249 @@
+"""What users ask of the Scheduler."""
+
+from enum import Enum
+
+from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Chunk, FileInfo
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.soap import Instant, Request, message
+
+
+@message(CONDOR)
+class Submitted:
+    job_ids: tuple[str, ...]
+    sequence: int
+    repeated: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@message(CONDOR)
+class Submit(Request[Submitted]):
+    submit_text: str | None = None
+    jobs: tuple[Ad, ...] = ()
+    files: tuple[FileInfo, ...] = ()
+    submission_id: str | None = None
+    hold: bool = False
+
+
+@message(CONDOR)
+class Transaction:
+    transaction_id: str
+    expires: Instant
+    prepared: bool = False
+    committed: bool = False
+
+
+@message(CONDOR)
+class BeginTransaction(Request[Transaction]):
+    duration: int | None = None
+    submission_id: str | None = None
+
+
+@message(CONDOR)
+class ExtendTransaction(Request[Transaction]):
+    transaction_id: str
+    duration: int | None = None
+
+
+@message(CONDOR)
+class Cluster:
+    cluster_id: int
+
+
+@message(CONDOR)
+class NewCluster(Request[Cluster]):
+    transaction_id: str
+
+
+@message(CONDOR)
+class AddJobs(Request[Done]):
+    transaction_id: str
+    cluster_id: int
+    first_proc_id: int = 0
+    common: Ad | None = None
+    jobs: tuple[Ad, ...] = ()
+    spool: bool = False
+    files: tuple[FileInfo, ...] = ()
+
+
+@message(CONDOR)
+class PrepareTransaction(Request[Transaction]):
+    transaction_id: str
+    duration: int | None = None
+
+
+@message(CONDOR)
+class CommitTransaction(Request[Submitted]):
+    transaction_id: str
+
+
+@message(CONDOR)
+class AbortTransaction(Request[Done]):
+    transaction_id: str
+
+
+@message(CONDOR)
+class Refusal:
+    job_id: str
+    reason: str
+
+
+@message(CONDOR)
+class Acted:
+    job_ids: tuple[str, ...]
+    refusals: tuple[Refusal, ...]
+
+
+@message(CONDOR)
+class HoldJobs(Request[Acted]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    reason: str | None = None
+
+
+@message(CONDOR)
+class ReleaseJobs(Request[Acted]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    reason: str | None = None
+
+
+@message(CONDOR)
+class RemoveJobs(Request[Acted]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    reason: str | None = None
+
+
+@message(CONDOR)
+class VacateJobs(Request[Acted]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    reason: str | None = None
+
+
+@message(CONDOR)
+class EditJobs(Request[Acted]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    attributes: tuple[AdAttribute, ...] = ()
+
+
+@message(CONDOR)
+class QueryJobs(Request[AdPage]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    projections: tuple[str, ...] = ()
+    format: AdFormat | None = None
+    limit: int | None = None
+    cursor: str | None = None
+
+
+@message(CONDOR)
+class QueryHistory(Request[AdPage]):
+    job_ids: tuple[str, ...] = ()
+    constraint: str | None = None
+    projections: tuple[str, ...] = ()
+    format: AdFormat | None = None
+    limit: int | None = None
+    cursor: str | None = None
+
+
+class JobStateName(Enum):
+    IDLE = "Idle"
+    RUNNING = "Running"
+    REMOVED = "Removed"
+    COMPLETED = "Completed"
+    HELD = "Held"
+
+
+@message(CONDOR)
+class JobState:
+    job_id: str
+    state: JobStateName
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    reason: str | None = None
+
+
+@message(CONDOR)
+class WaitForJob(Request[JobState]):
+    job_id: str
+    wait: float | None = None
+
+
+@message(CONDOR, "JobEvent")
+class JobEvent:
+    sequence: int
+    job_id: str
+    type: str
+    time: Instant
+    owner: str
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    reason: str | None = None
+    attributes: tuple[AdAttribute, ...] = ()
+
+
+@message(CONDOR)
+class JobEvents:
+    events: tuple[JobEvent, ...]
+    sequence: int
+
+
+@message(CONDOR)
+class GetJobEvents(Request[JobEvents]):
+    after: int = 0
+    wait: float | None = None
+    job_ids: tuple[str, ...] = ()
+    limit: int | None = None
+    brief: bool = False
+
+
+@message(CONDOR)
+class Upload:
+    sha256: str
+    received: int
+    complete: bool
+
+
+@message(CONDOR)
+class Uploads:
+    uploads: tuple[Upload, ...]
+
+
+@message(CONDOR)
+class CheckUploads(Request[Uploads]):
+    checksums: tuple[str, ...]
+
+
+@message(CONDOR)
+class UploadChunk(Request[Upload]):
+    sha256: str
+    size: int
+    offset: int
+    data: bytes
+
+
+@message(CONDOR)
+class Files:
+    files: tuple[FileInfo, ...]
+
+
+@message(CONDOR)
+class ListJobFiles(Request[Files]):
+    job_id: str
+
+
+@message(CONDOR)
+class ReadJobFile(Request[Chunk]):
+    job_id: str
+    name: str
+    offset: int = 0
+    length: int | None = None
+
+
+@message(CONDOR)
+class ReadUpload(Request[Chunk]):
+    sha256: str
+    offset: int = 0
+    length: int | None = None

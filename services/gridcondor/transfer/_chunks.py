@@ -1,0 +1,70 @@
+"""Moving a large file through a port, a checked chunk at a time."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Awaitable, Callable, Sequence
+
+from gridcondor.messages.common import CHUNK_BYTES, ChecksumMismatch, Chunk, UnknownFile
+from gridcondor.transfer._access import as_user
+from gridcondor.transfer._disk import Draft, open_regular, write_files
+from gridcondor.transfer._plan import Source, TransferError
+from gridcontainer.soap import InvalidRequest, NotFound
+
+
+def read_chunk(path: str, offset: int | None, length: int | None) -> Chunk:
+    """With no offset, the end of the file."""
+    if (offset or 0) < 0 or (length or 0) < 0:
+        raise InvalidRequest("offset and length cannot be negative")
+    length = CHUNK_BYTES if length is None else min(length, CHUNK_BYTES)
+    try:
+        with open_regular(path) as file:
+            size = os.fstat(file.fileno()).st_size
+            offset = max(0, size - length) if offset is None else offset
+            data = os.pread(file.fileno(), min(length, size - offset), offset) if offset < size else b""
+    except (OSError, ValueError) as error:
+        raise UnknownFile(str(TransferError.wrap(f"cannot read {path}", error))) from None
+    return Chunk(data, offset, size, hashlib.sha256(data).hexdigest())
+
+
+def verified(chunk: Chunk) -> bytes:
+    if hashlib.sha256(chunk.data).hexdigest() != chunk.sha256:
+        raise ChecksumMismatch(f"the chunk at offset {chunk.offset} was damaged on the way")
+    return chunk.data
+
+
+def _append(draft: Draft, chunk: Chunk) -> None:
+    draft.append(verified(chunk))
+
+
+async def receive(
+    targets: Sequence[Source], read: Callable[[str, int], Awaitable[Chunk]], *, durable: bool
+) -> TransferError | None:
+    """Write each file at its path, reading by name and offset those that are not inline."""
+    problem = await as_user(write_files, targets, durable) if targets else None
+    for path, file in targets:
+        if file.directory or file.data is not None:
+            continue
+        try:
+            await _receive_one(Source(path, file), read, durable)
+        except (NotFound, ChecksumMismatch) as fault:
+            problem = problem or TransferError(fault.description, errno.EIO)
+        except (OSError, ValueError) as error:
+            problem = problem or TransferError.wrap(f"cannot write {path}", error)
+    return problem
+
+
+async def _receive_one(target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool) -> None:
+    draft = await as_user(Draft, target.path, target.file.executable)
+    try:
+        offset = 0
+        while True:
+            chunk = await read(target.file.name, offset)
+            await as_user(_append, draft, chunk)
+            offset += len(chunk.data)
+            if offset >= chunk.size or not chunk.data:
+                break
+        await as_user(draft.finish, durable)
+    except BaseException:
+        await as_user(draft.discard)
+        raise

@@ -1,0 +1,152 @@
+"""Blocking work on real files. A service runs it through `as_user`."""
+
+import contextlib
+import errno
+import os
+import stat
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import BinaryIO
+
+from gridcondor.messages.common import FileInfo
+from gridcondor.transfer._plan import Source, TransferError
+
+# Small files ride in the message that lists them, which saves a call each.
+INLINE_FILE_BYTES = 128 * 2**10
+INLINE_TOTAL_BYTES = 2**20
+
+
+class Disk:
+    """The real file system as a `Tree`. Links are followed."""
+
+    def describe(self, path: str) -> FileInfo:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return FileInfo(path, directory=True)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.ENXIO, "not a regular file or a folder", path)
+        return FileInfo(path, status.st_size, executable=bool(status.st_mode & stat.S_IXUSR))
+
+    def names_in(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Opening a pipe would otherwise wait for a writer."""
+    file = open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.ENXIO, "not a regular file", path)
+    return file
+
+
+def inlined(sources: Iterable[Source]) -> list[Source]:
+    room, result = INLINE_TOTAL_BYTES, []
+    for source in sources:
+        size = source.file.size
+        if size is not None and size <= min(room, INLINE_FILE_BYTES):
+            with (
+                contextlib.suppress(OSError),
+                open_regular(source.path) as file,
+            ):  # The reader will report it.
+                data = file.read(size)
+                source = Source(source.path, replace(source.file, size=len(data), data=data))
+                room -= size
+        result.append(source)
+    return result
+
+
+class Draft:
+    """A file being written beside its destination, which it replaces only when whole."""
+
+    def __init__(self, path: str, executable: bool) -> None:
+        self._path = os.path.realpath(path)  # Write through a link, as opening it would.
+        self._mode = 0o777 if executable else 0o666
+        # A device such as /dev/null is written to, never replaced.
+        self._in_place = os.path.exists(self._path) and not os.path.isfile(self._path)
+        folder = os.path.dirname(self._path)
+        self._draft = self._path if self._in_place else f"{folder}/.gridcontainer-{uuid.uuid4().hex}"
+        os.makedirs(folder, exist_ok=True)
+
+    def append(self, data: bytes) -> None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+        with open(os.open(self._draft, flags, self._mode), "wb") as file:
+            file.write(data)
+
+    def finish(self, durable: bool) -> None:
+        if self._in_place:
+            return
+        if durable:
+            sync_files([self._draft])
+        os.replace(self._draft, self._path)
+        if durable:
+            sync_files([os.path.dirname(self._path)])
+
+    def discard(self) -> None:
+        if not self._in_place:
+            with contextlib.suppress(OSError):
+                os.unlink(self._draft)
+
+
+def write_files(targets: Sequence[Source], durable: bool) -> TransferError | None:
+    """Make the folders and inline files among `targets`. One that fails does not stop the others."""
+    problem = None
+    for path, file in targets:
+        draft = None
+        try:
+            if file.directory:
+                os.makedirs(path, exist_ok=True)
+            elif file.data is not None:
+                draft = Draft(path, file.executable)
+                draft.append(file.data)
+                draft.finish(durable)
+        except (OSError, ValueError) as error:
+            problem = problem or TransferError.wrap(f"cannot write {path}", error)
+            if draft:
+                draft.discard()
+    return problem
+
+
+def sync_files(paths: Iterable[str]) -> None:
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except (FileNotFoundError, PermissionError):
+            continue
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Not a thing that can be synced.
+            raise
+
+
+def append_text(path: str, blocks: Sequence[str], skip_present: bool) -> None:
+    """Append durably. `skip_present` leaves out blocks that a write cut short by a crash got in already."""
+    encoded = [block.encode(errors="replace") for block in blocks]
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK, 0o666), "wb") as file:
+        if skip_present and os.path.isfile(path):
+            with open_regular(path) as existing:
+                existing.seek(max(0, os.path.getsize(path) - sum(map(len, encoded))))
+                tail = existing.read()
+            encoded = _after_overlap(tail, encoded)
+        file.write(b"".join(encoded))
+        file.flush()
+        _sync(file.fileno())
+
+
+def _after_overlap(tail: bytes, blocks: list[bytes]) -> list[bytes]:
+    text = b"".join(blocks)
+    start = tail.find(blocks[0])
+    while start >= 0:
+        if text.startswith(tail[start:]):
+            return [text[len(tail) - start :]]
+        start = tail.find(blocks[0], start + 1)
+    return blocks

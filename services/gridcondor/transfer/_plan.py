@@ -1,0 +1,196 @@
+"""Which files a job takes and gives, and under what names. No I/O but through a `Tree`."""
+
+import errno
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from gridcondor.classad import ClassAd
+from gridcondor.languages.submit import file_list, output_remaps
+from gridcondor.messages.common import FileInfo
+
+STDOUT = "_condor_stdout"
+STDERR = "_condor_stderr"
+MAX_FILES = 100_000  # For one job, in each direction.
+
+
+class TransferError(Exception):
+    def __init__(self, message: str, code: int = errno.EINVAL) -> None:
+        super().__init__(message, code)
+        self.message, self.code = message, code
+
+    def __str__(self) -> str:
+        return self.message
+
+    @classmethod
+    def wrap(cls, doing: str, error: Exception) -> "TransferError":
+        if isinstance(error, OSError):
+            return cls(f"{doing}: {error.strerror}", error.errno or errno.EIO)
+        return cls(f"{doing}: {error}")
+
+
+class Tree(Protocol):
+    """Files by absolute path. Both methods raise OSError."""
+
+    def describe(self, path: str) -> FileInfo: ...
+
+    def names_in(self, path: str) -> list[str]: ...
+
+
+class Source(NamedTuple):
+    path: str
+    file: FileInfo  # Named as it is at the other end, relative to the folder that receives it.
+
+
+def submit_path(job: ClassAd, name: str) -> str:
+    return _join(job.get_str("Iwd", "/"), name)
+
+
+def _join(folder: str, name: str) -> str:
+    # Not normpath: past a symbolic link, only the system knows where ".." leads.
+    parts = posixpath.join(folder, name).split("/")
+    return "/" + "/".join(part for part in parts if part not in ("", "."))
+
+
+def standard_stream(job: ClassAd, attribute: str) -> str | None:
+    """The file named by `In`, `Out` or `Err`, unless it is nothing."""
+    name = job.get_str(attribute)
+    return None if name in ("", os.devnull) else name
+
+
+def transfers_files(job: ClassAd, slot: ClassAd) -> bool:
+    mode = job.get_str("ShouldTransferFiles", "IF_NEEDED").upper()
+    if mode != "IF_NEEDED":
+        return mode == "YES"
+    # A job that lists files expects them side by side and its remaps to apply, shared disk or not.
+    if any(job.get_str(name) for name in ("TransferInput", "TransferOutput", "TransferOutputRemaps")):
+        return True
+    return job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
+
+
+def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
+    """Folders come before what they hold."""
+    plan: dict[str, Source] = {}
+
+    def add(kind: str, written: str, *, keep_path: bool = False) -> None:
+        path = submit_path(job, written)
+        try:
+            for source in _expand(tree, path, _arrival_name(written, keep_path)):
+                if kind != "input" and source.file.directory:
+                    raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+                if kind == "executable":
+                    source = Source(path, replace(source.file, executable=True))
+                _put(plan, source)
+        except (OSError, ValueError) as error:
+            raise TransferError.wrap(
+                f"cannot read {kind} {getattr(error, 'filename', 0) or path}", error
+            ) from None
+
+    keep_paths = job.get_bool("PreserveRelativePaths")
+    for written in _listed(job, "TransferInput"):
+        add("input", written, keep_path=keep_paths)
+    if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True):
+        add("standard input", stdin)
+    if job.get_bool("TransferExecutable", True):
+        add("executable", job.get_str("Cmd"))
+    return list(plan.values())
+
+
+def plan_outputs(
+    job: ClassAd, tree: Tree, scratch: str, changed: Collection[str]
+) -> tuple[list[Source], TransferError | None]:
+    """All that can be sent back, and the first thing that cannot. `changed` names the new top-level entries."""
+    plan: dict[str, Source] = {}
+    problem = None
+    listed = "TransferOutput" in job
+    executable = posixpath.basename(job.get_str("Cmd")) if job.get_bool("TransferExecutable", True) else None
+    found = sorted(name for name in changed if name not in (STDOUT, STDERR, executable))
+    for written in _listed(job, "TransferOutput") if listed else found:
+        path = _join(scratch, written)
+        try:
+            if not listed and tree.describe(path).directory:
+                continue
+            name = _arrival_name(written, job.get_bool("PreserveRelativePaths"))
+            for source in _expand(tree, path, name):
+                _put(plan, source)
+        except (OSError, ValueError) as error:
+            # Sockets, pipes and dangling links that the job merely left behind are not outputs.
+            if listed or getattr(error, "errno", None) not in (errno.ENOENT, errno.ENXIO, errno.ELOOP):
+                problem = problem or TransferError.wrap(f"cannot send back the output {written}", error)
+    for name in (STDOUT, STDERR):
+        if name in changed:
+            try:
+                plan[name] = next(_expand(tree, _join(scratch, name), name))
+            except OSError as error:
+                problem = problem or TransferError.wrap(f"cannot send back {name}", error)
+    return list(plan.values()), problem
+
+
+def destinations(job: ClassAd, outputs: Collection[FileInfo]) -> dict[str, str]:
+    """Where each output goes: a path relative to `Iwd`, or absolute."""
+    try:
+        remaps = output_remaps(job)
+    except ValueError as error:
+        raise TransferError.wrap("cannot read TransferOutputRemaps", error) from None
+    # HTCondor knows a listed file by its last part; people also write it as they listed it.
+    for written in _listed(job, "TransferOutput"):
+        if written in remaps:
+            remaps.setdefault(_arrival_name(written, job.get_bool("PreserveRelativePaths")), remaps[written])
+    streams = {STDOUT: job.get_str("Out"), STDERR: job.get_str("Err")}
+    for file in outputs:
+        check_relative(file.name)
+    return {file.name: _remapped(streams.get(file.name, file.name), remaps) for file in outputs}
+
+
+def check_relative(name: str) -> None:
+    if "\0" in name or any(part in ("", ".", "..") for part in name.split("/")):
+        raise TransferError(f"{name!r} is not a name inside the job's folder")
+
+
+def _remapped(name: str, remaps: Mapping[str, str]) -> str:
+    head, rest = name, ""
+    while head:
+        if head in remaps:
+            target = remaps[head]
+            return (target + posixpath.basename(head) if target.endswith("/") else target) + rest
+        head, _, last = head.rpartition("/")
+        rest = f"/{last}{rest}"
+    return name
+
+
+def _listed(job: ClassAd, attribute: str) -> list[str]:
+    try:
+        return file_list(job.get_str(attribute))
+    except ValueError as error:
+        raise TransferError.wrap(f"cannot read {attribute}", error) from None
+
+
+def _arrival_name(written: str, keep_path: bool) -> str:
+    """Empty for a folder whose contents go without it, as a trailing slash asks."""
+    parts = [part for part in written.split("/") if part not in ("", ".")]
+    if keep_path and not written.startswith("/") and ".." not in parts:
+        return "/".join(parts)
+    last = written.rpartition("/")[2]
+    return "" if last in (".", "..") else last
+
+
+def _expand(tree: Tree, path: str, name: str) -> Iterator[Source]:
+    pending = [(path, name)]
+    while pending:
+        path, name = pending.pop()
+        file = tree.describe(path)
+        if name:
+            yield Source(path, replace(file, name=name))
+        elif not file.directory:
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+        if file.directory:
+            children = sorted(tree.names_in(path), reverse=True)
+            pending += ((_join(path, child), posixpath.join(name, child)) for child in children)
+
+
+def _put(plan: dict[str, Source], source: Source) -> None:
+    if len(plan) >= MAX_FILES:
+        raise OSError(errno.E2BIG, f"past the limit of {MAX_FILES:,} files for one job")
+    plan[source.file.name] = source
