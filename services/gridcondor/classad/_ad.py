@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
 from typing import Any, TypeAlias, TypeVar, overload
 
 from ._expr import Expr, parse_expr
@@ -47,7 +47,9 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         key = name.lower()
         if not key:
             raise ValueError("an attribute's name cannot be empty")
-        self._values[key] = value if type(value) in _HELD_AS_GIVEN else held_form(value)
+        if not (type(value) in _HELD_AS_GIVEN or (type(value) is int and MIN_INT <= value <= MAX_INT)):
+            value = held_form(value)
+        self._values[key] = value
         self._names.setdefault(key, name)
 
     def __delitem__(self, name: str) -> None:
@@ -87,6 +89,9 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
     def get(self, name: str, /, default: object = None) -> object:
         value = self._find(name.lower())
         return default if value is None else value
+
+    def items(self) -> ItemsView[str, Value | Expr]:
+        return _Items(self)
 
     def update(self, other: Any = (), /, **more: Value | Expr) -> None:
         if type(other) is ClassAd:
@@ -170,6 +175,16 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         ad._values = inherited._values | self._values
         ad._names = inherited._names | self._names
         return ad
+
+
+class _Items(ItemsView[str, "Value | Expr"]):
+    """Iterates without looking each name up again."""
+
+    _mapping: ClassAd
+
+    def __iter__(self) -> Iterator[tuple[str, Value | Expr]]:
+        flat = self._mapping._flat()
+        return zip(flat._names.values(), flat._values.values(), strict=True)
 
 
 Value: TypeAlias = Scalar | tuple["Value", ...] | ClassAd

@@ -1,5 +1,9 @@
 """What can go wrong in reading and in evaluating."""
 
+from ._limits import MAX_CONTAINERS
+
+TOO_MANY_CONTAINERS = f"lists and ads are nested more than {MAX_CONTAINERS} levels deep"
+
 
 class ClassAdSyntaxError(ValueError):
     """Text that is not a ClassAd or an expression. `line` and `column` count from 1."""

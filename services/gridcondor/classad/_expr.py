@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ._ad import ClassAd, Value
     from ._scope import Code
 
-_LONG_TEXT = 1024
 _STEPS_TO_ENTER = 8
 
 
@@ -117,13 +116,15 @@ def _evaluator() -> Callable[[Expr, ClassAd | None, ClassAd | None], Value]:
 
 def parse_expr(text: str, *, old_syntax: bool = False) -> Expr:
     """Parse an expression. With `old_syntax`, a backslash in a string escapes only a quote."""
-    return (_parse_long if len(text) > _LONG_TEXT else _parse_short)(text, old_syntax)
+    cached = _parse_short if len(text) <= 512 else _parse_long if len(text) <= 16_384 else _parse_huge
+    return cached(text, old_syntax)
 
 
 def _parse(text: str, old_syntax: bool) -> Expr:
     return Expr(parse(text, old_syntax))
 
 
-# Two caches, so that a few huge expressions cannot pin much memory.
+# Caches by size, so that large expressions cannot pin much memory.
 _parse_short = lru_cache(maxsize=4096)(_parse)
-_parse_long = lru_cache(maxsize=32)(_parse)
+_parse_long = lru_cache(maxsize=256)(_parse)
+_parse_huge = lru_cache(maxsize=8)(_parse)

@@ -19,6 +19,8 @@ _BANNERS = ("***", "---", "-- ")
 
 def parse_ads(text: str) -> list[ClassAd]:
     """Read ads in any of the four forms, telling which from the content."""
+    if "\0" in text[:4]:
+        raise ClassAdSyntaxError("this looks like UTF-16 or binary data; save it as UTF-8")
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

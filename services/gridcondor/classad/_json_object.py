@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._ad import ClassAd, Value, from_tree, held_form, list_of
-from ._errors import ClassAdSyntaxError, excerpt
+from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._expr import Expr, parse_expr
-from ._limits import MAX_DEPTH
+from ._limits import MAX_CONTAINERS
 from ._literals import spell
-from ._tree import ListOf
+from ._tree import ListOf, container_depth
 from ._values import MAX_INT, MIN_INT, UNDEFINED
 
 EXPR_START = "/Expr("
@@ -92,17 +92,25 @@ def _decode_ad(data: Mapping[str, Any], depth: int) -> ClassAd:
     return ad
 
 
+def parse_inside(text: str, depth: int) -> Value | Expr:
+    """Parse an expression that lies inside `depth` lists and ads."""
+    expr = parse_expr(text)
+    if depth and depth + container_depth(expr._tree) > MAX_CONTAINERS:
+        raise ClassAdSyntaxError(TOO_MANY_CONTAINERS)
+    return held_form(expr)
+
+
 def _decode(item: object, depth: int) -> Value | Expr:
     if type(item) is str:
-        return held_form(parse_expr(item[len(EXPR_START) : -len(EXPR_END)])) if is_marked_expr(item) else item
+        return parse_inside(item[len(EXPR_START) : -len(EXPR_END)], depth) if is_marked_expr(item) else item
     if item is None:
         return UNDEFINED
-    if depth > MAX_DEPTH:
-        raise ClassAdSyntaxError(f"nested more than {MAX_DEPTH} levels deep")
-    if isinstance(item, list | tuple):
+    if isinstance(item, (list, tuple, Mapping)):
+        if depth == MAX_CONTAINERS:
+            raise ClassAdSyntaxError(TOO_MANY_CONTAINERS)
+        if isinstance(item, Mapping):
+            return _decode_ad(item, depth + 1)
         return list_of([_decode(member, depth + 1) for member in item])
-    if isinstance(item, Mapping):
-        return _decode_ad(item, depth + 1)
     try:
         return held_form(item)
     except (TypeError, ValueError) as problem:

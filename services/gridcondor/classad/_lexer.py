@@ -36,7 +36,7 @@ _OLD_STRING = r'"[^"]*(?:(?<=\\)"(?![ \t\r]*(?:\n|\Z))[^"]*)*(?:(?<!\\)"|"(?=[ \
 def _token_pattern(old_syntax: bool) -> re.Pattern[str]:
     alternatives = {
         "word": r"[A-Za-z_]\w*",
-        "number": r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?(?:\w+|\.(?![A-Za-z_'\"]))?",
+        "number": r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?[\w.]*",
         "string": _OLD_STRING if old_syntax else _NEW_STRING,
         "comment": r"//[^\n]*|/\*.*?\*/",
         "elvis": r"\?\s*:",
@@ -82,10 +82,12 @@ def _number(text: str) -> int | float:
         if len(text) > 19 or int(text) > -MIN_INT:
             raise ValueError(f"the integer {excerpt(text)} does not fit in 64 bits")
         return int(text)
-    if text.endswith("."):
+    if re.fullmatch(r"\d+\.(?:[eE].*)?", text):
         raise ValueError(f"the number {excerpt(text)} needs a digit after the point")
-    if not re.fullmatch(r"[\d.]+(?:[eE][-+]?\d+)?", text):
+    if not re.fullmatch(r"(?:\d+|\d*\.\d+)(?:[eE][-+]?\d+)?", text):
         raise ValueError(f"{excerpt(text)} is not a number; numbers are decimal and take no unit")
+    if float(text) == float("inf"):
+        raise ValueError(f'{excerpt(text)} is too large for a real; infinity is real("INF")')
     return float(text)
 
 

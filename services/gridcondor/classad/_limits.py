@@ -3,6 +3,9 @@
 MAX_DEPTH = 160
 """Levels of nesting in text, and attributes waiting on each other. Sized for Python's 1,000 frames."""
 
+MAX_CONTAINERS = 32
+"""Lists and ads inside one another."""
+
 MAX_TOKENS = 250_000
 """Tokens in one expression, or in one ad of the new form."""
 

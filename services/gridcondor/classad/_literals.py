@@ -9,10 +9,13 @@ from ._values import Scalar, Special, from_bytes, to_bytes
 KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
 
 _ESCAPED = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-_ESCAPES = {character: "\\" + letter for letter, character in _ESCAPED.items()} | {"\\": "\\\\"}
+_BYTE_ESCAPES = (
+    {byte: chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}" for byte in range(256)}
+    | {ord(character): "\\" + letter for letter, character in _ESCAPED.items()}
+    | {ord("\\"): "\\\\"}
+)
 _ESCAPE_SEQUENCE = r"(?s)((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))+)|\\(.)"
-_UNPRINTABLE = r"[^ -\[\]-~]"
-_CONTROL = r"[\x00-\x08\x0a-\x1f\x7f]"
+_CONTROL = r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]"
 
 
 def is_attribute_name(name: str) -> bool:
@@ -25,17 +28,18 @@ def spell_name(name: str) -> str:
 
 
 def quote(text: str, mark: str = '"') -> str:
-    if not (text.isascii() and text.isprintable()) or "\\" in text:
-        text = re.sub(_UNPRINTABLE, _escape, text)
-    return mark + text.replace(mark, "\\" + mark) + mark
+    return mark + escape(text).replace(mark, "\\" + mark) + mark
 
 
-def _escape(found: re.Match[str]) -> str:
-    return _ESCAPES.get(found[0]) or "".join(f"\\{byte:03o}" for byte in to_bytes(found[0]))
+def escape(text: str) -> str:
+    """Reduce text to printable ASCII."""
+    if text.isascii() and text.isprintable() and "\\" not in text:
+        return text
+    return to_bytes(text).decode("latin-1").translate(_BYTE_ESCAPES)
 
 
 def unescape(body: str) -> str:
-    """Undo `quote`, given what stood between the marks. Raises ValueError."""
+    """Undo `escape`. Raises ValueError."""
     return re.sub(_ESCAPE_SEQUENCE, _unescape, body) if "\\" in body else body
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ._scope import Operand, Scope
 from ._times import AbsTime, RelTime
@@ -34,6 +34,15 @@ def _mismatch(left: object, right: object) -> Special:
     return UNDEFINED if left is UNDEFINED or right is UNDEFINED else ERROR
 
 
+def _duration_and_number(left: Operand, right: Operand) -> tuple[float, float] | None:
+    """Both in seconds. HTCondor 25 evaluates relTime("1:30") to a real, so expressions mix the two."""
+    if type(left) is RelTime and type(right) in NUMBER_TYPES:
+        return left.seconds, float(right)
+    if type(right) is RelTime and type(left) in NUMBER_TYPES:
+        return float(left), right.seconds
+    return None
+
+
 def _comparison(test: Binary) -> Binary:
     def compare(left: Operand, right: Operand) -> Operand:
         kind = type(left)
@@ -49,6 +58,8 @@ def _comparison(test: Binary) -> Binary:
             if kind is float or type(right) is float:
                 return test(float(left), float(right))
             return test(left, right)
+        elif seconds := _duration_and_number(left, right):
+            return test(*seconds)
         return _mismatch(left, right)
 
     return compare
@@ -106,17 +117,17 @@ def _add_times(left: Operand, right: Operand) -> Operand:
             return AbsTime(wrap(moment.seconds + int(length.seconds)), moment.offset)
         case RelTime(), RelTime():
             return rel_time(left.seconds + right.seconds)
-    return _mismatch(left, right)
+    seconds = _duration_and_number(left, right)
+    return seconds[0] + seconds[1] if seconds else _mismatch(left, right)
 
 
 def _subtract_times(left: Operand, right: Operand) -> Operand:
+    if type(left) is type(right) is AbsTime:
+        return rel_time(left.seconds - right.seconds)
     if type(right) is RelTime:
-        return _add_times(left, RelTime(-right.seconds)) if type(left) is not RelTime else _gap(left, right)
-    return _gap(left, right) if type(left) is type(right) is AbsTime else _mismatch(left, right)
-
-
-def _gap(left: Any, right: Any) -> Operand:
-    return rel_time(left.seconds - right.seconds)
+        return _add_times(left, RelTime(-right.seconds))
+    seconds = _duration_and_number(left, right)
+    return seconds[0] - seconds[1] if seconds else _mismatch(left, right)
 
 
 def _multiply_times(left: Operand, right: Operand) -> Operand:

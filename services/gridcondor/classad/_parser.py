@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ._errors import ClassAdSyntaxError, excerpt
+from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._lexer import END, KEYWORD, NAME, NUMBER, STRING, tokenize
-from ._limits import MAX_DEPTH, MAX_TOKENS
+from ._limits import MAX_CONTAINERS, MAX_DEPTH, MAX_TOKENS
 from ._literals import literal_from_call, spell, string_from_eval
 from ._tree import (
     Call,
@@ -26,6 +26,7 @@ from ._values import MAX_INT, Scalar
 _LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, row in enumerate(_LOOSEST_FIRST, 1) for operator in row.split()}
 _UNARY = frozenset("+-!~")
+_TOKENS_IN_A_TIME = 7
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -57,6 +58,7 @@ class _Parser:
         self._tokens = tokenize(text, old_syntax)
         self._tokens_read = 0
         self._depth = 0
+        self._containers = 0
         self.kind, self._value, self._offset = next(self._tokens)
 
     def bounded_expression(self) -> Node:
@@ -69,7 +71,6 @@ class _Parser:
 
     def bounded_record(self) -> Record:
         self._tokens_read = 0
-        self._depth = -1
         self._advance()
         try:
             record = self._record()
@@ -171,7 +172,15 @@ class _Parser:
         kind = self.kind
         if kind == NAME:
             name = str(self._advance())
-            return self._call(name, self._items(")")) if self.accept("(") else Name(name)
+            if self.kind != "(":
+                return Name(name)
+            tokens_before = self._tokens_read
+            self._advance()
+            call = self._call(name, self._items(")"))
+            if isinstance(call, Constant):
+                # However it is spelled: text that fits the limit must still fit once unparsed.
+                self._tokens_read = tokens_before + _TOKENS_IN_A_TIME
+            return call
         if kind == STRING:
             pieces = [str(self._advance())]
             while self.kind == STRING and not self._old_syntax:
@@ -185,10 +194,13 @@ class _Parser:
             inner = self._expression()
             self._expect(")")
             return Parentheses(inner)
-        if self.accept("{"):
-            return ListOf(self._items("}"))
-        if self.accept("["):
-            return self._record()
+        if kind in ("{", "["):
+            if self._containers == MAX_CONTAINERS:
+                raise self._error(TOO_MANY_CONTAINERS)
+            self._containers += 1
+            container = ListOf(self._items("}")) if self._advance() == "{" else self._record()
+            self._containers -= 1
+            return container
         if self.accept("."):
             return Name(str(self._expect(NAME)), absolute=True)
         raise self.unexpected("a value")
@@ -215,7 +227,7 @@ class _Parser:
     def _record(self) -> Record:
         attributes: dict[str, tuple[str, Node]] = {}
         while not self.accept("]"):
-            if self.accept(";"):
+            if attributes and self.accept(";"):
                 continue
             if self.kind == NAME and not self._value:
                 raise self._error("an attribute's name cannot be empty")

@@ -15,6 +15,7 @@ from ._errors import LimitExceeded
 from ._expr import Expr
 from ._limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, REGEX_SECONDS
 from ._references import CURRENT_TIME, MY_WORDS, SCOPE_WORDS, TARGET_WORDS
+from ._unparser import render
 from ._values import ERROR, UNDEFINED
 
 Operand: TypeAlias = Any
@@ -29,12 +30,13 @@ _NO_AD = ClassAd()
 class Run:
     """What all the scopes of one evaluation share."""
 
-    __slots__ = ("ads", "regex_seconds", "steps", "waiting")
+    __slots__ = ("ads", "paid_patterns", "regex_seconds", "steps", "waiting")
 
     def __init__(self, my: ClassAd, target: ClassAd | None, steps: int) -> None:
         self.ads = (my, target)
         self.steps = steps
         self.regex_seconds = REGEX_SECONDS
+        self.paid_patterns: tuple[object, ...] = ()
         self.waiting: set[tuple[int, str]] = set()
 
     def spend(self, steps: int) -> None:
@@ -132,22 +134,29 @@ class Scope:
         return self.root()
 
 
+_CONTAINERS = frozenset({tuple, Scope})
+
+
 def evaluate(expr: Expr, my: ClassAd | None, target: ClassAd | None) -> Value:
     if my is None:
         my = _NO_AD
     try:
-        result: Value = expr._code(Scope(my, Run(my, target, MAX_STEPS - expr._steps), 0))
-        return _unbind(result, {}) if type(result) in (tuple, Scope) else result
+        run = Run(my, target, MAX_STEPS - expr._steps)
+        result: Value = expr._code(Scope(my, run, 0))
+        return _unbind(result, run) if type(result) in _CONTAINERS else result
     except (LimitExceeded, RecursionError):
         return ERROR
 
 
-def _unbind(operand: Operand, copies: dict[int, Value]) -> Any:
+def _unbind(operand: Operand, run: Run) -> Any:
+    """The value to hand out. It is paid for by size, since a short list can repeat a long string."""
     if type(operand) is tuple:
-        return tuple([_unbind(item, copies) for item in operand])
+        return tuple([_unbind(item, run) for item in operand])
+    if type(operand) is str:
+        run.spend_on_text(len(operand))
     if type(operand) is not Scope:
         return operand
     # A copy, since the ad may belong to a cached expression.
-    if id(operand.ad) not in copies:
-        copies[id(operand.ad)] = from_tree(to_tree(operand.ad))  # type: ignore[assignment]
-    return copies[id(operand.ad)]
+    tree = to_tree(operand.ad)
+    run.spend(len(render(tree)))
+    return from_tree(tree)

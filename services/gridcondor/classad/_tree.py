@@ -104,6 +104,13 @@ def height(root: Node) -> int:
     return levels
 
 
+def container_depth(node: Node) -> int:
+    """How many lists and ads lie directly inside one another."""
+    if not isinstance(node, ListOf | Record):
+        return 0
+    return 1 + max(map(container_depth, children(node)), default=0)
+
+
 def without_parentheses(node: Node) -> Node:
     while isinstance(node, Parentheses):
         node = node.inner

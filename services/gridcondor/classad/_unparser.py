@@ -21,6 +21,8 @@ _NEW_SPELLING = {"=?=": "is", "=!=": "isnt"}
 
 def render(node: Node, old_syntax: bool = False) -> str:
     match node:
+        case Name(name, False) if name.lower() == "parent":
+            return f"'{name}'"
         case Name(name, absolute):
             return "." + spell_name(name) if absolute else spell_name(name)
         case Constant(value):

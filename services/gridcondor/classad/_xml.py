@@ -7,18 +7,19 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from ._ad import ClassAd, Value, from_tree, held_form, list_of, unparse
-from ._errors import ClassAdSyntaxError, excerpt
-from ._expr import Expr, parse_expr
-from ._limits import MAX_DEPTH
-from ._literals import spell_real
+from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
+from ._expr import Expr
+from ._json_object import parse_inside
+from ._limits import MAX_CONTAINERS, MAX_DEPTH
+from ._literals import escape, spell_real, unescape
 from ._times import AbsTime, RelTime, parse_abs_time, parse_rel_time
 from ._tree import ListOf
 from ._values import ERROR, UNDEFINED
 
 _HEADER = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
-_ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})
 _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 
 
@@ -33,7 +34,7 @@ class _Element(NamedTuple):
 
 def parse_xml(text: str, first_line: int) -> list[ClassAd]:
     root = _read_elements(text, first_line)
-    return [_ad(element) for element in (root.children if root.tag == "classads" else [root])]
+    return [_ad(element, 0) for element in (root.children if root.tag == "classads" else [root])]
 
 
 def format_xml(ads: Iterable[ClassAd]) -> str:
@@ -82,27 +83,29 @@ def _error(element: _Element, cause: str) -> ClassAdSyntaxError:
     return ClassAdSyntaxError(cause, element.line, element.column)
 
 
-def _ad(element: _Element) -> ClassAd:
+def _ad(element: _Element, depth: int) -> ClassAd:
     if element.tag != "c":
         raise _error(element, f"expected an ad, <c>, but found {excerpt(element.tag)}")
     ad = ClassAd()
     for child in element.children:
         if child.tag != "a" or not child.attributes.get("n") or len(child.children) != 1:
             raise _error(child, 'expected <a n="Name"> around one value')
-        ad[child.attributes["n"]] = _value(child.children[0])
+        ad[child.attributes["n"]] = _value(child.children[0], depth)
     return ad
 
 
-def _value(element: _Element) -> Value | Expr:
+def _value(element: _Element, depth: int) -> Value | Expr:
+    if element.tag in ("c", "l") and depth == MAX_CONTAINERS:
+        raise _error(element, TOO_MANY_CONTAINERS)
     if element.tag == "c":
-        return _ad(element)
+        return _ad(element, depth + 1)
     if element.tag == "l":
-        return list_of([_value(child) for child in element.children])
+        return list_of([_value(child, depth + 1) for child in element.children])
     if element.children:
         raise _error(element, f"the element {excerpt(element.tag)} cannot hold others")
     text = element.attributes.get("v", "") if element.tag == "b" else "".join(element.text)
     try:
-        value = _leaf(element.tag, text)
+        value = _leaf(element.tag, text, depth)
     except ClassAdSyntaxError as error:
         raise _error(element, error.cause) from None
     except ValueError:
@@ -112,10 +115,10 @@ def _value(element: _Element) -> Value | Expr:
     return value
 
 
-def _leaf(tag: str, text: str) -> Value | Expr | None:
+def _leaf(tag: str, text: str, depth: int) -> Value | Expr | None:
     match tag:
         case "s":
-            return text
+            return unescape(text)
         case "i":
             return held_form(int(text))
         case "r":
@@ -123,7 +126,7 @@ def _leaf(tag: str, text: str) -> Value | Expr | None:
         case "b":
             return _BOOLEANS.get(text.lower())
         case "e":
-            return held_form(parse_expr(text))
+            return parse_inside(text, depth)
         case "at":
             return parse_abs_time(text.strip())
         case "rt":
@@ -146,8 +149,8 @@ def _element(value: Value | Expr) -> str:
             return f"<r>{spell_real(value)}</r>"
         case float():
             return f"<r>{'NaN' if math.isnan(value) else str(value).upper()}</r>"
-        case str() if not _NOT_IN_XML.search(value):
-            return f"<s>{value.translate(_ESCAPES)}</s>"
+        case str():
+            return f"<s>{escape(value).translate(_ESCAPES)}</s>"
         case AbsTime() if parse_abs_time(str(value)) == value:
             return f"<at>{value}</at>"
         case RelTime() if parse_rel_time(str(value)) == value:

@@ -1,14 +1,15 @@
 """Functions that look into ads or evaluate in them, and those that would look at the host."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
-from .._ad import Value, to_tree, unparse
+from .._ad import ClassAd, Value, to_tree, unparse
 from .._errors import ClassAdSyntaxError
 from .._expr import Expr, parse_expr
 from .._operators import truth
 from .._references import TARGET_WORDS, scoped_name
 from .._scope import BUILT_IN_NAMES, Code, Operand, Scope
-from .._tree import Name, Node, Select, children
+from .._tree import Name, Node, Record, Select, children
 from .._values import ERROR, UNDEFINED, Special
 from .conversions import to_string
 from .pcre import compile_pattern
@@ -34,15 +35,25 @@ def _evaluate_text(scope: Scope, value: Operand) -> Operand:
 
 def _locator(node: Node) -> Callable[[Scope], _Attribute | None] | None:
     """Compile a search for the attribute that a reference names, which leaves it unevaluated."""
-    from .._compiler import compile_node
-
     if isinstance(node, Name):
         key = node.name.lower()
         return lambda scope: scope.root().locate(key) if node.absolute else scope.locate(key, bare=True)
     if not isinstance(node, Select):
         return None
-    key, base = node.name.lower(), compile_node(node.base)
-    return lambda scope: ad.locate(key) if type(ad := base(scope)) is Scope else None
+    key, base = node.name.lower(), _deferred(node.base)
+    return lambda scope: ad.locate(key) if type(ad := _evaluate_in(scope, base())) is Scope else None
+
+
+def _deferred(node: Node) -> Callable[[], Expr]:
+    """Compiling an argument a second time has to wait until it is paid for, or nested calls double it."""
+    return cache(lambda: Expr(node))
+
+
+def _evaluate_in(scope: Scope, held: Value | Expr) -> Operand:
+    if type(held) is not Expr:
+        return scope.bind(held)
+    scope.run.spend(held._steps)
+    return held._code(scope)
 
 
 @form("unparse")
@@ -65,7 +76,7 @@ def _unparse(arguments: Sequence[Node], codes: Sequence[Code]) -> Code:
 
 @form("unresolved")
 def _unresolved(arguments: Sequence[Node], codes: Sequence[Code]) -> Code:
-    """The names that an attribute needs and its ad lacks; or whether one of them matches a pattern."""
+    """The names that an attribute needs and cannot find; or whether one of them matches a pattern."""
     locate = _locator(arguments[0]) if len(arguments) in (1, 2) else None
     if locate is None:
         return always_error
@@ -84,25 +95,29 @@ def _unresolved(arguments: Sequence[Node], codes: Sequence[Code]) -> Code:
     return unresolved
 
 
-def _missing_names(scope: Scope, held: Value | Expr) -> list[str]:
+def _missing_names(home: Scope, held: Value | Expr) -> list[str]:
     missing: dict[str, str] = {}
     followed = set()
-    pending = [to_tree(held)]
+    pending = [(home, to_tree(held))]
     while pending:
+        scope, node = pending.pop()
         scope.run.spend(4)
-        node = pending.pop()
+        if isinstance(node, Record):
+            own_names = ClassAd({name: UNDEFINED for name, _ in node.attributes})
+            scope = scope.nested(own_names)
         word, name = scoped_name(node) or ("", node.name if isinstance(node, Name) else "")
-        key = name.lower()
         if not name:
-            pending.extend(reversed(children(node)))
-        elif word in TARGET_WORDS:
-            missing.setdefault(f"target.{key}", name)
-        elif found := scope.locate(key):
-            if key not in followed:
-                followed.add(key)
-                pending.append(to_tree(found[1]))
-        elif key not in BUILT_IN_NAMES:
-            missing.setdefault(f"{word}.{key}" if word else key, f"{word.upper()}.{name}" if word else name)
+            pending.extend((scope, child) for child in reversed(children(node)))
+            continue
+        key = name.lower()
+        start = scope.target() if word in TARGET_WORDS else scope
+        found = start.locate(key) if start else None
+        if found is None:
+            if key not in BUILT_IN_NAMES:
+                missing.setdefault(key, name)
+        elif (attribute := (id(found[0].ad), key)) not in followed:
+            followed.add(attribute)
+            pending.append((found[0], to_tree(found[1])))
     return [missing[key] for key in sorted(missing)]
 
 
@@ -110,7 +125,7 @@ def _missing_names(scope: Scope, held: Value | Expr) -> list[str]:
 def _in_each_context(arguments: Sequence[Node], codes: Sequence[Code]) -> Code:
     if len(arguments) != 2:
         return always_error
-    locate, literal = _locator(arguments[0]), Expr(arguments[0])
+    locate, literal = _locator(arguments[0]), _deferred(arguments[0])
 
     def in_each_context(scope: Scope) -> Operand:
         contexts = codes[1](scope)
@@ -118,7 +133,8 @@ def _in_each_context(arguments: Sequence[Node], codes: Sequence[Code]) -> Code:
             return UNDEFINED if contexts is UNDEFINED else ERROR
         # A reference stands for the expression that it names, such as RequireGPUs.
         found = locate(scope) if locate else None
-        return tuple([_in_context(context, found[1] if found else literal) for context in contexts])
+        held = found[1] if found else literal()
+        return tuple([_in_context(context, held) for context in contexts])
 
     return in_each_context
 
@@ -128,10 +144,7 @@ def _in_context(context: Operand, held: Value | Expr) -> Operand:
         return UNDEFINED if context is UNDEFINED else ERROR
     inside = Scope(context.ad, context.run, context.side, context.outer)
     inside.sees_target = True
-    if type(held) is not Expr:
-        return inside.bind(held)
-    inside.run.spend(held._steps)
-    return held._code(inside)
+    return _evaluate_in(inside, held)
 
 
 @form("countMatches")

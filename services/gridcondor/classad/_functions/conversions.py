@@ -23,7 +23,7 @@ _TYPE_TESTS = {
 
 # What C's strtod() reads from the start of a string.
 _LEADING_NUMBER = re.compile(
-    r"\s*(?:(?P<hex>[-+]?0x(?:[\da-f]+\.?[\da-f]*|\.[\da-f]+)(?:p[-+]?\d+)?)"
+    r"\s*+(?:(?P<hex>[-+]?0x(?:[\da-f]+\.?[\da-f]*|\.[\da-f]+)(?:p[-+]?\d+)?)"
     r"|[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan))",
     re.ASCII | re.IGNORECASE,
 )

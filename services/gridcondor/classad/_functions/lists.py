@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
-from .._operators import BINARY, PLAIN_COMPARISONS, identical
+from .._operators import BINARY, PLAIN_COMPARISONS, Binary, identical
 from .._scope import Operand, Scope
 from .._values import ERROR, NUMBER_TYPES, UNDEFINED, to_bytes
 from .registry import function
@@ -66,10 +66,18 @@ def _mean(numbers: list[Operand]) -> Operand:
     return BINARY["/"](_total(numbers), float(len(numbers))) if numbers else 0
 
 
+def _extreme(beats: Binary) -> Callable[[list[Operand]], Operand]:
+    def better(best: Operand, number: Operand) -> Operand:
+        kind = float if float in (type(best), type(number)) else int
+        return kind(number if beats(number, best) else best)
+
+    return lambda numbers: reduce(better, numbers) if numbers else UNDEFINED
+
+
 function("sum")(_summary(_total))
 function("avg")(_summary(_mean))
-function("min")(_summary(lambda numbers: min(numbers, default=UNDEFINED)))
-function("max")(_summary(lambda numbers: max(numbers, default=UNDEFINED)))
+function("min")(_summary(_extreme(BINARY["<"])))
+function("max")(_summary(_extreme(BINARY[">"])))
 
 
 def _compare_each(decisive: bool) -> Callable[[Operand, Operand, Operand], Operand]:

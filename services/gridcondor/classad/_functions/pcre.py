@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 _PIECE = re.compile(
     rb"""(?sx)
       \\Q(?P<quoted>.*?)(?:\\E|\Z)
-    | (?P<escape>\\(?:[xo]\{[0-9a-fA-F]{1,3}\}|[gk][{<'][-+\w]{1,32}[}>']|[pP]\{[^{}]{1,32}\}|g\d+|.))
+    | (?P<escape>\\(?:[xo]\{[0-9a-fA-F]{1,3}\}|[gk][{<'][-+\w]{1,32}[}>']|[pP]\{[\w^]{1,32}\}|g\d+|.))
     | (?P<set>\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*\]?)
-    | \{(?P<fewest>\d+)(?:,\d*)?\}
+    | (?P<repeat>[*+?]|\{\d+(?:,\d*)?\})
     | .
     """
 )
+_HIDES_STRUCTURE = rb"\(\?#|\(\?\w*x|\(\?[-\w]*\)\s*(?:[{+*?]|\\[EQ])"
 _SET_PIECE = re.compile(rb"(?s)\[:\^?[a-z]+:\]|\\x\{\w+\}|\\.|.")
 _SAME_MEANING = {
     rb"\z": rb"\Z",
@@ -44,7 +45,8 @@ _SAME_MEANING = {
     b"{": rb"\{",
 }
 _SAME_MEANING_IN_SET = {b"[": rb"\[", rb"\h": rb" \t\xa0", rb"\v": rb"\n-\r\x85", rb"\e": rb"\x1b"}
-_STEPS_PER_CHARACTER = 4
+_STEPS_PER_CHARACTER = 18
+_STEPS_PER_PATTERN = 100
 _STEPS_PER_SEARCH = 20
 _SHORT_PATTERN = 500
 
@@ -61,7 +63,7 @@ class Pattern:
         run = self._run
         if run.regex_seconds <= 0:
             raise LimitExceeded
-        found = self._compiled.finditer(subject, timeout=run.regex_seconds)
+        found = self._compiled.finditer(subject, concurrent=False, timeout=run.regex_seconds)
         while True:
             run.spend(_STEPS_PER_SEARCH)
             started = time.thread_time()
@@ -83,8 +85,12 @@ def compile_pattern(text: str, options: str, run: Run) -> Pattern | None:
     compiled, size = (_compile_short if len(text) <= _SHORT_PATTERN else _compile_large)(text, letters)
     if size > _SHORT_PATTERN and compiled is None:
         compiled, size = _compile_large(text, letters)
-    # Charged even when cached, so that the verdict does not depend on what ran before.
-    run.spend(_STEPS_PER_SEARCH + _STEPS_PER_CHARACTER * size)
+    if size > MAX_PATTERN:
+        raise LimitExceeded
+    if compiled is None or compiled not in run.paid_patterns:
+        # Charged even when cached, so that the verdict does not depend on what ran before.
+        run.spend(_STEPS_PER_PATTERN + _STEPS_PER_CHARACTER * max(size, len(text)))
+        run.paid_patterns = (compiled, *run.paid_patterns[:3])
     return None if compiled is None else Pattern(compiled, run)
 
 
@@ -101,50 +107,61 @@ def _compile_large(text: str, letters: str) -> tuple[regex.Pattern[bytes] | None
 def _compile(text: str, letters: str, largest: int) -> tuple[regex.Pattern[bytes] | None, int]:
     import regex
 
-    source, size = _translate(to_bytes(text), letters)
+    pattern = to_bytes(text)
+    size = _unrolled_size(pattern, letters)
     if size > largest:
         return None, size
-    flags = sum(getattr(regex, letter.upper()) for letter in letters)
+    flags = regex.ASCII | regex.V0 | sum(getattr(regex, letter.upper()) for letter in letters)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return regex.compile(source, flags | regex.ASCII | regex.V0, cache_pattern=False), size
+            return regex.compile(_translate(pattern), flags, cache_pattern=False), size
     except Exception:  # Malformed patterns raise KeyError, OverflowError and more, besides regex.error.
         return None, size
 
 
-def _translate(pattern: bytes, letters: str) -> tuple[bytes, int]:
-    """The pattern as the regex library spells it, and a bound on its size once the library unrolls it."""
-    # A comment can hide a bracket from this scan, so then any repeat is taken to repeat everything.
-    has_comments = b"#" in pattern and ("x" in letters or b"(?" in pattern)
-    pieces = []
+def _unrolled_size(pattern: bytes, letters: str) -> int:
+    """A bound on the pattern's size once the regex library has written out its repeats, as it does."""
+    # A comment can hide a bracket from the scan below, so then each repeat is taken to repeat everything.
+    if re.search(_HIDES_STRUCTURE, pattern) or ("x" in letters and b"#" in pattern):
+        size = len(pattern)
+        for repeat in re.findall(rb"\{\d+,?|(?<![\w.\]])\+", pattern):
+            size = min(size * _copies(repeat), MAX_PATTERN + 1)
+        return size
     group_sizes = [0]
     last_size = 0
     for found in _PIECE.finditer(pattern):
         piece = found[0]
-        if found["fewest"]:
-            repeats = max(int(found["fewest"][:7]), 1)
-            group_sizes[-1] += last_size * (repeats - 1) + 1
-            last_size *= repeats
-        elif piece == b"(":
+        if piece == b"(":
             group_sizes.append(1)
         elif piece == b")" and len(group_sizes) > 1:
             last_size = group_sizes.pop()
             group_sizes[-1] += last_size
-        elif piece in (b"+", b"*", b"?") or piece.isspace():
-            # X+ is compiled as XX*.
-            group_sizes[-1] += 1 + (last_size if piece == b"+" else 0)
-            last_size += last_size if piece == b"+" else 1
+        elif found["repeat"] or piece.isspace() or not _respell(found):
+            copies = _copies(piece) if found["repeat"] else 1
+            group_sizes[-1] += last_size * (copies - 1) + 1
+            last_size *= copies
         else:
-            last_size = len(piece)
+            last_size = len(piece) if found["quoted"] else 1 + len(piece) // 8
             group_sizes[-1] += last_size
         if group_sizes[-1] > MAX_PATTERN:
             break
+    return sum(group_sizes)
+
+
+def _copies(repeat: bytes) -> int:
+    """X{2,} is compiled as XXX*, and X+ as XX*."""
+    fewest = re.match(rb"\{0*(\d{1,9})", repeat)
+    return max(int(fewest[1]) + (b"," in repeat), 1) if fewest else 1 + (repeat == b"+")
+
+
+def _translate(pattern: bytes) -> bytes:
+    """The pattern as the regex library spells it."""
+    pieces: list[bytes] = []
+    for found in _PIECE.finditer(pattern):
+        if found["repeat"] and pieces and pieces[-1] in (b"^", b"$"):
+            raise ValueError("an anchor cannot be repeated")
         pieces.append(_respell(found))
-    size = sum(group_sizes)
-    if has_comments:
-        for repeat in re.findall(rb"\{(\d{1,7})|\)\s*\+", pattern):
-            size = min(size * max(int(repeat or 2), 1), MAX_PATTERN + 1)
-    return b"".join(pieces), size
+    return b"".join(pieces)
 
 
 def _respell(found: re.Match[bytes]) -> bytes:
