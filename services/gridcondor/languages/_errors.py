@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 MAX_WARNINGS = 100
 
+_CONTROLS = {code: " " if chr(code) in "\t\n" else f"\\x{code:02x}" for code in range(32)}
+
 
 class InputError(Exception):
     """A file cannot be used as written."""
@@ -58,6 +60,5 @@ class Warnings:
 
 
 def excerpt(text: str) -> str:
-    """Shorten a user's text for a one-line message."""
-    text = text.replace("\n", " ")
-    return text if len(text) <= 120 else text[:117] + "..."
+    """Shorten a user's text for a one-line message, with its control characters spelled out."""
+    return (text if len(text) <= 120 else text[:117] + "...").translate(_CONTROLS)

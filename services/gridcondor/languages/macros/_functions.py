@@ -19,6 +19,7 @@ _CONVERSION = re.compile(r"%%|%(?:([-+ #0]{0,5}[0-9]{0,3}(?:\.[0-9]{0,3})?)[hl]{
 
 class Scope(Protocol):
     host: Host
+    varying_reads: int
 
     def value(self, name: str) -> str | None: ...
 
@@ -40,7 +41,10 @@ def _argument(text: str, scope: Scope) -> str:
     """An argument is the name of a macro if there is one, and else stands for itself."""
     text = text.strip(BLANKS)
     value = scope.value(text)
-    return text if value is None else value
+    text = text if value is None else value
+    if "random(" in text.lower():
+        scope.varying_reads += 1
+    return text
 
 
 def _integer_argument(text: str, scope: Scope) -> int:
@@ -145,10 +149,7 @@ def _base_name(body: str, scope: Scope) -> str:
 
 
 def _file_name(options: str, name: str, scope: Scope) -> str:
-    path = scope.value(name.strip(BLANKS))
-    if path is None:
-        return ""
-    path = unquote(path)
+    path = unquote(_argument(name, scope))
     if "f" in options:
         path = posixpath.join(scope.host.cwd, path.removeprefix("./"))
     if "w" in options:

@@ -2,7 +2,8 @@
 
 A name is looked up among the *live* values, which change from job to job, then among the definitions, then
 among the built-in defaults. Definitions are expanded when used, not when made. A result that involved no
-live value and no random choice is remembered until the next definition.
+live value and no random choice is remembered until the next definition, and one that only joins live values
+with fixed text is remembered as a pattern for the % operator.
 """
 
 import re
@@ -29,11 +30,16 @@ MAX_TOTAL_LENGTH = 500_000_000
 # What a reference or a call counts for towards the total, so that empty results are not free.
 _REFERENCE_COST = 20
 _CALL_COST = 100
+# A pattern is filled in before its length can be checked.
+_MAX_PATTERN_LENGTH = 10_000
+_MAX_PATTERN_FIELDS = 16
 
 _REFERENCE_START = re.compile(r"(?<!\$)\$\(([\w./]+)([:)])", re.ASCII)
 _NAME = re.compile(r"[\w./]+", re.ASCII)
 # Where a file's own value goes when the name is pinned. A file cannot define names that start with a dot.
 _OVERRIDDEN = ".overridden."
+_BUILT_IN = Place("", 0)
+_TOO_LONG = f"a value expands past the limit of {MAX_VALUE_LENGTH:,} characters"
 
 
 @dataclass(frozen=True)
@@ -60,10 +66,13 @@ class Macros:
         """The keys that were referred to with no definition and no default, and where first."""
         self.varying_reads = 0
         """Rises whenever an expansion uses something that may differ for the next job."""
-        self._defaults = {name.lower(): text for name, text in (defaults or {}).items()}
+        self._defaults = {
+            name.lower(): Definition(name, text, _BUILT_IN) for name, text in (defaults or {}).items()
+        }
         self._constants: dict[str, str] = {}
+        self._patterns: dict[str, str | None] = {}
         self._expanding: list[str] = []
-        self._place = Place("", 0)
+        self._place = _BUILT_IN
         self._depth = 0
         self._references = 0
         self._spent = 0
@@ -75,7 +84,7 @@ class Macros:
             text = self._replace_own_name(key, text, self.unexpanded(name), place)
         self.spend(len(text), place)
         self.definitions[_OVERRIDDEN + key if key in self.pinned else key] = Definition(name, text, place)
-        self._constants.clear()
+        self._forget()
 
     def pin(self, name: str, text: str, place: Place) -> None:
         """Set a macro for good. Within the text, its own name means the value that it overrides."""
@@ -85,18 +94,20 @@ class Macros:
         text = self._replace_own_name(key, text, f"$({_OVERRIDDEN}{key}:)", place)
         self.definitions[key] = Definition(name, text, place)
         self.pinned.add(key)
-        self._constants.clear()
+        self._forget()
 
     def unexpanded(self, name: str) -> str:
         """The text that a new definition of the name would replace."""
         key = name.lower()
         definition = self.definitions.get(_OVERRIDDEN + key if key in self.pinned else key)
-        return definition.text if definition else self._defaults.get(key, "")
+        if definition:
+            return definition.text
+        return self._defaults[key].text if key in self._defaults and self.lookup(key, self._place) else ""
 
     def set_live(self, values: dict[str, str]) -> None:
         """Choose the live keys. Their values may then be changed in `live` directly."""
         self.live = values
-        self._constants.clear()
+        self._forget()
 
     def known_keys(self) -> Iterator[str]:
         return (key for key in (*self.live, *self.definitions, *self._defaults) if not key.startswith("."))
@@ -112,11 +123,20 @@ class Macros:
 
     def lookup(self, key: str, place: Place) -> str | None:
         """The expanded value of a macro, or None if there is none."""
+        if pattern := self._patterns.get(key):
+            text = pattern % self.live
+            # A $ may be a macro within a live value, which only the long way expands.
+            if "$" not in text and len(text) <= MAX_VALUE_LENGTH:
+                self.varying_reads += 1
+                self.spend(len(text) + _REFERENCE_COST, place)
+                return text
         self._place, self._references = place, 0
         try:
-            return self._value(key)
+            value = self._value(key)
         except MacroError as error:
             raise place.error(str(error)) from None
+        self.spend(len(value or ""), place)
+        return value
 
     def value(self, name: str) -> str | None:
         """As `lookup`, from within an expansion."""
@@ -137,28 +157,54 @@ class Macros:
         text = self._constants.get(key)
         if text is not None:
             return text
-        definition = self.definitions.get(key)
+        definition = self.definitions.get(key) or self._defaults.get(key)
         if definition is None:
-            if key not in self._defaults:
-                return "$" if key == "dollar" else None
-            definition = Definition(key, self._defaults[key], self._place)
+            return "$" if key == "dollar" else None
         self.used.add(key)
         reads_before = self.varying_reads
         text = self._expand_definition(key, definition)
         if self.varying_reads == reads_before:
             self._constants[key] = text
+        elif key not in self._patterns:
+            self._patterns[key] = self._as_pattern(definition.template)
         return text
+
+    def _as_pattern(self, template: Template) -> str | None:
+        """Call just after rendering the template, when all that it refers to has been remembered."""
+        pattern = ""
+        for part in template:
+            if isinstance(part, str):
+                pattern += part.replace("%", "%%")
+            elif isinstance(part, Call) or part.default is not None:
+                return None
+            elif part.key in self.live:
+                pattern += f"%({part.key})s"
+            elif part.key in self._constants:
+                pattern += self._constants[part.key].replace("%", "%%")
+            elif inner := self._patterns.get(part.key):
+                pattern += inner
+            else:
+                return None
+            if len(pattern) > _MAX_PATTERN_LENGTH:
+                return None
+        return pattern if pattern.count("%(") <= _MAX_PATTERN_FIELDS else None
+
+    def _forget(self) -> None:
+        self._constants.clear()
+        self._patterns.clear()
 
     def _expand_definition(self, key: str, definition: Definition) -> str:
         if key in self._expanding:
             loop = " -> ".join([*self._expanding[self._expanding.index(key) :], key])
             raise MacroError(f"macros refer to each other in a loop: {excerpt(loop)}")
-        outer_place, self._place = self._place, definition.place
+        outer_place = self._place
+        if definition.place is not _BUILT_IN:
+            self._place = definition.place
         self._expanding.append(key)
         try:
             return self._render(definition.template)
         except MacroError as error:
-            raise definition.place.error(str(error)) from None
+            raise self._place.error(str(error)) from None
         finally:
             self._expanding.pop()
             self._place = outer_place
@@ -214,6 +260,3 @@ class Macros:
                 if len(result) > MAX_VALUE_LENGTH:
                     raise place.error(_TOO_LONG)
         return result + text[position:]
-
-
-_TOO_LONG = f"a value expands past the limit of {MAX_VALUE_LENGTH:,} characters"

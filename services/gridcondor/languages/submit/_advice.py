@@ -10,6 +10,7 @@ from gridcondor.classad import UNDEFINED
 from ._commands import COMMAND_NAMES
 from ._draft import Draft, Step
 from ._resources import GPU_COMMANDS
+from ._universes import LOCAL, SCHEDULER
 from ._unsupported import FEATURES, URL_COMMANDS, Feature, trigger_of, universe_feature, url_feature
 
 _ALWAYS = object()
@@ -55,6 +56,7 @@ _SET_LATER = {"true", "false", "undefined", "error", "procid", "qdate", "user", 
 def steps_for(keys: list[str]) -> list[Step]:
     return [
         _warn_of_no_effect,
+        _warn_of_idle_transfers,
         _warn_of_features,
         *(partial(_warn_of_urls, attribute) for attribute in URL_COMMANDS),
         *(partial(_warn_of_bare_word, key[3:]) for key in keys if key.startswith("my.")),
@@ -71,6 +73,13 @@ def _warn_of_no_effect(job: Draft) -> None:
         job.warn(
             job.origin("WhenToTransferOutput"), f"{moment} has no effect in this pool yet: it acts as ON_EXIT"
         )
+
+
+def _warn_of_idle_transfers(job: Draft) -> None:
+    if job.get("JobUniverse") in (LOCAL, SCHEDULER) or job.get("ShouldTransferFiles") == "NO":
+        for attribute in ("TransferInput", "TransferOutput", "TransferOutputRemaps"):
+            if (setting := job.origin(attribute)) and job.string(attribute):
+                job.warn(setting, f"{setting.label} has no effect: this job runs without file transfer")
 
 
 def _warn_of_features(job: Draft) -> None:
@@ -100,6 +109,14 @@ def _warn_of_bare_word(attribute: str, job: Draft) -> None:
         job.warn(setting, f"{setting.label} refers to an attribute named {word}; {advice}")
 
 
+def warn_of_unused_variables(job: Draft, variables: list[str]) -> None:
+    for key in variables:
+        if key != "item" and key not in job.macros.used and key not in job.macros.pinned:
+            nearest = _nearest(key, job.asked) if not job.warnings.full else None
+            guess = f"; did you mean {nearest}?" if nearest else ""
+            job.warnings.add(job.place, key, f"nothing uses the queue variable {key}{guess}")
+
+
 def warn_of_unused_names(job: Draft, queue_variables: list[str]) -> None:
     """Once all jobs are made, point out the lines that nothing read, and macros that look misspelt."""
     macros, warnings = job.macros, job.warnings
@@ -117,9 +134,9 @@ def warn_of_unused_names(job: Draft, queue_variables: list[str]) -> None:
         else:
             message = f"{name} is not a submit command, and no $({name}) uses it"
         warnings.add(definition.place, key, message)
-    known = [*queue_variables, *macros.known_keys()][:1000]
+    known = [key for key in (*queue_variables, *macros.known_keys()) if key not in commands][:1000]
     for key, place in list(macros.undefined.items())[:20]:
-        if key not in known and (nearest := _nearest(key, known, cutoff=0.8)):
+        if key not in known and key not in commands and (nearest := _nearest(key, known, cutoff=0.8)):
             warnings.add(place, key, f"$({key}) is not defined, so it is empty; did you mean $({nearest})?")
 
 

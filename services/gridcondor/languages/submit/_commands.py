@@ -105,7 +105,6 @@ _FOR_ANY_UNIVERSE: dict[_Reader, str] = {
         log_xml=UserLogUseXML manifest=ManifestDesired preserve_relative_paths=PreserveRelativePaths
         run_as_owner=RunAsOwner skip_if_dataflow=SkipIfDataflow stream_error=StreamErr stream_input=StreamIn
         stream_output=StreamOut suspend_job_at_exec=SuspendJobAtExec transfer_container=TransferContainer
-        transfer_error=TransferErr transfer_input=TransferIn transfer_output=TransferOut
         want_io_proxy=WantIOProxy want_job_networking=WantJobNetworking
         wantparallelscheduling=WantParallelScheduling
     """,
@@ -187,7 +186,6 @@ def _commands() -> Iterator[_Command]:
 
 
 _BY_NAME = {name: command for command in _commands() for name in command.names}
-COMMAND_FOR_ATTRIBUTE = {command.attribute: command.names[0] for command in _commands()}
 COMMAND_NAMES = {name for command in _commands() for name in command.names[:-1]}
 
 

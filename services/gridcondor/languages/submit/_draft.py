@@ -60,11 +60,11 @@ class Setting:
             raise self.is_not("an integer")
         return value
 
-    def expression(self, wanted: str = "an expression") -> Stored:
+    def expression(self, wanted: str = "an expression", advice: str = "") -> Stored:
         try:
             return parse(self.text)
         except ClassAdSyntaxError as error:
-            raise self.is_not(f"{wanted} ({error})") from None
+            raise self.is_not(f"{wanted} ({error.cause}){advice and '; ' + advice}") from None
 
     def choice(self, *choices: str) -> str:
         for choice in choices:
@@ -122,10 +122,13 @@ class Draft:
     def command_keys(self) -> list[str]:
         return list(dict.fromkeys((*self.macros.definitions, *self.macros.live)))
 
-    def set(self, name: str, value: Stored, origin: Setting | None = None) -> None:
+    def set(self, name: str, value: Stored, origin: Setting | None = None) -> Stored:
+        """Set the attribute unless it is set already, and return the value that it then has."""
         key = name.lower()
-        if self._entry(key) is None:
-            self.own[key] = (name, value, self.step, origin)
+        if earlier := self._entry(key):
+            return earlier[1]
+        self.own[key] = (name, value, self.step, origin)
+        return value
 
     def get(self, name: str) -> Stored | None:
         entry = self._entry(name.lower())
@@ -143,7 +146,11 @@ class Draft:
         return entry[3] if entry else None
 
     def names_starting(self, prefix: str) -> Iterator[str]:
-        """A step that uses this is rerun only for the names that it goes on to `get`."""
+        """The attributes with a prefix, which must come from commands with that prefix or from +Attr."""
+        if self.touched is not None:
+            # One that this job lacks may turn up in a later job.
+            commands = (key for key in self.command_keys() if key.startswith(prefix))
+            self.touched.update(key.replace(prefix + "_", prefix, 1) for key in commands)
         for key, entry in sorted((self.shared | self.own).items()):
             if key.startswith(prefix) and entry[2] < self.step:
                 yield entry[0]
@@ -153,7 +160,7 @@ class Draft:
         try:
             return parse(text)
         except ClassAdSyntaxError as error:
-            raise self.place.error(f"cannot build the expression {excerpt(text)}: {error}") from None
+            raise self.place.error(f"cannot build the expression {excerpt(text)}: {error.cause}") from None
 
     def warn(self, setting: Setting | None, message: str) -> None:
         self.warnings.add(setting.place if setting else self.place, f"step {self.step}", message)

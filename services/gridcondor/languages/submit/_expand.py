@@ -12,7 +12,7 @@ from .._errors import InputError, InputWarning, Place, Warnings, excerpt
 from .._text import BLANKS, name_lookalike
 from ..host import Host
 from ..macros import MacroReader, Macros, Statement, canonical_name
-from ._advice import warn_of_unused_names
+from ._advice import warn_of_unused_names, warn_of_unused_variables
 from ._draft import Draft
 from ._plan import Job, Plan, chained_ads
 from ._queue import Queue, is_queue, read_queue
@@ -74,6 +74,8 @@ def expand_submit(
                 plan = Plan(draft, steps_for(draft, cluster_id))
                 planned_for = (len(macros.definitions), queue.variables)
             jobs.append(plan.next_job())
+        if queue.size:
+            warn_of_unused_variables(draft, queue.variables)
     if jobs:
         warn_of_unused_names(draft, queue.variables)
     else:
@@ -121,6 +123,8 @@ def _starting_macros(
     given += [(macros.pin, *pair) for pair in overrides.items()]
     for number, (assign, name, value) in enumerate(given, 1):
         place = Place(_COMMAND_LINE, number)
+        if "\0" in value:
+            raise place.error(f"the value of {excerpt(name)} holds a NUL character")
         assign(canonical_name(name.strip(BLANKS), place), value.strip(BLANKS), place)
     return macros
 
@@ -140,6 +144,8 @@ def _queues(text: str, source: str, macros: Macros, warnings: Warnings) -> Itera
             )
         seen_queue, reader.last_definition = True, None
         yield statement.place, queue
+    if assigned := macros.definitions.get("queue"):
+        raise assigned.place.error(f"`queue` takes no =; write `queue {excerpt(assigned.text)}`")
     if not seen_queue:
         end = Place(source, text.rstrip(BLANKS).count("\n") + 1)
         warnings.add(end, "queue", "there is no `queue` statement, so the file makes one job")
@@ -155,7 +161,7 @@ def _not_a_statement(statement: Statement) -> InputError:
         cause += "; " + lookalike
     elif _DAG_LINE.match(text):
         cause += "; it looks like a line of a DAG file"
-    elif found := re.fullmatch(r"([\w+.]+) *[: ] *([^=]+)", text):
+    elif found := re.fullmatch(r"([\w+.]+) *[: ] *([^=]+)", text[:200]):
         cause += f"; did you mean `{found[1]} = {excerpt(found[2])}`?"
     return statement.place.error(cause)
 

@@ -7,7 +7,7 @@ from .._values import unquote
 from ._draft import Draft, Setting, Step
 from ._file_lists import file_list, join_path, parse_remaps, url_scheme
 from ._resources import KIBIBYTE, as_size
-from ._universes import JAVA, VM
+from ._universes import JAVA, NODE_MARK, VM
 
 NULL_FILE = "/dev/null"
 
@@ -21,7 +21,7 @@ def checks_files(job: Draft) -> bool:
 
 def check_exists(job: Draft, setting: Setting, path: str, *, folder: bool | None, hint: str = "") -> bool:
     """Refuse a path that is missing or of the wrong kind; return whether it was found."""
-    if "$$(" in path or "#pArAlLeLnOdE#" in path:
+    if "$$(" in path or NODE_MARK in path:
         return False
     facts = job.host.inspect(path)
     if facts and folder in (None, facts.is_folder):
@@ -51,37 +51,44 @@ def set_initial_folder(job: Draft) -> None:
 
 def _set_stream(commands: tuple[str, str], attribute: str, job: Draft) -> None:
     setting = job.setting(*commands)
-    if not setting:
-        job.set(attribute, NULL_FILE)
-        return
-    is_sent = attribute == "In" and job.get("TransferIn") is not False and not url_scheme(setting.text)
-    if is_sent and checks_files(job):
-        check_exists(job, setting, join_path(job.string("Iwd"), setting.text), folder=False)
-    job.set(attribute, setting.text, setting)
-
-
-def _set_stream_flags(attribute: str, job: Draft) -> None:
-    if job.get(attribute) == NULL_FILE:
+    if job.set(attribute, setting.text if setting else NULL_FILE, setting) == NULL_FILE:
         job.set("Transfer" + attribute, False)
-    elif job.get("JobUniverse") == VM and (setting := job.origin(attribute)):
-        raise setting.error("a virtual machine has no standard streams")
+
+
+def _set_stream_transfer(stream: str, attribute: str, job: Draft) -> None:
+    transferred = job.flag("transfer_" + stream, "transfer" + attribute.lower(), default=True)
+    if not transferred:
+        job.set("Transfer" + attribute, False)
     elif job.get("Transfer" + attribute) is not False:
         job.set("Stream" + attribute, False)
+    if job.get("JobUniverse") == VM and (setting := job.origin(attribute)) and setting.text != NULL_FILE:
+        raise setting.error("a virtual machine has no standard streams")
+
+
+def _check_input(job: Draft) -> None:
+    if checks_files(job) and job.get("TransferIn") is not False:
+        path, setting = job.string("In"), job.origin("In")
+        if setting and path and not url_scheme(path):
+            check_exists(job, setting, join_path(job.string("Iwd"), path), folder=False)
 
 
 STREAM_STEPS: tuple[Step, ...] = (
     partial(_set_stream, ("input", "stdin"), "In"),
     partial(_set_stream, ("output", "stdout"), "Out"),
     partial(_set_stream, ("error", "stderr"), "Err"),
-    *(partial(_set_stream_flags, attribute) for attribute in ("In", "Out", "Err")),
+    partial(_set_stream_transfer, "input", "In"),
+    partial(_set_stream_transfer, "output", "Out"),
+    partial(_set_stream_transfer, "error", "Err"),
+    _check_input,
 )
 
 
 def _listed(setting: Setting | None) -> list[str]:
+    if not setting:
+        return []
     try:
-        return file_list(unquote(setting.text)) if setting else []
+        return file_list(unquote(setting.text))
     except ValueError as error:
-        assert setting
         raise setting.error(str(error)) from None
 
 

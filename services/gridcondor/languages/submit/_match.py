@@ -16,7 +16,7 @@ def substitute_match(job: ClassAd, slot: ClassAd) -> ClassAd:
     changes = ClassAd()
     for name, value in job.items():
         if isinstance(value, str):
-            if "$$(" in value and not name.upper().startswith("MATCH_"):
+            if "$$(" in value and _OPENING.search(value) and not name.upper().startswith("MATCH_"):
                 changes[name] = changes["MATCH_EXP_" + name] = _substitute(value, job, slot, changes)
         elif isinstance(value, Expr) and "$$(" in (text := str(value)):
             text = _substitute(text, job, slot, changes, within_literal=True)

@@ -1,7 +1,9 @@
 """What a job runs, and with which arguments."""
 
+import difflib
 import posixpath
 
+from .._errors import InputError
 from ..host import HostError
 from ._arguments import grouping_advice, join_new, read_new, read_old
 from ._draft import Draft, Setting
@@ -18,7 +20,7 @@ def set_executable(job: Draft) -> None:
     setting = job.setting("executable", "cmd")
     transfer = job.setting("transfer_executable", "transferexecutable")
     if not setting and not job.has("Cmd") and not in_container(job):
-        raise job.place.error("the job has no `executable` (or `shell`) to run")
+        raise _no_executable(job)
     if (transfer and not transfer.boolean()) or has_no_program(job) or not (setting or job.has("Cmd")):
         job.set("TransferExecutable", False, transfer)
     if not setting or job.get("TransferExecutable") is False:
@@ -29,6 +31,16 @@ def set_executable(job: Draft) -> None:
     if checks_files(job):
         _check_program(job, setting, path)
     job.set("Cmd", path, setting)
+
+
+def _no_executable(job: Draft) -> InputError:
+    cause = "the job has no `executable` (or `shell`) to run"
+    definitions = job.macros.definitions
+    for key in difflib.get_close_matches("executable", definitions, 1, 0.75):
+        found = definitions[key]
+        hint = "this one is empty" if key == "executable" else f"is {found.name} a misspelling?"
+        return found.place.error(f"{cause}; {hint}")
+    return job.place.error(cause)
 
 
 def _check_program(job: Draft, setting: Setting, path: str) -> None:

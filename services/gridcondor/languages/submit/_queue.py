@@ -14,7 +14,7 @@ from ..macros import Macros, Statement, canonical_name
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.ASCII | re.IGNORECASE)
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.ASCII | re.IGNORECASE)
 _QUALIFIER = re.compile(r"(files|dirs|any)(?![^\s(\[])|table(?:\(([^)]*)\)|(?=\s))", re.ASCII | re.IGNORECASE)
-_BOUND = r" *(-?\d{1,9})? *"
+_BOUND = r" *+(-?\d{1,9})? *+"
 _SLICE = re.compile(rf"\[{_BOUND}(?::{_BOUND}(?::{_BOUND})?)?\]", re.ASCII)
 _WORD = re.compile(r"[^\s,]+", re.ASCII)
 _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)

@@ -59,10 +59,15 @@ def _set_request(job: Draft, attribute: str, setting: Setting, wanted: str) -> N
         job.set(attribute, value, setting)
 
 
+def _wants_defaults(job: Draft) -> bool:
+    """Another kind of batch system, or a cloud, has defaults of its own."""
+    return (job.string("GridResource") or "condor").lower().startswith("condor")
+
+
 def _set_cpus(job: Draft) -> None:
     if setting := job.setting("request_cpus", "requestcpus"):
         _set_request(job, "RequestCpus", setting, "a number or an expression")
-    else:
+    elif _wants_defaults(job):
         job.set("RequestCpus", 1)
 
 
@@ -70,7 +75,8 @@ def _set_size(resource: str, unit: int, default: str, job: Draft) -> None:
     attribute = "Request" + resource
     setting = job.setting("request_" + resource.lower(), attribute.lower())
     if not setting:
-        job.set(attribute, parse(default))
+        if _wants_defaults(job):
+            job.set(attribute, parse(default))
         return
     first, _, on_retry = setting.text.partition(",")
     size = as_size(first.strip(), unit)
@@ -81,7 +87,7 @@ def _set_size(resource: str, unit: int, default: str, job: Draft) -> None:
         raise setting.error("a comma starts the size for a retry; write a number without separators")
     job.set(attribute, size, setting)
     if on_retry:
-        job.set("Retry" + attribute, on_retry.strip(), setting)
+        job.set("Retry" + attribute, on_retry.strip())
         job.warn(setting, f"the sizes after the first in {setting.name} have no effect in this pool yet")
 
 
@@ -94,7 +100,7 @@ def _set_named_resource(key: str, job: Draft) -> None:
         raise setting.error("the name of a resource is made of letters, digits and underscores")
     close = difflib.get_close_matches(resource.lower(), _STANDARD, 1, 0.66)
     guess = f"did you mean request_{close[0]}?" if close else ""
-    job.set("Request" + resource, setting.expression(f"a count of {resource}; {guess}".rstrip("; ")), setting)
+    job.set("Request" + resource, setting.expression("a number", advice=guess), setting)
     if guess:
         job.warn(setting, f"{setting.name} asks for a resource named {resource}; {guess}")
 

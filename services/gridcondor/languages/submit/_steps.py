@@ -16,6 +16,7 @@ def steps_for(job: Draft, cluster_id: int) -> list[Step]:
     keys = job.command_keys()
     return [
         partial(_set_identity, cluster_id),
+        _universes.define_node_macro,
         _policy.set_status,
         *(partial(_set_custom_attribute, key) for key in keys if key.startswith("my.")),
         _universes.set_universe,
@@ -72,6 +73,6 @@ def _set_custom_attribute(key: str, job: Draft) -> None:
     if name.lower() in _SET_BY_THE_POOL:
         job.warnings.add(place, key, f"+{name} has no effect: the pool sets {name} itself")
     elif setting:
-        job.set(name, setting.expression("an expression; a string needs double quotes"), setting)
+        job.set(name, setting.expression(advice="a string needs double quotes"), setting)
     else:
         job.set(name, UNDEFINED)

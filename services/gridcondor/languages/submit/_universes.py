@@ -8,6 +8,8 @@ from ._resources import MEBIBYTE, as_size
 
 VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL, VM = 5, 7, 9, 10, 11, 12, 13
 ON_EXECUTE_MACHINES = (VANILLA, JAVA, PARALLEL, VM)
+NODE_MARK = "#pArAlLeLnOdE#"
+"""What $(Node) stands for until each node of a parallel job is given its number."""
 
 _NUMBERS = {
     "vanilla": VANILLA,
@@ -25,6 +27,12 @@ _CLOUDS = ("ec2", "gce", "azure")
 _GRID_TYPES = ("condor", "batch", "arc", *_CLOUDS, "blah", "pbs", "lsf", "sge", "slurm", "nqs", "naregi")
 
 
+def define_node_macro(job: Draft) -> None:
+    setting = job.setting("universe", "jobuniverse")
+    if setting and setting.text.lower() == "parallel" and ".node" not in job.macros.definitions:
+        job.macros.define(".node", NODE_MARK, job.place)
+
+
 def set_universe(job: Draft) -> None:
     setting = job.setting("universe", "jobuniverse")
     name = "vanilla"
@@ -36,9 +44,6 @@ def set_universe(job: Draft) -> None:
     job.set("JobUniverse", _NUMBERS[name], setting)
     if name in ("docker", "container"):
         job.set("WantDocker" if name == "docker" else "WantContainer", True, setting)
-    if name == "parallel" and ".node" not in job.macros.definitions:
-        # The execute side replaces this mark with each node's number.
-        job.macros.define(".node", "#pArAlLeLnOdE#", job.place)
     for prefix in ("Remote_", "Remote_Remote_"):
         if remote := job.setting(f"{prefix.lower()}universe"):
             job.set(prefix + "JobUniverse", _NUMBERS[remote.choice(*_NUMBERS)], remote)
