@@ -1,0 +1,156 @@
+"""Cutting jobs written for another site down to what this pool has."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses
+from gridcondor.analysis._shapes import Shapes
+from gridcondor.analysis._slots import emptied, resources_of
+from gridcondor.analysis._units import readable
+from gridcondor.classad import ClassAd, Expr, Value, parse_expr
+from gridcondor.languages.submit import unsupported_features
+
+_REQUEST = "Request"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    jobs: list[ClassAd]
+    changes: list[str]  # Each once, however many jobs it touched.
+    unmended: list[str]  # Why some jobs still cannot match.
+
+
+@dataclass
+class _Mend:
+    """The work on one shape of job."""
+
+    job: ClassAd
+    edits: dict[str, Value | Expr | None] = field(default_factory=dict)  # None removes the attribute.
+    changes: list[str] = field(default_factory=list)
+    unmended: list[str] = field(default_factory=list)
+    shortfall: float = 0.0  # The sum of the fractions cut from requests.
+
+    def branch(self) -> "_Mend":
+        return _Mend(self.job.copy(), dict(self.edits), list(self.changes), list(self.unmended))
+
+    def edit(self, edits: Mapping[str, Value | Expr | None]) -> None:
+        self.edits.update(edits)
+        _apply(edits, self.job)
+
+    def drop_clauses(self, dropped: Sequence[Expr]) -> None:
+        if dropped:
+            kept = [f"({clause})" for clause in clauses_of(self.job) if clause not in dropped]
+            self.edit({"Requirements": parse_expr(" && ".join(kept) or "true")})
+
+
+def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd]) -> Fitted:
+    """Fit one cluster. The ads given are not changed, and a job that can match as it is stays as it is."""
+    empty_slots = [empty for _, empty in emptied(slots)]
+    shapes = Shapes(empty_slots)
+    known: dict[Hashable, _Mend] = {}
+    mends = []
+    for job in jobs:
+        shape = shapes.of(job)
+        if shape not in known:
+            known[shape] = _mend(job, empty_slots)
+        mends.append(known[shape])
+    distinct = list(known.values())
+    return Fitted(
+        _edited(jobs, mends, distinct) if any(mend.edits for mend in distinct) else list(jobs),
+        list(dict.fromkeys(change for mend in distinct for change in mend.changes)),
+        list(dict.fromkeys(reason for mend in distinct for reason in mend.unmended)),
+    )
+
+
+def _edited(jobs: Sequence[ClassAd], mends: list[_Mend], distinct: list[_Mend]) -> list[ClassAd]:
+    """An edit that every job needs goes into the ad that they share."""
+    shared = {
+        name: value
+        for name, value in distinct[0].edits.items()
+        if all(name in mend.edits and mend.edits[name] == value for mend in distinct)
+    }
+    common = ClassAd(jobs[0].parent)
+    _apply(shared, common)
+    result = []
+    for job, mend in zip(jobs, mends, strict=True):
+        edited = job.own()
+        _apply(dict.fromkeys(shared), edited)
+        edited.parent = common
+        _apply({name: value for name, value in mend.edits.items() if name not in shared}, edited)
+        result.append(edited)
+    return result
+
+
+def _apply(edits: Mapping[str, Value | Expr | None], ad: ClassAd) -> None:
+    for name, value in edits.items():
+        if value is not None:
+            ad[name] = value
+        elif name in ad:
+            del ad[name]
+
+
+def _mend(job: ClassAd, slots: list[ClassAd]) -> _Mend:
+    mend = _Mend(ClassAd(job))
+    # The scheduler sets this when it queues the job.
+    mend.job.setdefault("FileSystemDomain", parse_expr("TARGET.FileSystemDomain"))
+    _drop_features(mend)
+    if not slots:
+        mend.unmended.append("this pool has no slots")
+    if mend.unmended:
+        return mend
+    return min(
+        (_fit_to(mend.branch(), slot) for slot in slots),
+        key=lambda fit: (len(fit.unmended), len(fit.changes), fit.shortfall),
+    )
+
+
+def _drop_features(mend: _Mend) -> None:
+    # One at a time, since dropping an image also drops its URL from the inputs.
+    dropped = set()
+    while feature := next(
+        (f for f in unsupported_features(mend.job) if f.droppable and f.command not in dropped), None
+    ):
+        dropped.add(feature.command)
+        mend.edit({**dict.fromkeys(feature.attributes), **feature.replacements})
+        mend.drop_clauses(feature.clauses)
+        mend.changes.append(f"dropped {feature.command}: {feature.reason}")
+    mend.unmended += (f"{left.command}: {left.reason}" for left in unsupported_features(mend.job))
+
+
+def _fit_to(mend: _Mend, slot: ClassAd) -> _Mend:
+    _clamp_requests(mend, slot)
+    job = mend.job
+    for clause in clauses_of(job):
+        if clause.is_true(job, slot) or changes_with_time(clause, job, slot):
+            continue
+        if clause.target_references(job):
+            mend.drop_clauses([clause])
+            mend.changes.append(f"dropped the requirement {clause}")
+        else:
+            mend.unmended.append(f"the requirement {clause} is not true on any machine")
+    for attribute, clause in slot_clauses(slot):
+        if not clause.is_true(slot, job) and not changes_with_time(clause, slot, job):
+            mend.unmended.append(f"the slots refuse the job, by {attribute}: {clause}")
+    return mend
+
+
+def _clamp_requests(mend: _Mend, slot: ClassAd) -> None:
+    job = mend.job
+    offered = {resource.lower() for resource in resources_of(slot)}
+    for name in [name for name in job if name.lower().startswith(_REQUEST.lower())]:
+        resource = name[len(_REQUEST) :]
+        wanted, available = job.get_float(name, target=slot), slot.get_int(resource)
+        asking = [clause for clause in clauses_of(job) if name.lower() in clause.references()]
+        if wanted <= available or not (asking or resource.lower() in offered):
+            continue
+        amount = readable(name, job.evaluate(name, slot))
+        if available:
+            mend.edit({name: available})
+            mend.changes.append(f"lowered {name} from {amount} to {readable(name, available)}")
+        elif resource.lower() in ("cpus", "memory", "disk"):
+            mend.unmended.append(f"the slots offer no {resource}")
+        else:
+            mend.edit({name: None})
+            mend.drop_clauses(asking)
+            mend.changes.append(f"dropped {name} = {amount}: the slots offer no {resource}")
+        mend.shortfall += 1 - available / wanted

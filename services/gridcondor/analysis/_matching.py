@@ -1,0 +1,107 @@
+"""Whether a job can match, and which clause stands in its way."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses, values_in
+from gridcondor.analysis._shapes import Shapes
+from gridcondor.analysis._slots import emptied
+from gridcondor.classad import ClassAd, Expr, symmetric_match
+from gridcondor.languages.submit import Unsupported, unsupported_features
+
+
+class Verdict(Enum):
+    READY = "ready"  # A slot would take it as things stand.
+    WAITING = "waiting"  # A slot would take it, but for other jobs.
+    LATER = "later"  # Only clauses that change with time reject it.
+    NEVER = "never"
+
+
+@dataclass(frozen=True)
+class Clause:
+    attribute: str  # Requirements, or the part of a slot's that holds the clause, such as START.
+    text: str
+    rejected: int  # A number of slots. The rest describes those slots alone.
+    changes_with_time: bool
+    job_values: dict[str, str]
+    slot_values: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """Jobs of one shape share one of these, so it serves to group them."""
+
+    verdict: Verdict
+    slots: int
+    matching: int  # Slots that would take the job if they were idle.
+    free: int  # Slots that would take it now.
+    clauses: tuple[Clause, ...]  # All of the job's.
+    refusals: tuple[Clause, ...]  # The slots' clauses that reject it.
+    unsupported: tuple[Unsupported, ...]
+
+
+class Analyst:
+    """Judges jobs against one snapshot of a pool."""
+
+    def __init__(self, slots: Iterable[ClassAd]) -> None:
+        self._slots = emptied(slots)
+        self._shapes = Shapes(empty for _, empty in self._slots)
+        self._known: dict[Hashable, Analysis] = {}
+
+    @property
+    def attributes(self) -> frozenset[str]:
+        """What an ad must hold to be judged rightly. If judging it adds to this, read the ad again."""
+        return self._shapes.attributes
+
+    def analyse(self, job: ClassAd) -> Analysis:
+        shape = self._shapes.of(job)
+        if shape not in self._known:
+            self._known[shape] = self._analyse(job)
+        return self._known[shape]
+
+    def _analyse(self, job: ClassAd) -> Analysis:
+        rejecting: dict[Expr, list[ClassAd]] = {clause: [] for clause in clauses_of(job)}
+        refusing: dict[tuple[str, Expr], list[ClassAd]] = {}
+        matching = free = hopeful = 0
+        for slot, empty in self._slots:
+            failed = [clause for clause in rejecting if not clause.is_true(job, empty)]
+            refused = [pair for pair in slot_clauses(empty) if not pair[1].is_true(empty, job)]
+            for clause in failed:
+                rejecting[clause].append(empty)
+            for attribute, clause in dict.fromkeys(refused):
+                # These limits mirror the job's own clauses, which have said it already.
+                if not (failed and attribute.lower() == "withinresourcelimits"):
+                    refusing.setdefault((attribute, clause), []).append(empty)
+            matching += not failed and not refused
+            free += slot.get_str("State", "Unclaimed") == "Unclaimed" and symmetric_match(job, slot)
+            hopeful += all(changes_with_time(clause, job, empty) for clause in failed) and all(
+                changes_with_time(clause, empty, job) for _, clause in refused
+            )
+        unsupported = tuple(unsupported_features(job))
+        if unsupported:
+            matching = free = hopeful = 0
+        counts = ((free, Verdict.READY), (matching, Verdict.WAITING), (hopeful, Verdict.LATER))
+        return Analysis(
+            verdict=next((verdict for count, verdict in counts if count), Verdict.NEVER),
+            slots=len(self._slots),
+            matching=matching,
+            free=free,
+            clauses=tuple(_job_clause(clause, job, slots) for clause, slots in rejecting.items()),
+            refusals=tuple(_slot_clause(*pair, job, slots) for pair, slots in refusing.items()),
+            unsupported=unsupported,
+        )
+
+
+def _job_clause(clause: Expr, job: ClassAd, slots: list[ClassAd]) -> Clause:
+    if not slots:
+        return Clause("Requirements", str(clause), 0, False, {}, {})
+    job_values, slot_values = values_in(clause, [(job, slot) for slot in slots])
+    changes = any(changes_with_time(clause, job, slot) for slot in slots)
+    return Clause("Requirements", str(clause), len(slots), changes, job_values, slot_values)
+
+
+def _slot_clause(attribute: str, clause: Expr, job: ClassAd, slots: list[ClassAd]) -> Clause:
+    slot_values, job_values = values_in(clause, [(slot, job) for slot in slots])
+    changes = any(changes_with_time(clause, slot, job) for slot in slots)
+    return Clause(attribute, str(clause), len(slots), changes, job_values, slot_values)

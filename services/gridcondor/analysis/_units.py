@@ -1,0 +1,26 @@
+"""Attribute values in the units that people read."""
+
+import math
+import re
+
+from gridcondor.classad import Expr, Value, unparse
+
+_IN_MEBIBYTES = re.compile(r"(request|total|totalslot|detected)?memory|memoryusage", re.IGNORECASE)
+_IN_KIBIBYTES = re.compile(r"(request|total|totalslot)?disk|diskusage|imagesize", re.IGNORECASE)
+_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
+
+
+def readable(attribute: str, value: Value | Expr) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        if _IN_MEBIBYTES.fullmatch(attribute):
+            return _size(value * 1024)
+        if _IN_KIBIBYTES.fullmatch(attribute):
+            return _size(value)
+    return unparse(value)
+
+
+def _size(kibibytes: float) -> str:
+    power = 0
+    while kibibytes >= 1024 ** (power + 1) and power < len(_UNITS) - 1:
+        power += 1
+    return f"{kibibytes / 1024**power:.2f}".rstrip("0").rstrip(".") + " " + _UNITS[power]
