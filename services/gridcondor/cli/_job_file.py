@@ -1,0 +1,139 @@
+"""A user's job file, with the options that `run` and `submit` share."""
+
+import getpass
+import os
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from gridcondor.classad import ClassAd
+from gridcondor.cli._local_host import LocalHost
+from gridcondor.cli._source import read_source
+from gridcondor.cli._text import say
+from gridcondor.languages import InputError
+from gridcondor.languages.submit import Submission, expand_submit
+from gridcontainer.cli import BadInput
+
+Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+_OTHER_LANGUAGES = {
+    "a DAG": r"(?i)(JOB|SUBDAG|SPLICE|FINAL|PARENT|VARS|CONFIG|DOT|NODE_STATUS_FILE|SUBMIT-DESCRIPTION)"
+    r"\s+[^\s=:@]",
+    "RSL": r"[&+|]\s*(\(|$)|\(\*",
+    "XML": r"<",
+}
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def job_file_options(verb: Verb) -> Verb:
+    parameters = (
+        click.argument("file"),
+        click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=_assignment),
+        click.option(
+            "--set",
+            "overrides",
+            metavar="NAME=VALUE",
+            multiple=True,
+            type=_assignment,
+            help="Override what the file sets. May be repeated.",
+        ),
+        click.option("--fit", is_flag=True, help="Cut requests and requirements down to what this pool has."),
+        click.option(
+            "--spool", is_flag=True, help="Send the inputs to the container, as is done for a remote one."
+        ),
+    )
+    for parameter in reversed(parameters):
+        verb = parameter(verb)
+    return verb
+
+
+class JobFile:
+    """Read and checked when made, so that a bad file fails before any container is involved."""
+
+    def __init__(
+        self,
+        path: str,
+        variables: tuple[tuple[str, str], ...],
+        overrides: tuple[tuple[str, str], ...],
+        *,
+        hold: bool = False,
+        check_files: bool = True,
+    ) -> None:
+        self._host = LocalHost()
+        self._source, self._text = read_source(self._host, path)
+        self._variables, self._overrides = dict(variables), dict(overrides)
+        self._hold, self._check_files = hold, check_files
+        self._slots: list[ClassAd] | None = None
+        self._said: set[str] = set()
+        _refuse_other_languages(self._source, self._text)
+        self._first = self._expand(cluster_id=1)
+        for warning in self._first.warnings:
+            say(str(warning), err=True)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._first.jobs
+
+    def fit_to(self, slots: list[ClassAd]) -> None:
+        self._slots = slots
+
+    def jobs(self, cluster_id: int = 1) -> list[ClassAd]:
+        """The ads, chained to the one that they share."""
+        again = self._first.uses_cluster_id and cluster_id != 1
+        jobs = (self._expand(cluster_id) if again else self._first).jobs
+        if jobs and jobs[0].parent is not None:
+            jobs[0].parent["ClusterId"] = cluster_id
+        return jobs if self._slots is None else self._fitted(jobs, self._slots)
+
+    def _fitted(self, jobs: list[ClassAd], slots: list[ClassAd]) -> list[ClassAd]:
+        from gridcondor.analysis import fit_jobs
+
+        fitted = fit_jobs(jobs, slots)
+        notes = [*fitted.changes, *(f"cannot mend this: {reason}" for reason in fitted.unmended)]
+        for note in notes or ["nothing needs to change"]:
+            if note not in self._said:
+                self._said.add(note)
+                say(f"--fit: {note}", err=True)
+        return fitted.jobs
+
+    def _expand(self, cluster_id: int) -> Submission:
+        try:
+            return expand_submit(
+                self._text,
+                source=self._source,
+                host=self._host,
+                owner=_user_name(),
+                cluster_id=cluster_id,
+                variables=self._variables,
+                overrides=self._overrides,
+                check_files=self._check_files,
+                hold=self._hold,
+            )
+        except InputError as error:
+            raise BadInput(str(error)) from None
+
+
+def _refuse_other_languages(source: str, text: str) -> None:
+    first = re.search(r"(?m)^[ \t]*([^#\s].*)", text)
+    for language, pattern in _OTHER_LANGUAGES.items():
+        if first and re.match(pattern, first[1]):
+            line = text.count("\n", 0, first.start()) + 1
+            raise BadInput(
+                f"{source}:{line}: this looks like {language}, which is not supported yet; "
+                "give an HTCondor submit file"
+            )
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # An account with no name, as in some container images.
+        return str(os.getuid())

@@ -1,0 +1,61 @@
+"""Telling a waiting user what happens to the jobs, without burying the first failure."""
+
+import contextlib
+from collections import Counter
+
+from gridcondor.cli._jobs import exit_code, exit_signal, how_it_ended
+from gridcondor.cli._pool import Pool
+from gridcondor.cli._streams import read_saved
+from gridcondor.cli._tally import Change, Standing
+from gridcondor.cli._text import say
+from gridcondor.messages.execution import Stream
+from gridcontainer.soap import NotFound
+
+FEW_JOBS = 10
+
+_MOST_TOLD = 10  # Of each kind of setback.
+_MOST_EXAMINED = 3
+_STDERR_BYTES = 2000
+_STDERR_LINES = 10
+_SETBACKS = {
+    Standing.FAILED: "{}.",
+    Standing.HELD: "is held: {}",
+    Standing.REMOVED: "was removed: {}",
+    Standing.IDLE: "is idle again: {}",
+}
+
+
+class Narrator:
+    def __init__(self, pool: Pool, *, every_step: bool) -> None:
+        self._pool, self._every_step = pool, every_step
+        self._told: Counter[Standing] = Counter()
+
+    def tell(self, change: Change) -> None:
+        if change.standing in _SETBACKS:
+            self._setback(change)
+        elif self._every_step:
+            news = "is running" if change.standing is Standing.RUNNING else change.detail
+            say(f"Job {change.job_id} {news}.")
+
+    def _setback(self, change: Change) -> None:
+        self._told[change.standing] += 1
+        count = self._told[change.standing]
+        if count <= _MOST_TOLD:
+            text = _SETBACKS[change.standing].format(change.detail).removesuffix(": ")
+            say(f"Job {change.job_id} {text}", err=True)
+        elif count == _MOST_TOLD + 1:
+            say(f"More jobs are {change.standing.value}; `gridcontainer why ID` tells of each.", err=True)
+        if count <= _MOST_EXAMINED and change.standing in (Standing.FAILED, Standing.HELD):
+            self._examine(change)
+
+    def _examine(self, change: Change) -> None:
+        job = self._pool.job(change.job_id)
+        ended = how_it_ended(exit_code(job), exit_signal(job))
+        if ended and change.standing is Standing.HELD:
+            say(f"  Its program {ended}.", err=True)
+        if not ended:  # Any file there is left from some other run.
+            return
+        with contextlib.suppress(NotFound):
+            chunk = read_saved(self._pool, job, Stream.STDERR, None, _STDERR_BYTES)
+            if lines := chunk.data.decode(errors="replace").rstrip().splitlines()[-_STDERR_LINES:]:
+                say("\n    ".join(("  Its standard error ends:", *lines)), err=True)

@@ -1,0 +1,127 @@
+"""Queueing a file's jobs in one transaction: all of them or none, and once only."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from gridcondor.classad import ClassAd
+from gridcondor.cli._job_file import JobFile
+from gridcondor.cli._pool import SCHEDULER, Pool
+from gridcondor.cli._text import say
+from gridcondor.messages.common import Ad, UnknownTransaction
+from gridcondor.messages.scheduler import (
+    AbortTransaction,
+    AddJobs,
+    BeginTransaction,
+    CommitTransaction,
+    ExtendTransaction,
+    NewCluster,
+    Submitted,
+)
+from gridcontainer.client import Client
+from gridcontainer.soap import Fault
+
+T = TypeVar("T")
+
+_LEASE_SECONDS = 300
+_RESTARTS_SURVIVED = 3
+# Escaping as JSON and then as XML may multiply this by six, and a message may hold 64 MiB.
+_BATCH_CHARACTERS = 2**20
+_CHARACTERS_OF_MARKUP = 200
+
+
+class Submitter:
+    def __init__(self, pool: Pool, file: JobFile, *, spool: bool, submission_id: str | None = None) -> None:
+        self.spooled = spool or pool.client.home is None
+        self.cluster_id: int | None = None  # Known before the commit, whose outcome an interrupt may hide.
+        self.jobs: list[ClassAd] = []
+        self._pool, self._file = pool, file
+        self._submission_id = submission_id or secrets.token_hex(16)
+
+    def submit(self) -> Submitted:
+        for _ in range(_RESTARTS_SURVIVED):
+            with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.
+                return self._transact()
+        return self._transact()
+
+    def _transact(self) -> Submitted:
+        transaction = self._pool.call(BeginTransaction(_LEASE_SECONDS, self._submission_id))
+        try:
+            if not transaction.committed and not transaction.prepared:
+                self._stage(transaction.transaction_id)
+            submitted = self._pool.call(CommitTransaction(transaction.transaction_id))
+        except BaseException:
+            with contextlib.suppress(Fault):  # Then its lease ends it.
+                self._pool.client.call(SCHEDULER, AbortTransaction(transaction.transaction_id))
+            raise
+        for warning in submitted.warnings:
+            say(warning, err=True)
+        return submitted
+
+    def _stage(self, transaction_id: str) -> None:
+        keep_alive = _lease_keeper(self._pool.client, transaction_id)
+        cluster_id = self.cluster_id = self._pool.call(NewCluster(transaction_id)).cluster_id
+        jobs = self.jobs = self._file.jobs(cluster_id)
+        files = []
+        if self.spooled:
+            from gridcondor.cli._spool import upload_inputs
+
+            files = upload_inputs(self._pool, jobs, keep_alive)
+        common: Ad | None = Ad(text=jobs[0].parent)
+        proc_id = 0
+        # Files go first, so that each job finds its own already there.
+        messages = [
+            *(((), batch) for batch in _batches(files, lambda file: len(file.name))),
+            *((batch, ()) for batch in _batches((job.own() for job in jobs), _characters_in)),
+        ]
+        for ads, described in messages:
+            keep_alive()
+            batch = tuple(Ad(text=ad) for ad in ads)
+            self._pool.call(
+                AddJobs(transaction_id, cluster_id, proc_id, common, batch, self.spooled, described)
+            )
+            common, proc_id = None, proc_id + len(batch)
+
+
+def announcement(submitted: Submitted) -> str:
+    already = "were already " if submitted.repeated else ""
+    clusters = ", ".join(clusters_of(submitted))
+    return f"{len(submitted.job_ids)} job(s) {already}submitted to cluster {clusters}."
+
+
+def clusters_of(submitted: Submitted) -> list[str]:
+    return list(dict.fromkeys(job_id.partition(".")[0] for job_id in submitted.job_ids))
+
+
+def _lease_keeper(client: Client, transaction_id: str) -> Callable[[], None]:
+    renewed = time.monotonic()
+
+    def keep_alive() -> None:
+        nonlocal renewed
+        if time.monotonic() - renewed > _LEASE_SECONDS / 5:
+            # On a connection of its own, since the first may be in the middle of an upload.
+            url, token = client.endpoint()
+            with contextlib.closing(Client(home=client.home, url=url, token=token)) as second:
+                second.call(SCHEDULER, ExtendTransaction(transaction_id, _LEASE_SECONDS))
+            renewed = time.monotonic()
+
+    return keep_alive
+
+
+def _characters_in(ad: ClassAd) -> int:
+    return sum(len(name) + len(str(value)) for name, value in ad.items())
+
+
+def _batches(items: Iterable[T], characters_in: Callable[[T], int]) -> Iterator[tuple[T, ...]]:
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += characters_in(item) + _CHARACTERS_OF_MARKUP
+        if size >= _BATCH_CHARACTERS:
+            yield tuple(batch)
+            batch, size = [], 0
+    if batch:
+        yield tuple(batch)

@@ -1,0 +1,97 @@
+"""Copying a job's standard output or error: from its Shadow while it runs, and afterwards from its file."""
+
+import codecs
+import contextlib
+import sys
+
+import click
+
+from gridcondor.classad import ClassAd
+from gridcondor.cli._jobs import status_of
+from gridcondor.cli._pool import LONGEST_WAIT_SECONDS, Pool
+from gridcondor.cli._streams import read_saved, saved_name
+from gridcondor.cli._text import say
+from gridcondor.messages.common import Chunk, JobStatus, UnknownFile, WrongState
+from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
+from gridcondor.transfer import verified
+from gridcontainer.cli import Failure, printable
+from gridcontainer.soap import Fault, NotAuthorized
+
+# A Shadow made anew after a restart brings no event, so the job's ad is read again this soon.
+_SHADOW_GAP_SECONDS = 0.5
+_MOST_GAPS = 20
+
+
+class Tailer:
+    def __init__(self, pool: Pool, job_id: str, stream: Stream, last_bytes: int, *, follow: bool) -> None:
+        self._pool, self._job_id, self._stream = pool, job_id, stream
+        self._last_bytes, self._follow = last_bytes, follow
+        self._offset: int | None = None
+        self._starts: int | None = None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace") if sys.stdout.isatty() else None
+
+    def copy(self) -> None:
+        gaps = 0
+        while True:
+            (job,), sequence = self._pool.find([self._job_id])
+            saved_name(job, self._stream)  # Refuses a stream that the job throws away.
+            self._notice_new_start(job)
+            status, patience = status_of(job), LONGEST_WAIT_SECONDS
+            if status is JobStatus.RUNNING:
+                try:
+                    self._copy_live(job.get_str("ShadowHandle"))
+                    if not self._follow:
+                        return
+                except Fault as fault:  # The attempt is just starting or ending, or the container is.
+                    gaps, patience = gaps + 1, _SHADOW_GAP_SECONDS
+                    if isinstance(fault, NotAuthorized) or (gaps > _MOST_GAPS and not self._follow):
+                        raise
+            elif status is not JobStatus.IDLE or not self._follow:
+                self._copy_saved(job)
+                return
+            self._pool.events([self._job_id], sequence, patience)
+
+    def _notice_new_start(self, job: ClassAd) -> None:
+        starts = job.get_int("NumJobStarts")
+        if self._starts is not None and starts > self._starts:
+            if self._offset:
+                say(f"Job {self._job_id} started again.", err=True)
+            self._offset = 0
+        self._starts = starts
+
+    def _copy_live(self, shadow: str) -> None:
+        """When following, until the attempt has ended."""
+        if not shadow.startswith("gsh:"):
+            raise WrongState(f"job {self._job_id} has no Shadow yet")
+        call = self._pool.client.call
+        if self._offset is None:
+            size = call(shadow, Tail(self._stream, length=0)).size
+            self._offset = max(0, size - self._last_bytes)
+        while True:
+            wait = LONGEST_WAIT_SECONDS if self._follow else None
+            chunk = call(shadow, Tail(self._stream, self._offset, wait=wait))
+            at_end = self._write(chunk)
+            if at_end and not self._follow:
+                return
+            if not chunk.data and (phase := call(shadow, GetStatus()).phase) is not Phase.RUNNING:
+                if phase is Phase.ENDED:
+                    return
+                call(shadow, GetStatus(phase, wait))
+
+    def _copy_saved(self, job: ClassAd) -> None:
+        status = status_of(job)
+        if status is not JobStatus.COMPLETED and not job.get_int("NumJobStarts"):
+            raise Failure(f"job {self._job_id} is {status.name.lower()} and has not started")
+        # A job that was stopped leaves no file, and what it wrote before that has been shown.
+        with contextlib.suppress(*([UnknownFile] if self._offset is not None else [])):
+            while not self._write(read_saved(self._pool, job, self._stream, self._offset, self._last_bytes)):
+                pass
+        if self._follow and status is not JobStatus.COMPLETED:
+            say(f"Job {self._job_id} is {status.name.lower()}.", err=True)
+
+    def _write(self, chunk: Chunk) -> bool:
+        """Returns whether that was all there is for now."""
+        data = verified(chunk)
+        click.echo(printable(self._decoder.decode(data)) if self._decoder else data, nl=False)
+        self._offset = chunk.offset + len(data)
+        return not data or self._offset >= chunk.size

@@ -1,0 +1,45 @@
+"""Words, tables and streams, as all the verbs use them."""
+
+import contextlib
+from collections.abc import Sequence
+
+import click
+
+from gridcontainer.cli import printable
+
+_MOST_NAMED = 5
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Report on work in hand, which must go on though the terminal or pipe has closed."""
+    with contextlib.suppress(OSError):
+        click.echo(printable(text), err=err)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def jobs_named(job_ids: Sequence[str]) -> str:
+    return f"Job{'' if len(job_ids) == 1 else 's'} {some_of(job_ids)}"
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(max(0, int(seconds)), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours // 24}+{hours % 24:02}:{minute:02}:{second:02}"
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [[_one_line(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _one_line(cell: str) -> str:
+    return cell if cell.isprintable() else printable(cell).replace("\n", "\\n").replace("\t", "\\t")

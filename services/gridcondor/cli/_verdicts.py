@@ -1,0 +1,73 @@
+"""Whether idle jobs can match, asked of the pool and put into words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
+from gridcondor.cli._jobs import ID_ATTRIBUTES, IS_IDLE, id_of
+from gridcondor.cli._pool import Pool
+from gridcondor.cli._text import counted, jobs_named
+from gridcondor.messages.scheduler import QueryJobs
+
+_HEADLINES = {
+    Verdict.READY: "{jobs} can start now: {free} of {slots} would take {it}.",
+    Verdict.WAITING: "{jobs} {is} waiting {its} turn: {matching} of {slots} would take {it} when free.",
+    Verdict.LATER: "{jobs} cannot match now, but may later: what rejects {it} changes with time.",
+    Verdict.NEVER: "{jobs} can never match in this pool.",
+}
+
+
+def judge_idle_jobs(pool: Pool, ids: Sequence[str]) -> dict[Analysis, list[str]]:
+    """The idle ones among these jobs, or in the whole queue, grouped by what is to be said of them."""
+    sample = list(pool.ads(QueryJobs(tuple(ids), IS_IDLE), limit=1))
+    if not sample:
+        return {}
+    analyst = Analyst(pool.slots())
+    # One whole ad mostly shows which few attributes to read of the others.
+    analyst.analyse(sample[0])
+    while True:
+        read = analyst.attributes
+        groups: dict[Analysis, list[str]] = {}
+        for job in pool.ads(QueryJobs(tuple(ids), IS_IDLE, (*ID_ATTRIBUTES, *sorted(read)))):
+            groups.setdefault(analyst.analyse(job), []).append(id_of(job))
+        if analyst.attributes == read:
+            return groups
+
+
+def explanation(analysis: Analysis, job_ids: Sequence[str]) -> str:
+    pronouns = ("is", "it", "its") if len(job_ids) == 1 else ("are", "them", "their")
+    headline = _HEADLINES[analysis.verdict].format(
+        jobs=jobs_named(job_ids),
+        slots=counted(analysis.slots, "slot"),
+        free=analysis.free,
+        matching=analysis.matching,
+        **dict(zip(("is", "it", "its"), pronouns, strict=True)),
+    )
+    return "\n  ".join((headline, *_reasons(analysis)))
+
+
+def _reasons(analysis: Analysis) -> Iterator[str]:
+    for feature in analysis.unsupported:
+        yield f"{feature.command}: {feature.reason}"
+    if not analysis.slots:
+        yield "The pool has no slots."
+    explained = {str(clause) for feature in analysis.unsupported for clause in feature.clauses}
+    rejecting = [clause for clause in analysis.clauses if clause.rejected and clause.text not in explained]
+    for clause in rejecting:
+        yield from _rejection(clause.text, clause, analysis.slots)
+    for clause in analysis.refusals:
+        yield from _rejection(f"The slots' {clause.attribute} clause {clause.text}", clause, analysis.slots)
+    counts = [clause.rejected for clause in (*rejecting, *analysis.refusals)]
+    if not analysis.matching and not analysis.unsupported and counts and max(counts) < analysis.slots:
+        yield "No slot passes all of these at once."
+
+
+def _rejection(subject: str, clause: Clause, slots: int) -> Iterator[str]:
+    yield f"{subject} rejects {clause.rejected:,} of {counted(slots, 'slot')}"
+    if clause.job_values:
+        yield f"  job:   {_listed(clause.job_values)}"
+    if clause.slot_values:
+        yield f"  slots: {_listed(clause.slot_values)}"
+
+
+def _listed(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} is {value}" for name, value in values.items())

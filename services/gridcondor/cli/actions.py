@@ -1,0 +1,106 @@
+"""The verbs that change queued jobs: `hold`, `release`, `rm`, `vacate` and `edit`."""
+
+import click
+
+from gridcondor.classad import ClassAdSyntaxError, Expr, is_attribute_name, parse_value
+from gridcondor.cli._parameters import (
+    EXPRESSION_ARGUMENTS,
+    JOB_ID_PATTERN,
+    checked_job_id,
+    constraint_option,
+    job_ids_argument,
+    refuse_unknown_options,
+)
+from gridcondor.cli._pool import SCHEDULER
+from gridcondor.cli._text import jobs_named, say
+from gridcondor.messages.common import AdAttribute
+from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
+from gridcontainer.cli import Failure, with_client
+from gridcontainer.client import Client
+
+_MOST_REFUSALS_SHOWN = 20
+
+_all_option = click.option("--all", "every", is_flag=True, help="Every job in the queue.")
+
+
+def _action(
+    name: str, request: type[HoldJobs | ReleaseJobs | RemoveJobs | VacateJobs], done: str, summary: str
+) -> click.Command:
+    @click.command(name, help=f"{summary} An ID is 12 or 12.3.")
+    @job_ids_argument
+    @constraint_option
+    @_all_option
+    @click.option("--reason", metavar="TEXT", help="Recorded with each job.")
+    @with_client
+    def verb(
+        client: Client, ids: tuple[str, ...], constraint: str | None, every: bool, reason: str | None
+    ) -> None:
+        _report(client.call(SCHEDULER, request(ids, _selection(ids, constraint, every), reason)), done)
+
+    return verb
+
+
+hold = _action("hold", HoldJobs, "held", "Hold jobs, stopping those that run.")
+release = _action("release", ReleaseJobs, "released", "Let held jobs run.")
+rm = _action("rm", RemoveJobs, "removed", "Remove jobs, stopping those that run.")
+vacate = _action("vacate", VacateJobs, "vacated", "Stop running jobs, and leave them to run again.")
+
+
+@click.command(context_settings=EXPRESSION_ARGUMENTS)
+@click.argument("words", metavar="ID NAME VALUE [NAME VALUE]...", nargs=-1, required=True)
+@constraint_option
+@_all_option
+@with_client
+def edit(client: Client, words: tuple[str, ...], constraint: str | None, every: bool) -> None:
+    """Set attributes of queued jobs.
+
+    VALUE is a ClassAd expression, so a string needs double quotes. NAME=VALUE works too.
+    """
+    refuse_unknown_options(words)
+    count = next((at for at, word in enumerate(words) if not JOB_ID_PATTERN.fullmatch(word)), len(words))
+    ids = tuple(map(checked_job_id, words[:count]))
+    constraint = _selection(ids, constraint, every)
+    attributes = []
+    rest = iter(words[count:])
+    for word in rest:
+        name, equals, value = word.partition("=")
+        attributes.append(_attribute(name.strip(), value if equals else next(rest, None)))
+    if not attributes:
+        raise click.UsageError("give a NAME and a VALUE to set")
+    _report(client.call(SCHEDULER, EditJobs(ids, constraint, tuple(attributes))), "edited")
+
+
+def _attribute(name: str, text: str | None) -> AdAttribute:
+    if not is_attribute_name(name):
+        raise click.UsageError(f"{name!r} is not an attribute name")
+    if text is None:
+        raise click.UsageError(f"{name} needs a value")
+    as_string = f"""a string needs double quotes, as in '"{text}"'"""
+    try:
+        value = parse_value(text)
+    except ClassAdSyntaxError as error:
+        raise click.UsageError(f"the value of {name} is not an expression: {error}; {as_string}") from None
+    if isinstance(value, Expr) and is_attribute_name(text.strip()):
+        say(f"warning: {name} now refers to an attribute named {text}; {as_string}", err=True)
+    return AdAttribute.of(name, value)
+
+
+def _selection(ids: tuple[str, ...], constraint: str | None, every: bool) -> str | None:
+    if every and (ids or constraint):
+        raise click.UsageError("--all takes no IDs and no --constraint")
+    if not (every or ids or constraint):
+        raise click.UsageError("name the jobs by ID, with --constraint or with --all")
+    return "true" if every else constraint
+
+
+def _report(acted: Acted, done: str) -> None:
+    if acted.job_ids:
+        click.echo(f"{jobs_named(acted.job_ids)} {done}.")
+    for refusal in acted.refusals[:_MOST_REFUSALS_SHOWN]:
+        say(f"gridcontainer: job {refusal.job_id} was not {done}: {refusal.reason}", err=True)
+    if (more := len(acted.refusals) - _MOST_REFUSALS_SHOWN) > 0:
+        raise Failure(f"{more:,} more were not {done}")
+    if acted.refusals:
+        click.get_current_context().exit(1)
+    if not acted.job_ids:
+        raise Failure(f"no job that could be {done} matches")

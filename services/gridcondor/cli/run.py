@@ -1,0 +1,116 @@
+"""The verb `run`."""
+
+import contextlib
+
+import click
+
+from gridcondor.cli._job_file import JobFile, job_file_options
+from gridcondor.cli._jobs import IS_IDLE
+from gridcondor.cli._pool import Pool
+from gridcondor.cli._progress import summary
+from gridcondor.cli._submitter import Submitter, announcement, clusters_of
+from gridcondor.cli._tally import Change, Standing
+from gridcondor.cli._text import counted, say
+from gridcondor.cli._watch import Watch
+from gridcondor.messages.scheduler import QueryJobs, RemoveJobs
+from gridcontainer.cli import with_client
+from gridcontainer.client import Client, SharedContainer
+from gridcontainer.soap import Fault
+
+
+@click.command()
+@job_file_options
+@with_client
+def run(
+    client: Client,
+    file: str,
+    variables: tuple[tuple[str, str], ...],
+    overrides: tuple[tuple[str, str], ...],
+    fit: bool,
+    spool: bool,
+) -> None:
+    """Run the jobs of a submit file, and wait for them. FILE may be - for standard input.
+
+    Starts a container if none is up. Exits 0 if every job exited 0. Ctrl-C removes the jobs.
+    """
+    job_file = JobFile(file, variables, overrides)
+    if job_file.is_empty:
+        say("0 job(s) submitted.")
+        return
+    with contextlib.ExitStack() as stack:
+        shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
+        stack.callback(client.close)
+        pool = Pool(client, patient=True, revive=shared.ensure_up if shared else None)
+        if fit:
+            job_file.fit_to(pool.slots())
+        work = _Run(pool, Submitter(pool, job_file, spool=spool), fitted=fit)
+        try:
+            succeeded = work.carry_out()
+        except KeyboardInterrupt:
+            work.withdraw()
+            raise
+    click.get_current_context().exit(0 if succeeded else 1)
+
+
+class _Run:
+    def __init__(self, pool: Pool, submitter: Submitter, *, fitted: bool) -> None:
+        self._pool, self._submitter, self._fitted = pool, submitter, fitted
+
+    def carry_out(self) -> bool:
+        submitted = self._submitter.submit()
+        say(announcement(submitted))
+        watch = Watch(self._pool, clusters_of(submitted))
+        fetched = True
+        if self._submitter.spooled:
+            fetched = self._follow_and_fetch(watch)
+        else:
+            watch.follow(on_hopeless=self._remove_hopeless)
+        if held := watch.tally.ids(Standing.HELD):
+            self._advise_on(held)
+        say(summary(watch.tally))
+        return watch.tally.succeeded and fetched
+
+    def _follow_and_fetch(self, watch: Watch) -> bool:
+        from gridcondor.cli._fetcher import Fetcher, as_submitted
+
+        fetcher = Fetcher(self._pool)
+
+        def fetch(change: Change) -> None:
+            if change.standing in (Standing.SUCCEEDED, Standing.FAILED, Standing.HELD):
+                job = self._submitter.jobs[int(change.job_id.partition(".")[2])]
+                fetcher.fetch(job, as_submitted(job))
+
+        watch.follow(on_change=fetch, on_hopeless=self._remove_hopeless)
+        return not fetcher.failures
+
+    def _remove_hopeless(self, job_ids: list[str]) -> None:
+        self._pool.call(RemoveJobs(tuple(job_ids), IS_IDLE, "it can never match in this pool"))
+        offer = "" if self._fitted else " `gridcontainer run --fit` cuts a file down to what this pool has."
+        say(f"Removed {counted(len(job_ids), 'job')} that can never match.{offer}", err=True)
+
+    def _advise_on(self, held: list[str]) -> None:
+        home = self._pool.client.home
+        address = home.address() if home else None
+        first = "after `gridcontainer up --detach`, " if address and address.temporary else ""
+        name = held[0] if len(held) == 1 else self._submitter.cluster_id
+        say(
+            f"Held jobs stay queued: {first}`gridcontainer release {name}` tries again, "
+            f"and `gridcontainer rm {name}` gives up.",
+            err=True,
+        )
+
+    def withdraw(self) -> None:
+        """Remove this run's jobs, and see them gone before the container may stop."""
+        if self._submitter.cluster_id is None:
+            return
+        cluster = (str(self._submitter.cluster_id),)
+        try:
+            removed = self._pool.call(RemoveJobs(cluster, reason="its run was interrupted")).job_ids
+            say(f"Interrupted: removed {counted(len(removed), 'job')}.", err=True)
+            while True:
+                pages = list(self._pool.pages(QueryJobs(cluster, projections=("ProcId",)), limit=1))
+                if not any(ads for _, ads in pages):
+                    break
+                self._pool.events(cluster, pages[0][0].sequence or 0)
+        except Fault as fault:
+            say(f"Jobs may be left ({fault}); `gridcontainer rm {cluster[0]}` removes them.", err=True)

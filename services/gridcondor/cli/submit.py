@@ -1,0 +1,56 @@
+"""The verb `submit`."""
+
+import click
+
+from gridcondor.classad import format_ads
+from gridcondor.cli._job_file import JobFile, job_file_options
+from gridcondor.cli._parameters import json_option
+from gridcondor.cli._pool import Pool
+from gridcondor.cli._submitter import Submitter, announcement, clusters_of
+from gridcondor.cli._text import say
+from gridcontainer.cli import Failure, printable, with_client
+from gridcontainer.client import Client, NoContainer
+
+
+@click.command()
+@job_file_options
+@click.option("--hold", is_flag=True, help="Queue the jobs as held.")
+@click.option("--dry-run", is_flag=True, help="Print the job ads, and queue nothing.")
+@click.option("--submission-id", metavar="KEY", help="Submitting again with this key queues nothing new.")
+@json_option
+@with_client
+def submit(
+    client: Client,
+    file: str,
+    variables: tuple[tuple[str, str], ...],
+    overrides: tuple[tuple[str, str], ...],
+    fit: bool,
+    spool: bool,
+    hold: bool,
+    dry_run: bool,
+    submission_id: str | None,
+    as_json: bool,
+) -> None:
+    """Queue the jobs of a submit file. FILE may be - for standard input."""
+    if submission_id == "":
+        raise click.BadParameter("it cannot be empty", param_hint="--submission-id")
+    job_file = JobFile(file, variables, overrides, hold=hold, check_files=not dry_run)
+    pool = Pool(client, patient=True)
+    if fit:
+        try:
+            job_file.fit_to(pool.slots())
+        except NoContainer as error:
+            raise Failure(f"--fit needs to see the pool's slots, but {error}") from None
+    if dry_run:
+        if spool or submission_id:
+            say("warning: --spool and --submission-id have no effect in a dry run", err=True)
+        text = format_ads(job_file.jobs(), "json" if as_json else "long")
+        click.echo(text if as_json else printable(text), nl=False)
+    elif job_file.is_empty:
+        click.echo("[]" if as_json else "0 job(s) submitted.")
+    else:
+        submitted = Submitter(pool, job_file, spool=spool, submission_id=submission_id).submit()
+        if as_json:
+            click.echo(format_ads(pool.find(clusters_of(submitted))[0], "json"), nl=False)
+        else:
+            click.echo(announcement(submitted))

@@ -1,0 +1,33 @@
+"""The verb `wait`."""
+
+import math
+
+import click
+
+from gridcondor.cli._parameters import job_ids_argument
+from gridcondor.cli._pool import Pool, TimedOut
+from gridcondor.cli._progress import summary
+from gridcondor.cli._text import say
+from gridcondor.cli._watch import Watch
+from gridcontainer.cli import Failure, with_client
+from gridcontainer.client import Client
+
+
+@click.command()
+@job_ids_argument
+@click.option("--timeout", metavar="S", type=click.FloatRange(0), help="Give up after this many seconds.")
+@with_client
+def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
+    """Wait for jobs to end. An ID is 12 or 12.3; the default is every queued job.
+
+    Exits 0 if each exited 0. A job that is held, or can never match, ends the wait at once.
+    """
+    if timeout is not None and math.isnan(timeout):
+        raise click.BadParameter("it must be a number", param_hint="--timeout")
+    watch = Watch(Pool(client, patient=True, timeout=timeout), ids)
+    try:
+        watch.follow()
+    except TimedOut:
+        raise Failure(f"timed out after {timeout:g} s with {summary(watch.tally)}") from None
+    say(summary(watch.tally) if len(watch.tally) else "The queue is empty.")
+    click.get_current_context().exit(0 if watch.tally.succeeded else 1)
