@@ -38,8 +38,8 @@ def test_a_resource_that_no_slot_has_is_dropped():
 
 
 def test_only_the_failing_requirements_are_dropped():
-    result = fitted([job(requirements="HasCVMFS && (Cpus > 1 || HasGluster)")])
-    assert result.changes == ["dropped the requirement HasCVMFS"]
+    result = fitted([job(requirements="HasCVMFS && (Cpus > 1 || HasGluster) && CUDA >= 10.1")])
+    assert result.changes == ["dropped the requirement HasCVMFS", "dropped the requirement CUDA >= 10.1"]
     assert "Cpus > 1 || HasGluster" in map(str, result.jobs[0]["Requirements"].conjuncts())
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._slots import emptied, resources_of
-from gridcondor.analysis._units import readable
+from gridcondor.analysis._units import as_written, readable
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.languages.submit import unsupported_features
 
@@ -125,12 +125,12 @@ def _fit_to(mend: _Mend, slot: ClassAd) -> _Mend:
             continue
         if clause.target_references(job):
             mend.drop_clauses([clause])
-            mend.changes.append(f"dropped the requirement {clause}")
+            mend.changes.append(f"dropped the requirement {as_written(clause)}")
         else:
-            mend.unmended.append(f"the requirement {clause} is not true on any machine")
+            mend.unmended.append(f"the requirement {as_written(clause)} is not true on any machine")
     for attribute, clause in slot_clauses(slot):
         if not clause.is_true(slot, job) and not changes_with_time(clause, slot, job):
-            mend.unmended.append(f"the slots refuse the job, by {attribute}: {clause}")
+            mend.unmended.append(f"the slots refuse the job, by {attribute}: {as_written(clause)}")
     return mend
 
 

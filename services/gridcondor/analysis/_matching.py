@@ -7,6 +7,7 @@ from enum import Enum
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses, values_in
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._slots import emptied
+from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.languages.submit import Unsupported, unsupported_features
 
@@ -36,7 +37,7 @@ class Analysis:
     slots: int
     matching: int  # Slots that would take the job if they were idle.
     free: int  # Slots that would take it now.
-    clauses: tuple[Clause, ...]  # All of the job's.
+    clauses: tuple[Clause, ...]  # The job's, less those that its unsupported features bring.
     refusals: tuple[Clause, ...]  # The slots' clauses that reject it.
     unsupported: tuple[Unsupported, ...]
 
@@ -81,6 +82,8 @@ class Analyst:
         unsupported = tuple(unsupported_features(job))
         if unsupported:
             matching = free = hopeful = 0
+            brought = {clause for feature in unsupported for clause in feature.clauses}
+            rejecting = {clause: slots for clause, slots in rejecting.items() if clause not in brought}
         counts = ((free, Verdict.READY), (matching, Verdict.WAITING), (hopeful, Verdict.LATER))
         return Analysis(
             verdict=next((verdict for count, verdict in counts if count), Verdict.NEVER),
@@ -95,13 +98,13 @@ class Analyst:
 
 def _job_clause(clause: Expr, job: ClassAd, slots: list[ClassAd]) -> Clause:
     if not slots:
-        return Clause("Requirements", str(clause), 0, False, {}, {})
+        return Clause("Requirements", as_written(clause), 0, False, {}, {})
     job_values, slot_values = values_in(clause, [(job, slot) for slot in slots])
     changes = any(changes_with_time(clause, job, slot) for slot in slots)
-    return Clause("Requirements", str(clause), len(slots), changes, job_values, slot_values)
+    return Clause("Requirements", as_written(clause), len(slots), changes, job_values, slot_values)
 
 
 def _slot_clause(attribute: str, clause: Expr, job: ClassAd, slots: list[ClassAd]) -> Clause:
     slot_values, job_values = values_in(clause, [(slot, job) for slot in slots])
     changes = any(changes_with_time(clause, slot, job) for slot in slots)
-    return Clause(attribute, str(clause), len(slots), changes, job_values, slot_values)
+    return Clause(attribute, as_written(clause), len(slots), changes, job_values, slot_values)

@@ -1,4 +1,4 @@
-"""Attribute values in the units that people read."""
+"""Values and clauses as people read them."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from gridcondor.classad import Expr, Value, unparse
 
 _IN_MEBIBYTES = re.compile(r"(request|total|totalslot|detected)?memory|memoryusage", re.IGNORECASE)
 _IN_KIBIBYTES = re.compile(r"(request|total|totalslot)?disk|diskusage|imagesize", re.IGNORECASE)
+_STRING_OR_REAL = re.compile(r'"(?:[^"\\]|\\.)*"|\b(\d\.\d{15,}E[+-]\d+)')
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
 
 
@@ -17,6 +18,11 @@ def readable(attribute: str, value: Value | Expr) -> str:
         if _IN_KIBIBYTES.fullmatch(attribute):
             return _size(value)
     return unparse(value)
+
+
+def as_written(clause: Expr) -> str:
+    """A clause's text, with 10.1 where the language prints 1.010000000000000E+01."""
+    return _STRING_OR_REAL.sub(lambda found: repr(float(found[1])) if found[1] else found[0], str(clause))
 
 
 def _size(kibibytes: float) -> str:

@@ -50,8 +50,7 @@ def _reasons(analysis: Analysis) -> Iterator[str]:
         yield f"{feature.command}: {feature.reason}"
     if not analysis.slots:
         yield "The pool has no slots."
-    explained = {str(clause) for feature in analysis.unsupported for clause in feature.clauses}
-    rejecting = [clause for clause in analysis.clauses if clause.rejected and clause.text not in explained]
+    rejecting = [clause for clause in analysis.clauses if clause.rejected]
     for clause in rejecting:
         yield from _rejection(clause.text, clause, analysis.slots)
     for clause in analysis.refusals:
