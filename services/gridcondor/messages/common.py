@@ -42,6 +42,27 @@ class JobStatus(IntEnum):
     HELD = 5
 
 
+class HoldCode(IntEnum):
+    """HTCondor's values of HoldReasonCode."""
+
+    UNSPECIFIED = 0
+    USER_REQUEST = 1
+    FAILED_TO_CREATE_PROCESS = 6
+    UNABLE_TO_OPEN_OUTPUT = 7
+    UNABLE_TO_OPEN_INPUT = 8
+    TRANSFER_OUTPUT = 12
+    TRANSFER_INPUT = 13
+    INITIAL_FOLDER = 14
+    SUBMITTED_ON_HOLD = 15
+    UNABLE_TO_WRITE_LOG = 22
+
+
+def job_id_of(job: ClassAd) -> str:
+    """Empty for an ad that is in no queue."""
+    cluster, proc = job.get_int("ClusterId", -1), job.get_int("ProcId", -1)
+    return f"{cluster}.{proc}" if cluster >= 0 and proc >= 0 else ""
+
+
 def ad_to_text(ad: ClassAd) -> str:
     return json.dumps(to_json_object(ad), separators=(",", ":"))
 

@@ -85,7 +85,7 @@ class Match:
 
 @message(CONDOR)
 class OfferMatches(Request[Done]):
-    matches: tuple[Match, ...]
+    offers: tuple[Match, ...]
 
 
 @message(CONDOR)

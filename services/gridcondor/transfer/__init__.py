@@ -1,8 +1,8 @@
 """File transfer as HTCondor does it: which files go where, and the one door to users' paths. Private."""
 
 from gridcondor.transfer._access import as_user
-from gridcondor.transfer._chunks import read_chunk, receive, verified
-from gridcondor.transfer._disk import Disk, Draft, append_text, inlined, sync_files, write_files
+from gridcondor.transfer._chunks import chunk_of, read_chunk, receive, verified
+from gridcondor.transfer._disk import Disk, Draft, append_text, checksum, inlined, sync_files, write_files
 from gridcondor.transfer._plan import (
     STDERR,
     STDOUT,
@@ -29,6 +29,8 @@ __all__ = [
     "append_text",
     "as_user",
     "check_relative",
+    "checksum",
+    "chunk_of",
     "destinations",
     "inlined",
     "plan_inputs",

@@ -24,6 +24,10 @@ def read_chunk(path: str, offset: int | None, length: int | None) -> Chunk:
             data = os.pread(file.fileno(), min(length, size - offset), offset) if offset < size else b""
     except (OSError, ValueError) as error:
         raise UnknownFile(str(TransferError.wrap(f"cannot read {path}", error))) from None
+    return chunk_of(data, offset, size)
+
+
+def chunk_of(data: bytes, offset: int, size: int) -> Chunk:
     return Chunk(data, offset, size, hashlib.sha256(data).hexdigest())
 
 

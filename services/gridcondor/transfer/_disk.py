@@ -2,12 +2,13 @@
 
 import contextlib
 import errno
+import hashlib
 import os
 import stat
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import BinaryIO
+from io import BufferedReader
 
 from gridcondor.messages.common import FileInfo
 from gridcondor.transfer._plan import Source, TransferError
@@ -32,7 +33,7 @@ class Disk:
         return os.listdir(path)
 
 
-def open_regular(path: str) -> BinaryIO:
+def open_regular(path: str) -> BufferedReader:
     """Opening a pipe would otherwise wait for a writer."""
     file = open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -41,15 +42,18 @@ def open_regular(path: str) -> BinaryIO:
     return file
 
 
+def checksum(path: str) -> str:
+    with open_regular(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def inlined(sources: Iterable[Source]) -> list[Source]:
     room, result = INLINE_TOTAL_BYTES, []
     for source in sources:
         size = source.file.size
         if size is not None and size <= min(room, INLINE_FILE_BYTES):
-            with (
-                contextlib.suppress(OSError),
-                open_regular(source.path) as file,
-            ):  # The reader will report it.
+            # A file that cannot be read is left for its reader to report.
+            with contextlib.suppress(OSError), open_regular(source.path) as file:
                 data = file.read(size)
                 source = Source(source.path, replace(source.file, size=len(data), data=data))
                 room -= size

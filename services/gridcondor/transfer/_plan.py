@@ -15,6 +15,8 @@ STDOUT = "_condor_stdout"
 STDERR = "_condor_stderr"
 MAX_FILES = 100_000  # For one job, in each direction.
 
+_SUBMIT_SIDE_UNIVERSES = (7, 12)  # scheduler, local
+
 
 class TransferError(Exception):
     def __init__(self, message: str, code: int = errno.EINVAL) -> None:
@@ -61,6 +63,10 @@ def standard_stream(job: ClassAd, attribute: str) -> str | None:
 
 
 def transfers_files(job: ClassAd, slot: ClassAd) -> bool:
+    if job.get_bool("Spooled"):
+        return True
+    if job.get_int("JobUniverse") in _SUBMIT_SIDE_UNIVERSES:
+        return False
     mode = job.get_str("ShouldTransferFiles", "IF_NEEDED").upper()
     if mode != "IF_NEEDED":
         return mode == "YES"
@@ -101,7 +107,7 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
 def plan_outputs(
     job: ClassAd, tree: Tree, scratch: str, changed: Collection[str]
 ) -> tuple[list[Source], TransferError | None]:
-    """All that can be sent back, and the first thing that cannot. `changed` names the new top-level entries."""
+    """All that can be sent back, and the first thing that cannot. `changed` is of top-level names."""
     plan: dict[str, Source] = {}
     problem = None
     listed = "TransferOutput" in job

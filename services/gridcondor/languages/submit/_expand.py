@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.machine import ARCH, OPSYS
 
 from .._errors import InputError, InputWarning, Place, Warnings, excerpt
 from .._text import BLANKS, name_lookalike
@@ -16,7 +17,6 @@ from ._advice import warn_of_unused_names, warn_of_unused_variables
 from ._draft import Draft
 from ._plan import Job, Plan, chained_ads
 from ._queue import Queue, is_queue, read_queue
-from ._requirements import ARCH, OPSYS
 from ._steps import steps_for
 
 MAX_JOBS = 1_000_000

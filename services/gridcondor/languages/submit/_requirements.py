@@ -1,16 +1,13 @@
 """The job's Requirements: the user's own, and the clauses that its other attributes imply."""
 
-import platform
 from collections.abc import Iterator
 
 from gridcondor.classad import Expr
+from gridcondor.common.machine import ARCH, OPSYS
 
 from ._draft import Draft, Stored
 from ._policy import DEFERRAL_ATTRIBUTES
 from ._universes import GRID, JAVA, LOCAL, ON_EXECUTE_MACHINES, VM, in_container
-
-ARCH = {"x86_64": "X86_64", "arm64": "aarch64"}.get(platform.machine(), platform.machine())
-OPSYS = {"Darwin": "macOS"}.get(platform.system(), platform.system().upper())
 
 PER_FILE_ENCRYPTION = (
     "EncryptInputFiles",

@@ -1,0 +1,1 @@
+"""What several services, and the command, must agree on. Private."""

@@ -1,0 +1,88 @@
+"""What a Shadow and a Starter have in common: the JobAttempt interface."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.common import Ad, WrongState, job_id_of
+from gridcondor.messages.execution import AttemptStatus, GetStatus, Outcome, Phase, Vacate
+from gridcontainer.hosting import FOREVER, Lifetime, Pulse, Service, bounded_wait, operation, service_data
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.security import Caller, Level
+
+IDLE_SECONDS = 600  # How long an instance waits for its job, unless asked for another lifetime.
+
+
+class JobAttempt(Service, ABC):
+    survives_restart = False
+
+    def __init__(self, factory: Service, instance_id: str) -> None:
+        super().__init__(factory.container, f"{type(self).__name__}/{instance_id}", factory)
+        self.id = instance_id
+        self._phase = Phase.IDLE
+        self._job: ClassAd | None = None
+        self._started: ClassAd | None = None
+        self._outcome: Outcome | None = None
+        self._stop_reason: str | None = None
+        self._default_lifetime: Lifetime | None = None
+        self._changed = Pulse()
+
+    def await_job(self) -> None:
+        self._live_until(time.time() + IDLE_SECONDS)
+
+    def _live_until(self, moment: float) -> None:
+        """Set the lifetime, unless a client has chosen one."""
+        if self.lifetime.before == math.inf or self.lifetime == self._default_lifetime:
+            self._default_lifetime = self.container.grant(self, Lifetime(moment, moment))
+
+    def _take(self, job: ClassAd) -> None:
+        self._job = job
+        if self._default_lifetime:
+            self._live_until(FOREVER.before)
+        self._enter(Phase.STAGING_IN)
+
+    def _enter(self, phase: Phase) -> None:
+        self._phase = phase
+        self._changed.fire()
+
+    def _end(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._enter(Phase.ENDED)
+
+    def _require_job(self) -> ClassAd:
+        if self._job is None:
+            raise WrongState(f"{self.path} has no job yet")
+        return self._job
+
+    def stop_job(self, reason: str) -> None:
+        if self._phase not in (Phase.IDLE, Phase.ENDED) and self._stop_reason is None:
+            self._stop_reason = reason
+            self._pass_on_stop()
+
+    @abstractmethod
+    def _pass_on_stop(self) -> None:
+        """Act on `_stop_reason`, as far as the job has come."""
+
+    async def evict(self, reason: str) -> None:
+        self.stop_job(reason)
+        await self._changed.until(lambda: self._phase in (Phase.IDLE, Phase.ENDED))
+
+    @operation(Level.READ)
+    async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
+        await self._changed.until(lambda: self._phase is not request.known_phase, bounded_wait(request.wait))
+        job_id = job_id_of(self._job) if self._job is not None else ""
+        return AttemptStatus(self._phase, job_id or None, self._started, self._outcome)
+
+    @operation(Level.WRITE)
+    async def vacate(self, request: Vacate, caller: Caller) -> Done:
+        self.stop_job(request.reason or f"vacated by {caller.name}")
+        return Done()
+
+    @service_data
+    def phase(self, caller: Caller) -> Phase:
+        return self._phase
+
+    @service_data
+    def job_ad(self, caller: Caller) -> Ad | None:
+        return None if self._job is None else Ad.typed(self._job)

@@ -1,0 +1,76 @@
+"""Making a job ad from outside whole, and refusing one that could never run."""
+
+from collections.abc import Callable, Collection
+
+from gridcondor.classad import ClassAd
+from gridcondor.languages import InputError
+from gridcondor.languages.submit import (
+    complete_job_ad,
+    file_list,
+    job_arguments,
+    job_environment,
+    output_remaps,
+    unsupported_features,
+)
+from gridcondor.messages.common import InvalidJob
+
+_ALWAYS_IN_A_WHOLE_AD = ("JobUniverse", "Requirements", "RequestCpus", "In", "Out", "Err", "Rank", "JobPrio")
+_PATHS = (
+    "Cmd",
+    "Iwd",
+    "In",
+    "Out",
+    "Err",
+    "UserLog",
+    "TransferInput",
+    "TransferOutput",
+    "TransferOutputRemaps",
+)
+
+
+def completed(job: ClassAd) -> ClassAd:
+    """The ad, with what a silent submit file would add."""
+    if all(name in job for name in _ALWAYS_IN_A_WHOLE_AD):
+        return job
+    try:
+        missing = complete_job_ad(job)
+    except InputError as error:
+        raise InvalidJob(error.cause) from None
+    job = job.copy()
+    job.update(missing)
+    return job
+
+
+def _check_program(job: ClassAd) -> None:
+    if not job.get_str("Cmd") and not unsupported_features(job):
+        raise ValueError("the ad needs Cmd, a string that names the program")
+
+
+def _check_paths(job: ClassAd) -> None:
+    for name in _PATHS:
+        if name in job and "\0" in job.get_str(name, "\0"):
+            raise ValueError(f"{name} must be a string with no NUL in it")
+    if not job.get_str("Iwd", "/").startswith("/"):
+        raise ValueError("Iwd must be an absolute path")
+    for name in ("TransferInput", "TransferOutput"):
+        file_list(job.get_str(name))
+    output_remaps(job)
+
+
+_CHECKS: dict[Callable[[ClassAd], object], tuple[str, ...]] = {
+    _check_program: ("Cmd",),
+    _check_paths: _PATHS,
+    job_arguments: ("Args", "Arguments"),
+    job_environment: ("Env", "Environment", "EnvDelim"),
+}
+
+
+def checked(job: ClassAd, changed: Collection[str] | None = None) -> ClassAd:
+    """`changed` names the attributes in which the job differs from one that has passed."""
+    try:
+        for check, attributes in _CHECKS.items():
+            if changed is None or any(name in changed for name in attributes):
+                check(job)
+    except ValueError as error:
+        raise InvalidJob(str(error)) from None
+    return job

@@ -1,0 +1,91 @@
+"""Where a job's files are: in its owner's folders or, if it is spooled, in the container's home."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.job_ids import JobId
+from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded._tables import JobTables
+from gridcondor.messages.common import FileInfo, UnknownFile
+from gridcondor.spool import ContentStore, Manifest
+from gridcondor.transfer import Disk, Source, as_user, inlined, plan_inputs, standard_stream, submit_path
+
+
+class JobFiles:
+    def __init__(self, tables: JobTables, content: ContentStore, logs: Path) -> None:
+        self._tables, self._content, self._logs = tables, content, logs
+
+    def log_path(self, job: ClassAd) -> str | None:
+        if (name := standard_stream(job, "UserLog")) is None:
+            return None
+        path = submit_path(job, name)
+        if not job.get_bool("Spooled"):
+            return path
+        digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()
+        return f"{self._logs}/{job.get_int('ClusterId')}-{digest[:16]}"
+
+    def keep_inputs(self, cluster: StagedCluster) -> None:
+        if cluster.spooled:
+            self._content.hold(f"inputs {cluster.id}", cluster.inputs.checksums())
+
+    def drop_inputs(self, last_job: ClassAd) -> None:
+        if last_job.get_bool("Spooled"):
+            self._content.hold(f"inputs {last_job.get_int('ClusterId')}", ())
+
+    async def spooled_inputs(self, job: ClassAd) -> tuple[FileInfo, ...]:
+        """Raises TransferError."""
+        plan = plan_inputs(job, self._tables.inputs[job.get_int("ClusterId")].seen_by(job))
+        sources = await as_user(inlined, [self._source(job, source.file) for source in plan]) if plan else ()
+        return tuple(source.file for source in sources)
+
+    async def take_outputs(self, job: ClassAd, outputs: Sequence[FileInfo]) -> Manifest:
+        return Manifest(await self._content.take(outputs) if job.get_bool("Spooled") else outputs)
+
+    def record_outputs(self, job_id: JobId, job: ClassAd, outputs: Manifest) -> None:
+        self._tables.set_outputs(job_id, outputs)
+        if job.get_bool("Spooled"):
+            self._content.hold(f"outputs {job_id}", outputs.checksums())
+
+    async def listing(self, job_id: JobId) -> list[FileInfo]:
+        job = self._tables.ads[job_id]
+        sources = {file.name: self._source(job, file) for file in self._tables.outputs[job_id]}
+        found = await as_user(_as_they_are, [*(self._written_in_place(job) | sources).values()])
+        return [source.file for source in found]
+
+    async def find(self, job_id: JobId, name: str) -> Source:
+        job = self._tables.ads[job_id]
+        file = self._tables.outputs[job_id].get(name)
+        source = self._source(job, file) if file else self._written_in_place(job).get(name)
+        found = await as_user(_as_they_are, [source]) if source else []
+        if not found or found[0].file.directory:
+            raise UnknownFile(f"job {job_id} has no file {name}; listJobFiles names those that it has")
+        return found[0]
+
+    def _source(self, job: ClassAd, file: FileInfo) -> Source:
+        if not job.get_bool("Spooled"):
+            return Source(submit_path(job, file.name), replace(file, sha256=None))
+        return Source(self._content.path(file.sha256) if file.sha256 else "", file)
+
+    def _written_in_place(self, job: ClassAd) -> dict[str, Source]:
+        paths = {}
+        if not job.get_bool("Spooled"):
+            for stream in ("Out", "Err"):
+                if name := standard_stream(job, f"MATCH_EXP_{stream}") or standard_stream(job, stream):
+                    paths[name] = submit_path(job, name)
+        if log := self.log_path(job):
+            paths[job.get_str("UserLog")] = log
+        return {name: Source(path, FileInfo(name)) for name, path in paths.items()}
+
+
+def _as_they_are(sources: Iterable[Source]) -> list[Source]:
+    """Spooled content never changes. Any other file may have, or may be gone."""
+    found = []
+    for path, file in sources:
+        with contextlib.suppress(OSError, ValueError):
+            fixed = file.sha256 or not path
+            found.append(Source(path, file if fixed else replace(Disk().describe(path), name=file.name)))
+    return found

@@ -1,0 +1,135 @@
+"""Idle jobs in the order to run them, grouped into shapes: jobs that any slot treats alike. No I/O."""
+
+import bisect
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gridcondor.classad import ClassAd, Expr, unparse
+from gridcondor.common.job_ids import JobId
+from gridcondor.languages.submit import unsupported_features
+
+
+class Turn(NamedTuple):
+    """Sorts by priority, then by age."""
+
+    urgency: int
+    job_id: JobId
+
+
+@dataclass(eq=False)
+class Shape:
+    id: int
+    signature: Hashable
+    waiting: list[Turn] = field(default_factory=list)
+
+    @property
+    def first(self) -> JobId:
+        return self.waiting[0].job_id
+
+
+class Mark(NamedTuple):
+    """The queue when a claim was matched. What was ahead of its job then, the negotiator passed over."""
+
+    turn: Turn
+    shape: int
+    newest_shape: int
+
+
+class IdleJobs:
+    def __init__(self) -> None:
+        self._significant = frozenset({"requirements", "rank"})
+        self._places: dict[JobId, tuple[Shape, Turn]] = {}
+        self._by_signature: dict[Hashable, Shape] = {}
+        self._by_id: dict[int, Shape] = {}
+        self._order: list[tuple[Turn, int]] = []  # Each shape's first turn, and its id.
+        self._last_shape = 0
+        self._last_cluster: tuple[ClassAd | None, frozenset[str], Hashable] = (None, frozenset(), ())
+
+    def widen(self, names: Iterable[str]) -> list[JobId]:
+        """Tell shapes apart by these attributes too. Returns the jobs to add again."""
+        news = {key for name in names if not _is_request(key := name.lower())} - self._significant
+        if not news:
+            return []
+        self._significant |= news
+        self._last_cluster = (None, frozenset(), ())
+        return list(self._places)
+
+    def add(self, job_id: JobId, ad: ClassAd) -> None:
+        self.discard(job_id)
+        if unsupported_features(ad):
+            return
+        signature, turn = self._signature(ad), Turn(-ad.get_int("JobPrio"), job_id)
+        if (shape := self._by_signature.get(signature)) is None:
+            self._last_shape += 1
+            shape = self._by_signature[signature] = self._by_id[self._last_shape] = Shape(
+                self._last_shape, signature
+            )
+        self._places[job_id] = (shape, turn)
+        if shape.waiting and turn > shape.waiting[0]:
+            bisect.insort(shape.waiting, turn)
+        else:
+            self._unlist(shape)
+            shape.waiting.insert(0, turn)
+            self._list(shape)
+
+    def discard(self, job_id: JobId) -> None:
+        if job_id in self._places:
+            shape, turn = self._places.pop(job_id)
+            self._unlist(shape)
+            del shape.waiting[bisect.bisect_left(shape.waiting, turn)]
+            self._list(shape)
+
+    def _unlist(self, shape: Shape) -> None:
+        if shape.waiting:
+            del self._order[bisect.bisect_left(self._order, (shape.waiting[0], shape.id))]
+
+    def _list(self, shape: Shape) -> None:
+        if shape.waiting:
+            bisect.insort(self._order, (shape.waiting[0], shape.id))
+        else:
+            del self._by_signature[shape.signature], self._by_id[shape.id]
+
+    def _signature(self, ad: ClassAd) -> Hashable:
+        """A cluster's jobs mostly differ in nothing that matters, and then share their parent's."""
+        if ad.parent is not None:
+            if self._last_cluster[0] is not ad.parent:
+                self._last_cluster = (ad.parent, *_describe(ad.parent, self._significant))
+            _, names, signature = self._last_cluster
+            if not any(key in names or _is_request(key) for key in map(str.lower, ad.own())):
+                return signature
+        return _describe(ad, self._significant)[1]
+
+    def shape(self, shape_id: int) -> Shape | None:
+        return self._by_id.get(shape_id)
+
+    def shapes(self) -> list[Shape]:
+        return [self._by_id[shape_id] for _, shape_id in self._order]
+
+    def shape_count(self) -> int:
+        return len(self._order)
+
+    def mark(self, shape: Shape) -> Mark:
+        return Mark(shape.waiting[0], shape.id, self._last_shape)
+
+    def next_for(self, mark: Mark, fits: Callable[[JobId], bool]) -> JobId | None:
+        """The job whose turn it is, if the claim suits it. If not, the negotiator must decide."""
+        for turn, shape_id in self._order:
+            if turn >= mark.turn or shape_id > mark.newest_shape or shape_id == mark.shape:
+                return turn.job_id if fits(turn.job_id) else None
+        return None
+
+
+def _is_request(key: str) -> bool:
+    return key.startswith("request")
+
+
+def _describe(ad: ClassAd, significant: frozenset[str]) -> tuple[frozenset[str], Hashable]:
+    """The attributes that a match can depend on, and their values."""
+    names = {*significant, *filter(_is_request, map(str.lower, ad))}
+    pending = list(names)
+    while pending:
+        if isinstance(value := ad.get(pending.pop()), Expr):
+            pending += value.references() - names
+            names |= value.references()
+    return frozenset(names), tuple((name, unparse(ad[name])) for name in sorted(names) if name in ad)

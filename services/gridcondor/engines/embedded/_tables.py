@@ -1,0 +1,173 @@
+"""Jobs on disk. A cluster's jobs share one stored ad, and each row has only what is its own."""
+
+import heapq
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.row_cache import RowCache
+from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded._states import Stage
+from gridcondor.messages.common import UnknownJob, ad_to_text
+from gridcondor.messages.execution import Ending
+from gridcondor.spool import Manifest
+from gridcontainer.hosting import Store
+
+_SCHEMA = [
+    """
+    CREATE TABLE cluster_counter (last INTEGER NOT NULL);
+    INSERT INTO cluster_counter VALUES (0);
+    CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, inputs TEXT);
+    CREATE TABLE jobs (
+        cluster INTEGER NOT NULL,
+        proc INTEGER NOT NULL,
+        stage TEXT NOT NULL,
+        ad TEXT NOT NULL,
+        attempt TEXT,
+        finished INTEGER,  -- The sequence number of its last event, which orders the history.
+        PRIMARY KEY (cluster, proc)
+    );
+    CREATE INDEX queue ON jobs (cluster, proc) WHERE finished IS NULL;
+    CREATE INDEX history ON jobs (finished) WHERE finished IS NOT NULL;
+    CREATE INDEX cluster_history ON jobs (cluster, finished) WHERE finished IS NOT NULL;
+    CREATE TABLE job_outputs (
+        cluster INTEGER NOT NULL, proc INTEGER NOT NULL, files TEXT NOT NULL, PRIMARY KEY (cluster, proc)
+    )
+    """
+]
+_ROWS_PER_READ = 200
+_BEYOND = 2**62
+
+
+@dataclass(slots=True)
+class Attempt:
+    id: str
+    startd: str
+    claim_id: str
+    changes: ClassAd  # What this slot makes different in the job's ad.
+    stop: str | None = None
+    ending: Ending | None = None
+
+    def text(self) -> str:
+        return json.dumps([self.id, self.startd, self.claim_id, to_json_object(self.changes), self.stop])
+
+    @classmethod
+    def read(cls, text: str) -> "Attempt":
+        attempt_id, startd, claim_id, changes, stop = json.loads(text)
+        return cls(attempt_id, startd, claim_id, from_json_object(changes), stop)
+
+
+@dataclass(slots=True)
+class Job:
+    """All that stays in memory of a queued job."""
+
+    id: JobId
+    stage: Stage
+    attempt: Attempt | None = None
+
+
+class JobTables:
+    def __init__(self, store: Store) -> None:
+        store.migrate("jobs", _SCHEMA)
+        self._store = store
+        self._last_cluster: int = store.value("SELECT last FROM cluster_counter")
+        self._common = RowCache(store, 1000, self._load_common)
+        self.ads = RowCache(store, 10_000, self._load_ad)
+        self.inputs = RowCache(store, 32, self._load_inputs)
+        self.outputs = RowCache(store, 32, self._load_outputs)
+
+    def _load_common(self, cluster: int) -> ClassAd:
+        return from_json_object(
+            json.loads(self._store.value("SELECT ad FROM clusters WHERE id = ?", (cluster,)))
+        )
+
+    def _load_ad(self, job_id: JobId) -> ClassAd:
+        if (text := self._store.value("SELECT ad FROM jobs WHERE cluster = ? AND proc = ?", job_id)) is None:
+            raise UnknownJob(f"there is no job {job_id} in the queue or the history")
+        return self._ad(job_id.cluster, text)
+
+    def _load_inputs(self, cluster: int) -> Manifest:
+        return Manifest.read(self._store.value("SELECT inputs FROM clusters WHERE id = ?", (cluster,)))
+
+    def _load_outputs(self, job_id: JobId) -> Manifest:
+        return Manifest.read(
+            self._store.value("SELECT files FROM job_outputs WHERE cluster = ? AND proc = ?", job_id)
+        )
+
+    def _ad(self, cluster: int, text: str) -> ClassAd:
+        return from_json_object(json.loads(text), parent=self._common[cluster])
+
+    def reserve_cluster(self) -> int:
+        self._last_cluster += 1
+        self._store.write("UPDATE cluster_counter SET last = ?", (self._last_cluster,))
+        return self._last_cluster
+
+    def insert(self, cluster: StagedCluster, jobs: list[Job]) -> None:
+        assert cluster.common is not None
+        inputs = cluster.inputs.text() if cluster.spooled else None
+        self._store.write(
+            "INSERT INTO clusters VALUES (?, ?, ?)", (cluster.id, ad_to_text(cluster.common), inputs)
+        )
+        self._common[cluster.id] = cluster.common
+        if cluster.spooled:
+            self.inputs[cluster.id] = cluster.inputs
+        rows = []
+        for job, ad in zip(jobs, cluster.jobs, strict=True):
+            rows.append((*job.id, job.stage.value, ad_to_text(ad.own())))
+            self.ads[job.id] = ad
+        self._store.write_many("INSERT INTO jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows)
+
+    def update(self, job: Job, ad: ClassAd, finished: int | None) -> None:
+        self._store.write(
+            "UPDATE jobs SET stage = ?, ad = ?, attempt = ?, finished = ? WHERE cluster = ? AND proc = ?",
+            (job.stage.value, ad_to_text(ad.own()), job.attempt and job.attempt.text(), finished, *job.id),
+        )
+        self.ads[job.id] = ad
+
+    def set_outputs(self, job_id: JobId, outputs: Manifest) -> None:
+        self._store.write("INSERT OR REPLACE INTO job_outputs VALUES (?, ?, ?)", (*job_id, outputs.text()))
+        self.outputs[job_id] = outputs
+
+    # The scans below see committed rows, and read a few at a time so that their callers can pause.
+
+    def queued(self, selection: Selection, after: JobId | None = None) -> Iterator[tuple[Job, ClassAd]]:
+        spans = [
+            *(((cluster, -1), (cluster, _BEYOND)) for cluster in selection.clusters),
+            *(((cluster, proc - 1), (cluster, proc)) for cluster, proc in selection.jobs),
+        ]
+        for start, last in sorted(spans) or [((0, 0), (_BEYOND, 0))]:
+            position = max(start, after or start)
+            while position < last and (
+                rows := self._store.read(
+                    "SELECT cluster, proc, stage, attempt, ad FROM jobs INDEXED BY queue"
+                    " WHERE finished IS NULL AND (cluster, proc) > (?, ?) AND (cluster, proc) <= (?, ?)"
+                    " ORDER BY cluster, proc LIMIT ?",
+                    (*position, *last, _ROWS_PER_READ),
+                )
+            ):
+                for cluster, proc, stage, attempt, text in rows:
+                    position = JobId(cluster, proc)
+                    job = Job(position, Stage(stage), Attempt.read(attempt) if attempt else None)
+                    yield job, self._ad(cluster, text)
+
+    def finished(self, selection: Selection, before: int | None) -> Iterator[tuple[int, ClassAd]]:
+        """Newest first, each with its place in the history."""
+        filters: list[tuple[str, tuple[int, ...]]] = [
+            *(("cluster = ?", (cluster,)) for cluster in selection.clusters),
+            *(("cluster = ? AND proc = ?", job_id) for job_id in selection.jobs),
+        ]
+        scans = (self._scan_history(*one, before or _BEYOND) for one in filters or [("TRUE", ())])
+        for finished, cluster, text in heapq.merge(*scans, reverse=True):
+            yield finished, self._ad(cluster, text)
+
+    def _scan_history(self, condition: str, parameters: tuple[int, ...], before: int) -> Iterator[Any]:
+        while rows := self._store.read(
+            f"SELECT finished, cluster, ad FROM jobs WHERE {condition} AND finished < ?"
+            " ORDER BY finished DESC LIMIT ?",
+            (*parameters, before, _ROWS_PER_READ),
+        ):
+            yield from rows
+            before = rows[-1][0]

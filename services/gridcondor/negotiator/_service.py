@@ -1,0 +1,129 @@
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from dataclasses import replace
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.slices import sliced
+from gridcondor.messages import matchmaking
+from gridcondor.messages.common import CONDOR, AdFormat
+from gridcondor.negotiator._matchmaking import Round, depends_on_time, significant_attributes
+from gridcontainer.hosting import Container, Port, Service, operation, service_data
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import Fault, Instant
+
+_WANTING_SCHEDULERS = matchmaking.QueryAds("Scheduler", "TotalIdleJobs > 0", ("MyAddress",), AdFormat.JSON)
+_FREE_SLOTS = matchmaking.QueryAds(
+    "Machine", 'State == "Unclaimed" && Cpus > 0 && isString(MyAddress)', format=AdFormat.JSON
+)
+_CLOCK_SECONDS = 1  # No event tells when an expression over the time comes true.
+_IDLE_SECONDS = 60
+_RETRY_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class Negotiator(Service):
+    interface = CONDOR["Negotiator"]
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        self._turn = asyncio.Lock()
+        self._cycles = self._matches = 0
+        self._last_began: float | None = None
+        self._last_duration: float | None = None
+        self._watching_clock = False
+
+    @property
+    def _collector(self) -> Port:
+        return self.container.port(self.container.handle("Collector"))
+
+    async def run(self) -> None:
+        generation = 0
+        while True:
+            try:
+                wait = _CLOCK_SECONDS if self._watching_clock else _IDLE_SECONDS
+                now = (await self._collector.call(matchmaking.WaitForAds(generation, wait))).generation
+                if now != generation or self._watching_clock:
+                    await self._cycle()
+                generation = now
+            except Fault as fault:
+                log.warning("cannot read the collector: %s", fault)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    @operation(Level.WRITE)
+    async def negotiate(self, request: matchmaking.Negotiate, caller: Caller) -> matchmaking.Negotiated:
+        return matchmaking.Negotiated(await self._cycle())
+
+    async def _cycle(self) -> int:
+        async with self._turn:
+            began, offered = time.time(), 0
+            self._watching_clock = False
+            if (schedulers := await self._ads(_WANTING_SCHEDULERS)) and (
+                slots := await self._ads(_FREE_SLOTS)
+            ):
+                offered = await self._match([ad.get_str("MyAddress") for ad in schedulers], slots)
+            self._cycles += 1
+            self._matches += offered
+            self._last_began, self._last_duration = began, time.time() - began
+            return offered
+
+    async def _ads(self, query: matchmaking.QueryAds) -> list[ClassAd]:
+        ads = (page := await self._collector.call(query)).parsed()
+        while page.next:
+            ads += (page := await self._collector.call(replace(query, cursor=page.next))).parsed()
+        return ads
+
+    async def _match(self, schedulers: list[str], slots: list[ClassAd]) -> int:
+        current, significant = Round(slots), significant_attributes(slots)
+        waiting = [
+            (-current.welcome(request.job), scheduler, request)
+            for scheduler in schedulers
+            async for request in sliced(await self._requests_of(scheduler, significant))
+        ]
+        waiting.sort(key=lambda entry: entry[0])
+        offers: dict[str, list[matchmaking.Match]] = defaultdict(list)
+        async for _, scheduler, request in sliced(waiting):
+            if not current.free:
+                break
+            matched = current.serve(request.job, request.count)
+            for slot in matched:
+                match = matchmaking.Match(request.request_id, slot.get_str("MyAddress"), slot.get_str("Name"))
+                offers[scheduler].append(match)
+            if len(matched) < request.count and not self._watching_clock:
+                self._watching_clock = any(map(depends_on_time, (request.job, *current.free.values())))
+        await asyncio.gather(*(self._offer(scheduler, matches) for scheduler, matches in offers.items()))
+        return sum(map(len, offers.values()))
+
+    async def _requests_of(
+        self, scheduler: str, significant: tuple[str, ...]
+    ) -> tuple[matchmaking.ResourceRequest, ...]:
+        try:
+            reply = await self.container.port(scheduler).call(matchmaking.GetResourceRequests(significant))
+        except Fault as fault:
+            log.warning("cannot negotiate with %s: %s", scheduler, fault)
+            return ()
+        return reply.requests
+
+    async def _offer(self, scheduler: str, matches: list[matchmaking.Match]) -> None:
+        try:
+            await self.container.port(scheduler).call(matchmaking.OfferMatches(tuple(matches)))
+        except Fault as fault:
+            log.warning("cannot offer matches to %s: %s", scheduler, fault)
+
+    @service_data
+    def cycle_count(self, caller: Caller) -> int:
+        return self._cycles
+
+    @service_data
+    def match_count(self, caller: Caller) -> int:
+        return self._matches
+
+    @service_data
+    def last_cycle_time(self, caller: Caller) -> Instant | None:
+        return self._last_began
+
+    @service_data
+    def last_cycle_duration(self, caller: Caller) -> float | None:
+        return self._last_duration

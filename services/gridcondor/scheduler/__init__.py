@@ -1,0 +1,5 @@
+"""The Scheduler: submitting, querying and steering jobs, in front of an engine. Private."""
+
+from gridcondor.scheduler._service import Scheduler
+
+__all__ = ["Scheduler"]

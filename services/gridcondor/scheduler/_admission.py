@@ -1,0 +1,113 @@
+"""What an ad must be to enter the queue, and which of its attributes are the Scheduler's own. No I/O."""
+
+import posixpath
+from collections.abc import Sequence
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.job_ads import checked, completed
+from gridcondor.common.machine import HOST
+from gridcondor.engines import StagedCluster
+from gridcondor.languages.submit import unsupported_features
+from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, ad_to_text
+from gridcondor.spool import SUBMIT_FOLDER, Manifest
+from gridcondor.transfer import TransferError, plan_inputs, submit_path
+
+MAX_AD_CHARACTERS = 4 * 2**20
+
+# Ignored in a submission, so that an ad from the history can be sent again, and refused in an edit.
+_PROTECTED = frozenset(
+    """ClusterId ProcId Owner User MyType Spooled JobStatus LastJobStatus QDate EnteredCurrentStatus
+    HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode LastHoldReasonSubCode
+    ReleaseReason LastReleaseReason RemoveReason VacateReason LastVacateTime RemoteHost LastRemoteHost
+    ShadowHandle LastMatchTime JobStartDate JobCurrentStartDate CompletionDate JobRunCount NumJobStarts
+    NumShadowStarts NumShadowExceptions NumHolds NumVacates ExitBySignal ExitCode ExitSignal JobCoreDumped
+    RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu CumulativeRemoteSysCpu
+    MemoryUsage ResidentSetSize BytesSent BytesRecvd""".lower().split()
+)
+_SUBMITTED_ON_HOLD = {
+    "JobStatus": JobStatus.HELD,
+    "HoldReason": "submitted on hold at user's request",
+    "HoldReasonCode": HoldCode.SUBMITTED_ON_HOLD,
+}
+
+
+def shared_part(jobs: Sequence[ClassAd]) -> ClassAd:
+    common = ClassAd(jobs[0])
+    for job in jobs[1:]:
+        for name in common.difference(job):
+            del common[name]
+    return common
+
+
+def cluster_ad(given: ClassAd, cluster_id: int, owner: str, *, spooled: bool) -> ClassAd:
+    ad = ClassAd({"FileSystemDomain": HOST, **({"Iwd": SUBMIT_FOLDER} if spooled else {})})
+    ad.update(_unprotected(given))
+    ad.update(MyType="Job", ClusterId=cluster_id, Owner=owner, User=f"{owner}@{HOST}")
+    ad.update(JobStatus=JobStatus.IDLE, NumJobStarts=0, RemoteWallClockTime=0.0)
+    if spooled:
+        ad["Spooled"] = True
+    return _within_limit(ad)
+
+
+def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) -> ClassAd:
+    """`given` has only what is not in the cluster's ad."""
+    job = _unprotected(given)
+    job.parent, job["ProcId"] = cluster.common, proc
+    if given.get_int("JobStatus", JobStatus.HELD if cluster.held else 0) == JobStatus.HELD:
+        job.update(_SUBMITTED_ON_HOLD)
+    try:
+        job = completed(job)
+        if cluster.spooled:
+            _place_in_spool(job, inputs)
+        elif "Iwd" not in job:
+            raise InvalidJob("the ad needs Iwd, the folder that its paths start from, unless it is spooled")
+        own = _within_limit(job.own())
+        checked(job, own if proc else None)
+    except InvalidJob as fault:
+        raise InvalidJob(f"job {proc}: {fault}") from None
+    return job
+
+
+def _unprotected(ad: ClassAd) -> ClassAd:
+    return ClassAd({name: value for name, value in ad.items() if name.lower() not in _PROTECTED})
+
+
+def _within_limit(ad: ClassAd) -> ClassAd:
+    if len(ad_to_text(ad)) > MAX_AD_CHARACTERS:
+        raise InvalidJob(f"the ad is past the limit of {MAX_AD_CHARACTERS:,} characters")
+    return ad
+
+
+def _place_in_spool(job: ClassAd, inputs: Manifest) -> None:
+    if job.get_str("ShouldTransferFiles").upper() == "NO":
+        raise InvalidJob("a spooled job has no folder here to run in, so should_transfer_files cannot be NO")
+    program, moves = job.get_str("Cmd"), job.get_bool("TransferExecutable", True)
+    if not (folder := job.get_str("Iwd", "/")).startswith("/"):
+        job["Iwd"] = posixpath.join(SUBMIT_FOLDER, folder)
+        if moves and program:  # As in a submit file, initialdir does not apply to the program.
+            job["Cmd"] = posixpath.join(SUBMIT_FOLDER, program)
+    tree = inputs.seen_by(job)
+    if moves and program.startswith("/") and "$$(" not in program:
+        try:
+            tree.describe(submit_path(job, program))
+        except OSError:
+            job["TransferExecutable"] = False  # Not sent, so it is one that the slot's machine has.
+    named = (job.get_str(name) for name in ("Cmd", "Iwd", "In", "TransferInput"))
+    if program and not any("$$(" in text for text in named) and not unsupported_features(job):
+        try:
+            plan_inputs(job, tree)
+        except TransferError as error:
+            raise InvalidJob(error.message) from None
+
+
+def check_edit(changes: ClassAd) -> None:
+    if not changes:
+        raise InvalidJob("give at least one attribute to set")
+    if protected := [name for name in changes if name.lower() in _PROTECTED]:
+        raise InvalidJob(f"{protected[0]} is set by the scheduler, and cannot be edited")
+
+
+def check_edited(job: ClassAd, changes: ClassAd) -> None:
+    edited = job.copy()
+    edited.update(changes)
+    _within_limit(checked(edited, changes).own())

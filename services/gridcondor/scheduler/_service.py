@@ -1,0 +1,258 @@
+import asyncio
+from collections.abc import AsyncIterator
+
+from gridcondor.classad import ClassAd, Expr
+from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.pages import parse_constraint
+from gridcondor.common.slices import sliced
+from gridcondor.engines.embedded import Cause, EmbeddedEngine, Stimulus
+from gridcondor.messages import matchmaking
+from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile
+from gridcondor.messages.execution import ReportAttempt
+from gridcondor.scheduler._admission import check_edit, check_edited
+from gridcondor.scheduler._submit import submit_at_once
+from gridcondor.scheduler._transactions import Transactions
+from gridcondor.spool import ContentStore
+from gridcondor.transfer import as_user, read_chunk
+from gridcontainer.hosting import (
+    Container,
+    Download,
+    FileHost,
+    bounded_wait,
+    operation,
+    refuse_large_service_data,
+    service_data,
+)
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import InvalidRequest
+
+MAX_REASON_CHARACTERS = 8000
+
+Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messages.VacateJobs
+
+
+class Scheduler(FileHost):
+    interface = CONDOR["Scheduler"]
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        self._content = container.shared(ContentStore)
+        self._engine = EmbeddedEngine(self, self._content)
+        self._transactions = Transactions(container, self._engine, self._content)
+
+    async def start(self) -> None:
+        self._engine.load()
+        self._transactions.load()
+
+    async def run(self) -> None:
+        self._engine.run()
+        await self._content.sweep_forever(self._transactions.staged_content)
+
+    async def drain(self) -> None:
+        await self._engine.dispatcher.drain()
+        await self._engine.events.settled()
+
+    # Submitting
+
+    @operation(Level.WRITE)
+    async def submit(self, request: messages.Submit, caller: Caller) -> messages.Submitted:
+        return await submit_at_once(self._transactions, request, caller.name)
+
+    @operation(Level.WRITE)
+    async def begin_transaction(
+        self, request: messages.BeginTransaction, caller: Caller
+    ) -> messages.Transaction:
+        return self._transactions.begin(caller.name, request.submission_id, request.duration)
+
+    @operation(Level.WRITE)
+    async def extend_transaction(
+        self, request: messages.ExtendTransaction, caller: Caller
+    ) -> messages.Transaction:
+        transaction = self._transactions.find(caller.name, request.transaction_id)
+        return self._transactions.extend(transaction, request.duration)
+
+    @operation(Level.WRITE)
+    async def new_cluster(self, request: messages.NewCluster, caller: Caller) -> messages.Cluster:
+        transaction = self._transactions.find(caller.name, request.transaction_id)
+        return messages.Cluster(self._transactions.new_cluster(transaction).id)
+
+    @operation(Level.WRITE)
+    async def add_jobs(self, request: messages.AddJobs, caller: Caller) -> Done:
+        await self._transactions.add_jobs(caller.name, request)
+        return Done()
+
+    @operation(Level.WRITE)
+    async def prepare_transaction(
+        self, request: messages.PrepareTransaction, caller: Caller
+    ) -> messages.Transaction:
+        return await self._transactions.prepare(caller.name, request.transaction_id, request.duration)
+
+    @operation(Level.WRITE)
+    async def commit_transaction(
+        self, request: messages.CommitTransaction, caller: Caller
+    ) -> messages.Submitted:
+        return await self._transactions.commit_by_id(caller.name, request.transaction_id)
+
+    @operation(Level.WRITE)
+    async def abort_transaction(self, request: messages.AbortTransaction, caller: Caller) -> Done:
+        self._transactions.abort(caller.name, request.transaction_id)
+        return Done()
+
+    # Steering
+
+    @operation(Level.WRITE)
+    async def hold_jobs(self, request: messages.HoldJobs, caller: Caller) -> messages.Acted:
+        return await self._act(request, Cause.HOLD, f"held by {caller.name}")
+
+    @operation(Level.WRITE)
+    async def release_jobs(self, request: messages.ReleaseJobs, caller: Caller) -> messages.Acted:
+        return await self._act(request, Cause.RELEASE, f"released by {caller.name}")
+
+    @operation(Level.WRITE)
+    async def remove_jobs(self, request: messages.RemoveJobs, caller: Caller) -> messages.Acted:
+        return await self._act(request, Cause.REMOVE, f"removed by {caller.name}")
+
+    @operation(Level.WRITE)
+    async def vacate_jobs(self, request: messages.VacateJobs, caller: Caller) -> messages.Acted:
+        return await self._act(request, Cause.VACATE, f"vacated by {caller.name}")
+
+    async def _act(self, request: Action, cause: Cause, default_reason: str) -> messages.Acted:
+        if len(reason := request.reason or default_reason) > MAX_REASON_CHARACTERS:
+            raise InvalidRequest(f"the reason is past the limit of {MAX_REASON_CHARACTERS:,} characters")
+        return await self._engine.act(
+            *_targets(request), Stimulus(cause, reason, hold_code=HoldCode.USER_REQUEST)
+        )
+
+    @operation(Level.WRITE)
+    async def edit_jobs(self, request: messages.EditJobs, caller: Caller) -> messages.Acted:
+        check_edit(changes := Ad(request.attributes).parsed())
+        stimulus = Stimulus(Cause.EDIT, attributes=changes)
+        return await self._engine.act(*_targets(request), stimulus, lambda job: check_edited(job, changes))
+
+    # Asking
+
+    @operation(Level.READ)
+    async def query_jobs(self, request: messages.QueryJobs, caller: Caller) -> AdPage:
+        return await self._engine.query(request)
+
+    @operation(Level.READ)
+    async def query_history(self, request: messages.QueryHistory, caller: Caller) -> AdPage:
+        return await self._engine.history(request)
+
+    @operation(Level.READ)
+    async def wait_for_job(self, request: messages.WaitForJob, caller: Caller) -> messages.JobState:
+        job_id = JobId.parse(request.job_id)
+        return _state_of(job_id, await self._engine.outcome(job_id, bounded_wait(request.wait, default=60)))
+
+    @operation(Level.READ)
+    async def get_job_events(self, request: messages.GetJobEvents, caller: Caller) -> messages.JobEvents:
+        return await self._engine.events.read(request)
+
+    # Files
+
+    @operation(Level.WRITE)
+    async def check_uploads(self, request: messages.CheckUploads, caller: Caller) -> messages.Uploads:
+        return messages.Uploads(tuple([self._content.status(one) async for one in sliced(request.checksums)]))
+
+    @operation(Level.WRITE)
+    async def upload_chunk(self, request: messages.UploadChunk, caller: Caller) -> messages.Upload:
+        return await self._content.append(request)
+
+    async def upload(self, name: str, chunks: AsyncIterator[bytes], caller: Caller) -> None:
+        caller.require(Level.WRITE)
+        await self._content.receive(name, chunks)
+
+    @operation(Level.READ)
+    async def list_job_files(self, request: messages.ListJobFiles, caller: Caller) -> messages.Files:
+        await self._engine.events.settled()
+        return messages.Files(tuple(await self._engine.files.listing(JobId.parse(request.job_id))))
+
+    @operation(Level.READ)
+    async def read_job_file(self, request: messages.ReadJobFile, caller: Caller) -> Chunk:
+        source = await self._engine.files.find(JobId.parse(request.job_id), request.name)
+        return await as_user(read_chunk, source.path, request.offset, request.length)
+
+    async def download(self, name: str, caller: Caller) -> Download:
+        caller.require(Level.READ)
+        job_id, _, file_name = name.partition("/")
+        path, file = await self._engine.files.find(JobId.parse(job_id), file_name)
+
+        async def read(start: int, stop: int) -> AsyncIterator[bytes]:
+            while start < stop and (data := (await as_user(read_chunk, path, start, stop - start)).data):
+                yield data
+                start += len(data)
+
+        return Download(file.size or 0, file.sha256, read)
+
+    # For the other services
+
+    @operation(Level.DAEMON)
+    async def read_upload(self, request: messages.ReadUpload, caller: Caller) -> Chunk:
+        if not self._content.status(request.sha256).complete:
+            raise UnknownFile(f"nothing has been uploaded with the sha256 {request.sha256}")
+        return await asyncio.to_thread(
+            read_chunk, self._content.path(request.sha256), request.offset, request.length
+        )
+
+    @operation(Level.NEGOTIATOR)
+    async def get_resource_requests(
+        self, request: matchmaking.GetResourceRequests, caller: Caller
+    ) -> matchmaking.ResourceRequests:
+        return matchmaking.ResourceRequests(
+            tuple(await self._engine.dispatcher.requests(request.significant_attributes))
+        )
+
+    @operation(Level.NEGOTIATOR)
+    async def offer_matches(self, request: matchmaking.OfferMatches, caller: Caller) -> Done:
+        # Answering after the claims keeps the next cycle from offering the same slots for the same jobs.
+        await asyncio.gather(*map(self._engine.dispatcher.claim, request.offers))
+        return Done()
+
+    @operation(Level.DAEMON)
+    async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
+        await self._engine.dispatcher.report(request)
+        return Done()
+
+    # Service data
+
+    @service_data
+    def jobs(self, caller: Caller) -> tuple[Ad, ...]:
+        refuse_large_service_data(self._engine.counts.total(), "queryJobs")
+        return tuple(map(Ad.typed, self._engine.ads()))
+
+    @service_data
+    def total_idle_jobs(self, caller: Caller) -> int:
+        return self._engine.counts[JobStatus.IDLE]
+
+    @service_data
+    def total_running_jobs(self, caller: Caller) -> int:
+        return self._engine.counts[JobStatus.RUNNING]
+
+    @service_data
+    def total_held_jobs(self, caller: Caller) -> int:
+        return self._engine.counts[JobStatus.HELD]
+
+    @service_data
+    def open_transactions(self, caller: Caller) -> int:
+        return len(self._transactions)
+
+    @service_data
+    def last_event_sequence(self, caller: Caller) -> int:
+        return self._engine.events.last
+
+
+def _targets(request: Action | messages.EditJobs) -> tuple[Selection, Expr | None]:
+    selection, constraint = Selection(request.job_ids), parse_constraint(request.constraint)
+    if selection.everything and not constraint:
+        raise InvalidRequest("give a job id or a constraint; the constraint `true` selects every job")
+    return selection, constraint
+
+
+def _state_of(job_id: JobId, job: ClassAd) -> messages.JobState:
+    code, signal = (job.get_int(name) if name in job else None for name in ("ExitCode", "ExitSignal"))
+    state = messages.JobStateName[JobStatus(job.get_int("JobStatus")).name]
+    return messages.JobState(
+        str(job_id), state, code, signal, job.get_str("RemoveReason") or job.get_str("HoldReason") or None
+    )

@@ -1,0 +1,49 @@
+"""The one-call submit: a whole transaction of one cluster, from text or from ads."""
+
+import asyncio
+from dataclasses import replace
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.slices import sliced
+from gridcondor.languages import InputError
+from gridcondor.languages.submit import NO_HOST, expand_submit
+from gridcondor.messages.common import InvalidJob, JobStatus
+from gridcondor.messages.scheduler import Submit, Submitted
+from gridcondor.scheduler._admission import shared_part
+from gridcondor.scheduler._transactions import Transaction, Transactions
+from gridcontainer.soap import InvalidRequest
+
+
+async def submit_at_once(transactions: Transactions, request: Submit, owner: str) -> Submitted:
+    if (request.submit_text is None) == (not request.jobs):
+        raise InvalidRequest("give either submitText or job ads")
+    if receipt := transactions.receipt_for(owner, request.submission_id):
+        return receipt.answer(repeated=True)
+    transaction = Transaction(owner, request.submission_id)
+    cluster_id = transactions.new_cluster(transaction).id
+    warnings: list[str] = []
+    if request.submit_text is None:
+        ads = [ad.parsed() async for ad in sliced(request.jobs)]
+        common = await asyncio.to_thread(shared_part, ads) if ads[1:] else ads[0]
+        jobs = [ad.difference(common) async for ad in sliced(ads)]
+        spool = bool(request.files) or any("Iwd" not in ad for ad in ads)
+    else:
+        common, jobs, warnings = await asyncio.to_thread(_expand, request.submit_text, owner, cluster_id)
+        spool = True
+    if request.hold:
+        for ad in (common, *jobs):
+            ad["JobStatus"] = JobStatus.HELD
+    await transactions.stage(transaction, cluster_id, common, jobs, request.files, spool=spool)
+    return replace(transactions.commit(transaction), warnings=tuple(warnings))
+
+
+def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[ClassAd], list[str]]:
+    try:
+        submission = expand_submit(
+            text, source="submitText", host=NO_HOST, owner=owner, cluster_id=cluster_id, check_files=False
+        )
+    except InputError as error:
+        raise InvalidJob(str(error)) from None
+    jobs = submission.jobs
+    common = jobs[0].parent if jobs else None
+    return common or ClassAd(), [job.own() for job in jobs], list(map(str, submission.warnings))

@@ -1,0 +1,296 @@
+"""Staging jobs so that they are queued all or none, and once only.
+
+An open transaction is in memory, and a restart aborts it. A prepared one is on disk too. A committed
+one leaves a receipt, under its own id and under its submission id, that answers any repetition.
+"""
+
+import asyncio
+import json
+import math
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.common.row_cache import RowCache
+from gridcondor.common.slices import sliced
+from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded import EmbeddedEngine
+from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import (
+    FileInfo,
+    InvalidJob,
+    JobStatus,
+    UnknownFile,
+    UnknownTransaction,
+    WrongState,
+)
+from gridcondor.scheduler._admission import cluster_ad, job_ad
+from gridcondor.spool import ContentStore, Manifest
+from gridcontainer.hosting import Container
+from gridcontainer.soap import InvalidRequest, LimitExceeded
+
+DEFAULT_LEASE_SECONDS = 300
+LONGEST_LEASE_SECONDS = 86_400
+MAX_TRANSACTIONS = 1000
+MAX_CLUSTERS = 100_000  # In one transaction.
+MAX_FILES = 1_000_000  # In one cluster.
+MAX_JOBS = 2_000_000  # Queued and staged together.
+
+_SCHEMA = [
+    """
+    CREATE TABLE prepared_transactions (
+        id TEXT PRIMARY KEY,
+        expires REAL NOT NULL,
+        owner TEXT NOT NULL,
+        submission_id TEXT,
+        clusters TEXT NOT NULL
+    );
+    CREATE TABLE receipts (
+        kind TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        id TEXT NOT NULL,
+        receipt TEXT NOT NULL,
+        PRIMARY KEY (kind, owner, id)
+    ) WITHOUT ROWID
+    """
+]
+_BY_TRANSACTION, _BY_SUBMISSION = "transaction", "submission"
+
+
+class Receipt(NamedTuple):
+    transaction_id: str
+    sequence: int
+    clusters: list[tuple[int, int]]  # Each id, and its number of jobs.
+
+    def answer(self, *, repeated: bool) -> messages.Submitted:
+        job_ids = tuple(f"{cluster}.{proc}" for cluster, count in self.clusters for proc in range(count))
+        return messages.Submitted(job_ids, self.sequence, repeated)
+
+
+@dataclass(eq=False)
+class Transaction:
+    owner: str
+    submission_id: str | None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    expires: float = math.inf
+    prepared: bool = False
+    clusters: dict[int, StagedCluster] = field(default_factory=dict)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Staging pauses, and must not be overtaken.
+
+    def message(self) -> messages.Transaction:
+        return messages.Transaction(self.id, self.expires, self.prepared)
+
+
+class Transactions:
+    def __init__(self, container: Container, engine: EmbeddedEngine, content: ContentStore) -> None:
+        self._store, self._deadlines = container.store, container.deadlines
+        self._engine, self._content = engine, content
+        self._store.migrate("transactions", _SCHEMA)
+        self._open: dict[str, Transaction] = {}
+        self._receipts = RowCache(self._store, 1000, self._load_receipt)
+
+    def load(self) -> None:
+        for transaction_id, expires, owner, submission_id, text in self._store.read(
+            "SELECT * FROM prepared_transactions"
+        ):
+            clusters = {cluster.id: cluster for cluster in map(_cluster_from, json.loads(text))}
+            self._lease(
+                Transaction(owner, submission_id, transaction_id, prepared=True, clusters=clusters), expires
+            )
+
+    def _load_receipt(self, key: tuple[str, str, str]) -> Receipt | None:
+        text = self._store.value("SELECT receipt FROM receipts WHERE kind = ? AND owner = ? AND id = ?", key)
+        return Receipt(*json.loads(text)) if text else None
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def staged_content(self) -> set[str]:
+        clusters = (cluster for one in self._open.values() for cluster in one.clusters.values())
+        return {sha256 for cluster in clusters for sha256 in cluster.inputs.checksums()}
+
+    def receipt_for(self, owner: str, submission_id: str | None) -> Receipt | None:
+        return self._receipts[_BY_SUBMISSION, owner, submission_id] if submission_id else None
+
+    # Leases
+
+    def begin(self, owner: str, submission_id: str | None, duration: int | None) -> messages.Transaction:
+        expires = _expiry(duration, DEFAULT_LEASE_SECONDS)
+        if receipt := self.receipt_for(owner, submission_id):
+            return messages.Transaction(receipt.transaction_id, expires, prepared=True, committed=True)
+        for other in self._open.values() if submission_id else ():
+            if other.prepared and (other.owner, other.submission_id) == (owner, submission_id):
+                return other.message()
+        if len(self._open) >= MAX_TRANSACTIONS:
+            raise LimitExceeded(f"the scheduler is at its limit of {MAX_TRANSACTIONS:,} open transactions")
+        return self._lease(Transaction(owner, submission_id), expires)
+
+    def extend(self, transaction: Transaction, duration: int | None) -> messages.Transaction:
+        expires = _expiry(duration, LONGEST_LEASE_SECONDS if transaction.prepared else DEFAULT_LEASE_SECONDS)
+        if transaction.prepared:
+            self._store.write(
+                "UPDATE prepared_transactions SET expires = ? WHERE id = ?", (expires, transaction.id)
+            )
+        return self._lease(transaction, expires)
+
+    def _lease(self, transaction: Transaction, expires: float) -> messages.Transaction:
+        transaction.expires, self._open[transaction.id] = expires, transaction
+        self._deadlines.set(transaction, expires, lambda: self._close(transaction))
+        return transaction.message()
+
+    def _close(self, transaction: Transaction) -> None:
+        self._deadlines.clear(transaction)
+        if self._open.pop(transaction.id, None) and transaction.prepared:
+            self._store.write("DELETE FROM prepared_transactions WHERE id = ?", (transaction.id,))
+
+    def find(self, owner: str, transaction_id: str) -> Transaction:
+        transaction = self._open.get(transaction_id)
+        if transaction and transaction.owner == owner:
+            return transaction
+        if self._receipts[_BY_TRANSACTION, owner, transaction_id]:
+            raise WrongState(f"transaction {transaction_id} has been committed")
+        raise UnknownTransaction(
+            f"there is no transaction {transaction_id}: it was aborted, its lease ran out,"
+            " or it had not been prepared when the container restarted"
+        )
+
+    # Staging
+
+    def new_cluster(self, transaction: Transaction) -> StagedCluster:
+        _refuse_if_prepared(transaction)
+        if len(transaction.clusters) >= MAX_CLUSTERS:
+            raise LimitExceeded(f"the transaction is at its limit of {MAX_CLUSTERS:,} clusters")
+        cluster = StagedCluster(self._engine.reserve_cluster())
+        transaction.clusters[cluster.id] = cluster
+        return cluster
+
+    async def add_jobs(self, owner: str, request: messages.AddJobs) -> None:
+        async with self.find(owner, request.transaction_id).turn:
+            transaction = self.find(owner, request.transaction_id)
+            _refuse_if_prepared(transaction)
+            if (cluster := transaction.clusters.get(request.cluster_id)) is None:
+                raise InvalidRequest(
+                    f"cluster {request.cluster_id} is not one that newCluster gave this transaction"
+                )
+            if not 0 <= request.first_proc_id <= len(cluster.jobs):
+                raise WrongState(
+                    f"firstProcId is {request.first_proc_id}, but the next job is {len(cluster.jobs)}"
+                )
+            common = request.common.parsed() if request.common else ClassAd()
+            jobs = [
+                ad.parsed() async for ad in sliced(request.jobs[len(cluster.jobs) - request.first_proc_id :])
+            ]
+            await self.stage(transaction, cluster.id, common, jobs, request.files, spool=request.spool)
+            self.find(owner, request.transaction_id)
+
+    async def stage(
+        self,
+        transaction: Transaction,
+        cluster_id: int,
+        common: ClassAd,
+        jobs: Sequence[ClassAd],
+        files: Sequence[FileInfo],
+        *,
+        spool: bool,
+    ) -> None:
+        """Add all these jobs and files to the cluster, or none. Only the first `common` and `spool` count."""
+        cluster = transaction.clusters[cluster_id]
+        if cluster.common is None:
+            held = common.get_int("JobStatus") == JobStatus.HELD
+            cluster = StagedCluster(
+                cluster_id, cluster_ad(common, cluster_id, transaction.owner, spooled=spool), spool, held
+            )
+        self._check_room(cluster, len(jobs), files)
+        try:
+            inputs = (
+                Manifest([*cluster.inputs, *await self._content.take(files)]) if files else cluster.inputs
+            )
+        except UnknownFile as fault:
+            raise InvalidJob(fault.description) from None
+        admitted = [
+            job_ad(job, cluster, proc, inputs)
+            async for proc, job in sliced(enumerate(jobs, len(cluster.jobs)))
+        ]
+        cluster.jobs += admitted
+        cluster.inputs, transaction.clusters[cluster_id] = inputs, cluster
+
+    def _check_room(self, cluster: StagedCluster, jobs: int, files: Sequence[FileInfo]) -> None:
+        if files and not cluster.spooled:
+            raise InvalidRequest("files go only with spooled jobs")
+        if bad := [file.name for file in files if not file.name or "\0" in file.name]:
+            raise InvalidRequest(f"{bad[0]!r} is not the name of a file")
+        if len(cluster.inputs) + len(files) > MAX_FILES:
+            raise LimitExceeded(f"the cluster is past the limit of {MAX_FILES:,} files")
+        staged = sum(len(cluster.jobs) for one in self._open.values() for cluster in one.clusters.values())
+        if self._engine.counts.total() + staged + jobs > MAX_JOBS:
+            raise LimitExceeded(f"the queue would be past its limit of {MAX_JOBS:,} jobs")
+
+    # Ending
+
+    async def prepare(self, owner: str, transaction_id: str, duration: int | None) -> messages.Transaction:
+        expires = _expiry(duration, LONGEST_LEASE_SECONDS)
+        async with self.find(owner, transaction_id).turn:
+            transaction = self.find(owner, transaction_id)
+            clusters = json.dumps([_cluster_fields(cluster) for cluster in _filled(transaction)])
+            row = (transaction_id, expires, owner, transaction.submission_id, clusters)
+            self._store.write("INSERT OR REPLACE INTO prepared_transactions VALUES (?, ?, ?, ?, ?)", row)
+            transaction.prepared = True
+            return self._lease(transaction, expires)
+
+    async def commit_by_id(self, owner: str, transaction_id: str) -> messages.Submitted:
+        if transaction := self._open.get(transaction_id):
+            async with transaction.turn:
+                pass
+        if receipt := self._receipts[_BY_TRANSACTION, owner, transaction_id]:
+            return receipt.answer(repeated=True)
+        return self.commit(self.find(owner, transaction_id))
+
+    def commit(self, transaction: Transaction) -> messages.Submitted:
+        earlier = self.receipt_for(transaction.owner, transaction.submission_id)
+        clusters = _filled(transaction)
+        sizes = [(cluster.id, len(cluster.jobs)) for cluster in clusters]
+        receipt = earlier or Receipt(transaction.id, self._engine.enqueue(clusters), sizes)
+        if transaction.submission_id and not earlier:
+            self._keep((_BY_SUBMISSION, transaction.owner, transaction.submission_id), receipt)
+        if transaction.submission_id or transaction.id in self._open:
+            self._keep((_BY_TRANSACTION, transaction.owner, transaction.id), receipt)
+        self._close(transaction)
+        return receipt.answer(repeated=earlier is not None)
+
+    def _keep(self, key: tuple[str, str, str], receipt: Receipt) -> None:
+        self._store.write("INSERT INTO receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt)))
+        self._receipts[key] = receipt
+
+    def abort(self, owner: str, transaction_id: str) -> None:
+        self._close(self.find(owner, transaction_id))
+
+
+def _expiry(duration: int | None, default: int) -> float:
+    if duration is not None and duration < 1:
+        raise InvalidRequest("duration must be at least 1 second")
+    return time.time() + min(duration or default, LONGEST_LEASE_SECONDS)
+
+
+def _refuse_if_prepared(transaction: Transaction) -> None:
+    if transaction.prepared:
+        raise WrongState(f"transaction {transaction.id} is prepared, and takes no more jobs")
+
+
+def _filled(transaction: Transaction) -> list[StagedCluster]:
+    return [cluster for cluster in transaction.clusters.values() if cluster.jobs]
+
+
+def _cluster_fields(cluster: StagedCluster) -> list[object]:
+    assert cluster.common is not None
+    jobs = [to_json_object(job.own()) for job in cluster.jobs]
+    return [cluster.id, to_json_object(cluster.common), cluster.spooled, jobs, cluster.inputs.text()]
+
+
+def _cluster_from(fields: list[Any]) -> StagedCluster:
+    cluster_id, common, spooled, jobs, inputs = fields
+    cluster = StagedCluster(cluster_id, from_json_object(common), spooled, inputs=Manifest.read(inputs))
+    cluster.jobs = [from_json_object(job, parent=cluster.common) for job in jobs]
+    return cluster

@@ -1,0 +1,47 @@
+import asyncio
+import uuid
+
+from gridcondor.messages.common import CONDOR
+from gridcondor.messages.execution import AssignJob
+from gridcondor.shadow._service import Shadow
+from gridcontainer.hosting import Container, Factory, Service, service_data
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import LimitExceeded
+
+MAX_SHADOWS = 100_000
+
+
+class ShadowFactory(Factory):
+    interface = CONDOR["ShadowFactory"]
+    creates = Shadow
+    creation_parameters = (AssignJob,)
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        self._shadows: dict[str, Shadow] = {}
+        container.host(Shadow, self._shadows)
+
+    async def create(self, parameters: object, caller: Caller) -> Service:
+        caller.require(Level.DAEMON)
+        order = parameters if isinstance(parameters, AssignJob) else None
+        # Named by its attempt, a Shadow has the same handle when it is made again after a restart.
+        shadow_id = order.attempt if order else uuid.uuid4().hex
+        if shadow_id not in self._shadows:
+            if len(self._shadows) >= MAX_SHADOWS:
+                raise LimitExceeded(f"this factory is at its limit of {MAX_SHADOWS:,} Shadows")
+            shadow = Shadow(self, shadow_id, self._shadows)
+            if order:
+                shadow.begin(order)
+            else:
+                shadow.await_job()
+            self._shadows[shadow_id] = shadow
+        return self._shadows[shadow_id]
+
+    async def drain(self) -> None:
+        await asyncio.gather(
+            *(shadow.retire("the container is stopping") for shadow in self._shadows.values())
+        )
+
+    @service_data
+    def shadow_count(self, caller: Caller) -> int:
+        return len(self._shadows)

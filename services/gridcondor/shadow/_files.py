@@ -1,0 +1,103 @@
+"""The submit side of file transfer: the user's own folders, or the Scheduler's spool."""
+
+import errno
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.common import Chunk, FileInfo, ReadFile, UnknownFile
+from gridcondor.messages.scheduler import CheckUploads, ReadUpload, UploadChunk
+from gridcondor.transfer import (
+    Disk,
+    Source,
+    TransferError,
+    as_user,
+    destinations,
+    inlined,
+    plan_inputs,
+    read_chunk,
+    receive,
+    submit_path,
+    verified,
+)
+from gridcontainer.hosting import Port
+from gridcontainer.soap import Fault
+
+Saved = tuple[tuple[FileInfo, ...], TransferError | None]  # Named by where they went, and the first failure.
+
+
+class SubmitSide(Protocol):
+    async def inputs(self) -> tuple[FileInfo, ...]: ...
+
+    async def read(self, request: ReadFile) -> Chunk: ...
+
+    async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved: ...
+
+
+def _inputs_on_disk(job: ClassAd) -> list[Source]:
+    return inlined(plan_inputs(job, Disk()))
+
+
+class UserFolders:
+    def __init__(self, job: ClassAd) -> None:
+        self._job = job
+        self._paths: dict[str, str] = {}
+
+    async def inputs(self) -> tuple[FileInfo, ...]:
+        sources = await as_user(_inputs_on_disk, self._job)
+        self._paths = {source.file.name: source.path for source in sources}
+        return tuple(source.file for source in sources)
+
+    async def read(self, request: ReadFile) -> Chunk:
+        if request.name not in self._paths:
+            raise UnknownFile(f"the job has no input {request.name}")
+        return await as_user(read_chunk, self._paths[request.name], request.offset, request.length)
+
+    async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
+        names = destinations(self._job, outputs)
+        targets = [Source(submit_path(self._job, names[file.name]), file) for file in outputs]
+        problem = await receive(targets, lambda *place: starter.call(ReadFile(*place)), durable=True)
+        return tuple(replace(file, name=names[file.name], data=None) for file in outputs), problem
+
+
+class Spool:
+    def __init__(self, job: ClassAd, inputs: tuple[FileInfo, ...], scheduler: Port) -> None:
+        self._job, self._inputs, self._scheduler = job, inputs, scheduler
+        self._checksums = {file.name: file.sha256 for file in inputs if file.sha256}
+
+    async def inputs(self) -> tuple[FileInfo, ...]:
+        return self._inputs
+
+    async def read(self, request: ReadFile) -> Chunk:
+        if request.name not in self._checksums:
+            raise UnknownFile(f"the job has no input {request.name}")
+        return await self._scheduler.call(
+            ReadUpload(self._checksums[request.name], request.offset, request.length)
+        )
+
+    async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
+        """Small files stay inline, and reach the spool with the report."""
+        names = destinations(self._job, outputs)
+        saved, problem = [], None
+        for file in outputs:
+            try:
+                if file.data is None and not file.directory:
+                    await self._upload(file, starter)
+                saved.append(replace(file, name=names[file.name]))
+            except TransferError as error:
+                problem = problem or error
+        return tuple(saved), problem
+
+    async def _upload(self, file: FileInfo, starter: Port) -> None:
+        checksum, offset = file.sha256 or "", 0
+        (upload,) = (await self._scheduler.call(CheckUploads((checksum,)))).uploads
+        while not upload.complete:
+            chunk = await starter.call(ReadFile(file.name, offset))
+            try:
+                upload = await self._scheduler.call(
+                    UploadChunk(checksum, chunk.size, offset, verified(chunk))
+                )
+            except Fault as fault:
+                raise TransferError(f"cannot spool the output {file.name}: {fault}", errno.EIO) from None
+            offset = upload.received

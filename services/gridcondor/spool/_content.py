@@ -1,0 +1,180 @@
+"""Content by its SHA-256. It takes that name only once it is whole, checked and synced."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import time
+import uuid
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from gridcondor.common.slices import sliced
+from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, WrongState
+from gridcondor.messages.scheduler import Upload, UploadChunk
+from gridcondor.transfer import checksum, sync_files
+from gridcontainer.hosting import Container
+from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded
+
+MAX_CONTENT_BYTES = 2**40
+UNUSED_SECONDS = (
+    86_400  # Content that no job refers to is kept this long after it was last sent or asked for.
+)
+_SWEEP_SECONDS = 3600
+_BLOCK_BYTES = 2**20
+
+_SCHEMA = [
+    """
+    CREATE TABLE spool_references (
+        holder TEXT NOT NULL, sha256 TEXT NOT NULL, PRIMARY KEY (holder, sha256)
+    ) WITHOUT ROWID;
+    CREATE INDEX spool_references_by_content ON spool_references (sha256)
+    """
+]
+
+
+class ContentStore:
+    def __init__(self, container: Container) -> None:
+        self._store = container.store
+        self._store.migrate("spool", _SCHEMA)
+        self._folder = container.home.path / "spool"
+        if not self._folder.exists():
+            self._folder.mkdir(mode=0o700)
+            sync_files([str(container.home.path)])
+        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def path(self, sha256: str) -> str:
+        if not re.fullmatch("[0-9a-f]{64}", sha256):
+            raise InvalidRequest(f"{sha256!r} is not a SHA-256 in lower-case hexadecimal")
+        return f"{self._folder}/{sha256}"
+
+    def status(self, sha256: str) -> Upload:
+        path = self.path(sha256)
+        for candidate in (path, f"{path}.part"):
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(candidate)  # The asker is about to rely on it.
+                return Upload(sha256, os.path.getsize(candidate), complete=candidate == path)
+        return Upload(sha256, 0, complete=False)
+
+    async def append(self, chunk: UploadChunk) -> Upload:
+        if chunk.offset < 0 or chunk.offset + len(chunk.data) > chunk.size:
+            raise InvalidRequest(f"the chunk does not lie within the size of {chunk.size:,} bytes")
+        async with self._turns.setdefault(chunk.sha256, asyncio.Lock()):
+            upload = self.status(chunk.sha256)
+            if upload.complete:
+                return upload
+            if chunk.offset > upload.received:
+                raise WrongState(f"{upload.received:,} bytes are here; go on from that offset")
+            self._check_room(chunk.size, chunk.size - upload.received)
+            part = f"{self.path(chunk.sha256)}.part"
+            with _spooling():
+                await asyncio.to_thread(_write, part, chunk.data[upload.received - chunk.offset :])
+                if max(upload.received, chunk.offset + len(chunk.data)) >= chunk.size:
+                    await asyncio.to_thread(self._publish, part, chunk.sha256)
+            return self.status(chunk.sha256)
+
+    async def receive(self, sha256: str, stream: AsyncIterator[bytes]) -> None:
+        draft, block, size = f"{self.path(sha256)}.{uuid.uuid4().hex}", bytearray(), 0
+        try:
+            with _spooling():
+                async for piece in stream:
+                    block += piece
+                    if len(block) >= _BLOCK_BYTES:
+                        self._check_room(size := size + len(block), len(block))
+                        await asyncio.to_thread(_write, draft, block)
+                        block = bytearray()
+                await asyncio.to_thread(_write, draft, block)
+                await asyncio.to_thread(self._publish, draft, sha256)
+        finally:
+            _unlink(draft)
+
+    async def take(self, files: Sequence[FileInfo]) -> list[FileInfo]:
+        """Store the inline files, and describe every file by the size and checksum of what is here."""
+        described, fresh = [], {}
+        async for file in sliced(files):
+            if file.directory:
+                described.append(FileInfo(file.name, directory=True))
+                continue
+            sha256 = file.sha256 if file.data is None else hashlib.sha256(file.data).hexdigest()
+            if sha256 is None:
+                raise InvalidRequest(f"the file {file.name} needs its data, or the sha256 of an upload")
+            upload = self.status(sha256)
+            if file.data is None and not upload.complete:
+                raise UnknownFile(f"the content of {file.name} has not been uploaded in full")
+            size = upload.received if file.data is None else len(file.data)
+            if file.sha256 not in (None, sha256) or file.size not in (None, size):
+                raise ChecksumMismatch(f"the content of {file.name} does not have the sha256 and size given")
+            if file.data is not None and not upload.complete:
+                fresh[sha256] = file.data
+            described.append(replace(file, size=size, sha256=sha256, data=None))
+        if fresh:
+            with _spooling():
+                await asyncio.to_thread(self._store_all, fresh)
+        return described
+
+    def _store_all(self, contents: dict[str, bytes]) -> None:
+        for sha256, data in contents.items():
+            _write(draft := f"{self.path(sha256)}.{uuid.uuid4().hex}", data)
+            self._publish(draft, sha256)
+
+    def _publish(self, draft: str, sha256: str) -> None:
+        if (found := checksum(draft)) != sha256:
+            _unlink(draft)
+            raise ChecksumMismatch(f"what arrived has the sha256 {found}, not {sha256}; send it again")
+        sync_files([draft])
+        os.replace(draft, self.path(sha256))
+        sync_files([str(self._folder)])
+
+    def _check_room(self, size: int, still_to_come: int) -> None:
+        if size > MAX_CONTENT_BYTES:
+            raise LimitExceeded(f"the file is past the limit of {MAX_CONTENT_BYTES:,} bytes")
+        if still_to_come > (free := shutil.disk_usage(self._folder).free):
+            raise LimitExceeded(f"the spool has room for only {free:,} more bytes")
+
+    def hold(self, holder: str, checksums: Iterable[str]) -> None:
+        """Keep exactly this content for the holder, in place of what it held before."""
+        self._store.write("DELETE FROM spool_references WHERE holder = ?", (holder,))
+        self._store.write_many(
+            "INSERT INTO spool_references VALUES (?, ?)", ((holder, one) for one in checksums)
+        )
+
+    async def sweep_forever(self, staged: Callable[[], set[str]]) -> None:
+        """`staged` gives the content of jobs that are not queued yet."""
+        while True:
+            wanted = staged()
+            await self._store.committed()
+            async for name in sliced(await asyncio.to_thread(os.listdir, self._folder)):
+                with contextlib.suppress(FileNotFoundError):
+                    if name not in wanted and self._is_unused(name):
+                        # Out of sight at once; freeing a large file's blocks takes a while.
+                        os.rename(f"{self._folder}/{name}", doomed := f"{self._folder}/{name}.gone")
+                        await asyncio.to_thread(_unlink, doomed)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    def _is_unused(self, name: str) -> bool:
+        if os.path.getmtime(f"{self._folder}/{name}") > time.time() - UNUSED_SECONDS:
+            return False
+        return not self._store.value("SELECT 1 FROM spool_references WHERE sha256 = ? LIMIT 1", (name,))
+
+
+@contextlib.contextmanager
+def _spooling() -> Iterator[None]:
+    try:
+        yield
+    except ConnectionError:  # The sender's failure, not the disk's.
+        raise
+    except OSError as error:
+        raise Fault(f"cannot write to the spool: {error.strerror}") from None
+
+
+def _write(path: str, data: bytes | bytearray) -> None:
+    with open(path, "ab") as file:
+        file.write(data)
+
+
+def _unlink(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

@@ -1,0 +1,89 @@
+"""From the settings and what this machine has, to its slots."""
+
+import os
+import shutil
+import time
+
+import psutil
+
+from gridcondor.classad import ClassAd, parse_expr
+from gridcondor.common.machine import ARCH, HOST, OPSYS
+from gridcondor.common.resources import STANDARD
+from gridcondor.startd._settings import StartdSettings
+from gridcondor.startd._slots import Share, Slot
+
+# What a job asks for by default. Each CPU on offer comes with at least this, so that each can run one.
+_DEFAULT_JOB_MEMORY_MIB = 128
+_DEFAULT_JOB_DISK_KIB = 2**20
+
+
+def make_slots(settings: StartdSettings, address: str, scratch: str) -> list[Slot]:
+    whole = _whole_machine(settings, scratch)
+    machine = _machine_ad(settings, whole, address)
+    if settings.static_slots is None:
+        return [Slot(1, machine, whole, partitionable=True)]
+    count = settings.static_slots
+    return [
+        Slot(index + 1, machine, _part(whole, index, count), partitionable=False) for index in range(count)
+    ]
+
+
+def _detected_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _detected_memory_mib() -> int:
+    return psutil.virtual_memory().total // 2**20
+
+
+def _whole_machine(settings: StartdSettings, scratch: str) -> Share:
+    cpus = settings.cpus or max(_detected_cpus(), settings.static_slots or 0)
+    amounts = {
+        "Cpus": cpus,
+        "Memory": settings.memory_mib or max(_detected_memory_mib(), cpus * _DEFAULT_JOB_MEMORY_MIB),
+        "Disk": (settings.disk_mib or 0) * 1024
+        or max(shutil.disk_usage(scratch).free // 1024, cpus * _DEFAULT_JOB_DISK_KIB),
+    }
+    devices = {}
+    for name, given in settings.resources.items():
+        if name.lower() == "gpus":
+            name, given = "GPUs", given if isinstance(given, list) else list(map(str, range(given)))
+        if isinstance(given, list):
+            devices[name] = given
+        amounts[name] = len(given) if isinstance(given, list) else given
+    return Share(amounts, devices)
+
+
+def _part(whole: Share, index: int, count: int) -> Share:
+    """Dealt out like cards, so that nothing is left over."""
+    return Share(
+        {name: len(range(index, amount, count)) for name, amount in whole.amounts.items()},
+        {name: ids[index::count] for name, ids in whole.devices.items()},
+    )
+
+
+def _machine_ad(settings: StartdSettings, whole: Share, address: str) -> ClassAd:
+    limits = (
+        f"MY.{name} > 0 && (TARGET.Request{name} ?: 1) <= MY.{name}"
+        if name in STANDARD
+        else f"(TARGET.Request{name} ?: 0) <= MY.{name}"
+        for name in whole.amounts
+    )
+    ad = ClassAd({"Machine": HOST, "Arch": ARCH, "OpSys": OPSYS, "FileSystemDomain": HOST, "UidDomain": HOST})
+    ad.update(settings.attributes)
+    ad.update(
+        {f"Total{name}": amount for name, amount in whole.amounts.items()},
+        MyType="Machine",
+        TargetType="Job",
+        MyAddress=address,
+        HasFileTransfer=True,
+        DetectedCpus=_detected_cpus(),
+        DetectedMemory=_detected_memory_mib(),
+        DaemonStartTime=int(time.time()),
+        MachineResources=" ".join(whole.amounts),
+        Start=parse_expr(settings.start),
+        Rank=parse_expr(settings.rank),
+        WithinResourceLimits=parse_expr(" && ".join(limits)),
+        Requirements=parse_expr("START && WithinResourceLimits"),
+    )
+    return ad

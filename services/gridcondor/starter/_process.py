@@ -1,0 +1,115 @@
+"""A job as a process: how it is started and stopped, and what its end means. No I/O."""
+
+import os
+import signal
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.resources import STANDARD, resources_of
+from gridcondor.languages.submit import job_arguments, job_environment
+from gridcondor.messages.common import HoldCode
+from gridcondor.messages.execution import Ending, Outcome
+from gridcondor.runner import Exit, Spawn, SpawnFailure
+from gridcondor.starter._sandbox import JOB_AD_FILE, MACHINE_AD_FILE, Sandbox
+from gridcondor.transfer import standard_stream
+
+DEFAULT_VACATE_SECONDS = 10
+MAX_VACATE_SECONDS = 600
+
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Libraries that would otherwise start a thread for every CPU of the machine.
+_THREAD_COUNTS = (
+    "CUBACORES",
+    "GOMAXPROCS",
+    "JULIA_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "PYTHON_CPU_COUNT",
+    "ROOT_MAX_THREADS",
+    "TF_LOOP_PARALLEL_ITERATIONS",
+    "TF_NUM_THREADS",
+)
+_FAILURES = {
+    "executable": ("cannot execute", HoldCode.FAILED_TO_CREATE_PROCESS),
+    "directory": ("cannot enter the initial folder", HoldCode.INITIAL_FOLDER),
+    "stdin": ("cannot open the standard input", HoldCode.UNABLE_TO_OPEN_INPUT),
+    "stdout": ("cannot open the standard output", HoldCode.UNABLE_TO_OPEN_OUTPUT),
+    "stderr": ("cannot open the standard error", HoldCode.UNABLE_TO_OPEN_OUTPUT),
+}
+
+
+def spawn_for(attempt: str, job: ClassAd, slot: ClassAd, sandbox: Sandbox, note: str) -> Spawn:
+    """Raises ValueError for arguments or an environment that cannot be read."""
+    executable = sandbox.path(job, job.get_str("Cmd"), "TransferExecutable")
+    stdin = standard_stream(job, "In")
+    return Spawn(
+        attempt,
+        executable,
+        (executable, *job_arguments(job)),
+        _environment(job, slot, sandbox),
+        sandbox.folder(job),
+        stdin and sandbox.path(job, stdin, "TransferIn"),
+        sandbox.stream(job, "Out"),
+        sandbox.stream(job, "Err"),
+        note=note,
+    )
+
+
+def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox) -> dict[str, str]:
+    scratch = sandbox.scratch
+    variables = {
+        "PATH": _DEFAULT_PATH,
+        "HOME": os.path.expanduser("~"),
+        **dict.fromkeys(_THREAD_COUNTS, str(slot.get_int("Cpus"))),
+        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch),
+        **job_environment(job),
+        "BATCH_SYSTEM": "HTCondor",
+        "_CONDOR_SCRATCH_DIR": scratch,
+        "_CONDOR_JOB_IWD": sandbox.folder(job),
+        "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD_FILE}",
+        "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD_FILE}",
+        "_CONDOR_SLOT": slot.get_str("Name").partition("@")[0],
+    }
+    for name in resources_of(slot):
+        if name not in STANDARD and (ids := slot.get_str(f"Assigned{name}")):
+            variables[f"_CONDOR_Assigned{name}"] = ids
+    if "GPUs" in slot:
+        variables["CUDA_VISIBLE_DEVICES"] = slot.get_str("AssignedGPUs", "-1")
+    return variables
+
+
+def stop_signal(job: ClassAd) -> tuple[int, float]:
+    """The signal, and the seconds from it to SIGKILL."""
+    named = signal.Signals.__members__.get("SIG" + job.get_str("KillSig").upper().removeprefix("SIG"))
+    number = named or job.get_int("KillSig")
+    seconds = min(max(job.get_int("JobMaxVacateTime", DEFAULT_VACATE_SECONDS), 0), MAX_VACATE_SECONDS)
+    return number if 0 < number < signal.NSIG else signal.SIGTERM, seconds
+
+
+def failure_outcome(failure: SpawnFailure) -> Outcome:
+    if failure.what not in _FAILURES:
+        return Outcome(Ending.NOT_STARTED, failure.message)
+    doing, code = _FAILURES[failure.what]
+    return Outcome(Ending.FAILED, f"{doing} {failure.path}: {failure.message}", code.value, failure.errno)
+
+
+def usage(exit: Exit) -> ClassAd:
+    if exit.lost:
+        return ClassAd()
+    return ClassAd(
+        {
+            "RemoteWallClockTime": round(max(exit.ended - exit.started, 0.0), 3),
+            "RemoteUserCpu": round(exit.user_cpu, 3),
+            "RemoteSysCpu": round(exit.system_cpu, 3),
+            "ResidentSetSize": exit.max_rss_kib,
+            "MemoryUsage": -(-exit.max_rss_kib // 1024),
+        }
+    )
+
+
+def exit_status(exit: Exit) -> dict[str, int | bool]:
+    if exit.signal is not None:
+        return {"ExitBySignal": True, "ExitSignal": exit.signal, "JobCoreDumped": exit.core_dumped}
+    return {"ExitBySignal": False, "ExitCode": exit.exit_code or 0}

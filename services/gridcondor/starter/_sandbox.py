@@ -1,0 +1,143 @@
+"""A job's scratch folder: making it, finding the outputs in it and removing it. All of it blocks."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from gridcondor.classad import ClassAd
+from gridcondor.transfer import (
+    STDERR,
+    STDOUT,
+    Disk,
+    Source,
+    TransferError,
+    checksum,
+    inlined,
+    plan_outputs,
+    standard_stream,
+    submit_path,
+    sync_files,
+)
+
+JOB_AD_FILE = ".job.ad"
+MACHINE_AD_FILE = ".machine.ad"
+
+
+@dataclass(frozen=True)
+class ScratchRoot:
+    folder: str
+    home: str
+
+    @property
+    def _prefix(self) -> str:
+        """Other containers may share the folder."""
+        return f"gridcontainer-{hashlib.sha256(os.fsencode(self.home)).hexdigest()[:12]}-"
+
+    def make(self, files: Mapping[str, str]) -> str:
+        scratch = tempfile.mkdtemp(prefix=self._prefix, dir=self.folder)
+        try:
+            for name, text in files.items():
+                with open(f"{scratch}/{name}", "wb") as file:
+                    file.write(text.encode(errors="replace"))
+        except OSError:
+            self.remove(scratch)
+            raise
+        return scratch
+
+    def folders_except(self, in_use: Collection[str]) -> list[str]:
+        prefix, kept = self._prefix, set(map(os.path.basename, in_use))
+        try:
+            names = os.listdir(self.folder)
+        except PermissionError:  # Some sites let no one list the shared temporary folder.
+            return []
+        return [f"{self.folder}/{name}" for name in names if name.startswith(prefix) and name not in kept]
+
+    @staticmethod
+    def remove(*scratches: str) -> None:
+        for scratch in scratches:
+            shutil.rmtree(scratch, ignore_errors=True)
+            if os.path.lexists(scratch):
+                _unlock(scratch)
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _unlock(scratch: str) -> None:
+    """Jobs leave read-only folders behind, such as Go's module cache."""
+    pending = [scratch]
+    while pending:
+        with contextlib.suppress(OSError):
+            if stat.S_ISDIR(os.lstat(folder := pending.pop()).st_mode):
+                os.chmod(folder, 0o700)
+                pending += (entry.path for entry in os.scandir(folder))
+
+
+def _identity(status: os.stat_result) -> list[int]:
+    return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+
+def mark_inputs(scratch: str) -> dict[str, list[int]]:
+    # File times are coarse: dated now, an input that is rewritten at once would look untouched.
+    earlier = time.time_ns() - 2 * 10**9
+    marks = {}
+    for name in os.listdir(scratch):
+        os.utime(path := f"{scratch}/{name}", ns=(earlier, earlier))
+        marks[name] = _identity(os.lstat(path))
+    return marks
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    scratch: str
+    transfer: bool  # Otherwise the job runs in its Iwd, and the scratch folder is only for its own use.
+    inputs: dict[str, list[int]] = field(default_factory=dict)  # From `mark_inputs`.
+    bytes_received: int = 0
+
+    def folder(self, job: ClassAd) -> str:
+        return self.scratch if self.transfer else submit_path(job, "")
+
+    def path(self, job: ClassAd, name: str, transferred_by: str) -> str:
+        """Where the job finds its executable or standard input."""
+        moved = self.transfer and job.get_bool(transferred_by, True)
+        return os.path.join(self.folder(job), os.path.basename(name) if moved else name)
+
+    def stream(self, job: ClassAd, attribute: str) -> str | None:
+        """Where `Out` or `Err` is being written."""
+        if (name := standard_stream(job, attribute)) is None:
+            return None
+        if not (self.transfer and job.get_bool(f"Transfer{attribute}", True)):
+            return os.path.join(self.folder(job), name)
+        if attribute == "Err" and submit_path(job, name) == submit_path(job, job.get_str("Out")):
+            return self.stream(job, "Out")
+        return f"{self.scratch}/{STDOUT if attribute == 'Out' else STDERR}"
+
+    def collect(self, job: ClassAd) -> tuple[list[Source], TransferError | None]:
+        """The outputs to send back, and the first thing wrong with them."""
+        try:
+            if not self.transfer:
+                streams = {path for name in ("Out", "Err") if (path := self.stream(job, name))}
+                sync_files([*streams, *set(map(os.path.dirname, streams))])
+                return [], None
+            changed = {
+                entry.name
+                for entry in os.scandir(self.scratch)
+                if entry.name not in (JOB_AD_FILE, MACHINE_AD_FILE)
+                and self.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
+            }
+            outputs, problem = plan_outputs(job, Disk(), self.scratch, changed)
+            outputs = inlined(outputs)
+            return list(map(_with_checksum, outputs)) if job.get_bool("Spooled") else outputs, problem
+        except OSError as error:
+            return [], TransferError.wrap(f"cannot collect the outputs at {error.filename}", error)
+
+
+def _with_checksum(source: Source) -> Source:
+    """The spool files content by its checksum, so it needs that first."""
+    if source.file.directory or source.file.data is not None:
+        return source
+    return Source(source.path, replace(source.file, sha256=checksum(source.path)))
