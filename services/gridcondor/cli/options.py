@@ -5,5 +5,5 @@ import click
 from gridcontainer.cli import SettingOption
 
 slots = SettingOption(
-    "--slots", "startd.cpus", type=click.IntRange(0), help="CPUs to offer to jobs. Default: this machine's."
+    "--slots", "startd.cpus", type=click.IntRange(1), help="CPUs to offer to jobs. Default: this machine's."
 )

@@ -1,0 +1,126 @@
+"""Spooling, `fetch` and `tail`."""
+
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from gridcondor.classad import ClassAd
+from gridcondor.cli._fetcher import as_submitted, inside
+from gridcondor.transfer import TransferError
+from gridcontainer.client import Client
+from tests.cli.support import read_until
+
+
+def test_a_remote_run_sends_its_inputs_and_brings_its_outputs_back(case):
+    data = os.urandom(5 * 2**20)
+    case.write("in/tree/deep/a b.txt", "nested\n")
+    (case.folder / "in/data").write_bytes(data)
+    case.job(
+        'mkdir -p made/empty; cp data made/copy; : > nothing; cat "tree/deep/a b.txt" -',
+        "initialdir = in",
+        "input = tree/deep/a b.txt",
+        "output = ../$(Process).out",
+        "log = job.log",
+        "transfer_input_files = data, tree",
+        "transfer_output_files = made, nothing",
+        f'transfer_output_remaps = "nothing = {case.folder}/elsewhere/$(Process)"',
+        queue="queue 2",
+    )
+    case.cli("run", "job.sub", env=case.remote)
+    assert case.read("0.out") == case.read("1.out") == "nested\nnested\n"
+    assert (case.folder / "in/made/copy").read_bytes() == data
+    assert (case.folder / "in/made/empty").is_dir()
+    assert case.read("elsewhere/1") == ""
+    assert case.read("in/job.log").count("Job terminated.") == 2
+    assert not (case.folder / "no-home").exists()
+
+
+def test_each_content_is_uploaded_once(case, monkeypatch):
+    from gridcondor.cli._pool import Pool
+    from gridcondor.cli._spool import upload_inputs
+
+    for name in ("a", "twin-of-a"):
+        case.write(name, case.name)
+    sent, upload = [], Client.upload
+    monkeypatch.setattr(Client, "upload", lambda *arguments: (sent.append(arguments[2]), upload(*arguments)))
+    job = ClassAd({"Iwd": str(case.folder), "TransferInput": "a,twin-of-a", "TransferExecutable": False})
+    for _ in range(2):
+        files = upload_inputs(Pool(case.pool.client), [job, job], lambda: None)
+    assert sent == [hashlib.sha256(case.name.encode()).hexdigest()]
+    assert [file.name for file in files] == [f"{case.folder}/a", f"{case.folder}/twin-of-a"]
+
+
+def test_a_spooled_job_needs_nothing_here_until_it_is_fetched(case):
+    for name in "ab":
+        case.write(f"{name}/input", name)
+    case.job(
+        "cat input > result; chmod +x result; echo said",
+        "initialdir = $(name)",
+        "transfer_input_files = input",
+        "output = out",
+        queue="queue name in a b",
+    )
+    cluster = case.submit("--spool", "--hold")
+    (case.folder / "job.sh").unlink()
+    shutil.rmtree(case.folder / "b")
+    case.cli("release", cluster)
+    case.cli("wait", cluster)
+    assert os.listdir(case.folder / "a") == ["input"]
+
+    case.cli("fetch", cluster, "--to", "results", env=case.remote)
+    assert [case.read(f"results/{name}") for name in ("a/result", "b/result", "b/out")] == [
+        "a",
+        "b",
+        "said\n",
+    ]
+    assert os.access(case.folder / "results/a/result", os.X_OK)
+    case.cli("fetch", f"{cluster}.0")
+    assert case.read("a/result") == "a"
+
+
+JOB = ClassAd({"Iwd": "/home/ada/run", "Out": "../out", "TransferOutputRemaps": "plots = /data/plots"})
+
+
+@pytest.mark.parametrize(
+    ("name", "fetched", "run"),
+    [
+        ("sub/result", "/to/sub/result", "/home/ada/run/sub/result"),
+        ("/home/ada/run/log", "/to/log", "/home/ada/run/log"),
+        ("../out", "/to/out", "/home/ada/run/../out"),
+        ("/data/plots/a.png", "/to/a.png", "/data/plots/a.png"),
+        ("../.profile", "/to/.profile", "/home/ada/run/.profile"),
+        ("/data/plots/../other", "/to/other", "/home/ada/run/other"),
+    ],
+)
+def test_a_name_leaves_the_folder_only_where_the_submit_file_said(name, fetched, run):
+    assert inside("/to", JOB)(name) == fetched
+    assert as_submitted(JOB)(name) == run
+
+
+@pytest.mark.parametrize("name", ["..", "a/../..", "", "/", "a\0b"])
+def test_a_name_that_is_no_file_has_no_place(name):
+    with pytest.raises(TransferError):
+        inside("/to", JOB)(name)
+
+
+@pytest.mark.parametrize("transfer", ["YES", "NO"])
+def test_tail_follows_a_job_from_before_its_start_to_its_end(case, transfer):
+    case.job(
+        f"echo trouble >&2; echo one; {case.pause}; echo two",
+        "output = out",
+        "error = err",
+        f"should_transfer_files = {transfer}",
+        "requirements = MY.Ready",
+    )
+    cluster = case.submit()
+    with case.popen("tail", "-f", cluster) as following:
+        assert "has not started" in case.cli("tail", cluster, expect=1).stderr
+        case.cli("edit", cluster, "Ready=true")
+        assert read_until(following.stdout, "one") == "one\n"
+        assert case.cli("tail", cluster, "--stderr").stdout == "trouble\n"
+        case.go()
+        assert following.stdout.read() == "two\n"
+        assert following.wait() == 0
+    assert case.cli("tail", f"{cluster}.0", "--bytes", "6").stdout == "e\ntwo\n"
