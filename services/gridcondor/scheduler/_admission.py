@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ads import checked, completed
-from gridcondor.common.machine import HOST
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
+from gridcondor.machine import HOST
 from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, ad_to_text
 from gridcondor.spool import SUBMIT_FOLDER, Manifest
 from gridcondor.transfer import TransferError, plan_inputs, submit_path

@@ -7,8 +7,8 @@ import time
 import psutil
 
 from gridcondor.classad import ClassAd, parse_expr
-from gridcondor.common.machine import ARCH, HOST, OPSYS
 from gridcondor.common.resources import STANDARD
+from gridcondor.machine import ARCH, HOST, OPSYS
 from gridcondor.startd._settings import StartdSettings
 from gridcondor.startd._slots import Share, Slot
 

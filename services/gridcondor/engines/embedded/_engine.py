@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
-from gridcondor.common.machine import HOST
 from gridcondor.common.pages import page_of
 from gridcondor.common.slices import sliced
 from gridcondor.engines import StagedCluster
@@ -14,6 +13,7 @@ from gridcondor.engines.embedded._files import JobFiles
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._states import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.machine import HOST
 from gridcondor.messages.common import AdPage, HoldCode, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, QueryHistory, QueryJobs, Refusal
 from gridcondor.spool import ContentStore

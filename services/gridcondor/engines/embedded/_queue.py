@@ -7,12 +7,12 @@ from typing import Any
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId, Selection
-from gridcondor.common.machine import HOST
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._events import JobEventLog
 from gridcondor.engines.embedded._files import JobFiles
 from gridcondor.engines.embedded._states import FINAL, STATUS, WITHOUT_ATTEMPT, Stage, Stimulus, decide
 from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.machine import HOST
 from gridcondor.messages.common import JobStatus
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from gridcondor.classad import ClassAd
-from gridcondor.common.machine import ARCH, OPSYS
+from gridcondor.machine import ARCH, OPSYS
 
 from .._errors import InputError, InputWarning, Place, Warnings, excerpt
 from .._text import BLANKS, name_lookalike

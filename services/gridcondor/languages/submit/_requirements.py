@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gridcondor.classad import Expr
-from gridcondor.common.machine import ARCH, OPSYS
+from gridcondor.machine import ARCH, OPSYS
 
 from ._draft import Draft, Stored
 from ._policy import DEFERRAL_ATTRIBUTES

@@ -1,4 +1,4 @@
-"""Prints the figures in docs/classads.md. Run it as `python -m tests.classad.throughput`."""
+"""Prints the figures in docs/classads.md. Run it as `python benchmarks/classads.py`."""
 
 import time
 import timeit

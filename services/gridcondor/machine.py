@@ -1,4 +1,4 @@
-"""This machine, as ads name it."""
+"""This machine, as ads name it. Private."""
 
 import platform
 

@@ -1,4 +1,4 @@
-"""Measure the runner beside bare spawning: python -m tests.runner.throughput"""
+"""Measure the runner beside bare spawning: python benchmarks/runner.py"""
 
 import asyncio
 import statistics
