@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import secrets
+import stat
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -53,6 +54,8 @@ class Home:
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.path.stat().st_mode & stat.S_ISVTX:  # Making /tmp private would break the machine.
+                raise HomeError(f"{self.path} is a shared folder; give the container one of its own")
             self.path.chmod(0o700)
         except OSError as error:
             raise HomeError(f"cannot use {self.path} as the container's home: {error.strerror}") from None
@@ -70,7 +73,13 @@ class Home:
         return (self.path / "users.lock").open("a")
 
     def token(self) -> str:
-        return self._token.read_text().strip()
+        try:
+            token = self._token.read_text("ascii", "replace").strip()
+        except OSError as error:
+            raise HomeError(f"cannot read {self._token}: {error.strerror}") from None
+        if not token.isascii() or not token.isprintable():
+            raise HomeError(f"{self._token} must be one line of ASCII; delete it to get a new token")
+        return token
 
     def ensure_token(self) -> str:
         if not self._token.exists() or not self.token():
@@ -89,8 +98,8 @@ class Home:
                     replaced = os.fstat(file.fileno()).st_ino != self._address.stat().st_ino
                     return self.address() if replaced else None
                 fields = json.load(file)
-                return Address(fields["url"], fields["pid"], fields["temporary"])
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+                return Address(str(fields["url"]), fields["pid"], fields["temporary"])
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
         except OSError as error:
             raise HomeError(f"cannot read {self._address}: {error.strerror}") from None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ _TYPE_NAMES = {
     list: "a list",
     dict: "a table",
 }
+_STRING_OR_COMMENT = re.compile(r"""#.*|(?:"(?:\\.|[^"\\\n])*"|'[^'\n]*')(?P<key>[ \t]*[=.])?""")
 
 
 class SettingsError(Exception):
@@ -64,12 +66,21 @@ class Settings:
             place = re.search(r" \(at (?:line (\d+).*|end of document)\)$", str(error))
             line = place[1] if place and place[1] else len(self._text.splitlines())
             raise SettingsError(f"{path}:{line}: {str(error)[: place.start() if place else None]}") from None
+        except (ValueError, RecursionError):
+            line = max(enumerate(self._text.split("\n"), 1), key=lambda item: len(item[1]))[0]
+            raise SettingsError(f"{path}:{line}: a value is too long or too deeply nested") from None
         return {
-            name.lower(): {key.lower(): value for key, value in table.items()}
-            if isinstance(table, dict)
-            else table
-            for name, table in tables.items()
+            name: self._lower(name, table) if isinstance(table, dict) else table
+            for name, table in self._lower("", tables).items()
         }
+
+    def _lower(self, table: str, values: dict[str, Any]) -> dict[str, Any]:
+        lowered = {}
+        for key, value in values.items():
+            if key.lower() in lowered:
+                raise self._error(table, key, f"{key} is given twice; names are not case-sensitive")
+            lowered[key.lower()] = value
+        return lowered
 
     def table(self, name: str, cls: type[T]) -> T:
         self._known.add(name)
@@ -87,19 +98,27 @@ class Settings:
             raise self._error(name, error.key, f"{name}.{error.key}: {error}") from None
 
     def refuse_unread_tables(self) -> None:
-        for name in self._tables.keys() - self._known:
+        for name in (name for name in self._tables if name not in self._known):
             raise self._error(name, "", f"no deployed service reads [{name}]{_nearest(name, self._known)}")
 
     def _error(self, table: str, key: str, cause: str) -> SettingsError:
         if f"{table}.{key}" in self._overrides or not self._path:
             return SettingsError(cause)
-        position = 0
-        for word in filter(None, (table, key)):
-            pattern = re.compile(rf"^[^#\n]*?\b({re.escape(word)})\b", re.MULTILINE | re.IGNORECASE)
-            if found := pattern.search(self._text, self._text.rfind("\n", 0, position) + 1):
-                position = found.start(1)
-        line = self._text.count("\n", 0, position) + 1
+        line = _line_of(self._text, [name for name in (table, key) if name])
         return SettingsError(f"{self._path}:{line}: {cause}")
+
+
+def _line_of(text: str, names: list[str]) -> int:
+    """Where a table, or a key in it, is set. tomllib keeps no positions, so this looks for the names."""
+    # Blank out comments and string values, which may hold the same words. A quoted key stays.
+    text = _STRING_OR_COMMENT.sub(lambda match: match[0] if match["key"] else "", text)
+    position = 0
+    for name in names:
+        pattern = rf"""(?<![\w-]){re.escape(name)}["']?[ \t]*[=.\]]"""
+        as_written, any_case = re.compile(pattern), re.compile(pattern, re.IGNORECASE)
+        if found := as_written.search(text, position) or any_case.search(text, position):
+            position = found.start()
+    return text.count("\n", 0, position) + 1
 
 
 def _nearest(word: str, known: Iterable[str]) -> str:
@@ -115,7 +134,9 @@ def _conforms(value: Any, hint: Any) -> bool:
         return type(value) is origin and all(
             _conforms(item, arguments[-1]) for item in (value.values() if origin is dict else value)
         )
-    return type(value) is hint or (hint is float and type(value) is int)
+    if hint is float:
+        return type(value) is int or (type(value) is float and not math.isnan(value))
+    return type(value) is hint
 
 
 def _describe(hint: Any) -> str:

@@ -13,7 +13,7 @@ from gridcontainer.client import Client, start_detached
 from gridcontainer.home import AlreadyUp, Home
 from gridcontainer.messages.core import ListServices, Shutdown, StayUp
 from gridcontainer.settings import Settings
-from gridcontainer.soap import CORE
+from gridcontainer.soap import CORE, Unavailable
 
 _SETTING_OPTIONS: list[SettingOption] = [
     SettingOption("--port", "container.port", type=click.IntRange(0, 65535), help="0 picks a free one."),
@@ -76,7 +76,13 @@ def down(client: Client, keep_jobs: bool) -> None:
     if client.home and not address:
         click.echo("No container is up.")
         return
-    client.call("Master", Shutdown(keep_work=keep_jobs))
+    try:
+        client.call("Master", Shutdown(keep_work=keep_jobs))
+    except Unavailable as error:
+        if not client.home or not address:
+            raise
+        if client.home.address() == address:  # Otherwise someone else has just stopped it.
+            raise Failure(f"{error}; `kill {address.pid}` stops the container") from None
     client.close()
     if client.home and address:
         client.home.wait_until_gone(address)
@@ -96,4 +102,4 @@ def info(client: Client, as_json: bool) -> None:
         click.echo(json.dumps({"url": url, "token": token, "pid": pid, "services": services}, indent=2))
         return
     for label, value in (("URL", url), ("Token", token), ("Process", pid), *services.items()):
-        click.echo(f"{label:<16}{value}")
+        click.echo(f"{label:<15} {value}")

@@ -92,7 +92,7 @@ class Client:
 
     def _path(self, service: str) -> str:
         if not service.startswith("gsh:"):
-            return f"/services/{service}"
+            return f"/services/{quote(service, errors='replace')}"
         path, good_until = self._resolved.get(service, ("", 0.0))
         if time.time() >= good_until:
             found = self.call("HandleResolver", ogsi.FindByHandle(ogsi.Locator((service,)))).locator

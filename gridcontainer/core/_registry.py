@@ -89,8 +89,10 @@ class _EntryIds(Collection[str]):
         return sum(1 for _ in self)
 
     def __contains__(self, entry_id: object) -> bool:
+        path = str(entry_id).replace("~", "/", 1)
+        if path.startswith("RegistryEntry/"):  # Finding it would ask this again, once for each `~`.
+            return False
         try:
-            path = str(entry_id).replace("~", "/", 1)
             return entry_id in self._added or not isinstance(self._container.find(path), GroupEntry)
         except ogsi.NoReferencesAvailable:
             return False

@@ -1,5 +1,6 @@
 """HandleResolver (OGSI §10)."""
 
+import re
 import time
 
 from gridcontainer.core._registry import Registry
@@ -7,6 +8,8 @@ from gridcontainer.hosting import Service, operation, service_data, split_handle
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import OGSI
+
+_OTHER_SCHEME = re.compile(r"\s*(?!gsh:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
 class HandleResolver(Service):
@@ -16,7 +19,9 @@ class HandleResolver(Service):
     async def find_by_handle(self, request: ogsi.FindByHandle, caller: Caller) -> ogsi.Located:
         handles = request.handle_set.handles
         # An instance may have handles of other schemes as well; one of ours is enough.
-        ours = [handle for handle in handles if handle.strip().lower().startswith("gsh:")] or handles
+        ours = [handle for handle in handles if not _OTHER_SCHEME.match(handle)]
+        if handles and not ours:
+            raise ogsi.NoReferencesAvailable(f"this resolver knows only gsh: handles, not {handles[0]}")
         names = set(map(split_handle, ours))
         if len(names) != 1:
             raise ogsi.InvalidHandle(f"the handle set must name one instance, not {len(names)}")
@@ -30,7 +35,9 @@ class HandleResolver(Service):
             )
         found = self.container.locator(self.container.find(path), caller)
         excluded = request.gsr_exclusion_set.references if request.gsr_exclusion_set else ()
-        if found.references[0].address in {reference.address for reference in excluded}:
+        # An expired reference is no reason to withhold a fresh one to the same address.
+        current = (item for item in excluded if item.good_until is None or item.good_until > time.time())
+        if found.references[0].address in {reference.address for reference in current}:
             raise ogsi.NoAdditionalReferencesAvailable(f"{path} has no address but the excluded one")
         return ogsi.Located(ogsi.Locator(handles, found.references, found.interfaces))
 

@@ -42,9 +42,10 @@ class EventLog:
         self, source: str, topic: str, subject: str, type: str, time: float, details: Mapping[str, Any]
     ) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
-        self.last += 1
-        row = (self.last, source, topic, subject, type, time, json.dumps(details, separators=(",", ":")))
+        text = json.dumps(details, separators=(",", ":"))
+        row = (self.last + 1, source, topic, subject, type, time, text)
         self._store.write("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self.last += 1  # Only now: a number with no row behind it would be used again after a restart.
         self._appended.fire()
 
     async def read(self, source: str, after: int, limit: int, wait: float | None) -> tuple[list[Event], int]:

@@ -21,10 +21,11 @@ from gridcontainer.messages.ogsi import (
     NoSuchServiceStarted,
     Reference,
     ServiceHasTerminated,
+    ServiceNotDestroyed,
 )
 from gridcontainer.security import Caller, Level, account_name
 from gridcontainer.settings import Settings
-from gridcontainer.soap import InvalidRequest, QName, Request, element_name
+from gridcontainer.soap import Fault, InvalidRequest, QName, Request, Unavailable, element_name
 from gridcontainer.soap.contracts import Contracts
 from gridcontainer.soap.wsdl import endpoint_definitions
 
@@ -78,14 +79,20 @@ class Container:
     ) -> None:
         self.home, self.settings, self.contracts, self.process = home, settings, contracts, process
         self.store = Store(home.store)
-        self.store.migrate("container", _SCHEMA)
-        self.id: str = self.store.value("SELECT id FROM container")
-        if self.id is None:
-            self.id = uuid.uuid4().hex
+        self.deadlines = Deadlines()
+        try:
+            self.store.migrate("container", _SCHEMA)
+            stored_id = self.store.value("SELECT id FROM container")
+            self.lifetimes = Lifetimes(
+                self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
+            )
+        except BaseException:
+            self.store.close_now()
+            raise
+        self.id: str = stored_id or uuid.uuid4().hex
+        if not stored_id:
             self.store.write("INSERT INTO container VALUES (?)", (self.id,))
         self.own_caller = Caller(account_name(), frozenset(Level), process.url)
-        self.deadlines = Deadlines()
-        self.lifetimes = Lifetimes(self.store, self.deadlines, lambda path: self.spawn(self._expire(path)))
         self.persistent: dict[str, Service] = {}
         self.transient: dict[str, tuple[type[Service], Mapping[str, Service]]] = {}
         self._adapters = adapters
@@ -137,7 +144,10 @@ class Container:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=1)
         for service in self.persistent.values():
-            await service.stop()
+            try:
+                await service.stop()
+            except Exception:  # The others, and the store, must still stop.
+                log.exception("%s failed to stop", service.path)
         self.deadlines.clear_all()
         await self.store.close()
 
@@ -207,8 +217,12 @@ class Container:
     async def _expire(self, path: str) -> None:
         try:
             await self.find(path).destroy()
+        except NoSuchServiceStarted:
+            pass  # Its type is not deployed today. The lifetime stays, to end it when the type is back.
         except NoReferencesAvailable:
             self.lifetimes.forget(path)
+        except ServiceNotDestroyed as refusal:
+            log.warning("%s outlives its termination time: %s", path, refusal)
 
     # Calls
 
@@ -232,7 +246,31 @@ class Container:
         return await self.durably(operation.invoke(service, request, caller))
 
     async def durably(self, work: Awaitable[T]) -> T:
-        """No answer leaves before the changes behind it are on disk."""
-        result = await work
+        """No answer leaves before the changes behind it are on disk. A fault is an answer too."""
+        try:
+            result = await work
+        except Fault:
+            await self.store.committed()
+            raise
         await self.store.committed()
         return result
+
+    async def answer(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run an outside request as our own work, so that none outlives the state it began with."""
+
+        async def cancellable() -> T:
+            try:
+                return await work()
+            finally:  # Only the commit is left, which a stopping container finishes.
+                self._tasks.discard(task)
+
+        async def whole() -> T:
+            return await self.durably(cancellable())
+
+        task: asyncio.Task[T] = self.spawn(whole(), awaited=True)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise
+            raise Unavailable(self.store.failure or "the container is stopping") from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin, g
 
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, QName, camel_case, element_name
-from gridcontainer.soap.contracts import Contracts, OperationContract, ServiceDataContract
+from gridcontainer.soap.contracts import ContractError, Contracts, OperationContract, ServiceDataContract
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._service import Service
@@ -94,8 +94,6 @@ class ServiceType:
     def __init__(
         self, cls: type["Service"], contracts: Contracts, adapters: Iterable[type[Adapter[Any]]]
     ) -> None:
-        if cls.interface not in contracts.interfaces:
-            raise TypeError(f"{cls.__name__}: no contract defines the interface {cls.interface}")
         lineage = contracts.lineage(cls.interface)
         self.interfaces = tuple(interface.name for interface in lineage)
         self.documentation = lineage[0].documentation
@@ -107,12 +105,12 @@ class ServiceType:
             methods, data = _members(adapter or cls)
             for declared in interface.operations:
                 if declared.input not in methods:
-                    raise TypeError(f"{cls.__name__} does not implement the operation {declared.name}")
+                    raise ContractError(f"{cls.__name__} does not implement the operation {declared.name}")
                 self.operations[declared.input] = Operation(declared, *methods[declared.input], adapter)
             for element in interface.service_data:
                 hint, member = data.get(element.name.local, (None, None))
                 if member is None or (element.modifiable and member.write is None):
-                    raise TypeError(f"{cls.__name__} does not implement the service data {element.name}")
+                    raise ContractError(f"{cls.__name__} does not implement the service data {element.name}")
                 self.service_data[element.name] = DataElement(element, hint, member, adapter)
 
 

@@ -9,6 +9,7 @@ starts again from what is on disk.
 """
 
 import asyncio
+import contextlib
 import sqlite3
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ _APPLICATION_ID = int.from_bytes(b"GrdC")
 
 
 class StoreError(HomeError):
-    """The store cannot be opened."""
+    """The store cannot be opened or read."""
 
 
 class StoreFailed(Unavailable):
@@ -41,15 +42,19 @@ class Store:
         self.open_batch = 1  # The batch that a write made now joins.
         self.committed_batch = 0
         try:
-            self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._initialise()
-            self._reader = sqlite3.connect(path, isolation_level=None)
+            with contextlib.ExitStack() as opened:
+                self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+                opened.callback(self._writer.close)
+                self._initialise()
+                self._reader = sqlite3.connect(path, isolation_level=None)
+                opened.pop_all()
         except sqlite3.Error as error:
             raise StoreError(f"cannot open the store {path}: {error}") from None
 
     def _initialise(self) -> None:
         (application,) = self._writer.execute("PRAGMA application_id").fetchone()
-        if application != _APPLICATION_ID and self._writer.execute("SELECT 1 FROM sqlite_schema").fetchall():
+        in_use = application or self._writer.execute("SELECT 1 FROM sqlite_master").fetchall()
+        if in_use and application != _APPLICATION_ID:
             raise StoreError(f"{self._path} is not a gridcontainer store")
         self._writer.execute("PRAGMA journal_mode = WAL")
         self._writer.execute("PRAGMA synchronous = FULL")
@@ -82,7 +87,10 @@ class Store:
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         self._refuse_if_failed()
-        return self._reader.execute(sql, parameters).fetchall()
+        try:
+            return self._reader.execute(sql, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"cannot read the store {self._path}: {error}") from error
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.read(sql, parameters)
@@ -99,12 +107,13 @@ class Store:
 
     async def committed(self) -> None:
         """Wait until every write made so far is on disk."""
-        self._refuse_if_failed()
         batch = self.open_batch if self._pending else self.open_batch - 1
-        if batch > self.committed_batch:
+        if batch > self.committed_batch and not self._failure:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.setdefault(batch, []).append(waiter)
             await waiter
+        # What did reach the disk is acknowledged, even if the store has since failed or closed.
+        if batch > self.committed_batch:
             self._refuse_if_failed()
 
     def _refuse_if_failed(self) -> None:
@@ -142,6 +151,11 @@ class Store:
     async def close(self) -> None:
         while self._flusher:
             await asyncio.shield(self._flusher)
+        self.close_now()
+
+    def close_now(self) -> None:
+        """Close, dropping any writes that have not begun to commit."""
+        self._pending.clear()
         self._failure = self._failure or "the container is stopping"
         self._committer.shutdown()
         self._reader.close()

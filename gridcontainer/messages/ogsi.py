@@ -285,15 +285,15 @@ class NoReferencesAvailable(Fault, namespace=OGSI):
 
 
 class NoSuchService(NoReferencesAvailable, namespace=OGSI):
-    pass
+    blames_sender = True
 
 
 class NoSuchServiceStarted(NoReferencesAvailable, namespace=OGSI):
-    pass
+    blames_sender = True
 
 
 class ServiceHasTerminated(NoReferencesAvailable, namespace=OGSI):
-    pass
+    blames_sender = True
 
 
 class TemporarilyUnavailable(NoReferencesAvailable, namespace=OGSI):

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import uvloop
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from gridcontainer import plugins
 from gridcontainer.home import Address, AlreadyUp, Home, HomeError, try_lock
@@ -22,9 +23,9 @@ from gridcontainer.ports.ogsi import ADAPTERS
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._soap_port import SoapPort, open_session
-from gridcontainer.settings import Settings, SettingsError
+from gridcontainer.settings import Settings
 from gridcontainer.soap import Unavailable
-from gridcontainer.soap.contracts import Contracts
+from gridcontainer.soap.contracts import ContractError, Contracts
 
 _LOCK_WAIT_SECONDS = 60
 _ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver")
@@ -38,15 +39,23 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
     classes = _service_classes(own_settings.services)
     home.create()
     _lift_descriptor_limit()
-    with _take_lock(home), _listen(home, own_settings) as listener:
-        os.chdir("/")  # Hold no one's folder in use.
-        uvloop.run(_Server(home, settings, own_settings, classes, listener, temporary).run(ready))
+    logging.getLogger("aiohttp.server").addFilter(_is_our_failure)
+    try:
+        with _take_lock(home), _listen(home, own_settings) as listener:
+            os.chdir("/")  # Hold no one's folder in use.
+            uvloop.run(_Server(home, settings, own_settings, classes, listener, temporary).run(ready))
+    except (ContractError, OSError) as error:
+        raise HomeError(f"the container cannot run: {error}") from error
+
+
+def _is_our_failure(record: logging.LogRecord) -> bool:
+    """Broken HTTP is the client's failure, and it has been told. Anyone could fill the log with it."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 def _service_classes(chosen: list[str] | None) -> dict[str, type[Service]]:
     installed = plugins.installed("services")
-    if unknown := sorted(set(chosen or ()) - installed.keys()):
-        raise SettingsError(f"container.services: {unknown[0]} is not among {', '.join(sorted(installed))}")
     classes = {}
     for name in dict.fromkeys((*_ALWAYS_DEPLOYED, *(sorted(installed) if chosen is None else chosen))):
         try:
@@ -83,13 +92,13 @@ def _listen(home: Home, settings: ContainerSettings) -> socket.socket:
         return socket.create_server((settings.address, port), family=family, backlog=1024)
 
     if settings.port is None and (previous := home.address(stale_too=True)):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             return bind(urlsplit(previous.url).port or 0)
     try:
         return bind(settings.port or 0)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise HomeError(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
+        raise HomeError(f"cannot listen on {settings.host} port {settings.port or 0}: {cause}") from None
 
 
 class _Server:
@@ -142,7 +151,8 @@ class _Server:
             previous.close()
 
     async def run(self, ready: Callable[[str], None]) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+        for number in (signal.SIGTERM, signal.SIGINT, *(() if under_nohup else (signal.SIGHUP,))):
             # A second signal stops waiting for work to be handed back.
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: self.shut_down(keep_work=self._stop_requested.is_set())

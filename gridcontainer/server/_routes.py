@@ -1,11 +1,10 @@
 """The HTTP routes. A SOAP request goes: authenticate, read, find, validate, decode, invoke, commit, reply."""
 
-import asyncio
 import base64
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from aiohttp import hdrs, web
 
@@ -29,9 +28,9 @@ from gridcontainer.soap import (
     write_fault,
     write_reply,
 )
+from gridcontainer.soap.contracts import COMMON_FAULTS
 from gridcontainer.soap.wsdl import compose_wsdl
 
-T = TypeVar("T")
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
@@ -59,6 +58,7 @@ class Routes:
                 web.put(_FILES, _plain_errors(self._upload)),
                 web.get(_INSTANCE, _plain_errors(self._wsdl)),
                 web.post(_INSTANCE, self._soap),
+                web.route("*", "/{path:.*}", _plain_errors(self._nothing)),
             ]
         )
         return application
@@ -70,9 +70,17 @@ class Routes:
         return f"http://{host}" if _HOST.fullmatch(host) else self._current().process.url
 
     def _caller(self, request: web.Request) -> Caller:
-        return self._authenticator.authenticate(
-            request.headers.get(hdrs.AUTHORIZATION), self._base_url(request)
-        )
+        authorization, base = request.headers.get(hdrs.AUTHORIZATION), self._base_url(request)
+        caller = self._authenticator.authenticate(authorization, base)
+        # A browser that was once given the password adds it to requests from any site's pages.
+        origin = request.headers.get(hdrs.ORIGIN)
+        if origin and origin.partition("://")[2] not in (base.split("/")[2], request.host):
+            raise NotAuthorized(f"a page from {origin} may not call this container")
+        return caller
+
+    async def _nothing(self, request: web.Request) -> web.Response:
+        self._caller(request)
+        raise NotFound(f"nothing answers {request.method} here; a service is at /services/NAME")
 
     async def _health(self, request: web.Request) -> web.Response:
         self._current()
@@ -97,10 +105,10 @@ class Routes:
     async def _soap(self, request: web.Request) -> web.Response:
         envelope = Envelope(version_for(request.content_type))
         service: Service | None = None
-        declared: tuple[QName, ...] | None = None
+        declared = COMMON_FAULTS
         try:
             caller = self._caller(request)
-            payload = read_envelope(await self._body(request), envelope, _charset(request))
+            payload = read_envelope(await self._body(request), envelope, request.charset)
             container = self._current()
             service = container.find(request.match_info["path"])
             operation = container.operation(service, QName.from_tag(payload.tag))
@@ -108,7 +116,7 @@ class Routes:
             declared = contract.faults
             container.contracts.validate(payload)
             message: object = decode(payload, operation.request_type)
-            result = await _inside(container, container.invoke(service, operation, message, caller))
+            result = await container.answer(partial(operation.invoke, service, message, caller))
             reply = write_reply(envelope, contract.output, result, f"{contract.action}Response")
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
@@ -141,13 +149,13 @@ class Routes:
 
     async def _upload(self, request: web.Request) -> web.Response:
         caller, host = self._caller(request), self._file_host(request)
-        work = host.upload(request.match_info["name"], request.content.iter_any(), caller)
-        await _inside(host.container, host.container.durably(work))
+        name = request.match_info["name"]
+        await host.container.answer(partial(host.upload, name, request.content.iter_any(), caller))
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         caller, host = self._caller(request), self._file_host(request)
-        download = await _inside(host.container, host.download(request.match_info["name"], caller))
+        download = await host.container.answer(partial(host.download, request.match_info["name"], caller))
         response, start, stop = _download_response(request, download)
         await response.prepare(request)
         if request.method != hdrs.METH_HEAD:
@@ -155,8 +163,10 @@ class Routes:
                 async for chunk in download.read(start, stop):
                     await response.write(chunk)
                     start += len(chunk)
-            except Fault as fault:
-                log.warning("a download was cut short: %s", fault)
+            except ConnectionError:
+                pass  # The client has left.
+            except Exception as error:  # An error reply now would be read as part of the file.
+                log.warning("a download was cut short: %r", error)
             if start < stop:  # The status has gone, so only a closed connection can tell the client.
                 response.force_close()
         return response
@@ -179,23 +189,6 @@ def _download_response(request: web.Request, download: Download) -> tuple[web.St
         response.headers["Content-Range"] = f"bytes {start}-{stop - 1}/{download.size}"
     response.content_length = stop - start
     return response, start, stop
-
-
-def _charset(request: web.Request) -> str | None:
-    # UTF-8 and UTF-16 announce themselves, and clients often claim one while sending the other.
-    charset = (request.charset or "utf-8").lower()
-    return None if charset.startswith("utf") else charset
-
-
-async def _inside(container: Container, work: Coroutine[Any, Any, T]) -> T:
-    """Run a request as the container's own work, so that none outlives the state that it began with."""
-    task = container.spawn(work, awaited=True)
-    try:
-        return await task
-    except asyncio.CancelledError:
-        if (current := asyncio.current_task()) and current.cancelling():
-            raise
-        raise Unavailable(container.store.failure or "the container is stopping") from None
 
 
 def _as_fault(error: Exception) -> Fault:

@@ -2,6 +2,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
+from gridcontainer import plugins
 from gridcontainer.settings import BadSetting
 
 
@@ -27,6 +28,10 @@ class ContainerSettings:
             r"https?://[^\s/?#]+(/[^\s?#]*)?", self.public_url
         ):
             raise BadSetting("public_url", "must be an http or https URL with no query")
+        if self.services and (
+            unknown := set(self.services) - (known := plugins.installed("services").keys())
+        ):
+            raise BadSetting("services", f"{min(unknown)} is not among {', '.join(sorted(known))}")
         if self.max_message_bytes < 8 * 2**20:
             raise BadSetting("max_message_bytes", "must be at least 8388608, to hold a chunk of a file")
 

@@ -1,7 +1,6 @@
 """WS-Addressing 1.0 and its 2004/08 draft: used when present, never required."""
 
 import uuid
-from dataclasses import dataclass
 
 from lxml import etree
 
@@ -16,27 +15,53 @@ _HEADERS = ("Action", "To", "From", "MessageID", "RelatesTo", "ReplyTo", "FaultT
 class InvalidAddressing(InvalidRequest):
     def __init__(self, description: str, namespace: str) -> None:
         super().__init__(description)
-        self.subcode = QName(namespace, "InvalidAddressingHeader")
+        local = "InvalidAddressingHeader" if namespace == WSA.uri else "InvalidMessageInformationHeader"
+        self.subcode = QName(namespace, local)
 
 
 def understands(header: QName) -> bool:
     return header.namespace in _ANONYMOUS and header.local in _HEADERS
 
 
-@dataclass(frozen=True, slots=True)
 class Addressing:
-    namespace: str
-    message_ids: tuple[str, ...]
-    echoed: tuple[Element, ...]  # ReplyTo's reference parameters
+    """The addressing headers of one request."""
+
+    def __init__(self, headers: list[Element]) -> None:
+        self._headers = headers
+        self._namespace = name_of(headers[0]).namespace
+
+    def _named(self, local: str) -> list[Element]:
+        return [header for header in self._headers if name_of(header).local == local]
+
+    def _texts(self, local: str) -> list[str]:
+        return [(header.text or "").strip() for header in self._named(local)]
+
+    def check(self) -> None:
+        # Some clients send each header twice, which is harmless while the copies agree.
+        for local in ("Action", "To"):
+            if len(values := sorted(set(self._texts(local)))) > 1:
+                raise InvalidAddressing(
+                    f"wsa:{local} is given twice, as {' and '.join(values)}", self._namespace
+                )
+        for endpoint in self._named("ReplyTo") + self._named("FaultTo"):
+            address = (endpoint.findtext("{*}Address") or "").strip()
+            if address not in (*_ANONYMOUS.values(), f"{WSA.uri}/none"):
+                raise InvalidAddressing(
+                    f"{name_of(endpoint)} must be anonymous: replies go back on the request's connection",
+                    self._namespace,
+                )
 
     def reply_headers(self, action: str | None) -> str:
         """Headers for a reply, or for a fault when there is no action."""
-        fields = [("Action", action or f"{self.namespace}/fault"), ("MessageID", uuid.uuid4().urn)]
-        fields += [("RelatesTo", message_id) for message_id in self.message_ids[:1]]
-        scope = f"xmlns:wsa={quote(self.namespace)}"
+        fields = [("Action", action or f"{self._namespace}/fault"), ("MessageID", uuid.uuid4().urn)]
+        fields += [("RelatesTo", message_id) for message_id in self._texts("MessageID")[:1]]
+        if self._namespace == WSA_2004.uri:  # The draft has no default for it.
+            fields.append(("To", _ANONYMOUS[self._namespace]))
+        scope = f"xmlns:wsa={quote(self._namespace)}"
         headers = [f"<wsa:{name} {scope}>{escape(text)}</wsa:{name}>" for name, text in fields]
-        for parameter in self.echoed:
-            if self.namespace == WSA.uri:
+        endpoints = ([] if action else self._named("FaultTo")) + self._named("ReplyTo")
+        for parameter in endpoints[0].iterfind("{*}ReferenceParameters/*") if endpoints else ():
+            if self._namespace == WSA.uri:
                 parameter.set(WSA["IsReferenceParameter"].tag, "true")
             headers.append(etree.tostring(parameter, encoding="unicode", with_tail=False))
         return "".join(headers)
@@ -44,26 +69,4 @@ class Addressing:
 
 def read_addressing(headers: list[Element]) -> Addressing | None:
     ours = [header for header in headers if understands(name_of(header))]
-    if not ours:
-        return None
-    namespace = name_of(ours[0]).namespace
-
-    def named(local: str) -> list[Element]:
-        return [header for header in ours if name_of(header).local == local]
-
-    # Some clients send each header twice, which is harmless while the copies agree.
-    for local in ("Action", "To"):
-        if len(values := sorted({(header.text or "").strip() for header in named(local)})) > 1:
-            raise InvalidAddressing(f"wsa:{local} is given twice, as {' and '.join(values)}", namespace)
-    for endpoint in named("ReplyTo") + named("FaultTo"):
-        address = (endpoint.findtext("{*}Address") or "").strip()
-        if address not in (*_ANONYMOUS.values(), f"{WSA.uri}/none"):
-            raise InvalidAddressing(
-                f"{name_of(endpoint)} must be anonymous: replies go back on the request's connection",
-                namespace,
-            )
-    return Addressing(
-        namespace,
-        tuple((header.text or "").strip() for header in named("MessageID")),
-        tuple(item for reply in named("ReplyTo")[:1] for item in reply.iterfind("{*}ReferenceParameters/*")),
-    )
+    return Addressing(ours) if ours else None

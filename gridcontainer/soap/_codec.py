@@ -269,12 +269,12 @@ def _write_children(out: list[str], prefixes: Prefixes, value: Any) -> None:
 
 
 def decode(element: Element, cls: type[T]) -> T:
-    return cast(T, decode_as(element, cls))
+    return cast(T, _read(element, _shape(cast(Any, cls))))
 
 
 def decode_as(element: Element, hint: Any) -> Any:
-    """Decode one value of a type that is known only at run time."""
-    return _read(element, _shape(hint))
+    """Decode one value of a type that is known only at run time. Its schema says whether it may be nil."""
+    return None if element.get(_NIL.tag) in ("true", "1") else _read(element, _shape(hint))
 
 
 def _parse(element: Element, text: str, shape: _Shape) -> Any:

@@ -7,7 +7,16 @@ from gridcontainer.soap._addressing import Addressing, InvalidAddressing, read_a
 from gridcontainer.soap._codec import Request, decode, encode, response_type
 from gridcontainer.soap._faults import Fault, InvalidRequest
 from gridcontainer.soap._names import ENVELOPE_11, ENVELOPE_12, XSI, Namespace, QName
-from gridcontainer.soap._xml import Element, children, escape, name_of, parse_xml, qname_in, quote
+from gridcontainer.soap._xml import (
+    Element,
+    children,
+    escape,
+    name_of,
+    parse_request,
+    parse_xml,
+    qname_in,
+    quote,
+)
 
 T = TypeVar("T")
 
@@ -34,6 +43,10 @@ SOAP_12 = SoapVersion(
     "Receiver",
 )
 _BY_ROOT = {version.namespace["Envelope"]: version for version in (SOAP_11, SOAP_12)}
+_UPGRADE = (
+    f'<v12:Upgrade xmlns:v12="{ENVELOPE_12.uri}" xmlns:v11="{ENVELOPE_11.uri}">'
+    '<v12:SupportedEnvelope qname="v12:Envelope"/><v12:SupportedEnvelope qname="v11:Envelope"/></v12:Upgrade>'
+)
 
 
 class _VersionMismatch(Fault):
@@ -61,31 +74,47 @@ class Envelope:
 
 def read_envelope(data: bytes, envelope: Envelope, encoding: str | None = None) -> Element:
     """Process the headers and return the body's element."""
-    root = parse_xml(data, encoding)
+    return _open(parse_request(data, encoding), envelope)
+
+
+def _open(root: Element, envelope: Envelope) -> Element:
     if name_of(root) not in _BY_ROOT:
         problem = _VersionMismatch if name_of(root).local == "Envelope" else InvalidRequest
         raise problem(f"expected a SOAP 1.1 or 1.2 Envelope, not {name_of(root)}")
     version = envelope.version = _BY_ROOT[name_of(root)]
     soap = version.namespace
+    if (parts := [part.tag for part in root]) not in (
+        [soap["Body"].tag],
+        [soap["Header"].tag, soap["Body"].tag],
+    ):
+        found = ", ".join(parts[:5]) or "nothing"
+        raise InvalidRequest(
+            f"the Envelope must hold a Body in its own namespace, after any Header, not {found}"
+        )
     headers = [
         header
         for block in children(root, soap["Header"])
         for header in block
-        if header.get(soap[version.role_attribute].tag, "") in version.our_roles
+        if header.get(soap[version.role_attribute].tag, "").strip() in version.our_roles
     ]
     if headers:
         envelope.addressing = read_addressing(headers)
-        mandatory = [
-            name_of(header)
-            for header in headers
-            if header.get(soap["mustUnderstand"].tag, "").strip() in ("1", "true")
-        ]
+        mandatory = [name_of(header) for header in headers if _is_mandatory(header, soap)]
         if unknown := [name for name in mandatory if not understands(name)]:
             raise _MustUnderstand(unknown)
-    payloads = [payload for body in children(root, soap["Body"]) for payload in body]
+        if envelope.addressing:
+            envelope.addressing.check()
+    payloads = root[-1]
     if len(payloads) != 1:
         raise InvalidRequest(f"the Body must hold one element, not {len(payloads)}")
     return payloads[0]
+
+
+def _is_mandatory(header: Element, soap: Namespace) -> bool:
+    value = header.get(soap["mustUnderstand"].tag, "0").strip()
+    if value not in ("1", "true", "0", "false"):
+        raise InvalidRequest(f"mustUnderstand on {name_of(header)} must be 1 or 0, not {value!r}")
+    return value in ("1", "true")
 
 
 def _wrap(version: SoapVersion, headers: str, body: str) -> bytes:
@@ -111,7 +140,7 @@ def write_fault(request: Envelope, fault: Fault, detail: str) -> tuple[int, byte
     headers = request.addressing.reply_headers(None) if request.addressing else ""
     code = version.sender_code if fault.blames_sender else version.receiver_code
     if isinstance(fault, _VersionMismatch):
-        code, detail = "VersionMismatch", ""
+        code, detail, headers = "VersionMismatch", "", _UPGRADE
     elif isinstance(fault, _MustUnderstand):
         code, detail = "MustUnderstand", ""
         if version is SOAP_12:
@@ -138,7 +167,7 @@ def write_fault(request: Envelope, fault: Fault, detail: str) -> tuple[int, byte
 
 def read_reply(data: bytes, request: type[Request[T]]) -> T:
     """Decode the answer to a request of ours, or raise the fault that it holds."""
-    payload = read_envelope(data, Envelope(SOAP_11))
+    payload = _open(parse_xml(data), Envelope(SOAP_11))
     if name_of(payload) != ENVELOPE_11["Fault"]:
         return decode(payload, response_type(request))
     description = payload.findtext("faultstring") or ""

@@ -1,6 +1,7 @@
 """XML Schema's simple types as Python values."""
 
 import base64
+import calendar
 import math
 import re
 from collections.abc import Callable
@@ -9,6 +10,10 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = (datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC) - _EPOCH).total_seconds()
+_DURATION = re.compile(
+    r"(-?)P(?=.)(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?",
+    re.ASCII,
+)
 
 
 class Scalar(NamedTuple):
@@ -31,7 +36,7 @@ def _parse_double(text: str) -> float:
 
 
 def _format_double(value: float) -> str:
-    return repr(value).replace("inf", "INF")
+    return repr(value).replace("inf", "INF").replace("nan", "NaN")
 
 
 def _parse_instant(text: str) -> float:
@@ -49,15 +54,29 @@ def _parse_instant(text: str) -> float:
     return (moment - _EPOCH).total_seconds() + (86400 if "T24:00:00" in text else 0)
 
 
-def _format_instant(seconds: float) -> str:
+def format_instant(seconds: float) -> str:
     if seconds == math.inf:
         return "infinity"
     moment = _EPOCH + timedelta(seconds=min(max(seconds, 0), _LATEST))
     return moment.isoformat().replace("+00:00", "Z")
 
 
+def instant_after(start: float, duration: str) -> float | None:
+    """The end of an xsd:duration, or None if the text is not one."""
+    if not (parts := _DURATION.fullmatch(duration)):
+        return None
+    sign = -1 if parts[1] else 1
+    years, months, days, hours, minutes, seconds = (sign * float(part or 0) for part in parts.groups()[1:])
+    moment = _EPOCH + timedelta(seconds=start)
+    month_count = (moment.year + years) * 12 + moment.month - 1 + months
+    year, month = divmod(int(min(max(month_count, 12), 9999 * 12 + 11)), 12)
+    moment = moment.replace(year, month + 1, min(moment.day, calendar.monthrange(year, month + 1)[1]))
+    end = (moment - _EPOCH).total_seconds() + ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    return min(max(end, 0.0), _LATEST)
+
+
 # Seconds since 1970, written as a dateTime in UTC or as OGSI's "infinity".
-Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, _format_instant)]
+Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, format_instant)]
 
 BUILT_IN: dict[type, Scalar] = {
     str: Scalar(str, str),

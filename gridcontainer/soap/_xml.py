@@ -1,21 +1,29 @@
 """The one guarded XML parser, and the one way that text gets into XML."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from lxml import etree
 
-from gridcontainer.soap._faults import InvalidRequest
+from gridcontainer.soap._faults import InvalidRequest, LimitExceeded
 from gridcontainer.soap._names import Prefixes, QName
 
 Element: TypeAlias = etree._Element
 
+MAX_DEPTH = 100  # What a request stores comes back a few levels deeper, and stock parsers stop at 256.
+MAX_TAGS = 4_000_000  # A tree takes up to forty times the memory of its text.
+
+_TOO_DEEP = f"elements are nested past the limit of {MAX_DEPTH} levels"
+_NO_DTD = "a document type declaration is not allowed"
+_is_too_deep = etree.XPath(f"boolean({'/*' * (MAX_DEPTH + 1)})")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def new_parser(encoding: str | None = None) -> etree.XMLParser:
     # huge_tree lifts libxml2's 10 MB cap on one text node; the message size limit bounds it instead.
+    # Leave collect_ids on: turning it off makes libxml2 open an external DTD, whatever load_dtd says.
     return etree.XMLParser(
         encoding=encoding,
         resolve_entities=False,
@@ -24,7 +32,6 @@ def new_parser(encoding: str | None = None) -> etree.XMLParser:
         huge_tree=True,
         remove_comments=True,
         remove_pis=True,
-        collect_ids=False,
     )
 
 
@@ -35,12 +42,38 @@ def parse_xml(data: bytes, encoding: str | None = None) -> Element:
     try:
         root = etree.fromstring(data, new_parser(encoding) if encoding else _PARSER)
     except etree.XMLSyntaxError as error:
+        if b"<!DOCTYPE" in data[:1024]:
+            raise InvalidRequest(_NO_DTD) from None
+        if "Excessive depth" in error.msg:
+            raise LimitExceeded(_TOO_DEEP) from None
         raise InvalidRequest(f"not well-formed XML: {error.msg}") from None
-    except LookupError:
+    except (LookupError, ValueError):
         raise InvalidRequest(f"unknown character set {encoding!r}") from None
     if root.getroottree().docinfo.internalDTD is not None:
-        raise InvalidRequest("a document type declaration is not allowed")
+        raise InvalidRequest(_NO_DTD)
     return root
+
+
+def parse_request(data: bytes, charset: str | None) -> Element:
+    """Parse what a client sent, with the character set that it claimed."""
+    tags = data.count(b"<")
+    if tags > MAX_TAGS:
+        raise LimitExceeded(f"the message is past the limit of {MAX_TAGS:,} tags")
+    root = parse_xml(data, _encoding(data, (charset or "").lower()))
+    if tags > MAX_DEPTH and _is_too_deep(root):
+        raise LimitExceeded(_TOO_DEEP)
+    return root
+
+
+def _encoding(data: bytes, charset: str) -> str | None:
+    """None leaves it to the document. Its bytes outrank its labels, which often name the wrong UTF."""
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return None
+    if data[:4].count(0) == 2:
+        return "utf-16le" if data[0] else "utf-16be"
+    if charset and not charset.startswith("utf"):
+        return charset
+    return "utf-8" if re.match(rb"""<\?xml[^>]{,40}encoding=["'](?i:utf-16)""", data) else None
 
 
 def is_xml_text(text: str) -> bool:

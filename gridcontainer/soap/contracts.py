@@ -5,6 +5,7 @@ declarations inside them. Clients are served WSDL 1.1, composed from them.
 """
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,19 @@ from typing import Any
 from lxml import etree
 
 from gridcontainer.soap._faults import Fault, InvalidRequest, LimitExceeded, NotAuthorized, Unavailable
-from gridcontainer.soap._names import OGSI, SD, WSDL_2, XSD, QName
+from gridcontainer.soap._names import OGSI, SD, WSDL_2, XSD, Prefixes, QName
+from gridcontainer.soap._respelling import respell
 from gridcontainer.soap._xml import Element, children, name_of, new_parser, parse_xml, qname_in
+
+# What any operation may raise. The standard's own operations declare only the last, and the others
+# travel there as subtypes of it.
+COMMON_FAULTS = tuple(
+    fault.element for fault in (InvalidRequest, LimitExceeded, NotAuthorized, Unavailable, Fault)
+)
+
+
+class ContractError(Exception):
+    """A contract cannot be used, or a service does not meet its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +75,30 @@ class Contracts:
         self.schema_files: dict[str, str] = {}  # By namespace.
         self._schemas: dict[str, Element] = {}  # By file name.
         folders = dict.fromkeys((built_in_folder(), *more_folders))
-        for path in sorted(path for folder in folders for path in folder.glob("*.xsd")):
-            if path.name in self._schemas:
-                raise ValueError(f"{path}: another contract already has this file name")
-            self._schemas[path.name] = schema = parse_xml(path.read_bytes())
-            self.schema_files[schema.get("targetNamespace", "")] = path.name
-        for path in sorted(path for folder in folders for path in folder.glob("*.wsdl")):
-            description = parse_xml(path.read_bytes())
-            for element in children(description, WSDL_2["interface"]):
-                self._add(_read_interface(element, description.get("targetNamespace", "")))
-        self._validator = self._compile()
+        for suffix, add in (("xsd", self._add_schema), ("wsdl", self._add_description)):
+            for path in sorted(path for folder in folders for path in folder.glob(f"*.{suffix}")):
+                try:
+                    add(path.name, parse_xml(path.read_bytes()))
+                except (Fault, ValueError) as error:
+                    raise ContractError(f"{path}: {error}") from None
+        try:
+            self._validator = self._compile()
+        except etree.XMLSchemaParseError as error:
+            raise ContractError(f"a schema is not valid: {error}") from None
+
+    def _add_schema(self, file_name: str, schema: Element) -> None:
+        namespace = schema.get("targetNamespace", "")
+        if file_name in self._schemas or namespace in self.schema_files:
+            raise ValueError("another schema already has this file name or namespace")
+        self._schemas[file_name] = schema
+        self.schema_files[namespace] = file_name
+
+    def _add_description(self, file_name: str, description: Element) -> None:
+        namespace = description.get("targetNamespace", "")
+        if namespace not in self.schema_files:
+            raise ValueError(f"no schema has the namespace {namespace}")
+        for element in children(description, WSDL_2["interface"]):
+            self._add(_read_interface(element, namespace))
 
     def _add(self, interface: Interface) -> None:
         self.interfaces[interface.name] = interface
@@ -80,9 +106,10 @@ class Contracts:
         for data in interface.service_data:
             schema = self._schemas[self.schema_files[data.name.namespace]]
             if schema.find(f"{XSD['element'].tag}[@name='{data.name.local}']") is None:
-                prefix = next(key for key, uri in schema.nsmap.items() if key and uri == data.type.namespace)
-                element = etree.SubElement(schema, XSD["element"].tag, name=data.name.local)
-                element.set("type", f"{prefix}:{data.type.local}")
+                prefixes = Prefixes()
+                attributes = {"name": data.name.local, "type": prefixes.spell(data.type)}
+                scope = {prefix: uri for uri, prefix in prefixes.by_uri.items()}
+                element = etree.SubElement(schema, XSD["element"].tag, attributes, scope)
                 if data.nillable:
                     element.set("nillable", "true")
 
@@ -109,6 +136,8 @@ class Contracts:
 
     def lineage(self, name: QName) -> list[Interface]:
         """An interface and all that it extends, itself first."""
+        if name not in self.interfaces:
+            raise ContractError(f"no contract defines the interface {name}")
         found = {name: self.interfaces[name]}
         for parent in found[name].extends:
             found.update((interface.name, interface) for interface in self.lineage(parent))
@@ -117,26 +146,29 @@ class Contracts:
     def validate(self, element: Element) -> None:
         if self._validator.validate(element):
             return
-        if _qualify_ogsi_attributes(element) and self._validator.validate(element):
+        respell(element)
+        if self._validator.validate(element):
             return
         error = next(iter(self._validator.error_log))  # type: ignore[call-overload]
         cause = (
             error.message if len(error.message) < 600 else f"{error.message[:300]}...{error.message[-200:]}"
         )
-        raise InvalidRequest(f"{name_of(element)} breaks its schema at line {error.line}: {cause}")
+        place = _place(element, error.path or "")
+        raise InvalidRequest(f"{place} breaks its schema at line {error.line}: {cause}")
 
 
-def _qualify_ogsi_attributes(root: Element) -> bool:
-    """The standard's own examples leave the prefix off attributes that its schema qualifies."""
-    bare = [
-        (element, name)
-        for element in root.iter(f"{{{OGSI.uri}}}*")
-        for name in map(str, element.keys())
-        if not name.startswith("{")
-    ]
-    for element, name in bare:
-        element.set(OGSI[name].tag, element.attrib.pop(name, ""))
-    return bool(bare)
+def _place(root: Element, path: str) -> str:
+    """Name the steps of libxml2's path, such as `/*/*[2]/p:a`. Stubs send one line, so that says little."""
+    element, steps = root, [str(name_of(root))]
+    for name, position in re.findall(r"/([^/\[]+)(?:\[(\d+)\])?", path)[1:]:
+        local = name.rpartition(":")[2]
+        found = [child for child in element if local in ("*", name_of(child).local)]
+        if not found:  # libxml2 cuts long names short.
+            break
+        parent, element = element, found[int(position or 1) - 1]
+        namesakes = list(parent.iterchildren(element.tag))
+        steps.append(name_of(element).local + (f"[{namesakes.index(element) + 1}]" if namesakes[1:] else ""))
+    return "/".join(steps)
 
 
 def _documentation(element: Element) -> str:
@@ -149,17 +181,20 @@ def _read_interface(element: Element, namespace: str) -> Interface:
     def names(parent: Element, child: str, attribute: str) -> tuple[QName, ...]:
         return tuple(qname_in(item, item.get(attribute, "")) for item in children(parent, WSDL_2[child]))
 
-    # The standard's operations declare only its own faults; ours travel there as subtypes of ogsi:fault.
-    ours = (InvalidRequest, LimitExceeded, NotAuthorized, Unavailable)
-    common_faults = [] if namespace == OGSI.uri else [fault.element for fault in ours]
+    def message(operation: Element, direction: str) -> QName:
+        if len(found := names(operation, direction, "element")) != 1:
+            raise ValueError(f"the operation {operation.get('name')} needs one input and one output")
+        return found[0]
+
+    common_faults = (Fault.element,) if namespace == OGSI.uri else COMMON_FAULTS
     operations = tuple(
         OperationContract(
             name=operation.get("name", ""),
             interface=name,
-            input=names(operation, "input", "element")[0],
-            output=names(operation, "output", "element")[0],
+            input=message(operation, "input"),
+            output=message(operation, "output"),
             # By convention here, an interface fault has the name of its element.
-            faults=(*names(operation, "outfault", "ref"), *common_faults, Fault.element),
+            faults=(*names(operation, "outfault", "ref"), *common_faults),
             documentation=_documentation(operation),
         )
         for operation in children(element, WSDL_2["operation"])

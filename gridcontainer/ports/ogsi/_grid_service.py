@@ -51,14 +51,19 @@ class GridServicePort(Adapter[Service]):
         return await self._change(self.service.lifetime.not_after(request.termination_time))
 
     async def _change(self, wanted: Lifetime) -> ogsi.CurrentTermination:
-        service = self.service
-        if not service.fixed_lifetime:
-            service.container.grant(service, wanted)
-        elif wanted != service.lifetime:
-            raise ogsi.TerminationTimeUnchanged(f"the container decides when {service.path} ends")
+        service, previous = self.service, self.service.lifetime
+        if service.fixed_lifetime:
+            if wanted != previous:
+                raise ogsi.TerminationTimeUnchanged(f"the container decides when {service.path} ends")
+            return ogsi.CurrentTermination(current_termination(service))
+        service.container.grant(service, wanted)
         reply = ogsi.CurrentTermination(current_termination(service))
         if wanted.before <= time.time():
-            await service.destroy()
+            try:
+                await service.destroy()
+            except ogsi.ServiceNotDestroyed as refusal:
+                service.container.grant(service, previous)
+                raise ogsi.TerminationTimeUnchanged(refusal.description) from None
         return reply
 
     @operation(Level.WRITE)

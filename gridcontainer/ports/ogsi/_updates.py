@@ -48,9 +48,9 @@ def _update(service: Service, name: QName, given: list[AnyElement], caller: Call
     except InvalidRequest as error:
         raise ogsi.TypeViolation(error.description) from None
     if not contract.min_occurs <= len(values) <= contract.max_occurs:
-        raise ogsi.CardinalityViolation(
-            f"{name} takes from {contract.min_occurs} to {contract.max_occurs} values, not {len(values)}"
-        )
+        few = len(values) < contract.min_occurs
+        bound = f"at least {contract.min_occurs}" if few else f"at most {contract.max_occurs}"
+        raise ogsi.CardinalityViolation(f"{name} would have {len(values)} values, and takes {bound}")
     try:
         element.replace(service, values)
     except ValueError as error:
