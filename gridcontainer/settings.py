@@ -64,8 +64,11 @@ class Settings:
             tables = tomllib.loads(self._text)
         except tomllib.TOMLDecodeError as error:
             place = re.search(r" \(at (?:line (\d+).*|end of document)\)$", str(error))
-            line = place[1] if place and place[1] else len(self._text.splitlines())
-            raise SettingsError(f"{path}:{line}: {str(error)[: place.start() if place else None]}") from None
+            lines = self._text.rstrip("\n").split("\n")
+            line = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+            cause = str(error)[: place.start() if place else None]
+            # Quoted, so that a character that only looks like a space shows.
+            raise SettingsError(f"{path}:{line}: {cause}, in {lines[line - 1][:80]!r}") from None
         except (ValueError, RecursionError):
             line = max(enumerate(self._text.split("\n"), 1), key=lambda item: len(item[1]))[0]
             raise SettingsError(f"{path}:{line}: a value is too long or too deeply nested") from None

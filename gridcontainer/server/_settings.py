@@ -16,7 +16,7 @@ class ContainerSettings:
     max_message_bytes: int = 64 * 2**20
 
     def __post_init__(self) -> None:
-        if not _is_loopback(self.host):
+        if not _is_loopback(self.address):
             raise BadSetting(
                 "host",
                 f"{self.host!r} is not a loopback address, and without TLS the token would cross the network"
@@ -37,11 +37,11 @@ class ContainerSettings:
 
     @property
     def address(self) -> str:
-        return "127.0.0.1" if self.host == "localhost" else self.host
+        return "127.0.0.1" if self.host.lower() == "localhost" else self.host
 
 
 def _is_loopback(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False

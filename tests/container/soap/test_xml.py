@@ -1,0 +1,110 @@
+import codecs
+import gzip
+import os
+
+import pytest
+
+from tests.container.wire import envelope
+
+TEXT = "Zoë ½"
+MESSAGE = envelope(f"<s:echo><s:text>{TEXT}</s:text></s:echo>")
+
+
+def declared(encoding):
+    return f'<?xml version="1.0" encoding="{encoding}"?>\r\n{MESSAGE}'
+
+
+@pytest.mark.parametrize(
+    ("data", "charset"),
+    [
+        (MESSAGE.encode(), None),
+        (MESSAGE.encode(), '"UTF-8"'),
+        (MESSAGE.encode("utf-8-sig"), "utf-8"),
+        (MESSAGE.encode("utf-8-sig"), "iso-8859-1"),
+        (MESSAGE.encode("utf-16"), "utf-16"),
+        (MESSAGE.encode("utf-16"), "utf-8"),
+        (codecs.BOM_UTF16_BE + declared("utf-16").encode("utf-16-be"), None),
+        (MESSAGE.encode("utf-16-le"), "utf-16le"),
+        (declared("UTF-16").encode("utf-16-be"), "utf-16be"),
+        (declared("utf-8").encode("utf-16"), None),
+        (declared("utf-16").encode(), "utf-8"),
+        (declared("ISO-8859-1").encode("latin-1"), None),
+        (declared("ISO-8859-1").encode("latin-1"), "utf-8"),
+        (MESSAGE.encode("latin-1"), "ISO-8859-1"),
+        (MESSAGE.encode("cp1252"), "windows-1252"),
+        (MESSAGE.encode("ascii", "xmlcharrefreplace"), "us-ascii"),
+    ],
+    ids=range(16),
+)
+def test_encodings(wire, data, charset):
+    media_type = f"text/xml; charset={charset}" if charset else "text/xml"
+    assert wire.post(data, headers={"Content-Type": media_type}).texts("text") == [TEXT]
+
+
+@pytest.mark.parametrize(
+    ("charset", "cause"),
+    [("klingon", "unknown character set 'klingon'"), ("\xe9", "unknown character set"), ("utf-8", "line 1")],
+)
+def test_bytes_that_cannot_be_read(wire, charset, cause):
+    reply = wire.post(MESSAGE.encode("latin-1"), headers={"Content-Type": f'text/xml; charset="{charset}"'})
+    assert reply.fault == "invalidRequestFault"
+    assert cause in reply.reason
+
+
+def test_text_survives_markup_comments_and_line_ends(wire):
+    text = "<![CDATA[<&]]>]]&gt;<!-- gone -->&#13;\n\t <?gone too?>🐑"
+    assert wire.send(f"<s:echo><s:text>{text}</s:text></s:echo>").texts("text") == ["<&]]>\r\n\t 🐑"]
+
+
+LAUGHS = '<!ENTITY x0 "ha">' + "".join(f'<!ENTITY x{n} "{f"&x{n - 1};" * 10}">' for n in range(1, 8))
+
+
+@pytest.mark.parametrize(
+    ("doctype", "use"),
+    [
+        ("<!DOCTYPE e:Envelope>", ""),
+        ('<!DOCTYPE e:Envelope SYSTEM "{file}">', ""),
+        ('<!DOCTYPE e:Envelope [<!ENTITY x "text">]>', "&x;"),
+        ('<!DOCTYPE e:Envelope [<!ENTITY x SYSTEM "{file}">]>', "&x;"),
+        ('<!DOCTYPE e:Envelope [<!ENTITY % x SYSTEM "{file}"> %x;]>', ""),
+        (f"<!DOCTYPE e:Envelope [{LAUGHS}]>", "&x7;"),
+    ],
+    ids=["bare", "external", "entity", "external entity", "parameter entity", "nested entities"],
+)
+def test_a_dtd_is_refused_and_nothing_it_names_is_opened(wire, tmp_path, doctype, use):
+    os.mkfifo(tmp_path / "pipe")  # Opening it would block, and no reply would come.
+    message = doctype.format(file=(tmp_path / "pipe").as_uri()) + MESSAGE.replace(TEXT, use)
+    assert wire.post(message).reason == "a document type declaration is not allowed"
+    assert wire.post(message.encode("utf-16")).fault == "invalidRequestFault"
+
+
+def test_an_undeclared_entity_is_refused(wire):
+    assert "Entity 'nbsp' not defined" in wire.post(MESSAGE.replace(TEXT, "&nbsp;")).reason
+
+
+@pytest.mark.parametrize(("depth", "accepted"), [(100, True), (101, False), (100_000, False)])
+def test_the_depth_limit(wire, depth, accepted):
+    reply = wire.send(headers="<s:a>" * (depth - 2) + "</s:a>" * (depth - 2))
+    if accepted:
+        assert reply.texts("text") == ["hello"]
+    else:
+        assert reply.fault == "limitExceededFault"
+        assert reply.reason == "elements are nested past the limit of 100 levels"
+
+
+def test_the_size_limit_holds_however_the_message_is_sent(wire):
+    limit = 8 * 2**20
+    fits = MESSAGE.encode().ljust(limit)
+    assert wire.post(fits).texts("text") == [TEXT]
+    assert wire.post(gzip.compress(fits, 1), headers={"Content-Encoding": "gzip"}).texts("text") == [TEXT]
+    for reply in (
+        wire.post(fits + b" "),
+        wire.post(iter([fits, b" "])),
+        wire.post(gzip.compress(fits + b" ", 1), headers={"Content-Encoding": "gzip"}),
+    ):
+        assert reply.fault == "limitExceededFault"
+        assert "8,388,608 bytes" in reply.reason
+
+
+def test_the_tag_limit(wire):
+    assert wire.post(b"<" * 4_000_001).reason == "the message is past the limit of 4,000,000 tags"
