@@ -26,7 +26,7 @@ async def submit_at_once(transactions: Transactions, request: Submit, owner: str
         ads = [ad.parsed() async for ad in sliced(request.jobs)]
         common = await asyncio.to_thread(shared_part, ads) if ads[1:] else ads[0]
         jobs = [ad.difference(common) async for ad in sliced(ads)]
-        spool = bool(request.files) or any("Iwd" not in ad for ad in ads)
+        spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
         common, jobs, warnings = await asyncio.to_thread(_expand, request.submit_text, owner, cluster_id)
         spool = True
