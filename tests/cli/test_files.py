@@ -7,10 +7,14 @@ import shutil
 import pytest
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._fetcher import as_submitted, inside
+from gridcondor.cli._fetcher import Fetcher, as_submitted, inside
+from gridcondor.cli._pool import Pool
+from gridcondor.cli._spool import upload_inputs
+from gridcondor.messages.scheduler import VacateJobs
 from gridcondor.transfer import TransferError
 from gridcontainer.client import Client
-from tests.cli.support import read_until
+from tests.cli.support import cluster_in, read_until
+from tests.pool import eventually
 
 
 def test_a_remote_run_sends_its_inputs_and_brings_its_outputs_back(case):
@@ -38,9 +42,6 @@ def test_a_remote_run_sends_its_inputs_and_brings_its_outputs_back(case):
 
 
 def test_each_content_is_uploaded_once(case, monkeypatch):
-    from gridcondor.cli._pool import Pool
-    from gridcondor.cli._spool import upload_inputs
-
     for name in ("a", "twin-of-a"):
         case.write(name, case.name)
     sent, upload = [], Client.upload
@@ -105,13 +106,12 @@ def test_a_name_that_is_no_file_has_no_place(name):
         inside("/to", JOB)(name)
 
 
-@pytest.mark.parametrize("transfer", ["YES", "NO"])
-def test_tail_follows_a_job_from_before_its_start_to_its_end(case, transfer):
+def test_tail_follows_a_job_from_before_its_start_through_a_restart_to_its_end(case):
     case.job(
         f"echo trouble >&2; echo one; {case.pause}; echo two",
         "output = out",
         "error = err",
-        f"should_transfer_files = {transfer}",
+        "should_transfer_files = YES",
         "requirements = MY.Ready",
     )
     cluster = case.submit()
@@ -120,7 +120,33 @@ def test_tail_follows_a_job_from_before_its_start_to_its_end(case, transfer):
         case.cli("edit", cluster, "Ready=true")
         assert read_until(following.stdout, "one") == "one\n"
         assert case.cli("tail", cluster, "--stderr").stdout == "trouble\n"
+        assert "has not finished" in case.cli("fetch", cluster, expect=1).stderr
+        case.pool.client.call("Scheduler", VacateJobs((cluster,)))
+        assert read_until(following.stdout, "one") == "one\n"
         case.go()
         assert following.stdout.read() == "two\n"
         assert following.wait() == 0
-    assert case.cli("tail", f"{cluster}.0", "--bytes", "6").stdout == "e\ntwo\n"
+        assert following.stderr.read() == f"Job {cluster}.0 started again.\n"
+
+
+def test_the_files_of_a_job_that_ran_in_place_can_be_read_from_afar(case):
+    case.job("echo one; echo two", "output = $$(OpSys).out", "should_transfer_files = NO")
+    assert "job.sub: " in case.cli("run", "job.sub", env=case.remote, expect=2).stderr
+    cluster = cluster_in(case.cli("run", "job.sub", "--no-spool", env=case.remote).stdout)
+    assert case.cli("tail", cluster, "--bytes", "6").stdout == "e\ntwo\n"
+    assert "`error = FILE`" in case.cli("tail", cluster, "--stderr", expect=1).stderr
+    case.cli("fetch", cluster, "--to", "copy", env=case.remote)
+    assert [path.read_text() for path in (case.folder / "copy").iterdir()] == ["one\ntwo\n"]
+
+
+def test_a_damaged_download_replaces_nothing(case, monkeypatch, capsys):
+    case.job("echo good", "output = out")
+    cluster = case.submit("--spool")
+    (job,) = eventually(lambda: case.finished(cluster))
+    case.write("kept/out", "older")
+    monkeypatch.setattr(Client, "download", lambda *_: iter([b"bent\n"]))
+    fetcher = Fetcher(Pool(case.pool.client))
+    fetcher.fetch(job, inside(str(case.folder / "kept"), job))
+    assert fetcher.failures == 1
+    assert "does not match its checksum" in capsys.readouterr().err
+    assert [path.read_text() for path in (case.folder / "kept").iterdir()] == ["older"]

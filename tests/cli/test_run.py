@@ -112,5 +112,6 @@ def test_a_terminal_gets_a_bar_and_the_same_words(case):
                 shown += block
     assert run.returncode == 1
     assert b"1/1" in shown
+    assert b"\x1b[2KJob " in shown, "the bar must be wiped before a line is printed"
     assert b"[bold]:smile: oops" in shown
     assert b"1 job: 1 failed" in shown

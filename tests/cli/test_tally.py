@@ -19,7 +19,7 @@ def test_events_move_jobs_on():
     assert (str(tally), tally.active) == ("1 held, 1 running, 2 idle", 3)
     assert tally.apply(event("1.0", "Terminated", exit_code=0)).standing is Standing.SUCCEEDED
     assert tally.apply(event("1.2", "Terminated", exit_signal=9)) == Change(
-        "1.2", Standing.FAILED, "was killed by signal 9 (SIGKILL)"
+        "1.2", Standing.FAILED, "was killed by signal 9 (SIGKILL)."
     )
     tally.apply(event("1.1", "Aborted"))
     tally.apply(event("1.3", "Released"))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses
 from gridcondor.analysis._shapes import Shapes
-from gridcondor.analysis._slots import emptied, resources_of
+from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written, readable
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
+from gridcondor.common.resources import STANDARD, resources_of
 from gridcondor.languages.submit import unsupported_features
 
 _REQUEST = "Request"
@@ -147,7 +148,7 @@ def _clamp_requests(mend: _Mend, slot: ClassAd) -> None:
         if available:
             mend.edit({name: available})
             mend.changes.append(f"lowered {name} from {amount} to {readable(name, available)}")
-        elif resource.lower() in ("cpus", "memory", "disk"):
+        elif resource.title() in STANDARD:
             mend.unmended.append(f"the slots offer no {resource}")
         else:
             mend.edit({name: None})

@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 
 from gridcondor.classad import ClassAd
-
-
-def resources_of(slot: ClassAd) -> list[str]:
-    return slot.get_str("MachineResources", "Cpus Memory Disk").replace(",", " ").split()
+from gridcondor.common.resources import resources_of
 
 
 def emptied(slots: Iterable[ClassAd]) -> list[tuple[ClassAd, ClassAd]]:

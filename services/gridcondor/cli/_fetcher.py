@@ -1,20 +1,19 @@
 """Bringing a job's files from the scheduler to this machine, each whole or not at all."""
 
+import contextlib
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import id_of
 from gridcondor.cli._pool import SCHEDULER, Pool
 from gridcondor.cli._text import say
 from gridcondor.languages.submit import output_remaps
-from gridcondor.messages.common import ChecksumMismatch, FileInfo
-from gridcondor.messages.scheduler import ListJobFiles
-from gridcondor.transfer import Draft, TransferError, check_relative, submit_path
+from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
+from gridcondor.messages.scheduler import ListJobFiles, ReadJobFile
+from gridcondor.transfer import Draft, TransferError, check_relative, submit_path, verified
 from gridcontainer.soap import NotFound
 
 Placement: TypeAlias = Callable[[str], str]
@@ -57,38 +56,71 @@ class Fetcher:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
+        self._logs: dict[str, tuple[str, FileInfo]] = {}
         self.failures = 0
 
-    def fetch(self, job: ClassAd, place: Placement) -> list[str]:
-        """Returns the paths of the files written."""
-        job_id = id_of(job)
-        written: dict[str, str] = {}
+    def fetch(self, job: ClassAd, place: Placement) -> int:
+        """Fetch all but the job's log, and return the number of its files."""
+        job_id = job_id_of(job)
+        names: dict[str, str] = {}
         for file in self._pool.call(ListJobFiles(job_id)).files:
-            try:
+            with self._reporting(job_id, file):
                 path = place(file.name)
                 if file.directory:
                     os.makedirs(path, exist_ok=True)
-                elif path in written:
-                    raise TransferError(f"it would replace {written[path]}")
+                    continue
+                if path in names:
+                    raise TransferError(f"it would replace {names[path]}")
+                if file.name == job.get_str("UserLog"):
+                    self._logs[path] = job_id, file
                 else:
-                    self._pool.retrying(partial(self._download, job_id, file, path))
-                    written[path] = file.name
-            except (TransferError, ChecksumMismatch, NotFound, OSError, ValueError) as error:
-                self.failures += 1
-                cause = TransferError.wrap(f"cannot fetch {file.name} of job {job_id}", error)
-                say(f"gridcontainer: {cause}", err=True)
-        return list(written)
+                    self._save(job_id, file, path)
+                names[path] = file.name
+        return len(names)
 
-    def _download(self, job_id: str, file: FileInfo, path: str) -> None:
-        draft, digest = Draft(path, file.executable), hashlib.sha256()
+    def fetch_logs(self) -> None:
+        """Last, and once each: many jobs may share a log, which grows until all of them have ended."""
+        for path, (job_id, file) in self._logs.items():
+            with self._reporting(job_id, file):
+                self._save(job_id, file, path)
+
+    @contextlib.contextmanager
+    def _reporting(self, job_id: str, file: FileInfo) -> Iterator[None]:
         try:
-            draft.append(b"")  # An empty file has no blocks.
-            for block in self._pool.client.download(SCHEDULER, f"{job_id}/{file.name}"):
-                digest.update(block)
-                draft.append(block)
-            if file.sha256 not in (None, digest.hexdigest()):
-                raise ChecksumMismatch("it changed, or was damaged on the way")
-            draft.finish(durable=False)
-        except BaseException:
-            draft.discard()
-            raise
+            yield
+        except (TransferError, ChecksumMismatch, NotFound, OSError, ValueError) as error:
+            self.failures += 1
+            cause = TransferError.wrap(f"cannot fetch {file.name} of job {job_id}", error)
+            say(f"gridcontainer: {cause}", err=True)
+
+    def _save(self, job_id: str, file: FileInfo, path: str) -> None:
+        def attempt() -> None:
+            draft = Draft(path, file.executable)
+            try:
+                draft.append(b"")  # An empty file has no blocks.
+                for block in (self._streamed if file.sha256 else self._in_chunks)(job_id, file):
+                    draft.append(block)
+                draft.finish(durable=False)
+            except BaseException:
+                draft.discard()
+                raise
+
+        self._pool.retrying(attempt)
+
+    def _streamed(self, job_id: str, file: FileInfo) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        for block in self._pool.client.download(SCHEDULER, f"{job_id}/{file.name}"):
+            digest.update(block)
+            yield block
+        if digest.hexdigest() != file.sha256:
+            raise ChecksumMismatch("its content does not match its checksum")
+
+    def _in_chunks(self, job_id: str, file: FileInfo) -> Iterator[bytes]:
+        """A file that may still change is listed without a checksum, but each chunk comes with one."""
+        offset = 0
+        while True:
+            chunk = self._pool.client.call(SCHEDULER, ReadJobFile(job_id, file.name, offset))
+            yield verified(chunk)
+            offset += len(chunk.data)
+            if not chunk.data or offset >= chunk.size:
+                return

@@ -47,7 +47,9 @@ def job_file_options(verb: Verb) -> Verb:
         ),
         click.option("--fit", is_flag=True, help="Cut requests and requirements down to what this pool has."),
         click.option(
-            "--spool", is_flag=True, help="Send the inputs to the container, as is done for a remote one."
+            "--spool/--no-spool",
+            default=None,
+            help="Send the inputs to the container. Default: only with --url.",
         ),
     )
     for parameter in reversed(parameters):
@@ -68,12 +70,12 @@ class JobFile:
         check_files: bool = True,
     ) -> None:
         self._host = LocalHost()
-        self._source, self._text = read_source(self._host, path)
+        self.source, self._text = read_source(self._host, path)
         self._variables, self._overrides = dict(variables), dict(overrides)
         self._hold, self._check_files = hold, check_files
         self._slots: list[ClassAd] | None = None
         self._said: set[str] = set()
-        _refuse_other_languages(self._source, self._text)
+        _refuse_other_languages(self.source, self._text)
         self._first = self._expand(cluster_id=1)
         for warning in self._first.warnings:
             say(str(warning), err=True)
@@ -108,7 +110,7 @@ class JobFile:
         try:
             return expand_submit(
                 self._text,
-                source=self._source,
+                source=self.source,
                 host=self._host,
                 owner=_user_name(),
                 cluster_id=cluster_id,

@@ -12,10 +12,6 @@ RUN_TIME_ATTRIBUTES = ("RemoteWallClockTime", "JobCurrentStartDate")
 IS_IDLE = f"JobStatus == {JobStatus.IDLE:d}"
 
 
-def id_of(job: ClassAd) -> str:
-    return f"{job.get_int('ClusterId')}.{job.get_int('ProcId')}"
-
-
 def id_order(job: ClassAd) -> tuple[int, int]:
     return job.get_int("ClusterId"), job.get_int("ProcId")
 

@@ -17,12 +17,6 @@ _MOST_TOLD = 10  # Of each kind of setback.
 _MOST_EXAMINED = 3
 _STDERR_BYTES = 2000
 _STDERR_LINES = 10
-_SETBACKS = {
-    Standing.FAILED: "{}.",
-    Standing.HELD: "is held: {}",
-    Standing.REMOVED: "was removed: {}",
-    Standing.IDLE: "is idle again: {}",
-}
 
 
 class Narrator:
@@ -31,20 +25,21 @@ class Narrator:
         self._told: Counter[Standing] = Counter()
 
     def tell(self, change: Change) -> None:
-        if change.standing in _SETBACKS:
+        if change.standing not in (Standing.RUNNING, Standing.SUCCEEDED):
             self._setback(change)
         elif self._every_step:
-            news = "is running" if change.standing is Standing.RUNNING else change.detail
-            say(f"Job {change.job_id} {news}.")
+            say(f"Job {change.job_id} {change.news}")
 
     def _setback(self, change: Change) -> None:
         self._told[change.standing] += 1
         count = self._told[change.standing]
         if count <= _MOST_TOLD:
-            text = _SETBACKS[change.standing].format(change.detail).removesuffix(": ")
-            say(f"Job {change.job_id} {text}", err=True)
+            say(f"Job {change.job_id} {change.news}", err=True)
         elif count == _MOST_TOLD + 1:
-            say(f"More jobs are {change.standing.value}; `gridcontainer why ID` tells of each.", err=True)
+            say(
+                f"Further {change.standing.value} jobs are only counted; see `gridcontainer why ID`.",
+                err=True,
+            )
         if count <= _MOST_EXAMINED and change.standing in (Standing.FAILED, Standing.HELD):
             self._examine(change)
 

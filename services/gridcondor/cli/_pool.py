@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import ID_ATTRIBUTES, id_of, id_order
+from gridcondor.cli._jobs import ID_ATTRIBUTES, id_order
 from gridcondor.cli._text import say, some_of
-from gridcondor.messages.common import AdFormat, AdPage
+from gridcondor.messages.common import AdFormat, AdPage, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetJobEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.cli import Failure
@@ -127,11 +127,11 @@ class Pool:
         sequences = []
         for page, ads in self.pages(QueryJobs(tuple(ids), projections=projection)):
             sequences.append(page.sequence or 0)
-            found.update((id_of(job), job) for job in ads)
+            found.update((job_id_of(job), job) for job in ads)
         # In this order, a job that ends meanwhile is seen twice and not missed.
         if elsewhere := tuple(job_id for job_id in ids if job_id not in found):
             finished = self.ads(QueryHistory(elsewhere, projections=projection))
-            found.update((id_of(job), job) for job in finished)
+            found.update((job_id_of(job), job) for job in finished)
         clusters = {job_id.partition(".")[0] for job_id in found}
         if unknown := [job_id for job_id in ids if job_id not in found and job_id not in clusters]:
             raise UnknownJobs(f"there is no job {some_of(unknown)} in the queue or the history")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gridcondor.classad import ClassAd
 from gridcondor.cli._pool import SCHEDULER, Pool
+from gridcondor.languages.submit import unsupported_features
 from gridcondor.messages.common import FileInfo
 from gridcondor.messages.scheduler import CheckUploads
 from gridcondor.transfer import Disk, TransferError, plan_inputs
@@ -32,7 +33,8 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
     disk = _RecordingDisk()
     try:
         for job in jobs:
-            plan_inputs(job, disk)
+            if not unsupported_features(job):  # It will not run, and may list URLs or a whole image.
+                plan_inputs(job, disk)
             keep_alive()
         files = [file if file.directory else _hashed(file, keep_alive) for file in disk.described.values()]
         contents = {file.sha256: file for file in files if file.sha256}

@@ -10,7 +10,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.cli._job_file import JobFile
 from gridcondor.cli._pool import SCHEDULER, Pool
 from gridcondor.cli._text import say
-from gridcondor.messages.common import Ad, UnknownTransaction
+from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
 from gridcondor.messages.scheduler import (
     AbortTransaction,
     AddJobs,
@@ -20,6 +20,7 @@ from gridcondor.messages.scheduler import (
     NewCluster,
     Submitted,
 )
+from gridcontainer.cli import BadInput
 from gridcontainer.client import Client
 from gridcontainer.soap import Fault
 
@@ -33,18 +34,23 @@ _CHARACTERS_OF_MARKUP = 200
 
 
 class Submitter:
-    def __init__(self, pool: Pool, file: JobFile, *, spool: bool, submission_id: str | None = None) -> None:
-        self.spooled = spool or pool.client.home is None
+    def __init__(
+        self, pool: Pool, file: JobFile, *, spool: bool | None, submission_id: str | None = None
+    ) -> None:
+        self.spooled = pool.client.home is None if spool is None else spool
         self.cluster_id: int | None = None  # Known before the commit, whose outcome an interrupt may hide.
         self.jobs: list[ClassAd] = []
         self._pool, self._file = pool, file
         self._submission_id = submission_id or secrets.token_hex(16)
 
     def submit(self) -> Submitted:
-        for _ in range(_RESTARTS_SURVIVED):
-            with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.
-                return self._transact()
-        return self._transact()
+        try:
+            for _ in range(_RESTARTS_SURVIVED):
+                with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.
+                    return self._transact()
+            return self._transact()
+        except InvalidJob as fault:
+            raise BadInput(f"{self._file.source}: {fault}") from None
 
     def _transact(self) -> Submitted:
         transaction = self._pool.call(BeginTransaction(_LEASE_SECONDS, self._submission_id))

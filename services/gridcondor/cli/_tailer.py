@@ -52,7 +52,7 @@ class Tailer:
             self._pool.events([self._job_id], sequence, patience)
 
     def _notice_new_start(self, job: ClassAd) -> None:
-        starts = job.get_int("NumJobStarts")
+        starts = job.get_int("NumShadowStarts")  # Unlike NumJobStarts, it rises before there is output.
         if self._starts is not None and starts > self._starts:
             if self._offset:
                 say(f"Job {self._job_id} started again.", err=True)

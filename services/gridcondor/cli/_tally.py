@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import EXIT_ATTRIBUTES, exit_code, exit_signal, how_it_ended, id_of, status_of
-from gridcondor.messages.common import JobStatus
+from gridcondor.cli._jobs import EXIT_ATTRIBUTES, exit_code, exit_signal, how_it_ended, status_of
+from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.scheduler import JobEvent
 
 SNAPSHOT_ATTRIBUTES = ("JobStatus", "HoldReason", "RemoveReason", *EXIT_ATTRIBUTES)
@@ -24,20 +24,18 @@ class Standing(Enum):
 _FINAL = (Standing.SUCCEEDED, Standing.FAILED, Standing.REMOVED)
 _STATUS_AFTER = {
     "Execute": JobStatus.RUNNING,
-    "Evicted": JobStatus.IDLE,
-    "ShadowException": JobStatus.IDLE,
     "Held": JobStatus.HELD,
-    "Released": JobStatus.IDLE,
     "Terminated": JobStatus.COMPLETED,
     "Aborted": JobStatus.REMOVED,
 }
+_WAYS_TO_IDLE = {"Evicted": "was stopped", "ShadowException": "could not start", "Released": "was released"}
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     job_id: str
     standing: Standing
-    detail: str = ""  # How the program ended or, if it did not, the reason for the change.
+    news: str = ""  # Goes after the job's name: `is held: the reason`.
 
 
 class Tally:
@@ -60,24 +58,23 @@ class Tally:
     def succeeded(self) -> bool:
         return self.counts[Standing.SUCCEEDED] == len(self)
 
-    def ids(self, standing: Standing) -> list[str]:
-        return [job_id for job_id, its in self._standings.items() if its is standing]
+    def ids(self, *standings: Standing) -> list[str]:
+        return [job_id for job_id, standing in self._standings.items() if standing in standings]
 
     def add(self, job: ClassAd) -> Change:
-        status = status_of(job)
-        reasons = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
-        reason = job.get_str(reasons[status]) if status in reasons else ""
-        return self.record(_change(id_of(job), status, exit_code(job), exit_signal(job), reason))
+        return self.record(as_it_stands(job))
 
     def apply(self, event: JobEvent) -> Change | None:
         """A snapshot may be newer than the first events that follow it, so a job that ended stays so."""
         before = self._standings.get(event.job_id)
-        if before is None or before in _FINAL or event.type not in _STATUS_AFTER:
+        if before is None or before in _FINAL:
             return None
-        status = _STATUS_AFTER[event.type]
-        change = _change(event.job_id, status, event.exit_code, event.exit_signal, event.reason or "")
-        # A start that failed leaves the job idle, and is news all the same.
-        return self.record(change) if change.standing is not before or status is JobStatus.IDLE else None
+        if way := _WAYS_TO_IDLE.get(event.type):
+            return self.record(Change(event.job_id, Standing.IDLE, _sentence(way, event.reason)))
+        if status := _STATUS_AFTER.get(event.type):
+            change = _change(event.job_id, status, event.exit_code, event.exit_signal, event.reason)
+            return self.record(change) if change.standing is not before else None
+        return None
 
     def record(self, change: Change) -> Change:
         if before := self._standings.get(change.job_id):
@@ -87,8 +84,22 @@ class Tally:
         return change
 
 
-def _change(job_id: str, status: JobStatus, code: int | None, signal: int | None, reason: str) -> Change:
-    if status is not JobStatus.COMPLETED:
-        return Change(job_id, Standing[status.name], reason)
-    standing = Standing.SUCCEEDED if code == 0 and signal is None else Standing.FAILED
-    return Change(job_id, standing, how_it_ended(code, signal) or "ended")
+def as_it_stands(job: ClassAd) -> Change:
+    status = status_of(job)
+    reasons = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
+    reason = job.get_str(reasons[status]) if status in reasons else None
+    return _change(job_id_of(job), status, exit_code(job), exit_signal(job), reason)
+
+
+def _change(
+    job_id: str, status: JobStatus, code: int | None, signal: int | None, reason: str | None
+) -> Change:
+    if status is JobStatus.COMPLETED:
+        standing = Standing.SUCCEEDED if code == 0 and signal is None else Standing.FAILED
+        return Change(job_id, standing, _sentence(how_it_ended(code, signal) or "ended", None))
+    verb = "was" if status is JobStatus.REMOVED else "is"
+    return Change(job_id, Standing[status.name], _sentence(f"{verb} {status.name.lower()}", reason))
+
+
+def _sentence(what: str, reason: str | None) -> str:
+    return f"{what}: {reason}" if reason else f"{what}."

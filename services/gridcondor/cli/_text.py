@@ -1,6 +1,7 @@
 """Words, tables and streams, as all the verbs use them."""
 
 import contextlib
+import sys
 from collections.abc import Sequence
 
 import click
@@ -13,7 +14,9 @@ _MOST_NAMED = 5
 def say(text: str, *, err: bool = False) -> None:
     """Report on work in hand, which must go on though the terminal or pipe has closed."""
     with contextlib.suppress(OSError):
-        click.echo(printable(text), err=err)
+        # Named outright, or click would go round the stand-in that keeps lines clear of a progress bar.
+        if stream := sys.stderr if err else sys.stdout:
+            click.echo(printable(text), file=stream)
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
-from gridcondor.cli._jobs import ID_ATTRIBUTES, IS_IDLE, id_of
+from gridcondor.cli._jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, jobs_named
+from gridcondor.messages.common import job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 
 _HEADLINES = {
@@ -28,7 +29,7 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str]) -> dict[Analysis, list[str]]
         read = analyst.attributes
         groups: dict[Analysis, list[str]] = {}
         for job in pool.ads(QueryJobs(tuple(ids), IS_IDLE, (*ID_ATTRIBUTES, *sorted(read)))):
-            groups.setdefault(analyst.analyse(job), []).append(id_of(job))
+            groups.setdefault(analyst.analyse(job), []).append(job_id_of(job))
         if analyst.attributes == read:
             return groups
 

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 
+from gridcondor.analysis import Verdict
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
 from gridcondor.cli._pool import LONGEST_WAIT_SECONDS, Pool
 from gridcondor.cli._progress import progress
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
 from gridcondor.cli._text import say
+from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 
 _MOST_EXPLANATIONS = 5
 # After these, a job may match where it did not, or the other way round.
@@ -66,12 +68,10 @@ class Watch:
     def _hopeless(self) -> list[str]:
         """Explain the idle jobs that no slot would take, and return those for which that is final."""
         started = time.monotonic()
-        if started < self._next_judgement or not self.tally.counts[Standing.IDLE]:
+        if started < self._next_judgement or not self.tally.active:
             return []
-        from gridcondor.analysis import Verdict
-        from gridcondor.cli._verdicts import explanation, judge_idle_jobs
-
-        watched = set(self.tally.ids(Standing.IDLE))
+        # One that is stopped before its program starts goes back to idle without an event.
+        watched = set(self.tally.ids(Standing.IDLE, Standing.RUNNING))
         hopeless, untold = [], []
         for analysis, job_ids in judge_idle_jobs(self._pool, self._ids).items():
             ours = [job_id for job_id in job_ids if job_id in watched]

@@ -16,14 +16,13 @@ from gridcondor.cli._jobs import (
     RUN_TIME_ATTRIBUTES,
     exit_code,
     exit_signal,
-    id_of,
     run_time,
     status_of,
 )
 from gridcondor.cli._parameters import constraint_option, job_ids_argument, json_option
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, duration, table
-from gridcondor.messages.common import JobStatus
+from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
 from gridcontainer.cli import printable, with_client
@@ -160,7 +159,7 @@ def _queue_footer(jobs: Sequence[ClassAd]) -> str:
         f"{counts[state]:,} {state.name.lower()}" for state in dict.fromkeys((*always, *counts))
     )
     held = [job for job in jobs if status_of(job) is JobStatus.HELD][:_MOST_HOLD_REASONS]
-    reasons = [f"{id_of(job)} is held: {job.get_str('HoldReason')}" for job in held]
+    reasons = [f"{job_id_of(job)} is held: {job.get_str('HoldReason')}" for job in held]
     return "\n".join((*reasons, f"{counted(len(jobs), 'job')}: {states}"))
 
 
@@ -191,7 +190,7 @@ _JOB_ATTRIBUTES = (*ID_ATTRIBUTES, *RUN_TIME_ATTRIBUTES, "Owner", "JobStatus", "
 _QUEUE = _Layout(
     (*_JOB_ATTRIBUTES, "QDate", "HoldReason"),
     {
-        "ID": id_of,
+        "ID": job_id_of,
         "OWNER": lambda job: job.get_str("Owner"),
         "SUBMITTED": lambda job: _date(job, "QDate"),
         "RUN_TIME": lambda job: duration(run_time(job)),
@@ -203,7 +202,7 @@ _QUEUE = _Layout(
 _HISTORY = _Layout(
     (*_JOB_ATTRIBUTES, *EXIT_ATTRIBUTES, "EnteredCurrentStatus"),
     {
-        "ID": id_of,
+        "ID": job_id_of,
         "OWNER": lambda job: job.get_str("Owner"),
         "ENDED": lambda job: _date(job, "EnteredCurrentStatus"),
         "RUN_TIME": lambda job: duration(run_time(job)),

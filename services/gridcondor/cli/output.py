@@ -6,11 +6,11 @@ import posixpath
 import click
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import ID_ATTRIBUTES, id_of, status_of
+from gridcondor.cli._jobs import ID_ATTRIBUTES, status_of
 from gridcondor.cli._parameters import checked_job_id, required_job_ids_argument
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, jobs_named, say, some_of
-from gridcondor.messages.common import JobStatus
+from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.execution import Stream
 from gridcontainer.cli import Failure, with_client
 from gridcontainer.client import Client
@@ -35,7 +35,7 @@ def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: in
     from gridcondor.cli._tailer import Tailer
 
     pool = Pool(client, patient=follow)
-    job_ids = [id_of(job) for job in pool.find([job_id], ID_ATTRIBUTES)[0]]
+    job_ids = [job_id_of(job) for job in pool.find([job_id], ID_ATTRIBUTES)[0]]
     if len(job_ids) > 1:
         raise click.UsageError(f"cluster {job_id} has several jobs; name one of {some_of(job_ids)}")
     Tailer(pool, job_ids[0], Stream.STDERR if stderr else Stream.STDOUT, last_bytes, follow=follow).copy()
@@ -56,15 +56,16 @@ def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
 
     pool = Pool(client, patient=True)
     jobs = pool.find(ids, ("JobStatus", "Iwd", "Spooled", "UserLog"))[0]
-    unfinished = [id_of(job) for job in jobs if status_of(job) in (JobStatus.IDLE, JobStatus.RUNNING)]
+    unfinished = [job_id_of(job) for job in jobs if status_of(job) in (JobStatus.IDLE, JobStatus.RUNNING)]
     jobs = [job for job in jobs if status_of(job) not in (JobStatus.IDLE, JobStatus.RUNNING)]
     fetcher = Fetcher(pool)
     for job, folder in zip(jobs, _folders(jobs, to, trusted=client.home is not None), strict=True):
         if client.home and not job.get_bool("Spooled") and _same_folder(folder, _home_of(job)):
-            say(f"Job {id_of(job)}: its files are already in {folder}")
+            say(f"Job {job_id_of(job)}: its files are already in {folder}")
         else:
-            paths = fetcher.fetch(job, inside(folder, job))
-            say(f"Job {id_of(job)}: fetched {counted(len(paths), 'file')} to {folder}")
+            count = fetcher.fetch(job, inside(folder, job))
+            say(f"Job {job_id_of(job)}: fetched {counted(count, 'file')} to {folder}")
+    fetcher.fetch_logs()
     if unfinished:
         raise Failure(f"nothing was fetched of what has not finished: {jobs_named(unfinished).lower()}")
     click.get_current_context().exit(1 if fetcher.failures else 0)

@@ -1,18 +1,22 @@
 """The verb `run`."""
 
 import contextlib
+import os
 
 import click
 
+from gridcondor.analysis import fit_jobs
+from gridcondor.classad import ClassAd
 from gridcondor.cli._job_file import JobFile, job_file_options
 from gridcondor.cli._jobs import IS_IDLE
+from gridcondor.cli._narrator import FEW_JOBS
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._progress import summary
 from gridcondor.cli._submitter import Submitter, announcement, clusters_of
 from gridcondor.cli._tally import Change, Standing
-from gridcondor.cli._text import counted, say
+from gridcondor.cli._text import counted, say, some_of
 from gridcondor.cli._watch import Watch
-from gridcondor.messages.scheduler import QueryJobs, RemoveJobs
+from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
 from gridcontainer.cli import with_client
 from gridcontainer.client import Client, SharedContainer
 from gridcontainer.soap import Fault
@@ -27,7 +31,7 @@ def run(
     variables: tuple[tuple[str, str], ...],
     overrides: tuple[tuple[str, str], ...],
     fit: bool,
-    spool: bool,
+    spool: bool | None,
 ) -> None:
     """Run the jobs of a submit file, and wait for them. FILE may be - for standard input.
 
@@ -65,6 +69,8 @@ class _Run:
             fetched = self._follow_and_fetch(watch)
         else:
             watch.follow(on_hopeless=self._remove_hopeless)
+        if fetched and len(watch.tally) <= FEW_JOBS:
+            self._name_outputs(watch.tally.ids(Standing.SUCCEEDED, Standing.FAILED))
         if held := watch.tally.ids(Standing.HELD):
             self._advise_on(held)
         say(summary(watch.tally))
@@ -77,16 +83,33 @@ class _Run:
 
         def fetch(change: Change) -> None:
             if change.standing in (Standing.SUCCEEDED, Standing.FAILED, Standing.HELD):
-                job = self._submitter.jobs[int(change.job_id.partition(".")[2])]
+                job = self._ad(change.job_id)
                 fetcher.fetch(job, as_submitted(job))
 
         watch.follow(on_change=fetch, on_hopeless=self._remove_hopeless)
+        fetcher.fetch_logs()
         return not fetcher.failures
+
+    def _name_outputs(self, job_ids: list[str]) -> None:
+        paths = {
+            os.path.relpath(os.path.join(self._ad(job_id).get_str("Iwd"), file.name))
+            for job_id in job_ids
+            for file in self._pool.call(ListJobFiles(job_id)).files
+            if not file.directory
+        }
+        if paths:
+            say(f"Wrote {some_of(sorted(paths))}")
+
+    def _ad(self, job_id: str) -> ClassAd:
+        return self._submitter.jobs[int(job_id.partition(".")[2])]
 
     def _remove_hopeless(self, job_ids: list[str]) -> None:
         self._pool.call(RemoveJobs(tuple(job_ids), IS_IDLE, "it can never match in this pool"))
-        offer = "" if self._fitted else " `gridcontainer run --fit` cuts a file down to what this pool has."
-        say(f"Removed {counted(len(job_ids), 'job')} that can never match.{offer}", err=True)
+        say(f"Removed {counted(len(job_ids), 'job')} that can never match.", err=True)
+        if not self._fitted:
+            whole = not fit_jobs(list(map(self._ad, job_ids)), self._pool.slots()).unmended
+            advice = "cuts the file down to what this pool has" if whole else "cannot mend all of this"
+            say(f"`gridcontainer run --fit` {advice}.", err=True)
 
     def _advise_on(self, held: list[str]) -> None:
         home = self._pool.client.home
@@ -106,7 +129,11 @@ class _Run:
         cluster = (str(self._submitter.cluster_id),)
         try:
             removed = self._pool.call(RemoveJobs(cluster, reason="its run was interrupted")).job_ids
-            say(f"Interrupted: removed {counted(len(removed), 'job')}.", err=True)
+            count = counted(len(removed), "job")
+            say(
+                f"Interrupted: removed {count}. Waiting for any that run to stop; Ctrl-C skips that.",
+                err=True,
+            )
             while True:
                 pages = list(self._pool.pages(QueryJobs(cluster, projections=("ProcId",)), limit=1))
                 if not any(ads for _, ads in pages):

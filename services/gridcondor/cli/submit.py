@@ -25,7 +25,7 @@ def submit(
     variables: tuple[tuple[str, str], ...],
     overrides: tuple[tuple[str, str], ...],
     fit: bool,
-    spool: bool,
+    spool: bool | None,
     hold: bool,
     dry_run: bool,
     submission_id: str | None,

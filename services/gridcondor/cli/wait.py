@@ -24,10 +24,12 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     """
     if timeout is not None and math.isnan(timeout):
         raise click.BadParameter("it must be a number", param_hint="--timeout")
-    watch = Watch(Pool(client, patient=True, timeout=timeout), ids)
+    watch = None
     try:
+        watch = Watch(Pool(client, patient=True, timeout=timeout), ids)
         watch.follow()
     except TimedOut:
-        raise Failure(f"timed out after {timeout:g} s with {summary(watch.tally)}") from None
+        standing = f" with {summary(watch.tally)}" if watch else ""
+        raise Failure(f"timed out after {timeout:g} s{standing}") from None
     say(summary(watch.tally) if len(watch.tally) else "The queue is empty.")
     click.get_current_context().exit(0 if watch.tally.succeeded else 1)
