@@ -53,7 +53,7 @@ def test_a_job_passes_through_every_service(fresh, force_soap):
 
 def test_htcondor_reads_the_job_log(condor):
     htcondor = need_module("htcondor2")
-    job = condor.gated(text="log = logs/job.log")
+    job = condor.gated(text="log = logs/job.log\nsubmit_event_notes = noted")
     condor.call(messages.HoldJobs((job,), reason="pause\n...\nhere"))
     condor.let_go()
     condor.call(messages.ReleaseJobs((job,)))
@@ -65,7 +65,7 @@ def test_htcondor_reads_the_job_log(condor):
     ]
     assert {f"{event.cluster}.{event.proc}" for event in events} == {job}
     assert (events[3]["HoldReason"], events[3]["HoldReasonCode"]) == ("pause ... here", 1)
-    assert events[-1]["ReturnValue"] == 0
+    assert (events[0]["LogNotes"], events[-1]["ReturnValue"]) == ("noted", 0)
 
 
 def test_a_log_that_cannot_be_written_holds_the_job(condor):

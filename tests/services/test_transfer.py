@@ -45,9 +45,14 @@ def test_new_and_changed_files_come_back_by_themselves(condor):
         condor.call(messages.ReadJobFile(job, "job.sh"))
 
 
+def test_a_job_that_never_ran_has_no_outputs(condor):
+    condor.write("out", "from another job")
+    assert condor.call(messages.ListJobFiles(condor.script("true", "hold = true"))).files == ()
+
+
 def test_listed_outputs_are_remapped_under_initialdir(condor):
     (condor.folder / "run").mkdir()
-    body = "mkdir -p res/sub deep; echo 1 > res/sub/a; echo 2 > deep/b; echo 3 > c; echo 4 > unlisted; chmod +x c"
+    body = "mkdir -p res/sub deep; touch res/sub/a deep/b c unlisted; chmod +x c"
     text = f"""
         initialdir = run
         transfer_output_files = res, deep/b, c

@@ -72,7 +72,7 @@ class JobFiles:
 
     def _written_in_place(self, job: ClassAd) -> dict[str, Source]:
         paths = {}
-        if not job.get_bool("Spooled"):
+        if not job.get_bool("Spooled") and job.get_int("NumJobStarts"):
             for stream in ("Out", "Err"):
                 if name := standard_stream(job, f"MATCH_EXP_{stream}") or standard_stream(job, stream):
                     paths[name] = submit_path(job, name)

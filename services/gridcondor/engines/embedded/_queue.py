@@ -15,6 +15,8 @@ from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.machine import HOST
 from gridcondor.messages.common import JobStatus
 
+_NOTES = {"LogNotes": "SubmitEventNotes", "UserNotes": "SubmitEventUserNotes"}
+
 
 class JobQueue:
     def __init__(self, tables: JobTables, events: JobEventLog, files: JobFiles) -> None:
@@ -52,7 +54,8 @@ class JobQueue:
         self._tables.insert(cluster, jobs)
         self._files.keep_inputs(cluster)
         for job, ad in zip(jobs, cluster.jobs, strict=True):
-            events: list[tuple[str, dict[str, Any]]] = [("Submit", {"SubmitHost": f"<{HOST}>"})]
+            notes = {name: text for name, source in _NOTES.items() if (text := ad.get_str(source))}
+            events: list[tuple[str, dict[str, Any]]] = [("Submit", {"SubmitHost": f"<{HOST}>", **notes})]
             if job.stage is Stage.HELD:
                 events.append(("Held", {name: ad[name] for name in ("HoldReason", "HoldReasonCode")}))
             self._record(job, ad, now, events)

@@ -30,14 +30,14 @@ _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
         """AccountingGroup AcctGroupUser AllowedExecuteDuration AllowedJobDuration AppendFiles AWSRegion
         BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles ConcurrencyLimits CoreSize
         DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps HoldKillSig
-        JobAdInformationAttrs JobMachineAttrs JobMachineAttrsHistoryLength JobMaterializeLimit
-        JobMaterializeMaxIdle JobMaxRetries JobSetName JobStarterDebug JobStarterLog JobSuccessExitCode
-        KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir MaxJobRetirementTime
-        MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay NotifyUser OnExitHoldReason
-        OnExitHoldSubCode PeriodicHoldReason PeriodicHoldSubCode PrimaryUnixGroup RemoteIwd RemoveKillSig
-        RendezvousDir RetryRequestDisk RetryRequestMemory RetryRequestMemoryIncrease RetryRequestMemoryMax
-        SingularityImage StackSize SubmitEventNotes SubmitEventNotesAttrs SubmitEventUserNotes
-        TransferCheckpoint TransformOnEvict UserLogExecuteEventAttrs""",
+        JobAdInformationAttrs JobLeaseDuration JobMachineAttrs JobMachineAttrsHistoryLength
+        JobMaterializeLimit JobMaterializeMaxIdle JobMaxRetries JobSetName JobStarterDebug JobStarterLog
+        JobSuccessExitCode KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir
+        MaxJobRetirementTime MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay
+        NotifyUser OnExitHoldReason OnExitHoldSubCode PeriodicHoldReason PeriodicHoldSubCode PrimaryUnixGroup
+        RemoteIwd RemoveKillSig RendezvousDir RetryRequestDisk RetryRequestMemory RetryRequestMemoryIncrease
+        RetryRequestMemoryMax SingularityImage StackSize SubmitEventNotesAttrs TransferCheckpoint
+        TransformOnEvict UserLogExecuteEventAttrs""",
     ),
 )
 _NO_EFFECT = {name.lower(): idle for idle, names in _NO_EFFECT_UNLESS for name in names.split()}
