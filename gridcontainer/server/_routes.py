@@ -93,13 +93,16 @@ class Routes:
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
     async def _wsdl(self, request: web.Request) -> web.Response:
-        if not any(key.lower() == "wsdl" for key in request.query):
+        binding = next((value.lower() for key, value in request.query.items() if key.lower() == "wsdl"), None)
+        if binding is None:
             self._caller(request)
             raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
         container, base = self._current(), self._base_url(request)
         service = container.find(request.match_info["path"])
         address = f"{base}/services/{service.path}"
-        text = compose_wsdl(container.contracts, service.interface, address, f"{base}/schemas")
+        text = compose_wsdl(
+            container.contracts, service.interface, address, f"{base}/schemas", soap_12=binding == "soap12"
+        )
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
     async def _soap(self, request: web.Request) -> web.Response:

@@ -1,15 +1,29 @@
-"""Composes the flattened, document/literal WSDL 1.1 that stub generators read."""
+"""Composes the flattened, document/literal WSDL 1.1 that stub generators read.
+
+A document has one binding, because Axis 1.4 fails on a SOAP 1.2 binding and wsimport warns of it.
+"""
 
 import math
 
 from lxml import etree
 
 from gridcontainer.soap._codec import AnyElement
-from gridcontainer.soap._names import CORE, GWSDL, SD, WSDL, WSDL_SOAP_11, WSDL_SOAP_12, XSD, Prefixes, QName
-from gridcontainer.soap._xml import Element, declarations, name_of, parse_xml, quote
+from gridcontainer.soap._names import (
+    CORE,
+    GWSDL,
+    JAXWS,
+    SD,
+    WSDL,
+    WSDL_SOAP_11,
+    WSDL_SOAP_12,
+    XSD,
+    Namespace,
+    Prefixes,
+    QName,
+)
+from gridcontainer.soap._xml import Element, declarations, parse_xml, quote
 from gridcontainer.soap.contracts import Contracts, Interface, OperationContract
 
-_BINDINGS = {"Soap": WSDL_SOAP_11, "Soap12": WSDL_SOAP_12}
 _HTTP = "http://schemas.xmlsoap.org/soap/http"
 
 
@@ -27,12 +41,17 @@ def _fault_name(element: QName) -> str:
     return f"{element.local[0].upper()}{element.local[1:]}Message"
 
 
-def compose_wsdl(contracts: Contracts, name: QName, address: str, schemas_url: str) -> bytes:
+def compose_wsdl(
+    contracts: Contracts, name: QName, address: str, schemas_url: str, *, soap_12: bool = False
+) -> bytes:
+    soap, binding_name = (
+        (WSDL_SOAP_12, f"{name.local}Soap12") if soap_12 else (WSDL_SOAP_11, f"{name.local}Soap")
+    )
     lineage = contracts.lineage(name)
     operations = [operation for interface in lineage for operation in interface.operations]
     faults = list(dict.fromkeys(fault for operation in operations for fault in operation.faults))
     prefixes = Prefixes()
-    for namespace in (WSDL, XSD, GWSDL, SD, *_BINDINGS.values()):
+    for namespace in (WSDL, XSD, GWSDL, SD, JAXWS, soap):
         prefixes.spell(namespace[""])
     for uri in contracts.schema_files:
         prefixes.spell(QName(uri, ""))
@@ -43,8 +62,12 @@ def compose_wsdl(contracts: Contracts, name: QName, address: str, schemas_url: s
     root = parse_xml(f"<wsdl:definitions{declarations(prefixes)}/>".encode())
     root.attrib.update({"name": name.local, "targetNamespace": name.namespace})
     _document(root, lineage[0].documentation)
+    # Otherwise wsimport makes each field a parameter, and fails on a keyword or a name also in the reply.
+    _add(_add(root, JAXWS["bindings"]), JAXWS["enableWrapperStyle"]).text = "false"
 
     schema = _add(_add(root, WSDL["types"]), XSD["schema"])
+    # In an annotation, since generators warn of unknown elements anywhere else.
+    _describe_service_data(_add(_add(schema, XSD["annotation"]), XSD["appinfo"]), prefixes, lineage)
     used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
     used |= {interface.name.namespace for interface in lineage} | {SD.uri, CORE.uri}
     for uri, file_name in contracts.schema_files.items():
@@ -70,19 +93,14 @@ def compose_wsdl(contracts: Contracts, name: QName, address: str, schemas_url: s
         for fault in operation.faults:
             _add(element, WSDL["fault"], name=_fault_name(fault), message=own(_fault_name(fault)))
 
-    for suffix in _BINDINGS:
-        binding = _add(root, WSDL["binding"], name=f"{name.local}{suffix}", type=own(f"{name.local}PortType"))
-        _bind(binding, suffix, operations)
+    _bind(_add(root, WSDL["binding"], name=binding_name, type=own(f"{name.local}PortType")), soap, operations)
     service = _add(root, WSDL["service"], name=f"{name.local}Service")
-    for suffix, soap in _BINDINGS.items():
-        port = _add(service, WSDL["port"], name=f"{name.local}{suffix}", binding=own(f"{name.local}{suffix}"))
-        _add(port, soap["address"], location=address)
-    _describe_service_data(root, prefixes, lineage)
+    port = _add(service, WSDL["port"], name=binding_name, binding=own(binding_name))
+    _add(port, soap["address"], location=address)
     return etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True)
 
 
-def _bind(binding: Element, suffix: str, operations: list[OperationContract]) -> None:
-    soap = _BINDINGS[suffix]
+def _bind(binding: Element, soap: Namespace, operations: list[OperationContract]) -> None:
     _add(binding, soap["binding"], style="document", transport=_HTTP)
     for operation in operations:
         element = _add(binding, WSDL["operation"], name=operation.name)
@@ -93,12 +111,12 @@ def _bind(binding: Element, suffix: str, operations: list[OperationContract]) ->
             _add(_add(element, WSDL["fault"], name=fault), soap["fault"], name=fault, use="literal")
 
 
-def _describe_service_data(root: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
-    """GWSDL port types, which OGSI tools read and others pass over. The standard defines its own."""
+def _describe_service_data(parent: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
+    """GWSDL port types, with what they extend and their service data. The standard defines its own."""
     for interface in lineage:
         if interface.name.namespace != lineage[0].name.namespace:
             continue
-        port_type = _add(root, GWSDL["portType"], name=interface.name.local)
+        port_type = _add(parent, GWSDL["portType"], name=interface.name.local)
         if interface.extends:
             port_type.set("extends", " ".join(map(prefixes.spell, interface.extends)))
         for data in interface.service_data:
@@ -113,7 +131,6 @@ def _describe_service_data(root: Element, prefixes: Prefixes, lineage: list[Inte
                 modifiable=str(data.modifiable).lower(),
                 nillable=str(data.nillable).lower(),
             )
-        root.insert([name_of(child) for child in root].index(WSDL["types"]), port_type)
 
 
 def endpoint_definitions(interface: QName, address: str) -> AnyElement:

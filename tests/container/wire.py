@@ -174,9 +174,9 @@ class Wire:
     def exists(self, path):
         return self.http("GET", f"/services/{path}?wsdl").status == 200
 
-    def zeep(self, path, **options):
+    def zeep(self, path, query="wsdl", **options):
         session = requests.Session()
         session.trust_env = False
         session.auth = ("anyone", self.pool.token)
         url = path if path.startswith("http") else f"{self.pool.url}/services/{path}"
-        return zeep.Client(f"{url}?wsdl", transport=zeep.Transport(session=session), **options)
+        return zeep.Client(f"{url}?{query}", transport=zeep.Transport(session=session), **options)

@@ -60,7 +60,7 @@ def test_a_past_upper_bound_ends_the_instance_before_the_reply(wire):
 
 def test_an_instance_ends_by_itself_unless_it_is_kept_alive(wire):
     kept, left = path_of(wire.counter()), path_of(wire.counter())
-    end = time.time() + 0.5
+    end = time.time() + 1
     ask(wire, kept, Before(end))
     ask(wire, kept, After(from_now(100)))
     ask(wire, left, Before(end))

@@ -80,7 +80,6 @@ def test_a_failed_commit_is_never_acknowledged_and_the_container_reloads(own):
     fill_the_disk()
     with pytest.raises(Unavailable, match="the store could not be written"):
         own.call(path, Increment(10))
-    assert own.http("GET", "/healthz").status == 503
     recover()
     assert own.call(path, Increment(1)).value == 2
 

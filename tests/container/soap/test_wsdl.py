@@ -36,7 +36,7 @@ def test_every_import_is_served_and_zeep_has_no_complaint(wire, name, caplog):
     assert caplog.records == []
     (service,) = client.wsdl.services.values()
     bindings = [type(port.binding).__name__ for port in service.ports.values()]
-    assert bindings == ["Soap11Binding", "Soap12Binding"]
+    assert bindings == ["Soap11Binding"]
 
 
 def test_the_wsdl_is_flat_document_literal_and_declares_service_data(wire):
@@ -50,6 +50,9 @@ def test_the_wsdl_is_flat_document_literal_and_declares_service_data(wire):
         "requestTerminationBefore",
         "destroy",
     ]
+    # wsimport warns of any other extension here, and without this one fails on Registry and Scheduler.
+    (extension,) = (child for child in root if not child.tag.startswith("{http://schemas.xmlsoap.org/wsdl/}"))
+    assert extension.findtext("{http://java.sun.com/xml/ns/jaxws}enableWrapperStyle") == "false"
     assert (set(root.xpath("//@style")), set(root.xpath("//@use"))) == ({"document"}, {"literal"})
     assert dict(root.find(".//{*}serviceData[@name='note']").attrib) == {
         "name": "note",
@@ -62,10 +65,11 @@ def test_the_wsdl_is_flat_document_literal_and_declares_service_data(wire):
     }
 
 
-@pytest.mark.parametrize("port", ["CounterSoap", "CounterSoap12"])
-def test_zeep_calls_either_binding_and_reads_a_typed_fault(wire, port):
-    client = wire.zeep(path_of(wire.counter(start=40)))
-    counter = client.bind("CounterService", port)
+@pytest.mark.parametrize(("query", "binding"), [("wsdl", "Soap11Binding"), ("wsdl=soap12", "Soap12Binding")])
+def test_zeep_calls_either_binding_and_reads_a_typed_fault(wire, query, binding):
+    client = wire.zeep(path_of(wire.counter(start=40)), query)
+    assert [type(item).__name__ for item in client.wsdl.bindings.values()] == [binding]
+    counter = client.service
     assert counter.increment(2).value == 42
     with pytest.raises(zeep.exceptions.Fault, match="42 is less than 50") as caught:
         counter.increment(-50)
