@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gridcondor.analysis._shapes import reachable
 from gridcondor.analysis._units import readable
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, parse_expr, unparse
+from gridcondor.common.references import reachable
 
 # What a machine measures about itself, and so may differ in a minute.
 _MEASURED = frozenset(

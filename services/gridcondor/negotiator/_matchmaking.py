@@ -5,20 +5,10 @@ takes the slots that its own Rank prefers. A partitionable slot stays in the rou
 """
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.resources import offered, requested
-
-
-def significant_attributes(slots: Iterable[ClassAd]) -> tuple[str, ...]:
-    """The job attributes that these slots look at."""
-    names: set[str] = set()
-    for slot in slots:
-        for policy in ("Requirements", "Rank"):
-            if isinstance(expression := slot.get(policy), Expr):
-                names |= expression.target_references(slot)
-    return tuple(sorted(names))
 
 
 def depends_on_time(ad: ClassAd) -> bool:

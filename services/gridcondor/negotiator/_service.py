@@ -5,10 +5,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.references import significant_attributes
 from gridcondor.common.slices import sliced
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import CONDOR, AdFormat
-from gridcondor.negotiator._matchmaking import Round, depends_on_time, significant_attributes
+from gridcondor.negotiator._matchmaking import Round, depends_on_time
 from gridcontainer.hosting import Container, Port, Service, operation, service_data
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault, Instant

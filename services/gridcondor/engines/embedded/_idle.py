@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gridcondor.classad import ClassAd, Expr, unparse
+from gridcondor.classad import ClassAd, unparse
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.references import reachable
 from gridcondor.languages.submit import unsupported_features
 
 
@@ -126,10 +127,5 @@ def _is_request(key: str) -> bool:
 
 def _describe(ad: ClassAd, significant: frozenset[str]) -> tuple[frozenset[str], Hashable]:
     """The attributes that a match can depend on, and their values."""
-    names = {*significant, *filter(_is_request, map(str.lower, ad))}
-    pending = list(names)
-    while pending:
-        if isinstance(value := ad.get(pending.pop()), Expr):
-            pending += value.references() - names
-            names |= value.references()
+    names = reachable((*significant, *filter(_is_request, map(str.lower, ad))), ad)
     return frozenset(names), tuple((name, unparse(ad[name])) for name in sorted(names) if name in ad)

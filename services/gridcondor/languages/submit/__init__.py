@@ -7,9 +7,10 @@ from ._environment import job_environment
 from ._expand import Submission, expand_submit
 from ._file_lists import file_list, output_remaps
 from ._match import substitute_match
-from ._unsupported import Unsupported, unsupported_features
+from ._unsupported import FEATURE_ATTRIBUTES, Unsupported, unsupported_features
 
 __all__ = [
+    "FEATURE_ATTRIBUTES",
     "NO_HOST",
     "Host",
     "Submission",

@@ -150,6 +150,10 @@ URL_COMMANDS = {
     "Err": "error",
 }
 _TRIGGER_KEYS = frozenset(name.lower() for feature in FEATURES for name in feature.triggers)
+# All that decides whether a job has such a feature, in lower case.
+FEATURE_ATTRIBUTES = _TRIGGER_KEYS.union(
+    map(str.lower, ("JobUniverse", "Cmd", "ContainerImageFullPath", *URL_COMMANDS))
+)
 
 
 def unsupported_features(ad: ClassAd) -> list[Unsupported]:
