@@ -1,5 +1,6 @@
 """A detached container. Its launcher sends one line of JSON on standard input and reads one back."""
 
+import contextlib
 import json
 import logging
 import os
@@ -12,12 +13,17 @@ from gridcontainer.settings import Settings, SettingsError
 
 
 def _answer(**fields: str) -> None:
-    print(json.dumps(fields), flush=True)
+    # The launcher may have been interrupted, while others still wait for this container.
+    with contextlib.suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"\n{json.dumps(fields)}\n".encode())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
+    try:
+        order = json.load(sys.stdin)
+    except ValueError:
+        sys.exit("the launcher left before it said what to start")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
         settings = Settings(Path(order["config"]) if order["config"] else None, order["overrides"])

@@ -1,17 +1,21 @@
 import contextlib
+import fcntl
 import json
 import os
 import select
 import signal
 import socket
 import sqlite3
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
 from gridcontainer.client import SharedContainer
 from gridcontainer.messages.core import StayUp
 from tests.container.wire import SERVICES
-from tests.pool import is_alive
+from tests.pool import eventually, is_alive
 
 
 @pytest.fixture
@@ -73,7 +77,7 @@ def test_the_token_is_not_sent_to_whoever_has_a_stale_address(own, listener):
     (pool.home.path / "address.json").write_text(json.dumps(stale))
     assert "no container is up" in pool.cli("info", expect=1).stderr
     assert select.select([listener], [], [], 0)[0] == []
-    refusal = pool.cli("up", "--detach", "--port", port, expect=1).stderr
+    refusal = pool.cli("up", "--port", port, expect=1).stderr
     assert f"cannot listen on 127.0.0.1 port {port}: Address already in use" in refusal
 
 
@@ -98,7 +102,7 @@ def test_a_bad_config_file_exits_2_with_its_line(own):
 )
 def test_a_service_that_cannot_be_deployed_is_named(own, service, cause):
     own.pool.configure(f'[container]\nservices = ["{service}"]')
-    assert cause in own.pool.cli("up", "--detach", expect=1).stderr
+    assert cause in own.pool.cli("up", expect=1).stderr
 
 
 def test_a_temporary_container_stops_with_its_last_user_and_a_newer_store_is_refused(own, monkeypatch):
@@ -118,10 +122,19 @@ def test_a_temporary_container_stops_with_its_last_user_and_a_newer_store_is_ref
     assert pool.home.store.read_bytes() == before
 
 
-def test_up_makes_a_temporary_container_stay(own, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", own.pool.environment["PYTHONPATH"])
-    with SharedContainer(own.pool.home):
-        pid = own.pool.home.address().pid
+def test_a_temporary_container_outlives_an_interrupted_launcher_and_up_makes_it_stay(own):
+    pool, home = own.pool, own.pool.home
+    order = {"home": str(home.path), "config": str(home.default_config()), "overrides": {}, "temporary": True}
+    with home.users_lock() as user, home.log.open("a") as log:
+        fcntl.flock(user, fcntl.LOCK_SH)
+        command = [sys.executable, "-m", "gridcontainer.server"]
+        process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, env=pool.environment)
+        process.stdout.close()
+        with process.stdin:
+            process.stdin.write(json.dumps(order).encode())
+        assert eventually(home.address).temporary
         own.up()
     assert own.exists("Registry")
-    assert (own.pool.home.address().pid, own.pool.home.address().temporary) == (pid, False)
+    assert (home.address().pid, home.address().temporary) == (process.pid, False)
+    process.terminate()
+    assert process.wait() == 0

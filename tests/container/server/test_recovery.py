@@ -54,7 +54,7 @@ def test_an_instance_expires_even_if_its_type_was_not_deployed_at_the_time(own):
     own.up()
     eventually(lambda: time.time() > end + 0.1)
     assert not own.exists(lasting)
-    pool.cli("down")
+    pool.kill()
     pool.configure(SERVICES)
     own.up()
     eventually(lambda: not own.exists(brief))
