@@ -34,8 +34,9 @@ def _with_sample(pool, site_packages):
 
 
 @pytest.fixture
-def own(pool, site_packages):
+def own(pool, site_packages, monkeypatch):
     """A home of the test's own, set up for the sample services, with no container up yet."""
+    monkeypatch.setenv("PYTHONPATH", str(site_packages))
     return Wire(_with_sample(pool, site_packages))
 
 

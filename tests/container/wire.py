@@ -12,6 +12,7 @@ import requests
 import zeep
 from lxml import etree
 
+from gridcontainer.client import start_detached
 from gridcontainer.hosting import split_handle
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import AnyElement, read_reply, write_request
@@ -128,8 +129,9 @@ class Wire:
     def __init__(self, pool):
         self.pool = pool
 
-    def up(self, *arguments):
-        self.pool.up(*arguments)
+    def up(self):
+        """What `up --detach` does, without the cost of the command's own process."""
+        start_detached(self.pool.home, self.pool.home.default_config(), {})
         return self
 
     def http(self, method, path, body=None, headers=None):

@@ -11,7 +11,9 @@ import sys
 from subprocess import PIPE
 
 import pytest
+from click.testing import CliRunner
 
+from gridcontainer.cli import main
 from gridcontainer.client import SharedContainer
 from gridcontainer.messages.core import StayUp
 from tests.container.wire import SERVICES
@@ -22,6 +24,18 @@ from tests.pool import eventually, is_alive
 def listener():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield listener
+
+
+def verb(pool, *arguments, expect=0, env=None):
+    """Run a verb in this process, which is much quicker, where it starts no container in the foreground."""
+    clean = {
+        "GRIDCONTAINER_HOME": str(pool.home.path),
+        "GRIDCONTAINER_URL": None,
+        "GRIDCONTAINER_TOKEN": None,
+    }
+    result = CliRunner().invoke(main, arguments, env={**clean, **(env or {})}, catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result
 
 
 def test_info_here_and_from_another_home(wire, pool):
@@ -35,15 +49,10 @@ def test_info_here_and_from_another_home(wire, pool):
     }
     assert wire.pool.json("info") == expected
     remote = {"GRIDCONTAINER_URL": url, "GRIDCONTAINER_TOKEN": token}
-    lines = pool.cli("info", env=remote).stdout.splitlines()
+    lines = verb(pool, "info", env=remote).stdout.splitlines()
     assert dict(map(str.split, lines)).items() >= {"URL": url, **expected["services"]}.items()
-    assert "set GRIDCONTAINER_TOKEN" in pool.cli("info", "--url", url, expect=2).stderr
+    assert "set GRIDCONTAINER_TOKEN" in verb(pool, "info", "--url", url, expect=2).stderr
     assert not pool.home.path.exists()
-
-
-def test_up_when_already_up(wire):
-    assert wire.pool.cli("up", "--detach").stdout == f"Already up at {wire.pool.url}\n"
-    assert f"already up in {wire.pool.home.path}, at {wire.pool.url}" in wire.pool.cli("up", expect=1).stderr
 
 
 def test_two_starts_at_once_give_one_container_which_comes_back_on_its_port(own):
@@ -52,9 +61,11 @@ def test_two_starts_at_once_give_one_container_which_comes_back_on_its_port(own)
     outputs = sorted(start.communicate()[0] for start in starts)
     first = pool.home.address()
     assert outputs == [f"Already up at {first.url}\n", f"Up at {first.url}\n"]
-    assert pool.cli("down").stdout == "Stopped.\n"
+    refusal = verb(pool, "up", "--detach", "--port", "0", expect=1).stderr
+    assert f"already up in {pool.home.path}, at {first.url}; `gridcontainer down` stops it" in refusal
+    assert verb(pool, "down").stdout == "Stopped.\n"
     assert not is_alive(first.pid)
-    assert pool.cli("down").stdout == "No container is up.\n"
+    assert verb(pool, "down").stdout == "No container is up.\n"
 
     def ignore_hangups():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -75,9 +86,9 @@ def test_the_token_is_not_sent_to_whoever_has_a_stale_address(own, listener):
     pool.home.ensure_token()
     stale = {"url": f"http://127.0.0.1:{port}", "pid": os.getpid(), "temporary": False}
     (pool.home.path / "address.json").write_text(json.dumps(stale))
-    assert "no container is up" in pool.cli("info", expect=1).stderr
+    assert "no container is up" in verb(pool, "info", expect=1).stderr
     assert select.select([listener], [], [], 0)[0] == []
-    refusal = pool.cli("up", "--port", port, expect=1).stderr
+    refusal = verb(pool, "up", "--detach", "--port", str(port), expect=1).stderr
     assert f"cannot listen on 127.0.0.1 port {port}: Address already in use" in refusal
 
 
@@ -87,7 +98,7 @@ def test_a_bad_config_file_exits_2_with_its_line(own):
     refusal = pool.cli("up", "--config", "bad.toml", expect=2).stderr
     assert refusal == "bad.toml:2: Invalid value, in 'port = eighty'\n"
     pool.configure(SERVICES + "[contianer]\n")
-    assert pool.cli("up", "--detach", expect=2).stderr == (
+    assert verb(pool, "up", "--detach", expect=2).stderr == (
         f"{pool.home.path}/config.toml:5: no deployed service reads [contianer]; did you mean container?\n"
     )
     assert pool.home.address() is None
@@ -105,9 +116,8 @@ def test_a_service_that_cannot_be_deployed_is_named(own, service, cause):
     assert cause in own.pool.cli("up", expect=1).stderr
 
 
-def test_a_temporary_container_stops_with_its_last_user_and_a_newer_store_is_refused(own, monkeypatch):
+def test_a_temporary_container_stops_with_its_last_user_and_a_newer_store_is_refused(own):
     pool = own.pool
-    monkeypatch.setenv("PYTHONPATH", pool.environment["PYTHONPATH"])
     with SharedContainer(pool.home):
         address = pool.home.address()
         with SharedContainer(pool.home):
@@ -118,7 +128,7 @@ def test_a_temporary_container_stops_with_its_last_user_and_a_newer_store_is_ref
     with contextlib.closing(sqlite3.connect(pool.home.store, isolation_level=None)) as store:
         store.execute("UPDATE formats SET version = 99 WHERE part = 'registry'")
     before = pool.home.store.read_bytes()
-    assert "written by a newer gridcontainer" in pool.cli("up", "--detach", expect=1).stderr
+    assert "written by a newer gridcontainer" in verb(pool, "up", "--detach", expect=1).stderr
     assert pool.home.store.read_bytes() == before
 
 
@@ -133,7 +143,7 @@ def test_a_temporary_container_outlives_an_interrupted_launcher_and_up_makes_it_
         with process.stdin:
             process.stdin.write(json.dumps(order).encode())
         assert eventually(home.address).temporary
-        own.up()
+        assert verb(pool, "up", "--detach").stdout == f"Already up at {pool.url}\n"
     assert own.exists("Registry")
     assert (home.address().pid, home.address().temporary) == (process.pid, False)
     process.terminate()

@@ -1,4 +1,5 @@
 import time
+from importlib import metadata
 
 import pytest
 from lxml import etree
@@ -75,7 +76,7 @@ def test_the_master_describes_its_process(wire):
     (container_id,) = wire.data("Master", CORE["containerId"], str)
     assert wire.data("Master", OGSI["gridServiceHandle"], str) == [f"gsh://{container_id}/Master"]
     assert time.time() - 3600 < wire.data("Master", CORE["startTime"], Instant)[0] < time.time()
-    assert wire.data("Master", CORE["version"], str)[0] in wire.pool.cli("--version").stdout
+    assert wire.data("Master", CORE["version"], str) == [metadata.version("gridcontainer")]
 
 
 def test_values_come_in_the_order_asked_and_once_each(wire, counter):
