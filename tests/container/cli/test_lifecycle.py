@@ -57,11 +57,13 @@ def test_info_here_and_from_another_home(wire, pool):
 
 def test_two_starts_at_once_give_one_container_which_comes_back_on_its_port(own):
     pool = own.pool
-    starts = [pool.popen("up", "--detach") for _ in range(2)]
-    outputs = sorted(start.communicate()[0] for start in starts)
+    starts = [pool.popen("up", "--detach", "--port", 0) for _ in range(2)]
+    outputs = [start.communicate() for start in starts]
+    (won, (announcement, _)), (lost, (_, refusal)) = sorted(
+        (start.returncode, output) for start, output in zip(starts, outputs, strict=True)
+    )
     first = pool.home.address()
-    assert outputs == [f"Already up at {first.url}\n", f"Up at {first.url}\n"]
-    refusal = verb(pool, "up", "--detach", "--port", "0", expect=1).stderr
+    assert (won, lost, announcement) == (0, 1, f"Up at {first.url}\n")
     assert f"already up in {pool.home.path}, at {first.url}; `gridcontainer down` stops it" in refusal
     assert verb(pool, "down").stdout == "Stopped.\n"
     assert not is_alive(first.pid)

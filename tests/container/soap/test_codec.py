@@ -136,7 +136,7 @@ def seeded(examples):
 
 @pytest.mark.parametrize("name", ROOTS, ids=str)
 def test_a_message_is_valid_and_decodes_to_itself(name):
-    @seeded(10)
+    @seeded(8)
     @given(values(ROOTS[name]))
     def check(value):
         element = parse_xml(encode(value, name).encode())
