@@ -150,3 +150,20 @@ def test_a_damaged_download_replaces_nothing(case, monkeypatch, capsys):
     assert fetcher.failures == 1
     assert "does not match its checksum" in capsys.readouterr().err
     assert [path.read_text() for path in (case.folder / "kept").iterdir()] == ["older"]
+
+
+def test_names_that_xml_cannot_hold_travel_both_ways(case):
+    names = [os.fsdecode(b"a\xfe"), os.fsdecode(b"a\xff"), "a\x01", "a\r\n", "a\ufffd0001"]
+    (case.folder / "in").mkdir()
+    for number, name in enumerate(names):
+        (case.folder / "in" / name).write_text(str(number))
+    case.job("cp -r in back", "transfer_input_files = in", "transfer_output_files = back")
+    case.cli("run", "job.sub", env=case.remote)
+    back = {path.name: path.read_text() for path in (case.folder / "back").iterdir()}
+    assert back == {name: str(number) for number, name in enumerate(names)}
+
+
+def test_a_command_is_listed_as_a_shell_would_take_it(case):
+    case.write("job.sub", "shell = echo a b\nhold = true\nqueue\n")
+    case.cli("submit", "job.sub")
+    assert "sh -c 'echo a b'" in case.cli("q").stdout

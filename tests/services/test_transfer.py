@@ -139,3 +139,11 @@ def test_a_job_has_a_clean_environment_and_leaves_nothing(condor):
     scratch = variables["_CONDOR_SCRATCH_DIR"]
     assert os.path.dirname(scratch) == str(condor.pool.scratch)
     eventually(lambda: not os.path.exists(scratch))
+
+
+def test_an_output_that_replaces_a_private_file_stays_private(condor):
+    condor.write("key", "old")
+    (condor.folder / "key").chmod(0o600)
+    condor.finish(condor.script("echo new > key", YES))
+    assert condor.read("key") == "new\n"
+    assert (condor.folder / "key").stat().st_mode & 0o777 == 0o600

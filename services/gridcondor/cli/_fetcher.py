@@ -12,6 +12,7 @@ from gridcondor.cli._pool import SCHEDULER, Pool
 from gridcondor.cli._text import say
 from gridcondor.languages.submit import output_remaps
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
+from gridcondor.messages.file_names import escape_name
 from gridcondor.messages.scheduler import ListJobFiles, ReadJobFile
 from gridcondor.transfer import Draft, TransferError, check_relative, submit_path, verified
 from gridcontainer.soap import NotFound
@@ -109,7 +110,7 @@ class Fetcher:
 
     def _streamed(self, job_id: str, file: FileInfo) -> Iterator[bytes]:
         digest = hashlib.sha256()
-        for block in self._pool.client.download(SCHEDULER, f"{job_id}/{file.name}"):
+        for block in self._pool.client.download(SCHEDULER, f"{job_id}/{escape_name(file.name)}"):
             digest.update(block)
             yield block
         if digest.hexdigest() != file.sha256:

@@ -1,6 +1,7 @@
 """The verbs `q`, `history` and `status`."""
 
 import posixpath
+import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ from gridcondor.cli._jobs import (
 from gridcondor.cli._parameters import constraint_option, job_ids_argument, json_option
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, duration, table
+from gridcondor.languages.submit import job_arguments
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
@@ -142,7 +144,11 @@ def _date(job: ClassAd, attribute: str) -> str:
 
 
 def _command(job: ClassAd) -> str:
-    line = f"{posixpath.basename(job.get_str('Cmd'))} {job.get_str('Arguments') or job.get_str('Args')}"
+    try:
+        arguments = shlex.join(job_arguments(job))
+    except ValueError:
+        arguments = job.get_str("Arguments") or job.get_str("Args")
+    line = f"{posixpath.basename(job.get_str('Cmd'))} {arguments}"
     return line if len(line) <= _WIDEST_COMMAND else line[: _WIDEST_COMMAND - 3] + "..."
 
 

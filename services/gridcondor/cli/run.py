@@ -17,7 +17,7 @@ from gridcondor.cli._tally import Change, Standing
 from gridcondor.cli._text import counted, say, some_of
 from gridcondor.cli._watch import Watch
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
-from gridcontainer.cli import with_client
+from gridcontainer.cli import printable, with_client
 from gridcontainer.client import Client, SharedContainer
 from gridcontainer.soap import Fault
 
@@ -95,10 +95,10 @@ class _Run:
             os.path.relpath(os.path.join(self._ad(job_id).get_str("Iwd"), file.name))
             for job_id in job_ids
             for file in self._pool.call(ListJobFiles(job_id)).files
-            if not file.directory
+            if not file.directory and file.name != os.devnull
         }
         if paths:
-            say(f"Wrote {some_of(sorted(paths))}")
+            say(f"Wrote {printable(some_of(sorted(paths)))}")
 
     def _ad(self, job_id: str) -> ClassAd:
         return self._submitter.jobs[int(job_id.partition(".")[2])]

@@ -18,6 +18,7 @@ from gridcondor.classad import (
     to_json_object,
     unparse,
 )
+from gridcondor.messages.file_names import FileName
 from gridcontainer.soap import (
     Fault,
     InvalidRequest,
@@ -160,7 +161,7 @@ class AdPage:
 class FileInfo:
     """A file or folder. Its content is `data` when small, and is otherwise read or uploaded apart."""
 
-    name: str
+    name: FileName
     size: int | None = None
     sha256: str | None = None
     executable: bool = False
@@ -178,7 +179,7 @@ class Chunk:
 
 @message(CONDOR)
 class ReadFile(Request[Chunk]):
-    name: str
+    name: FileName
     offset: int = 0
     length: int | None = None
 

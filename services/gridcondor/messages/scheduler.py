@@ -3,6 +3,7 @@
 from enum import Enum
 
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Chunk, FileInfo
+from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.soap import Instant, Request, message
 
@@ -237,7 +238,7 @@ class ListJobFiles(Request[Files]):
 @message(CONDOR)
 class ReadJobFile(Request[Chunk]):
     job_id: str
-    name: str
+    name: FileName
     offset: int = 0
     length: int | None = None
 

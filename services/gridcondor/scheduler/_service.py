@@ -10,6 +10,7 @@ from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile
 from gridcondor.messages.execution import ReportAttempt
+from gridcondor.messages.file_names import unescape_name
 from gridcondor.scheduler._admission import check_edit, check_edited
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
@@ -177,7 +178,7 @@ class Scheduler(FileHost):
     async def download(self, name: str, caller: Caller) -> Download:
         caller.require(Level.READ)
         job_id, _, file_name = name.partition("/")
-        path, file = await self._engine.files.find(JobId.parse(job_id), file_name)
+        path, file = await self._engine.files.find(JobId.parse(job_id), unescape_name(file_name))
 
         async def read(start: int, stop: int) -> AsyncIterator[bytes]:
             while start < stop and (data := (await as_user(read_chunk, path, start, stop - start)).data):

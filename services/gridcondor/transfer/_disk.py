@@ -61,6 +61,11 @@ def inlined(sources: Iterable[Source]) -> list[Source]:
     return result
 
 
+def _widest_mode(old: int) -> int:
+    """The old permissions, and leave to execute for those who could read."""
+    return stat.S_IRWXU | old | (old & 0o044) >> 2
+
+
 class Draft:
     """A file being written beside its destination, which it replaces only when whole."""
 
@@ -69,6 +74,9 @@ class Draft:
         self._mode = 0o777 if executable else 0o666
         # A device such as /dev/null is written to, never replaced.
         self._in_place = os.path.exists(self._path) and not os.path.isfile(self._path)
+        with contextlib.suppress(OSError):
+            # No one gains access to a file by its being replaced.
+            self._mode &= _widest_mode(os.stat(self._path).st_mode)
         folder = os.path.dirname(self._path)
         self._draft = self._path if self._in_place else f"{folder}/.gridcontainer-{uuid.uuid4().hex}"
         os.makedirs(folder, exist_ok=True)
