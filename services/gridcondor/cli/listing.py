@@ -23,7 +23,6 @@ from gridcondor.cli._jobs import (
 from gridcondor.cli._parameters import constraint_option, job_ids_argument, json_option
 from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, duration, table
-from gridcondor.languages.submit import job_arguments
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
@@ -144,6 +143,8 @@ def _date(job: ClassAd, attribute: str) -> str:
 
 
 def _command(job: ClassAd) -> str:
+    from gridcondor.languages.submit import job_arguments  # Slow to load, and only tables of jobs need it.
+
     try:
         arguments = shlex.join(job_arguments(job))
     except ValueError:
