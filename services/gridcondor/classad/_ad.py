@@ -208,7 +208,9 @@ def parse_value(text: str, *, old_syntax: bool = False) -> Value | Expr:
 
 def unparse(value: Value | Expr, *, old_syntax: bool = False) -> str:
     """ClassAd text for a value. `old_syntax` spells it as the long form does, which reads more easily."""
-    if not old_syntax and type(value) is Expr:
+    if type(value) is Expr:
+        return value._old_text if old_syntax else str(value)
+    if type(value) is int and 0 <= value <= MAX_INT:
         return str(value)
     if old_syntax and type(value) is str:
         return quote_old(value, ends_line=True)

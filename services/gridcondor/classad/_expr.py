@@ -92,6 +92,10 @@ class Expr:
         return tuple(clauses)
 
     @cached_property
+    def _old_text(self) -> str:
+        return render(self._tree, True)
+
+    @cached_property
     def _references(self) -> References:
         return find_references(self._tree)
 
