@@ -64,7 +64,10 @@ class Client:
         """`service` is a name such as `Scheduler`, or a handle."""
         headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
         response = self._send("POST", self._path(service), write_request(request), headers)
-        if response.headers.get_content_type() not in (SOAP_11.media_type, SOAP_12.media_type):
+        if response.status != 202 and response.headers.get_content_type() not in (
+            SOAP_11.media_type,
+            SOAP_12.media_type,
+        ):
             raise self._refusal(response)
         return read_reply(b"".join(self._blocks(response)), type(request))
 

@@ -9,6 +9,7 @@ from gridcontainer.hosting import (
     GroupEntry,
     LazyInstances,
     Lifetime,
+    Observer,
     Service,
     ServiceGroup,
     operation,
@@ -31,8 +32,8 @@ class RegistryEntry(GroupEntry):
 
 
 class _HostedEntry(RegistryEntry):
-    def __init__(self, entry_id: str, member: Service) -> None:
-        super().__init__(member.container, f"RegistryEntry/{entry_id}")
+    def __init__(self, registry: "Registry", member: Service) -> None:
+        super().__init__(registry, f"RegistryEntry/{member.path.replace('/', '~')}")
         self._member = member
 
     @property
@@ -61,7 +62,7 @@ class _AddedEntry(RegistryEntry):
     def __init__(
         self, registry: "Registry", entry_id: str, member: ogsi.Locator, content: AnyElement
     ) -> None:
-        super().__init__(registry.container, f"RegistryEntry/{entry_id}")
+        super().__init__(registry, f"RegistryEntry/{entry_id}")
         self._registry, self._id, self._member, self._content = registry, entry_id, member, content
 
     def member(self, caller: Caller) -> ogsi.Locator:
@@ -73,7 +74,7 @@ class _AddedEntry(RegistryEntry):
     async def destroy(self) -> None:
         self.container.store.write("DELETE FROM registry_entries WHERE id = ?", (self._id,))
         self._registry.added.pop(self._id, None)
-        self.container.ended(self.path)
+        self.container.ended(self)
 
 
 class _EntryIds(Collection[str]):
@@ -98,6 +99,21 @@ class _EntryIds(Collection[str]):
             return False
 
 
+class _Announcer(Observer):
+    """A hosted entry begins and ends with its member."""
+
+    def __init__(self, registry: "Registry") -> None:
+        self._registry = registry
+
+    def began(self, service: Service) -> None:
+        if not isinstance(service, GroupEntry):
+            service.container.began(_HostedEntry(self._registry, service))
+
+    def ended(self, service: Service) -> None:
+        if not isinstance(service, GroupEntry):
+            service.container.ended(_HostedEntry(self._registry, service))
+
+
 class Registry(ServiceGroup):
     interface = CORE["Registry"]
     rules = (ogsi.MembershipContentRule(OGSI["GridService"]),)
@@ -110,6 +126,7 @@ class Registry(ServiceGroup):
         self.added: dict[str, RegistryEntry] = {}
         self._entries = LazyInstances(_EntryIds(self), self._entry)
         container.host(RegistryEntry, self._entries)
+        container.observers.append(_Announcer(self))
 
     async def start(self) -> None:
         for entry_id, member, content in self.container.store.read("SELECT * FROM registry_entries"):
@@ -122,7 +139,7 @@ class Registry(ServiceGroup):
 
     def _entry(self, entry_id: str) -> RegistryEntry:
         added = self.added.get(entry_id)
-        return added or _HostedEntry(entry_id, self.container.find(entry_id.replace("~", "/", 1)))
+        return added or _HostedEntry(self, self.container.find(entry_id.replace("~", "/", 1)))
 
     def entries(self) -> Mapping[str, GroupEntry]:
         return self._entries
@@ -139,6 +156,7 @@ class Registry(ServiceGroup):
         entry = self.added[row[0]] = _AddedEntry(self, row[0], member, content)
         expiry = time.time() + DEFAULT_ENTRY_SECONDS
         self.container.grant(entry, Lifetime(expiry, expiry))
+        self.container.began(entry)
         return entry
 
     @operation(Level.READ)

@@ -14,6 +14,7 @@ from gridcontainer.hosting._kinds import (
 )
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, operation, service_data
+from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store, StoreFailed
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
@@ -31,15 +32,18 @@ __all__ = [
     "GroupEntry",
     "LazyInstances",
     "Lifetime",
+    "Observer",
     "Port",
     "Pulse",
     "Service",
     "ServiceGroup",
     "Store",
     "StoreFailed",
+    "Topic",
     "bounded_wait",
     "operation",
     "refuse_large_service_data",
     "service_data",
     "split_handle",
+    "topic_of",
 ]

@@ -11,6 +11,7 @@ from gridcontainer.home import Home
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
+from gridcontainer.hosting._observer import Observer
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store, StoreFailed
 from gridcontainer.hosting._waiting import Deadlines
@@ -23,16 +24,17 @@ from gridcontainer.messages.ogsi import (
     ServiceHasTerminated,
     ServiceNotDestroyed,
 )
+from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller, Level, account_name
 from gridcontainer.settings import Settings
-from gridcontainer.soap import Fault, InvalidRequest, QName, Request, Unavailable, element_name
+from gridcontainer.soap import OGSI, Fault, InvalidRequest, QName, Request, Unavailable, element_name
 from gridcontainer.soap.contracts import Contracts
 from gridcontainer.soap.wsdl import endpoint_definitions
 
 T = TypeVar("T")
 
 REFERENCE_SECONDS = 600
-_REMEMBERED_ENDINGS = 10_000
+_REMEMBERED_ENDINGS = 20_000  # Each instance ends with its entry in the Registry.
 _SCHEMA = ["CREATE TABLE container (id TEXT NOT NULL)"]
 
 log = logging.getLogger(__name__)
@@ -102,8 +104,13 @@ class Container:
         self._endings: dict[str, None] = {}
         self.draining = False
         self._stopping = False
+        self.observers: list[Observer] = []
 
     # Deployment and life cycle
+
+    def attach_adapters(self) -> None:
+        for adapter in self._adapters:
+            adapter.attach(self)
 
     def deploy(self, name: str, cls: type[Service]) -> None:
         self.type_of(cls)
@@ -128,6 +135,8 @@ class Container:
     async def start(self) -> None:
         for service in self.persistent.values():
             await service.start()
+        for observer in self.observers:
+            observer.started()
         await self.store.committed()
         self.lifetimes.start()
         for service in self.persistent.values():
@@ -200,17 +209,28 @@ class Container:
         interfaces = self.type_of(type(service)).interfaces
         return Locator((service.handle,), (self.reference(service, caller),), interfaces)
 
+    def endpoint(self, service: Service, caller: Caller) -> EndpointReference:
+        return EndpointReference.of(self.address(service, caller), service.handle)
+
     # Lifetimes
 
     def grant(self, service: Service, wanted: Lifetime, *, durable: bool = True) -> Lifetime:
         """Give an instance as much of the lifetime as its type allows."""
         granted = wanted.not_after(min(wanted.before, time.time() + service.longest_lease))
         self.lifetimes.set(service.path, granted, durable=durable and service.survives_restart)
+        service.changed(OGSI["terminationTime"])
         return granted
 
-    def ended(self, path: str) -> None:
-        self.lifetimes.forget(path)
-        self._endings[path] = None
+    def began(self, service: Service) -> None:
+        """The owner of a new transient instance calls this once it lists it."""
+        for observer in self.observers:
+            observer.began(service)
+
+    def ended(self, service: Service) -> None:
+        for observer in self.observers:
+            observer.ended(service)
+        self.lifetimes.forget(service.path)
+        self._endings[service.path] = None
         if len(self._endings) > _REMEMBERED_ENDINGS:
             del self._endings[next(iter(self._endings))]
 

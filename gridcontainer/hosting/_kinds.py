@@ -53,6 +53,10 @@ class Factory(Service, ABC):
 class GroupEntry(Service, ABC):
     interface = OGSI["ServiceGroupEntry"]
 
+    def __init__(self, group: "ServiceGroup", path: str) -> None:
+        super().__init__(group.container, path)
+        self.group = group
+
     @abstractmethod
     def member(self, caller: Caller) -> Locator: ...
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin, get_type_hints
 
 from gridcontainer.security import Caller, Level
@@ -10,6 +11,7 @@ from gridcontainer.soap import AnyElement, QName, camel_case, element_name
 from gridcontainer.soap.contracts import ContractError, Contracts, OperationContract, ServiceDataContract
 
 if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
     from gridcontainer.hosting._service import Service
 
 S = TypeVar("S", bound="Service")
@@ -17,12 +19,16 @@ Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 
 class Adapter(Generic[S]):
-    """Gives every service that extends `interface` that standard interface's members."""
+    """Gives every service that has one of these standard `interfaces` that interface's members."""
 
-    interface: ClassVar[QName]
+    interfaces: ClassVar[tuple[QName, ...]]
 
     def __init__(self, service: S) -> None:
         self.service = service
+
+    @classmethod
+    def attach(cls, container: "Container") -> None:
+        """Set up what all instances share, before any service is deployed."""
 
 
 def operation(level: Level) -> Callable[[Method], Method]:
@@ -64,7 +70,10 @@ class Operation:
 
     async def invoke(self, service: "Service", request: object, caller: Caller) -> Any:
         caller.require(self.level)
-        return await self.method(_implementer(self.adapter, service), request, caller)
+        result = await self.method(_implementer(self.adapter, service), request, caller)
+        if self.level is not Level.READ:
+            service.changed()
+        return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,21 +108,23 @@ class ServiceType:
         self.documentation = lineage[0].documentation
         self.operations: dict[QName, Operation] = {}
         self.service_data: dict[QName, DataElement] = {}
-        by_interface = {adapter.interface: adapter for adapter in adapters}
+        by_interface = {name: adapter for adapter in adapters for name in adapter.interfaces}
         for interface in lineage:
             adapter = by_interface.get(interface.name)
-            methods, data = _members(adapter or cls)
+            implementer: type = adapter or cls
+            methods, data = _members(implementer)
             for declared in interface.operations:
                 if declared.input not in methods:
                     raise ContractError(f"{cls.__name__} does not implement the operation {declared.name}")
                 self.operations[declared.input] = Operation(declared, *methods[declared.input], adapter)
             for element in interface.service_data:
-                hint, member = data.get(element.name.local, (None, None))
+                hint, member = data.get(element.name.local.lower(), (None, None))
                 if member is None or (element.modifiable and member.write is None):
                     raise ContractError(f"{cls.__name__} does not implement the service data {element.name}")
                 self.service_data[element.name] = DataElement(element, hint, member, adapter)
 
 
+@cache
 def _members(
     cls: type,
 ) -> tuple[dict[QName, tuple[type, Level, Callable[..., Any]]], dict[str, tuple[Any, service_data]]]:
@@ -122,7 +133,7 @@ def _members(
         if isinstance(member, service_data):
             hint = get_type_hints(member.read, include_extras=True)["return"]
             singular = name.removesuffix("s") if get_origin(hint) is tuple else name
-            data[camel_case(singular)] = (hint, member)
+            data[camel_case(singular).lower()] = (hint, member)
         elif level := getattr(member, "required_level", None):
             request_type = get_type_hints(member)["request"]
             methods[element_name(request_type)] = (request_type, level, member)

@@ -1,12 +1,14 @@
 """What every hosted instance has: one identity, one lifetime and a life cycle."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
+from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
-from gridcontainer.soap import QName
+from gridcontainer.soap import AnyElement, QName
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
@@ -19,6 +21,7 @@ class Service:
     contracts: ClassVar[Path | None] = None  # A folder of contracts beside the built-in ones.
     longest_lease: ClassVar[float] = math.inf  # Seconds that one request can add to its life.
     survives_restart: ClassVar[bool] = True
+    topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
 
     def __init__(self, container: "Container", path: str, factory: "Service | None" = None) -> None:
         self.container = container
@@ -40,6 +43,19 @@ class Service:
     @property
     def lifetime(self) -> Lifetime:
         return FOREVER if self.persistent else self.container.lifetimes.get(self.path)
+
+    def changed(self, *names: QName) -> None:
+        """Service data may have changed. Name only those declared `gc:notify="latest"`: the rest is compared.
+
+        The container calls this after each operation that may write, and when a lifetime changes.
+        """
+        for observer in self.container.observers:
+            observer.changed(self, names)
+
+    def publish(self, topic: Topic, payload: AnyElement) -> None:
+        """Call in the same step as the change, with no `await` between, so that both commit or neither."""
+        for observer in self.container.observers:
+            observer.published(self, topic, payload)
 
     async def start(self) -> None:
         """Load stored state. No service answers yet."""

@@ -1,1 +1,5 @@
 """Thin adapters that spell the hosting model in the dialect of each standard. Private."""
+
+from gridcontainer.ports import ogsi
+
+ADAPTERS = (*ogsi.ADAPTERS,)

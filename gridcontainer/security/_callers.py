@@ -3,7 +3,7 @@ import pwd
 from dataclasses import dataclass
 from enum import Enum
 
-from gridcontainer.soap import NotAuthorized
+from gridcontainer.soap import SOAP_11, NotAuthorized, SoapVersion
 
 
 class Level(Enum):
@@ -19,6 +19,7 @@ class Caller:
     name: str
     levels: frozenset[Level]
     base_url: str  # The container's address as this caller knows it.
+    soap: SoapVersion = SOAP_11  # What it speaks, and so what its consumers are sent.
 
     def require(self, level: Level) -> None:
         if level not in self.levels:

@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 from gridcontainer import plugins
 from gridcontainer.home import Address, AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.hosting import Container, Port, Service
-from gridcontainer.ports.ogsi import ADAPTERS
+from gridcontainer.ports import ADAPTERS
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._soap_port import SoapPort, open_session
@@ -180,6 +180,7 @@ class _Server:
     async def _open(self) -> None:
         container = Container(self._home, self._settings, self._contracts, ADAPTERS, self)
         try:
+            container.attach_adapters()
             for name, cls in self._classes.items():
                 container.deploy(name, cls)
             self._settings.refuse_unread_tables()

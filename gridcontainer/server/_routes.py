@@ -4,13 +4,14 @@ import base64
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import hdrs, web
 
 from gridcontainer.hosting import Container, Download, FileHost, Service
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
-from gridcontainer.ports.ogsi import fault_detail
+from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller, TokenAuthenticator
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
@@ -112,19 +113,26 @@ class Routes:
         try:
             caller = self._caller(request)
             payload = read_envelope(await self._body(request), envelope, request.charset)
+            if envelope.version is not caller.soap:
+                caller = replace(caller, soap=envelope.version)
             container = self._current()
             service = container.find(request.match_info["path"])
             operation = container.operation(service, QName.from_tag(payload.tag))
             contract = operation.contract
-            declared = contract.faults
+            declared = contract.faults or declared
             container.contracts.validate(payload)
             message: object = decode(payload, operation.request_type)
             result = await container.answer(partial(operation.invoke, service, message, caller))
-            reply = write_reply(envelope, contract.output, result, f"{contract.action}Response")
+            if contract.output is None:
+                return web.Response(status=202)
+            reply = write_reply(envelope, contract.output, result, contract.reply_action)
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
             fault = _as_fault(error)
-        detail = fault_detail(fault, Locator((service.handle,) if service else ()), declared)
+        if envelope.operation and envelope.operation.oasis_style:
+            detail = oasis_detail(fault, service.container.endpoint(service, caller) if service else None)
+        else:
+            detail = ogsi_detail(fault, Locator((service.handle,) if service else ()), declared)
         status, reply = write_fault(envelope, fault, detail)
         headers = {"Retry-After": "1"} if isinstance(fault, Unavailable) else {}
         if isinstance(fault, NotAuthorized) and service is None:

@@ -1,6 +1,7 @@
 """WS-Addressing 1.0 and its 2004/08 draft: used when present, never required."""
 
 import uuid
+from collections.abc import Iterable
 
 from lxml import etree
 
@@ -51,20 +52,36 @@ class Addressing:
                     self._namespace,
                 )
 
-    def reply_headers(self, action: str | None) -> str:
-        """Headers for a reply, or for a fault when there is no action."""
+    def reply_headers(self, action: str | None, *, fault: bool = False) -> str:
         fields = [("Action", action or f"{self._namespace}/fault"), ("MessageID", uuid.uuid4().urn)]
         fields += [("RelatesTo", message_id) for message_id in self._texts("MessageID")[:1]]
         if self._namespace == WSA_2004.uri:  # The draft has no default for it.
             fields.append(("To", _ANONYMOUS[self._namespace]))
-        scope = f"xmlns:wsa={quote(self._namespace)}"
-        headers = [f"<wsa:{name} {scope}>{escape(text)}</wsa:{name}>" for name, text in fields]
-        endpoints = ([] if action else self._named("FaultTo")) + self._named("ReplyTo")
+        headers = [_headers(self._namespace, fields)]
+        endpoints = (self._named("FaultTo") if fault else []) + self._named("ReplyTo")
         for parameter in endpoints[0].iterfind("{*}ReferenceParameters/*") if endpoints else ():
-            if self._namespace == WSA.uri:
-                parameter.set(WSA["IsReferenceParameter"].tag, "true")
-            headers.append(etree.tostring(parameter, encoding="unicode", with_tail=False))
+            headers.append(_as_header(parameter, marked=self._namespace == WSA.uri))
         return "".join(headers)
+
+
+def _as_header(parameter: Element, *, marked: bool) -> str:
+    if marked:
+        parameter.set(WSA["IsReferenceParameter"].tag, "true")
+    return etree.tostring(parameter, encoding="unicode", with_tail=False)
+
+
+def request_headers(address: str, action: str, reference_parameters: Iterable[Element]) -> str:
+    """The headers of a message to an endpoint reference."""
+    fields = {"To": address, "Action": action, "MessageID": uuid.uuid4().urn}
+    return _headers(WSA.uri, fields.items()) + "".join(
+        _as_header(parameter, marked=True) for parameter in reference_parameters
+    )
+
+
+def _headers(namespace: str, fields: Iterable[tuple[str, str]]) -> str:
+    return "".join(
+        f"<wsa:{name} xmlns:wsa={quote(namespace)}>{escape(text)}</wsa:{name}>" for name, text in fields
+    )
 
 
 def read_addressing(headers: list[Element]) -> Addressing | None:

@@ -8,6 +8,9 @@ A message is a frozen dataclass whose fields follow its schema type in order:
     after: Attribute[Instant | None]   an attribute, qualified as OGSI has them
     locator: Nillable[Locator | None]  None is xsi:nil
     value: AnyElement                  a wildcard
+    text: Text[str]                    the element's own text, beside its attributes
+    scope: Scope                       the prefixes that such text may use
+    now: Annotated[Instant, RL["Now"]] a name that the rules do not give
 
 Writing joins escaped strings, which is ten times faster than building a tree.
 """
@@ -46,10 +49,16 @@ R_co = TypeVar("R_co", covariant=True)
 class _Mark(Enum):
     ATTRIBUTE = 1
     NILLABLE = 2
+    TEXT = 3
+    SCOPE = 4
 
 
 Attribute: TypeAlias = Annotated[T, _Mark.ATTRIBUTE]
 Nillable: TypeAlias = Annotated[T, _Mark.NILLABLE]
+Text: TypeAlias = Annotated[T, _Mark.TEXT]
+Scope: TypeAlias = Annotated[
+    tuple[tuple[str, str], ...], _Mark.SCOPE
+]  # The default namespace's prefix is "".
 
 _NIL = XSI["nil"]
 _ELEMENT_NAMES: dict[type, QName] = {}
@@ -57,7 +66,7 @@ _XSI_TYPES: dict[type, QName] = {}
 
 
 class Request(Generic[R_co]):
-    """The input of an operation whose output is an `R_co`."""
+    """The input of an operation whose output is an `R_co`. A one-way operation's is None."""
 
     __slots__ = ()
 
@@ -70,7 +79,7 @@ def message(
 
     def declare(cls: type[T]) -> type[T]:
         cls = dataclasses.dataclass(frozen=True, slots=True)(cls)
-        _ELEMENT_NAMES[cls] = namespace[element or cls.__name__[0].lower() + cls.__name__[1:]]
+        _ELEMENT_NAMES[cls] = namespace[element] if element else namespace.named(cls.__name__)
         if xsi_type:
             _XSI_TYPES[cls] = namespace[xsi_type]
         return cls
@@ -89,6 +98,10 @@ def response_name(request: type) -> QName:
 
 def response_type(request: type[Request[T]]) -> type[T]:
     return cast(type[T], get_args(cast(Any, request).__orig_bases__[0])[0])
+
+
+def is_one_way(request: type[Request[Any]]) -> bool:
+    return response_type(request) is NoneType
 
 
 class AnyElement:
@@ -144,12 +157,15 @@ class _Shape:
     kind: Any
     scalar: Scalar | None
     repeated: bool
-    attribute: bool
     nillable: bool
+    place: _Mark | None  # Where it goes, if it is not a child element.
+    name: QName | None
 
 
 @cache
 def _shape(hint: Any) -> _Shape:
+    if hint == Scope:
+        return _Shape(tuple, None, False, False, _Mark.SCOPE, None)
     marks: list[object] = []
     repeated = False
     while origin := get_origin(hint):
@@ -166,7 +182,9 @@ def _shape(hint: Any) -> _Shape:
     scalar = next((mark for mark in marks if isinstance(mark, Scalar)), BUILT_IN.get(hint))
     if scalar is None and issubclass(hint, Enum):
         scalar = Scalar(hint, lambda member: str(member.value))
-    return _Shape(hint, scalar, repeated, _Mark.ATTRIBUTE in marks, _Mark.NILLABLE in marks)
+    place = next((mark for mark in (_Mark.ATTRIBUTE, _Mark.TEXT) if mark in marks), None)
+    name = next((mark for mark in marks if isinstance(mark, QName)), None)
+    return _Shape(hint, scalar, repeated, _Mark.NILLABLE in marks, place, name)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -175,6 +193,8 @@ class _Layout:
     elements: tuple[tuple[str, QName, _Shape], ...]
     by_tag: dict[str, tuple[str, _Shape]]
     wildcard: tuple[str, _Shape] | None
+    text: tuple[str, _Shape] | None
+    scope: str | None
     absent: dict[str, Any]  # Values for the fields that have no default of their own.
 
 
@@ -184,23 +204,28 @@ def camel_case(name: str) -> str:
 
 @cache
 def _layout(cls: type) -> _Layout:
-    namespace = element_name(cls).namespace
+    own = element_name(cls)
     hints = get_type_hints(cls, include_extras=True)
     members, absent = [], dict[str, Any]()
     for field in dataclasses.fields(cls):
         shape = _shape(hints[field.name])
         local = camel_case(field.name.removesuffix("s") if shape.repeated else field.name)
-        members.append((field.name, QName(namespace, local), shape))
+        name = QName(own.namespace, local)
+        if own.oasis_style:
+            name = QName("" if shape.place else own.namespace, local[0].upper() + local[1:])
+        members.append((field.name, shape.name or name, shape))
         if field.default is dataclasses.MISSING and shape.repeated:
             absent[field.name] = ()
         elif field.default is dataclasses.MISSING and NoneType in get_args(hints[field.name]):
             absent[field.name] = None
-    elements = tuple(member for member in members if not member[2].attribute)
+    elements = tuple(member for member in members if not member[2].place)
     return _Layout(
-        attributes=tuple(member for member in members if member[2].attribute),
+        attributes=tuple(member for member in members if member[2].place is _Mark.ATTRIBUTE),
         elements=elements,
         by_tag={name.tag: (field, shape) for field, name, shape in elements if shape.kind is not AnyElement},
         wildcard=next(((field, shape) for field, _, shape in elements if shape.kind is AnyElement), None),
+        text=next(((field, shape) for field, _, shape in members if shape.place is _Mark.TEXT), None),
+        scope=next((field for field, _, shape in members if shape.place is _Mark.SCOPE), None),
         absent=absent,
     )
 
@@ -240,21 +265,35 @@ def _write(out: list[str], prefixes: Prefixes, name: QName, value: Any, shape: _
     if shape.kind is AnyElement:
         out.append(value.xml)
         return
-    tag = prefixes.spell(name)
-    out.append(f"<{tag}")
-    if value is None:
-        out.append(f' {prefixes.spell(_NIL)}="true">')
+    if value is None or (shape.scalar and value == shape.scalar.nil):
+        tag = prefixes.spell(name)
+        out += (f"<{tag}", f' {prefixes.spell(_NIL)}="true">', f"</{tag}>")
     elif shape.scalar or shape.kind is QName:
-        text = _text(prefixes, value, shape)
-        out += (">", text if shape.kind is bytes else escape(text))
+        tag, text = prefixes.spell(name), _text(prefixes, value, shape)
+        out += (f"<{tag}", ">", text if shape.kind is bytes else escape(text), f"</{tag}>")
+    elif scope_field := _layout(shape.kind).scope:
+        # The scope may bind any prefix, so the element declares all of its own anew.
+        scope, start = dict(getattr(value, scope_field)), len(out)
+        _write_message(out, inner := Prefixes(taken=scope), name, value)
+        out[start] += declarations(inner) + "".join(
+            f" xmlns{':' if prefix else ''}{prefix}={quote(uri)}" for prefix, uri in scope.items()
+        )
     else:
-        if schema_type := _XSI_TYPES.get(shape.kind):
-            out.append(_type_attribute(prefixes, schema_type))
-        for field, attribute, member_shape in _layout(shape.kind).attributes:
-            if (member := getattr(value, field)) is not None:
-                out.append(f" {prefixes.spell(attribute)}={quote(_text(prefixes, member, member_shape))}")
-        out.append(">")
-        _write_children(out, prefixes, value)
+        _write_message(out, prefixes, name, value)
+
+
+def _write_message(out: list[str], prefixes: Prefixes, name: QName, value: Any) -> None:
+    tag, layout = prefixes.spell(name), _layout(value.__class__)
+    out.append(f"<{tag}")
+    if schema_type := _XSI_TYPES.get(value.__class__):
+        out.append(_type_attribute(prefixes, schema_type))
+    for field, attribute, shape in layout.attributes:
+        if (member := getattr(value, field)) is not None:
+            out.append(f" {prefixes.spell(attribute)}={quote(_text(prefixes, member, shape))}")
+    out.append(">")
+    if layout.text:
+        out.append(escape(_text(prefixes, getattr(value, layout.text[0]), layout.text[1])))
+    _write_children(out, prefixes, value)
     out.append(f"</{tag}>")
 
 
@@ -274,7 +313,12 @@ def decode(element: Element, cls: type[T]) -> T:
 
 def decode_as(element: Element, hint: Any) -> Any:
     """Decode one value of a type that is known only at run time. Its schema says whether it may be nil."""
-    return None if element.get(_NIL.tag) in ("true", "1") else _read(element, _shape(hint))
+    shape = _shape(hint)
+    return (shape.scalar and shape.scalar.nil) if _is_nil(element) else _read(element, shape)
+
+
+def _is_nil(element: Element) -> bool:
+    return element.get(_NIL.tag) in ("true", "1")
 
 
 def _parse(element: Element, text: str, shape: _Shape) -> Any:
@@ -287,8 +331,10 @@ def _parse(element: Element, text: str, shape: _Shape) -> Any:
 def _read(element: Element, shape: _Shape) -> Any:
     if shape.kind is AnyElement:
         return AnyElement.from_element(element)
-    if shape.nillable and element.get(_NIL.tag) in ("true", "1"):
+    if shape.nillable and _is_nil(element):
         return None
+    if shape.scalar and shape.scalar.nil is not None and _is_nil(element):
+        return shape.scalar.nil
     if shape.scalar or shape.kind is QName:
         return _parse(element, element.text or "", shape)
     layout = _layout(shape.kind)
@@ -296,6 +342,10 @@ def _read(element: Element, shape: _Shape) -> Any:
     for field, name, member_shape in layout.attributes:
         if (text := element.get(name.tag, element.get(name.local))) is not None:
             values[field] = _parse(element, text, member_shape)
+    if layout.text:
+        values[layout.text[0]] = _parse(element, element.text or "", layout.text[1])
+    if layout.scope:
+        values[layout.scope] = tuple((prefix or "", uri) for prefix, uri in element.nsmap.items())
     lists: dict[str, list[Any]] = {}
     for child in element:
         if found := layout.by_tag.get(child.tag, layout.wildcard):

@@ -1,12 +1,12 @@
 """SOAP 1.1 and 1.2 envelopes: their headers, their one body element and their faults."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from gridcontainer.soap._addressing import Addressing, InvalidAddressing, read_addressing, understands
-from gridcontainer.soap._codec import Request, decode, encode, response_type
+from gridcontainer.soap._codec import AnyElement, Request, decode, encode, is_one_way, response_type
 from gridcontainer.soap._faults import Fault, InvalidRequest
-from gridcontainer.soap._names import ENVELOPE_11, ENVELOPE_12, XSI, Namespace, QName
+from gridcontainer.soap._names import ENVELOPE_11, ENVELOPE_12, WSRF_BF, XSI, Namespace, QName
 from gridcontainer.soap._xml import (
     Element,
     children,
@@ -70,6 +70,8 @@ class Envelope:
     def __init__(self, version: SoapVersion) -> None:
         self.version = version
         self.addressing: Addressing | None = None
+        self.headers: list[Element] = []
+        self.operation: QName | None = None  # The name of the body's element.
 
 
 def read_envelope(data: bytes, envelope: Envelope, encoding: str | None = None) -> Element:
@@ -98,6 +100,7 @@ def _open(root: Element, envelope: Envelope) -> Element:
         if header.get(soap[version.role_attribute].tag, "").strip() in version.our_roles
     ]
     if headers:
+        envelope.headers = headers
         envelope.addressing = read_addressing(headers)
         mandatory = [name_of(header) for header in headers if _is_mandatory(header, soap)]
         if unknown := [name for name in mandatory if not understands(name)]:
@@ -107,6 +110,7 @@ def _open(root: Element, envelope: Envelope) -> Element:
     payloads = root[-1]
     if len(payloads) != 1:
         raise InvalidRequest(f"the Body must hold one element, not {len(payloads)}")
+    envelope.operation = name_of(payloads[0])
     return payloads[0]
 
 
@@ -125,8 +129,9 @@ def _wrap(version: SoapVersion, headers: str, body: str) -> bytes:
     ).encode()
 
 
-def write_request(request: Request[Any]) -> bytes:
-    return _wrap(SOAP_11, "", encode(request))
+def write_request(request: object, version: SoapVersion = SOAP_11, headers: str = "") -> bytes:
+    """`request` is a message or an AnyElement."""
+    return _wrap(version, headers, request.xml if isinstance(request, AnyElement) else encode(request))
 
 
 def write_reply(request: Envelope, name: QName, value: object, action: str) -> bytes:
@@ -134,10 +139,18 @@ def write_reply(request: Envelope, name: QName, value: object, action: str) -> b
     return _wrap(request.version, headers, encode(value, name))
 
 
+def _fault_action(request: Envelope) -> str | None:
+    """WSRF and WS-Notification each have one: `.../wsrf/fault` and `.../wsn/fault`."""
+    name = request.operation
+    return f"{name.namespace.rpartition('/')[0]}/fault" if name and name.oasis_style else None
+
+
 def write_fault(request: Envelope, fault: Fault, detail: str) -> tuple[int, bytes]:
     """The HTTP status and the envelope for a fault, given its detail element as XML."""
     version = request.version
-    headers = request.addressing.reply_headers(None) if request.addressing else ""
+    headers = (
+        request.addressing.reply_headers(_fault_action(request), fault=True) if request.addressing else ""
+    )
     code = version.sender_code if fault.blames_sender else version.receiver_code
     if isinstance(fault, _VersionMismatch):
         code, detail, headers = "VersionMismatch", "", _UPGRADE
@@ -167,6 +180,8 @@ def write_fault(request: Envelope, fault: Fault, detail: str) -> tuple[int, byte
 
 def read_reply(data: bytes, request: type[Request[T]]) -> T:
     """Decode the answer to a request of ours, or raise the fault that it holds."""
+    if not data and is_one_way(request):
+        return cast(T, None)
     payload = _open(parse_xml(data), Envelope(SOAP_11))
     if name_of(payload) != ENVELOPE_11["Fault"]:
         return decode(payload, response_type(request))
@@ -174,6 +189,9 @@ def read_reply(data: bytes, request: type[Request[T]]) -> T:
     detail = payload.find("detail/*")
     if detail is None:
         raise Fault(description)
+    if name_of(detail) == WSRF_BF["BaseFault"]:  # One of the container's own, named by its code.
+        code = QName.from_tag(detail.findtext(WSRF_BF["ErrorCode"].tag) or "")
+        raise Fault.by_name.get(code, Fault)(description)
     schema_type = detail.get(XSI["type"].tag)
     cls = Fault.by_name.get(qname_in(detail, schema_type) if schema_type else name_of(detail), Fault)
     raise cls(description, decode(detail, cls.extension_type) if cls.extension_type else None)

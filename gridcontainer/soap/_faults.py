@@ -8,8 +8,8 @@ from gridcontainer.soap._names import CORE, OGSI, Namespace, QName
 class Fault(Exception):
     """The base fault, which every operation may raise.
 
-    A subclass `NoSuchJob` is the element `noSuchJobFault` of type `NoSuchJobFaultType`. One declared
-    without a namespace travels as its parent.
+    A subclass `NoSuchJob` is the element `noSuchJobFault` (in OASIS's style, `NoSuchJobFault`) of type
+    `NoSuchJobFaultType`. One declared without a namespace travels as its parent.
     """
 
     element: ClassVar[QName] = OGSI["fault"]
@@ -26,7 +26,7 @@ class Fault(Exception):
     def __init_subclass__(cls, namespace: Namespace | None = None) -> None:
         if namespace:
             name = cls.__name__
-            cls.element = namespace[f"{name[0].lower()}{name[1:]}Fault"]
+            cls.element = namespace.named(f"{name}Fault")
             cls.schema_type = namespace[f"{name}FaultType"]
             Fault.by_name[cls.element] = Fault.by_name[cls.schema_type] = cls
 

@@ -4,6 +4,7 @@ import base64
 import calendar
 import math
 import re
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple, TypeAlias
@@ -21,6 +22,7 @@ class Scalar(NamedTuple):
 
     parse: Callable[[str], Any]
     format: Callable[[Any], str]
+    nil: Any = None  # The value, if there is one, that travels as xsi:nil.
 
 
 def _parse_boolean(text: str) -> bool:
@@ -75,8 +77,15 @@ def instant_after(start: float, duration: str) -> float | None:
     return min(max(end, 0.0), _LATEST)
 
 
+def _parse_expiry(text: str) -> float:
+    end = instant_after(time.time(), text.strip())
+    return _parse_instant(text) if end is None else end
+
+
 # Seconds since 1970, written as a dateTime in UTC or as OGSI's "infinity".
 Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, format_instant)]
+# An instant as OASIS has termination times: it may come as a duration from now, and infinity is nil.
+Expiry: TypeAlias = Annotated[float, Scalar(_parse_expiry, format_instant, nil=math.inf)]
 
 BUILT_IN: dict[type, Scalar] = {
     str: Scalar(str, str),

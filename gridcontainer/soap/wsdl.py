@@ -38,7 +38,8 @@ def _document(parent: Element, text: str) -> None:
 
 def _fault_name(element: QName) -> str:
     # The suffix keeps a generated exception class apart from the class for its detail.
-    return f"{element.local[0].upper()}{element.local[1:]}Message"
+    # The prefix keeps WSRF's AddRefusedFault apart from OGSI's addRefusedFault.
+    return f"{'Wsrf' if element.oasis_style else ''}{element.local[0].upper()}{element.local[1:]}Message"
 
 
 def compose_wsdl(
@@ -69,6 +70,7 @@ def compose_wsdl(
     # In an annotation, since generators warn of unknown elements anywhere else.
     _describe_service_data(_add(_add(schema, XSD["annotation"]), XSD["appinfo"]), prefixes, lineage)
     used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
+    used |= {data.name.namespace for interface in lineage for data in interface.service_data}
     used |= {interface.name.namespace for interface in lineage} | {SD.uri, CORE.uri}
     for uri, file_name in contracts.schema_files.items():
         if uri in used:
@@ -80,7 +82,8 @@ def compose_wsdl(
 
     for operation in operations:
         add_message(f"{operation.name}Request", "parameters", operation.input)
-        add_message(f"{operation.name}Response", "parameters", operation.output)
+        if operation.output:
+            add_message(f"{operation.name}Response", "parameters", operation.output)
     for fault in faults:
         add_message(_fault_name(fault), "fault", fault)
 
@@ -89,7 +92,8 @@ def compose_wsdl(
         element = _add(port_type, WSDL["operation"], name=operation.name)
         _document(element, operation.documentation)
         _add(element, WSDL["input"], message=own(f"{operation.name}Request"))
-        _add(element, WSDL["output"], message=own(f"{operation.name}Response"))
+        if operation.output:
+            _add(element, WSDL["output"], message=own(f"{operation.name}Response"))
         for fault in operation.faults:
             _add(element, WSDL["fault"], name=_fault_name(fault), message=own(_fault_name(fault)))
 
@@ -105,7 +109,7 @@ def _bind(binding: Element, soap: Namespace, operations: list[OperationContract]
     for operation in operations:
         element = _add(binding, WSDL["operation"], name=operation.name)
         _add(element, soap["operation"], soapAction=operation.action)
-        for direction in ("input", "output"):
+        for direction in ("input", "output") if operation.output else ("input",):
             _add(_add(element, WSDL[direction]), soap["body"], use="literal")
         for fault in map(_fault_name, operation.faults):
             _add(_add(element, WSDL["fault"], name=fault), soap["fault"], name=fault, use="literal")
@@ -120,6 +124,8 @@ def _describe_service_data(parent: Element, prefixes: Prefixes, lineage: list[In
         if interface.extends:
             port_type.set("extends", " ".join(map(prefixes.spell, interface.extends)))
         for data in interface.service_data:
+            if data.type is None:
+                continue  # GWSDL cannot refer to an element.
             _add(
                 port_type,
                 SD["serviceData"],

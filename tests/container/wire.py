@@ -33,6 +33,10 @@ PREFIXES = {
     "s": "urn:example:sample",
     "wsa": "http://www.w3.org/2005/08/addressing",
     "wsa04": "http://schemas.xmlsoap.org/ws/2004/08/addressing",
+    "wsnt": "http://docs.oasis-open.org/wsn/b-2",
+    "wsrf-rp": "http://docs.oasis-open.org/wsrf/rp-2",
+    "wsrf-rl": "http://docs.oasis-open.org/wsrf/rl-2",
+    "wsrf-sg": "http://docs.oasis-open.org/wsrf/sg-2",
     "xsi": "http://www.w3.org/2001/XMLSchema-instance",
 }
 ECHO = "<s:echo><s:text>hello</s:text></s:echo>"
@@ -148,6 +152,8 @@ class Wire:
     def post(self, message, to="CounterFactory", headers=None):
         data = message.encode() if isinstance(message, str) else message
         reply = self.http("POST", f"/services/{to}", data, {"Content-Type": "text/xml", **(headers or {})})
+        if reply.status == 202:
+            return reply
         checked = reply.payload if reply.status == 200 else reply.detail
         if checked is not None:
             schema().assertValid(checked)

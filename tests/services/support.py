@@ -98,7 +98,7 @@ class Condor:
         return (self.queue(job_id) or self.history(job_id))[0]
 
     def events(self, *job_ids):
-        return self.call(messages.GetJobEvents(job_ids=job_ids, limit=10_000)).events
+        return self.call(messages.GetEvents(job_ids=job_ids, limit=10_000)).events
 
     def types(self, job_id):
         return [event.type for event in self.events(job_id)]

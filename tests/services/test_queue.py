@@ -148,10 +148,10 @@ def test_events_are_in_order_and_can_be_followed(condor):
     job = condor.script("kill -9 $$")
     after, seen = start, []
     while not seen or seen[-1].type != "Terminated":
-        page = condor.call(messages.GetJobEvents(after, 30, (job,), limit=7))
+        page = condor.call(messages.GetEvents(after, 30, (job,), limit=7))
         after, seen = page.sequence, [*seen, *page.events]
     assert [event.type for event in seen] == ["Submit", "Execute", "Terminated"]
     assert start + 60 < seen[0].sequence < seen[1].sequence < seen[2].sequence
     assert (seen[2].exit_code, seen[2].exit_signal) == (None, 9) == (None, condor.wait(job).exit_signal)
     assert Ad(seen[1].attributes).parsed()["ShadowHandle"].startswith("gsh://")
-    assert condor.call(messages.GetJobEvents(after, 0.05)).events == ()
+    assert condor.call(messages.GetEvents(after, 0.05)).events == ()

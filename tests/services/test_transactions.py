@@ -43,7 +43,7 @@ def test_jobs_appear_together_at_the_commit(condor):
     submitted = condor.call(messages.CommitTransaction(transaction))
     assert submitted.job_ids == (f"{one}.0", f"{one}.1", f"{one}.2", f"{other}.0")
     assert [(job["N"], job["HoldReasonCode"]) for job in condor.queue()] == [(n, 15) for n in range(4)]
-    assert condor.call(messages.GetJobEvents(submitted.sequence)).events[0].job_id == f"{one}.0"
+    assert condor.call(messages.GetEvents(submitted.sequence)).events[0].job_id == f"{one}.0"
     assert condor.call(messages.CommitTransaction(transaction)).job_ids == submitted.job_ids
     with pytest.raises(WrongState, match="committed"):
         condor.call(messages.AbortTransaction(transaction))

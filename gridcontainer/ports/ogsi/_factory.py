@@ -8,7 +8,7 @@ from gridcontainer.soap import OGSI, InvalidRequest, element_name
 
 
 class FactoryPort(Adapter[Factory]):
-    interface = OGSI["Factory"]
+    interfaces = (OGSI["Factory"],)
 
     @operation(Level.WRITE)
     async def create_service(self, request: ogsi.CreateService, caller: Caller) -> ogsi.Created:

@@ -15,7 +15,7 @@ def _result(values: list[AnyElement]) -> ogsi.Result:
 
 
 class GridServicePort(Adapter[Service]):
-    interface = OGSI["GridService"]
+    interfaces = (OGSI["GridService"],)
 
     @operation(Level.READ)
     async def find_service_data(self, request: ogsi.FindServiceData, caller: Caller) -> ogsi.Result:
@@ -72,7 +72,7 @@ class GridServicePort(Adapter[Service]):
         return ogsi.Done()
 
     @service_data
-    def interfaces(self, caller: Caller) -> tuple[QName, ...]:
+    def interface(self, caller: Caller) -> tuple[QName, ...]:
         return self.service.container.type_of(type(self.service)).interfaces
 
     @service_data

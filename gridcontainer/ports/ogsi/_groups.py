@@ -23,7 +23,7 @@ from gridcontainer.soap import OGSI, AnyElement, QName
 
 
 class GroupPort(Adapter[ServiceGroup]):
-    interface = OGSI["ServiceGroup"]
+    interfaces = (OGSI["ServiceGroup"],)
 
     @service_data
     def membership_content_rules(self, caller: Caller) -> tuple[ogsi.MembershipContentRule, ...]:
@@ -44,7 +44,7 @@ class GroupPort(Adapter[ServiceGroup]):
 
 
 class EntryPort(Adapter[GroupEntry]):
-    interface = OGSI["ServiceGroupEntry"]
+    interfaces = (OGSI["ServiceGroupEntry"],)
 
     @service_data
     def member_service_locator(self, caller: Caller) -> ogsi.Locator:
@@ -56,7 +56,7 @@ class EntryPort(Adapter[GroupEntry]):
 
 
 class RegistrationPort(Adapter[ServiceGroup]):
-    interface = OGSI["ServiceGroupRegistration"]
+    interfaces = (OGSI["ServiceGroupRegistration"],)
 
     @operation(Level.WRITE)
     async def add(self, request: ogsi.Add, caller: Caller) -> ogsi.Added:

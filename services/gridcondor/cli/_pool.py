@@ -10,7 +10,7 @@ from gridcondor.cli._jobs import ID_ATTRIBUTES, id_order
 from gridcondor.cli._text import say, some_of
 from gridcondor.messages.common import AdFormat, AdPage, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
-from gridcondor.messages.scheduler import GetJobEvents, JobEvents, QueryHistory, QueryJobs
+from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.cli import Failure
 from gridcontainer.client import Client
 from gridcontainer.soap import Request, Unavailable
@@ -90,7 +90,7 @@ class Pool:
         def ask() -> JobEvents:
             # Back from an outage, an answer at once shows the caller that there was one.
             seconds = min(wait, self.time_to_wait()) if self.outages == outages else 0
-            return self.client.call(SCHEDULER, GetJobEvents(after, seconds, tuple(ids), brief=True))
+            return self.client.call(SCHEDULER, GetEvents(after, seconds, tuple(ids), brief=True))
 
         outages = self.outages
         return self.retrying(ask)

@@ -42,7 +42,7 @@ class CollectorEntry(GroupEntry):
 
     def __init__(self, collector: "Collector", key: Key) -> None:
         self.id = uuid.uuid4().hex
-        super().__init__(collector.container, f"CollectorEntry/{self.id}")
+        super().__init__(collector, f"CollectorEntry/{self.id}")
         self.key, self.ad, self.locator = key, ClassAd(), Locator()
         self._collector = collector
 
@@ -91,18 +91,23 @@ class Collector(ServiceGroup):
 
     def _put(self, ad: ClassAd, member: Locator, expires: float) -> CollectorEntry:
         key = _key_of(ad)
-        entry = self._by_key.get(key) or CollectorEntry(self, key)
+        known = self._by_key.get(key)
+        entry = known or CollectorEntry(self, key)
         self._by_key[key] = self._by_id[entry.id] = entry
         ad["LastHeardFrom"] = int(time.time())
         entry.ad, entry.locator = ad, member
         self.container.grant(entry, Lifetime(expires, expires))
+        if known:
+            entry.changed(OGSI["content"])
+        else:
+            self.container.began(entry)
         self._note_change()
         return entry
 
     def drop(self, entry: CollectorEntry) -> None:
         if self._by_id.pop(entry.id, None):
             del self._by_key[entry.key]
-            self.container.ended(entry.path)
+            self.container.ended(entry)
             self._note_change()
 
     def _note_change(self) -> None:

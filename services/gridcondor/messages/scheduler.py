@@ -191,13 +191,14 @@ class JobEvents:
     sequence: int
 
 
-@message(CONDOR)
-class GetJobEvents(Request[JobEvents]):
+@message(CONDOR, "GetEvents")
+class GetEvents(Request[JobEvents]):
     after: int = 0
     wait: float | None = None
     job_ids: tuple[str, ...] = ()
     limit: int | None = None
     brief: bool = False
+    projections: tuple[str, ...] = ()
 
 
 @message(CONDOR)

@@ -148,7 +148,7 @@ class Scheduler(FileHost):
         return _state_of(job_id, await self._engine.outcome(job_id, bounded_wait(request.wait, default=60)))
 
     @operation(Level.READ)
-    async def get_job_events(self, request: messages.GetJobEvents, caller: Caller) -> messages.JobEvents:
+    async def get_events(self, request: messages.GetEvents, caller: Caller) -> messages.JobEvents:
         return await self._engine.events.read(request)
 
     # Files

@@ -35,6 +35,7 @@ class ShadowFactory(Factory):
             else:
                 shadow.await_job()
             self._shadows[shadow_id] = shadow
+            self.container.began(shadow)
         return self._shadows[shadow_id]
 
     async def drain(self) -> None:

@@ -155,7 +155,7 @@ class Shadow(JobAttempt):
 
     def _unlist(self) -> None:
         if self._shadows.pop(self.id, None):
-            self.container.ended(self.path)
+            self.container.ended(self)
             self._changed.fire()
 
 

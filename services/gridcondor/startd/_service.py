@@ -89,6 +89,7 @@ class Startd(Factory):
             else:
                 starter.await_job()
             self.starters[starter_id] = starter
+            self.container.began(starter)
         return self.starters[starter_id]
 
     @operation(Level.DAEMON)

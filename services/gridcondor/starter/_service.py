@@ -206,7 +206,7 @@ class Starter(JobAttempt):
     async def destroy(self) -> None:
         await self.evict("its Starter was destroyed")
         if self._site.starters.pop(self.id, None):
-            self.container.ended(self.path)
+            self.container.ended(self)
             self._site.runner.acknowledge(self.id)
             if self._sandbox:
                 await asyncio.shield(as_user(self._site.scratch.remove, self._sandbox.scratch))

@@ -15,7 +15,7 @@ class Membership(GroupEntry):
 
     def __init__(self, club, member, content):
         self.id = uuid.uuid4().hex
-        super().__init__(club.container, f"Membership/{self.id}")
+        super().__init__(club, f"Membership/{self.id}")
         self._club, self._member, self._content = club, member, content
 
     def member(self, caller):
@@ -26,7 +26,7 @@ class Membership(GroupEntry):
 
     async def destroy(self):
         del self._club.entries()[self.id]
-        self.container.ended(self.path)
+        self.container.ended(self)
 
 
 class Club(ServiceGroup):
@@ -48,4 +48,5 @@ class Club(ServiceGroup):
     def add(self, member, content, caller):
         entry = Membership(self, member, content)
         self._entries[entry.id] = entry
+        self.container.began(entry)
         return entry

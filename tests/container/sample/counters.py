@@ -41,7 +41,7 @@ class Counter(Service):
             raise ogsi.ServiceNotDestroyed(f"{self.path} is pinned")
         self.container.store.write("DELETE FROM counters WHERE name = ?", (self.name,))
         del self.factory.counters[self.name]
-        self.container.ended(self.path)
+        self.container.ended(self)
 
     @operation(Level.WRITE)
     async def increment(self, request: Increment, caller):
@@ -125,6 +125,7 @@ class CounterFactory(Factory):
         counter.save(parameters.start)
         expiry = time.time() + 3600
         self.container.grant(counter, Lifetime(expiry, expiry))
+        self.container.began(counter)
         return counter
 
     @operation(Level.READ)

@@ -13,20 +13,23 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from gridcondor.classad import ClassAd
-from gridcontainer.messages import ogsi
-from gridcontainer.ports.ogsi import fault_detail
+from gridcontainer.messages import base_faults, ogsi
+from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.soap import (
     OGSI,
     WSDL,
     AnyElement,
+    Expiry,
     Fault,
     Instant,
     QName,
     Request,
+    Scope,
     decode,
     element_name,
     encode,
     escape,
+    is_one_way,
     parse_xml,
     response_name,
     response_type,
@@ -45,17 +48,19 @@ MESSAGES = [cls for cls in DEFINED if dataclasses.is_dataclass(cls)]
 REQUESTS = [cls for cls in MESSAGES if issubclass(cls, Request)]
 FAULTS = [cls for cls in Fault.by_name.values() if not cls.__module__.startswith("tests.")]
 
+CONTRACTS = Contracts()
+
+
+def is_global(name):
+    root = parse_xml(CONTRACTS.schema_text(CONTRACTS.schema_files[name.namespace]))
+    return root.find(f"{{*}}element[@name='{name.local}']") is not None
+
+
 # Each global element, with the class that it holds. Other classes occur inside these, or inside faults.
 ROOTS = {
     **{element_name(cls): cls for cls in REQUESTS},
-    **{response_name(cls): response_type(cls) for cls in REQUESTS},
-    **{
-        element_name(cls): cls
-        for cls in MESSAGES
-        if cls.__name__.endswith(("ByServiceDataNames", "Equivalence", "Values", "Summary", "JobEvent"))
-    },
-    OGSI["entry"]: ogsi.Entry,
-    OGSI["membershipContentRule"]: ogsi.MembershipContentRule,
+    **{response_name(cls): response_type(cls) for cls in REQUESTS if not is_one_way(cls)},
+    **{element_name(cls): cls for cls in MESSAGES if is_global(element_name(cls))},
     OGSI["createServiceExtensibility"]: ogsi.CreateServiceExtensibility,
     OGSI["addExtensibility"]: ogsi.OperationExtensibility,
 }
@@ -70,7 +75,9 @@ NARROWER = {
     **dict.fromkeys(["job_id", "job_ids"], st.sampled_from(["1", "12.3"])),
     **dict.fromkeys(["sha256", "checksums"], DIGESTS),
     **dict.fromkeys(["attempt", "claim_id"], st.sampled_from(["a", "12.3-f_0"])),
-    **dict.fromkeys(["handle", "handles", "url", "scheduler", "startd", "shadow"], URIS),
+    **dict.fromkeys(
+        ["handle", "handles", "url", "scheduler", "startd", "shadow", "address", "dialect"], URIS
+    ),
     **dict.fromkeys(["after", "before", "good_until", "termination_time"], INSTANTS | st.just(float("inf"))),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
@@ -93,6 +100,12 @@ def values(hint, field="", reached=None):
     origin, arguments = get_origin(hint), get_args(hint)
     if hint == Instant:
         return NARROWER.get(field, INSTANTS)
+    if hint == Expiry:
+        return INSTANTS | st.just(float("inf"))
+    if hint == Scope:
+        return st.sampled_from([(), (("wsnt", "urn:a"), ("", "urn:b"))])
+    if origin is Annotated and arguments[0] is float:
+        return values(Annotated[float, arguments[1]], field)
     if origin is Annotated:
         return values(arguments[0], field, reached)
     if origin in (Union, UnionType):
@@ -119,7 +132,9 @@ def plain(value):
     if isinstance(value, ClassAd):
         return dict(value.items())
     if dataclasses.is_dataclass(value):
-        return type(value), [plain(getattr(value, field.name)) for field in dataclasses.fields(value)]
+        return type(value), [
+            plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.name != "scope"
+        ]
     return tuple(map(plain, value)) if isinstance(value, tuple) else value
 
 
@@ -151,8 +166,14 @@ def test_a_fault_is_valid_as_itself_and_as_a_subtype(cls):
     @seeded(4)
     @given(TEXT, values(cls.extension_type) if cls.extension_type else st.none())
     def check(description, more):
+        schema().assertValid(element := parse_xml(oasis_detail(cls(description, more), None).encode()))
+        assert decode(element, base_faults.BaseFault).descriptions == (description,)
+        if cls.element.oasis_style:
+            assert element.tag == cls.element.tag
+            assert not more or plain(decode(element, cls.extension_type)) == plain(more)
+            return
         for declared in cls.element, Fault.element:
-            xml = fault_detail(cls(description, more), ogsi.Locator(("gsh://c/Name",)), [declared])
+            xml = ogsi_detail(cls(description, more), ogsi.Locator(("gsh://c/Name",)), [declared])
             schema().assertValid(element := parse_xml(xml.encode()))
             assert element.tag == declared.tag
             assert decode(element, ogsi.FaultDetail).descriptions == (description,)
@@ -167,11 +188,15 @@ def test_no_class_and_no_operation_is_left_out():
     for cls in *ROOTS.values(), *filter(None, (fault.extension_type for fault in FAULTS)):
         values(cls, reached=reached)
     assert set(MESSAGES) - reached == set()
-    operations = [item for interface in Contracts().interfaces.values() for item in interface.operations]
+    operations = [item for interface in CONTRACTS.interfaces.values() for item in interface.operations]
     assert {(operation.input, operation.output) for operation in operations} == {
-        (element_name(cls), response_name(cls)) for cls in REQUESTS
+        (element_name(cls), None if is_one_way(cls) else response_name(cls)) for cls in REQUESTS
     }
-    assert {name for operation in operations for name in operation.faults} <= {*Fault.by_name, Fault.element}
+    assert {name for operation in operations for name in operation.faults} <= {
+        *Fault.by_name,
+        Fault.element,
+        element_name(base_faults.BaseFault),
+    }
 
 
 def test_a_character_that_xml_cannot_hold_is_replaced():

@@ -12,7 +12,7 @@ from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
 from gridcondor.common.slices import sliced
 from gridcondor.messages.common import Ad
-from gridcondor.messages.scheduler import GetJobEvents, JobEvent, JobEvents
+from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
 from gridcondor.transfer import TransferError, append_text, as_user
 from gridcondor.userlog import format_event
 from gridcontainer.events import Event, EventLog
@@ -47,7 +47,7 @@ class JobEventLog:
         await self._progress.until(lambda: self._written >= through, _STUCK_LOG_SECONDS)
         return through
 
-    async def read(self, request: GetJobEvents) -> JobEvents:
+    async def read(self, request: GetEvents) -> JobEvents:
         selection, limit = Selection(request.job_ids), page_limit(request.limit)
         deadline, after, backlog = time.monotonic() + bounded_wait(request.wait), request.after, self.last
         while True:
