@@ -1,0 +1,142 @@
+"""ClassAd expressions as a dialect for queries and filters, over XML read as an ad."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from gridcondor.classad import (
+    ERROR,
+    UNDEFINED,
+    ClassAd,
+    ClassAdSyntaxError,
+    Expr,
+    Value,
+    parse_expr,
+    unparse,
+)
+from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AttributeType
+from gridcontainer.queries import Atom, BadQuery, Expression, Outline, QueryFailed
+from gridcontainer.soap import Element, InvalidRequest, QName, decode
+
+_ATTRIBUTE, _TEXT = CONDOR["attribute"].tag, CONDOR["text"].tag
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+# Strings that may look like numbers: job 12.10 is not job 12.1.
+_ALWAYS_STRINGS = frozenset(CONDOR[local].tag for local in ("jobId", "owner", "reason", "name", "slotName"))
+_STANDARDS = ("http://www.gridforum.org/", "http://docs.oasis-open.org/")
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
+_REAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|(\.\d+)?[eE][-+]?\d+)", re.ASCII)
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
+
+
+class ClassAdQuery(Expression):
+    """An expression about the root's children has one value. Any other is a constraint on the ads there."""
+
+    def __init__(self, text: str, scope: Mapping[str, str]) -> None:
+        try:
+            self._expr = parse_expr(text)
+        except ClassAdSyntaxError as error:
+            raise BadQuery(f"not a ClassAd expression: {error}") from None
+        self.attributes = self._expr.references()
+
+    def _is_constraint(self, outline: Outline) -> bool:
+        known = ClassAd({name.local: UNDEFINED for name in outline})
+        named = self.attributes - {"currenttime"}  # Which is a property, and also built into the language.
+        if not named:
+            return str(self._expr) == "true"
+        return bool(self._expr.target_references(known)) or not any(name in known for name in named)
+
+    def mentions(self, name: QName, outline: Outline) -> bool:
+        return self.needs(name, outline) or self._may_read_any_name()
+
+    def needs(self, name: QName, outline: Outline) -> bool:
+        return name.local.lower() in self.attributes or (
+            not name.namespace.startswith(_STANDARDS) and self._is_constraint(outline)
+        )
+
+    def _may_read_any_name(self) -> bool:
+        """As `eval` and `MY[name]` do. Reading the clock is the usual, and harmless, way to be volatile."""
+        return parse_expr(re.sub(r"(?i)\btime\(\)|\bCurrentTime\b(?!\()", "now", str(self._expr))).volatile
+
+    def holds(self, root: Element, outline: Outline) -> bool:
+        ad = _ad_of(root, outline)
+        if self._expr.is_true(ad):
+            return True
+        return bool(outline) and self._is_constraint(outline) and bool(self._matching(root, ad))
+
+    def select(self, root: Element, outline: Outline) -> Sequence[Element | Atom]:
+        if self._is_constraint(outline or {QName.from_tag(child.tag): False for child in root}):
+            return self._matching(root, _ad_of(root, outline, only=self.attributes))
+        value = self._expr.evaluate(_ad_of(root, outline))
+        if value is ERROR:
+            raise QueryFailed("the ClassAd expression evaluates to error")
+        if isinstance(value, str):
+            return [Atom("string", value)]
+        kind = "boolean" if isinstance(value, bool) else "number" if isinstance(value, int | float) else None
+        return [Atom(kind or "expression", unparse(value))]  # type: ignore[arg-type]
+
+    def _matching(self, root: Element, around: ClassAd) -> list[Element]:
+        """What an ad lacks is sought among the root's children."""
+        return [
+            child
+            for child in root
+            if len(child)
+            and not QName.from_tag(child.tag).namespace.startswith(_STANDARDS)
+            and self._expr.is_true(_ad_of(child, {}), around)
+        ]
+
+
+def _ad_of(element: Element, outline: Outline, only: frozenset[str] | None = None) -> ClassAd:
+    ad = ClassAd()
+    members: dict[str, list[Value]] = {name.tag: [] for name, repeats in outline.items() if repeats}
+    lists = set(members)
+    for child in element:
+        if child.tag == _ATTRIBUTE and len(child) >= 2:
+            ad.update(_attribute(child))
+        elif child.tag == _TEXT:
+            with suppress(InvalidRequest):
+                ad.parent = decode(element, Ad).text
+        elif only is None or _local(child.tag).lower() in only:
+            members.setdefault(child.tag, []).append(_value_of(child))
+    for tag, text in element.items():
+        ad[_local(str(tag))] = _scalar(str(text))
+    if not len(element) and element.text and element.text.strip():
+        ad[_local(element.tag)] = _scalar(element.text)
+    for tag, values in members.items():
+        ad[_local(tag)] = tuple(values) if len(values) != 1 or tag in lists else values[0]
+    return ad
+
+
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _attribute(element: Element) -> list[tuple[str, Value | Expr]]:
+    name, value, *kind = (child.text or "" for child in element)
+    try:
+        return [(name, AdAttribute(name, value, AttributeType(kind[0].strip()) if kind else None).parsed())]
+    except (InvalidRequest, ValueError):
+        return [(name, ERROR)] if name else []
+
+
+def _value_of(element: Element) -> Value:
+    if element.get(_NIL) in ("true", "1"):
+        return UNDEFINED
+    if len(element) or (element.attrib and not element.text):
+        return _ad_of(element, {})
+    return element.text or "" if element.tag in _ALWAYS_STRINGS else _scalar(element.text or "")
+
+
+def _scalar(text: str) -> Value:
+    """A time becomes seconds since 1970, as in HTCondor's own ads."""
+    word = text.strip()
+    if word in ("true", "false"):
+        return word == "true"
+    if _INTEGER.fullmatch(word):
+        return int(word)
+    if _REAL.fullmatch(word):
+        return float(word)
+    if _DATE_TIME.fullmatch(word):
+        with suppress(ValueError):
+            return int(datetime.fromisoformat(word).timestamp())
+    return text
