@@ -155,6 +155,34 @@ class CreateService(Request[Created]):
     creation_parameters: Extensibility | None = None
 
 
+# Notification
+
+
+@message(OGSI)
+class SubscribeByServiceDataNames:
+    names: tuple[QName, ...]
+    min_interval: Attribute[str | None] = None  # An xsd:duration.
+    max_interval: Attribute[str | None] = None  # That, or "infinity".
+
+
+@message(OGSI)
+class Subscribed:
+    subscription_instance_locator: Locator
+    current_termination_time: TerminationTime
+
+
+@message(OGSI)
+class Subscribe(Request[Subscribed]):
+    subscription_expression: Extensibility
+    sink: Locator
+    expiration_time: Instant
+
+
+@message(OGSI)
+class DeliverNotification(Request[None]):
+    message: Extensibility
+
+
 # Service groups
 
 
