@@ -79,9 +79,10 @@ NARROWER = {
         ["handle", "handles", "url", "scheduler", "startd", "shadow", "address", "dialect"], URIS
     ),
     **dict.fromkeys(["after", "before", "good_until", "termination_time"], INSTANTS | st.just(float("inf"))),
+    **dict.fromkeys(["min_interval", "max_interval"], st.just("PT1.5S")),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
-AT_LEAST_ONE = {"creates_interfaces"}
+AT_LEAST_ONE = {"creates_interfaces", "notification_messages"}
 PLAIN = {
     str: TEXT,
     int: st.integers(-(2**31), 2**31 - 1),
