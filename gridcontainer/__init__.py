@@ -1,4 +1,25 @@
 """A hosting container for stateful SOAP grid services.
 
-Private: the supported interfaces are the command, the HTTP routes and the contracts in `wsdl/`.
+The names here are the public client, which `docs/python.md` describes. Each is loaded on first use.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gridcontainer.api._errors import ServiceFault
+    from gridcontainer.api._proxy import AsyncProxy, Proxy, connect, connect_async
+
+__all__ = ["AsyncProxy", "Proxy", "ServiceFault", "connect", "connect_async"]
+
+_MODULES = {
+    "ServiceFault": "_errors",
+    **dict.fromkeys(("AsyncProxy", "Proxy", "connect", "connect_async"), "_proxy"),
+}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"gridcontainer.api.{_MODULES[name]}"), name)

@@ -6,6 +6,7 @@ import click
 
 from gridcontainer import plugins
 from gridcontainer.cli._support import BadInput, Failure, url_option
+from gridcontainer.client import BadFile
 from gridcontainer.home import HomeError
 from gridcontainer.settings import SettingsError
 from gridcontainer.soap import Fault, InvalidRequest
@@ -28,11 +29,13 @@ class _Verbs(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except SettingsError as error:
+        except (BadFile, SettingsError) as error:
             raise BadInput(str(error)) from None
         except InvalidRequest as error:
             raise BadInput(f"gridcontainer: {error}") from None
-        except (Fault, HomeError) as error:
+        except BrokenPipeError:
+            raise  # click ends quietly on this.
+        except (Fault, HomeError, OSError) as error:
             raise Failure(str(error)) from None
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)

@@ -1,16 +1,14 @@
 """What verbs share: how they reach a container, and how they fail."""
 
+import contextlib
 import functools
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
-from urllib.parse import urlsplit
 
 import click
 
-from gridcontainer.client import Client
-from gridcontainer.home import Home
+from gridcontainer.client import check_url, choose_container
 
 
 def printable(text: str) -> str:
@@ -42,23 +40,35 @@ class SettingOption(click.Option):
         self.setting = setting
 
 
-def check_url(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+def _checked_url(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
     try:
-        if url and not (
-            (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname and parts.port != 0
-        ):
-            raise ValueError("it must be like http://HOST:PORT")
+        if url:
+            check_url(url)
     except ValueError as error:
-        raise click.BadParameter(f"{url}: {error}") from None
+        raise click.BadParameter(str(error)) from None
     return url
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 url_option = click.option(
     "--url",
     metavar="URL",
-    callback=check_url,
+    callback=_checked_url,
     help="A container other than this home's, with $GRIDCONTAINER_TOKEN. Default: $GRIDCONTAINER_URL.",
 )
+
+
+def chosen_url(url: str | None) -> str | None:
+    """`--url` may come after the verb or before it."""
+    return url or click.get_current_context().find_root().params.get("url")
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise click.UsageError(printable(str(error))) from None
 
 
 def with_client(verb: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,16 +77,8 @@ def with_client(verb: Callable[..., Any]) -> Callable[..., Any]:
     @url_option
     @functools.wraps(verb)
     def connected(url: str | None, **options: Any) -> Any:
-        context = click.get_current_context()
-        url = url or context.find_root().params.get("url") or os.environ.get("GRIDCONTAINER_URL")
-        if not url:
-            return verb(Client(home=Home.default()), **options)
-        check_url(context, context.command.params[0], url)
-        token = os.environ.get("GRIDCONTAINER_TOKEN", "").strip()
-        if not token.isascii() or not token.isprintable() or not token:
-            raise click.UsageError(
-                f"set GRIDCONTAINER_TOKEN to the token that `gridcontainer info` shows at {url}"
-            )
-        return verb(Client(url=url, token=token), **options)
+        with usage_errors():
+            client = choose_container(chosen_url(url))
+        return verb(client, **options)
 
     return connected

@@ -1,9 +1,10 @@
 import http.client
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
-from urllib.parse import SplitResult, quote, urlsplit
+from typing import TypeVar
+from urllib.parse import quote
 
+from gridcontainer.client._connections import Connections, Unreachable
 from gridcontainer.home import Home
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import (
@@ -22,12 +23,18 @@ from gridcontainer.soap import (
 
 T = TypeVar("T")
 
-_TIMEOUT_SECONDS = 180  # Well past the longest wait that a service grants.
 _BLOCK_BYTES = 2**20
+_REFUSALS: dict[int, type[Fault]] = {
+    401: NotAuthorized,
+    404: NotFound,
+    502: Unavailable,
+    503: Unavailable,
+    504: Unavailable,
+}
 
 
-class Unreachable(Unavailable):
-    """No answer came. The request may or may not have been carried out."""
+class BadFile(ValueError):
+    """A user's file cannot be used. The message is `FILE:LINE: cause`."""
 
 
 class NoContainer(Unreachable):
@@ -35,12 +42,15 @@ class NoContainer(Unreachable):
 
 
 class Client:
-    """Calls the services of one container: a home's, wherever it listens today, or the one at a URL."""
+    """Calls the services of one container: a home's, wherever it listens today, or the one at a URL.
+
+    A `service` is a name such as `Scheduler` or `Shadow/12`, or a handle. Threads may share a client.
+    """
 
     def __init__(self, *, home: Home | None = None, url: str | None = None, token: str | None = None) -> None:
         self.home = home
-        self._url, self._token = (url or "").rstrip("/").partition("/services/")[0], token or ""
-        self._connection: http.client.HTTPConnection | None = None
+        self._url, self._token = container_of(url or ""), token or ""
+        self._connections = Connections(self.endpoint)
         self._resolved: dict[str, tuple[str, float]] = {}
 
     def endpoint(self) -> tuple[str, str]:
@@ -55,21 +65,25 @@ class Client:
             )
         return address.url, self.home.token()
 
+    @property
+    def answered(self) -> bool:
+        """Whether the container has ever been reached."""
+        return self._connections.answered
+
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        self._connections.close()
 
     def call(self, service: str, request: Request[T]) -> T:
-        """`service` is a name such as `Scheduler`, or a handle."""
+        return read_reply(self.post(service, write_request(request)), type(request))
+
+    def post(self, service: str, envelope: bytes) -> bytes:
+        """The envelope of the reply or fault. A one-way operation has none."""
         headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
-        response = self._send("POST", self._path(service), write_request(request), headers)
-        if response.status != 202 and response.headers.get_content_type() not in (
-            SOAP_11.media_type,
-            SOAP_12.media_type,
-        ):
-            raise self._refusal(response)
-        return read_reply(b"".join(self._blocks(response)), type(request))
+        with self._connections.exchange("POST", self.path(service), envelope, headers) as response:
+            is_soap = response.headers.get_content_type() in (SOAP_11.media_type, SOAP_12.media_type)
+            if not is_soap and response.status != 202:
+                raise self._refusal(response)
+            return response.read()
 
     def service_data(self, service: str, *names: QName) -> tuple[AnyElement, ...]:
         query = ogsi.Extensibility(AnyElement.of(ogsi.QueryByServiceDataNames(names)))
@@ -78,83 +92,57 @@ class Client:
         )
 
     def upload(self, service: str, name: str, size: int, blocks: Iterable[bytes]) -> None:
-        self.close()  # A stream cannot be sent twice, so it must not meet a stale connection.
-        response = self._send("PUT", self._file_path(service, name), blocks, {"Content-Length": str(size)})
-        if response.status != 201:
-            raise self._refusal(response)
-        response.read()
+        path, headers = self._file_path(service, name), {"Content-Length": str(size)}
+        with self._connections.exchange("PUT", path, blocks, headers) as response:
+            if response.status != 201:
+                raise self._refusal(response)
+            response.read()
 
     def download(self, service: str, name: str) -> Iterator[bytes]:
-        response = self._send("GET", self._file_path(service, name), None, {})
-        if response.status != 200:
-            raise self._refusal(response)
-        return self._blocks(response)
+        return self.get(self._file_path(service, name))
 
-    def _file_path(self, service: str, name: str) -> str:
-        return f"{self._path(service)}/files/{quote(name, safe='', errors='replace')}"
+    def get(self, path: str) -> Iterator[bytes]:
+        with self._connections.exchange("GET", path, None, {}) as response:
+            if response.status != 200:
+                raise self._refusal(response)
+            while block := response.read(_BLOCK_BYTES):
+                yield block
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
 
-    def _path(self, service: str) -> str:
-        if not service.startswith("gsh:"):
+    def path(self, service: str) -> str:
+        """Where the service is, after the container's URL."""
+        if not is_handle(service):
             return f"/services/{quote(service, errors='replace')}"
         path, good_until = self._resolved.get(service, ("", 0.0))
         if time.time() >= good_until:
             found = self.call("HandleResolver", ogsi.FindByHandle(ogsi.Locator((service,)))).locator
             reference = found.references[0]
-            path = "/services/" + (reference.address or "").rpartition("/services/")[2]
+            path = f"/services/{name_in(reference.address or '')}"
             self._resolved[service] = (path, reference.good_until or 0.0)
         return path
 
-    def _send(self, method: str, path: str, body: Any, headers: dict[str, str]) -> http.client.HTTPResponse:
-        reused = self._connection is not None
-        try:
-            if self._connection is None:
-                self._url, self._token = self.endpoint()
-                self._connection = _connect(urlsplit(self._url))
-            headers["Authorization"] = f"Bearer {self._token}"
-            self._connection.request(method, urlsplit(self._url).path + path, body, headers)
-            response = self._connection.getresponse()
-        except (OSError, http.client.HTTPException) as error:
-            self.close()
-            if reused and not isinstance(error, TimeoutError):
-                return self._send(method, path, body, headers)
-            raise Unreachable(f"{self._url} did not answer: {error}") from None
-        except BaseException:  # Interrupted in the middle of an exchange.
-            self.close()
-            raise
-        if response.will_close:  # http.client would reconnect by itself, without asking the home.
-            self._connection = None
-        return response
-
-    def _blocks(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
-        finished = False
-        try:
-            while block := response.read(_BLOCK_BYTES):
-                yield block
-            if response.length:
-                raise http.client.IncompleteRead(b"", response.length)
-            finished = True
-        except (OSError, http.client.HTTPException) as error:
-            raise Unreachable(f"the answer from {self._url} was cut short: {error!r}") from None
-        finally:
-            if not finished:
-                self.close()
+    def _file_path(self, service: str, name: str) -> str:
+        return f"{self.path(service)}/files/{quote(name, safe='', errors='replace')}"
 
     def _refusal(self, response: http.client.HTTPResponse) -> Fault:
-        text = next(self._blocks(response), b"")[:1000].decode(errors="replace").strip()
-        self.close()
+        text = response.read(1000).decode(errors="replace").strip()
         if response.headers.get_content_type() != "text/plain":
-            text = f"{self._url} is not a container: it answered {response.status} {response.reason}"
-        kinds: dict[int, type[Fault]] = {
-            401: NotAuthorized,
-            404: NotFound,
-            502: Unavailable,
-            503: Unavailable,
-        }
-        return kinds.get(response.status, Fault)(text)
+            text = f"{self.endpoint()[0]} is not a container: it answered {response.status} {response.reason}"
+        return _REFUSALS.get(response.status, Fault)(text)
 
 
-def _connect(url: SplitResult) -> http.client.HTTPConnection:
-    host = url.hostname or ""
-    if url.scheme == "https":
-        return http.client.HTTPSConnection(host, url.port, timeout=_TIMEOUT_SECONDS)
-    return http.client.HTTPConnection(host, url.port, timeout=_TIMEOUT_SECONDS)
+def is_handle(service: str) -> bool:
+    return service.lower().startswith("gsh:")
+
+
+def container_of(url: str) -> str:
+    """The container's own URL, from that or from any service's."""
+    head, services, _ = url.rpartition("/services/")
+    return (head if services else url).rstrip("/")
+
+
+def name_in(url: str) -> str:
+    """A service's name, from its URL or that of its WSDL."""
+    _, services, name = url.partition("?")[0].rpartition("/services/")
+    return name.rstrip("/") if services else ""

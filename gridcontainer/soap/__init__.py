@@ -62,7 +62,7 @@ from gridcontainer.soap._names import (
     usual_prefixes,
 )
 from gridcontainer.soap._scalars import Expiry, Instant, Scalar, instant_after
-from gridcontainer.soap._xml import Element, escape, is_xml_text, parse_xml
+from gridcontainer.soap._xml import Element, escape, is_xml_text, parse_xml, quote
 
 __all__ = [
     "CORE",
@@ -116,6 +116,7 @@ __all__ = [
     "is_xml_text",
     "message",
     "parse_xml",
+    "quote",
     "read_envelope",
     "read_reply",
     "request_headers",

@@ -16,15 +16,22 @@ from gridcontainer.soap._names import (
     WSDL,
     WSDL_SOAP_11,
     WSDL_SOAP_12,
+    WSRF_RP,
     XSD,
     Namespace,
     Prefixes,
     QName,
 )
 from gridcontainer.soap._xml import Element, declarations, parse_xml, quote
-from gridcontainer.soap.contracts import Contracts, Interface, OperationContract
+from gridcontainer.soap.contracts import Contracts, Interface, OperationContract, ServiceDataContract
 
 _HTTP = "http://schemas.xmlsoap.org/soap/http"
+_PROPERTIES = Namespace("gcp", "urn:gridcontainer:properties:1")
+
+
+def properties_document(interface: QName) -> QName:
+    """The root of an interface's resource properties document, which its WSDL declares."""
+    return _PROPERTIES[f"{interface.local}Properties"]
 
 
 def _add(parent: Element, tag: QName, /, **attributes: str) -> Element:
@@ -52,7 +59,7 @@ def compose_wsdl(
     operations = [operation for interface in lineage for operation in interface.operations]
     faults = list(dict.fromkeys(fault for operation in operations for fault in operation.faults))
     prefixes = Prefixes()
-    for namespace in (WSDL, XSD, GWSDL, SD, JAXWS, soap):
+    for namespace in (WSDL, XSD, GWSDL, SD, JAXWS, WSRF_RP, _PROPERTIES, soap):
         prefixes.spell(namespace[""])
     for uri in contracts.schema_files:
         prefixes.spell(QName(uri, ""))
@@ -66,7 +73,7 @@ def compose_wsdl(
     # Otherwise wsimport makes each field a parameter, and fails on a keyword or a name also in the reply.
     _add(_add(root, JAXWS["bindings"]), JAXWS["enableWrapperStyle"]).text = "false"
 
-    schema = _add(_add(root, WSDL["types"]), XSD["schema"])
+    schema = _add(_add(root, WSDL["types"]), XSD["schema"], targetNamespace=_PROPERTIES.uri)
     # In an annotation, since generators warn of unknown elements anywhere else.
     _describe_service_data(_add(_add(schema, XSD["annotation"]), XSD["appinfo"]), prefixes, lineage)
     used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
@@ -75,6 +82,7 @@ def compose_wsdl(
     for uri, file_name in contracts.schema_files.items():
         if uri in used:
             _add(schema, XSD["import"], namespace=uri, schemaLocation=f"{schemas_url}/{file_name}")
+    _declare_properties(schema, prefixes, lineage)
 
     def add_message(message: str, part: str, element: QName) -> None:
         parts = _add(root, WSDL["message"], name=message)
@@ -88,6 +96,7 @@ def compose_wsdl(
         add_message(_fault_name(fault), "fault", fault)
 
     port_type = _add(root, WSDL["portType"], name=f"{name.local}PortType")
+    port_type.set(WSRF_RP["ResourceProperties"].tag, prefixes.spell(properties_document(name)))
     for operation in operations:
         element = _add(port_type, WSDL["operation"], name=operation.name)
         _document(element, operation.documentation)
@@ -115,6 +124,18 @@ def _bind(binding: Element, soap: Namespace, operations: list[OperationContract]
             _add(_add(element, WSDL["fault"], name=fault), soap["fault"], name=fault, use="literal")
 
 
+def _occurs(data: ServiceDataContract) -> dict[str, str]:
+    most = "unbounded" if data.max_occurs == math.inf else str(data.max_occurs)
+    return {"minOccurs": str(data.min_occurs), "maxOccurs": most}
+
+
+def _declare_properties(schema: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
+    document = _add(schema, XSD["element"], name=properties_document(lineage[0].name).local)
+    sequence = _add(_add(document, XSD["complexType"]), XSD["sequence"])
+    for data in {data.name: data for interface in lineage for data in interface.service_data}.values():
+        _add(sequence, XSD["element"], ref=prefixes.spell(data.name), **_occurs(data))
+
+
 def _describe_service_data(parent: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
     """GWSDL port types, with what they extend and their service data. The standard defines its own."""
     for interface in lineage:
@@ -131,8 +152,7 @@ def _describe_service_data(parent: Element, prefixes: Prefixes, lineage: list[In
                 SD["serviceData"],
                 name=data.name.local,
                 type=prefixes.spell(data.type),
-                minOccurs=str(data.min_occurs),
-                maxOccurs="unbounded" if data.max_occurs == math.inf else str(data.max_occurs),
+                **_occurs(data),
                 mutability=data.mutability,
                 modifiable=str(data.modifiable).lower(),
                 nillable=str(data.nillable).lower(),

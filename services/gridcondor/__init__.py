@@ -1,1 +1,19 @@
-"""Condor's daemons as grid services."""
+"""Condor's daemons as grid services.
+
+The names here are the public client of a pool, which `docs/python.md` describes. They load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gridcondor.api import AsyncPoolClient, JobEvent, Outcome, PoolClient, Submission
+
+__all__ = ["AsyncPoolClient", "JobEvent", "Outcome", "PoolClient", "Submission"]
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("gridcondor.api"), name)

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._fetcher import Fetcher, as_submitted, inside
-from gridcondor.cli._pool import Pool
-from gridcondor.cli._spool import upload_inputs
+from gridcondor.client.fetcher import Fetcher, as_submitted, inside
+from gridcondor.client.pool import Pool
+from gridcondor.client.spool import upload_inputs
 from gridcondor.messages.scheduler import VacateJobs
 from gridcondor.transfer import TransferError
 from gridcontainer.client import Client
@@ -139,7 +139,7 @@ def test_the_files_of_a_job_that_ran_in_place_can_be_read_from_afar(case):
     assert [path.read_text() for path in (case.folder / "copy").iterdir()] == ["one\ntwo\n"]
 
 
-def test_a_damaged_download_replaces_nothing(case, monkeypatch, capsys):
+def test_a_damaged_download_replaces_nothing(case, monkeypatch):
     case.job("echo good", "output = out")
     cluster = case.submit("--spool")
     (job,) = eventually(lambda: case.finished(cluster))
@@ -147,8 +147,7 @@ def test_a_damaged_download_replaces_nothing(case, monkeypatch, capsys):
     monkeypatch.setattr(Client, "download", lambda *_: iter([b"bent\n"]))
     fetcher = Fetcher(Pool(case.pool.client))
     fetcher.fetch(job, inside(str(case.folder / "kept"), job))
-    assert fetcher.failures == 1
-    assert "does not match its checksum" in capsys.readouterr().err
+    assert ["does not match its checksum" in failure for failure in fetcher.failures] == [True]
     assert [path.read_text() for path in (case.folder / "kept").iterdir()] == ["older"]
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridcondor.classad import ClassAd, parse_expr
-from gridcondor.cli._local_host import LocalHost
+from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import (
     file_list,
     job_arguments,

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from gridcondor.cli._local_host import LocalHost
+from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import job_environment
 from tests.languages.support import column, job, refusal, warnings
 

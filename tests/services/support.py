@@ -2,7 +2,7 @@
 
 import textwrap
 
-from gridcondor.cli._local_host import LocalHost
+from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import expand_submit
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import CONDOR, Ad, AdFormat

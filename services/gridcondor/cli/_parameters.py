@@ -1,18 +1,46 @@
 """Arguments and options that several verbs take."""
 
 import re
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
 from gridcondor.classad import ClassAdSyntaxError, parse_expr
+from gridcondor.client.jobs import checked_job_id
 
-JOB_ID_PATTERN = re.compile(r"[0-9]{1,10}(\.[0-9]{1,10})?")
+Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 
-def checked_job_id(text: str) -> str:
-    if not JOB_ID_PATTERN.fullmatch(text):
-        raise ValueError(f"{text!r} is not a job id such as 12 or 12.3")
-    return ".".join(str(int(part)) for part in text.split("."))
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def job_file_options(verb: Verb) -> Verb:
+    parameters = (
+        click.argument("file"),
+        click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=_assignment),
+        click.option(
+            "--set",
+            "overrides",
+            metavar="NAME=VALUE",
+            multiple=True,
+            type=_assignment,
+            help="Override what the file sets. May be repeated.",
+        ),
+        click.option("--fit", is_flag=True, help="Cut requests and requirements down to what this pool has."),
+        click.option(
+            "--spool/--no-spool",
+            default=None,
+            help="Send the inputs to the container. Default: only with --url.",
+        ),
+    )
+    for parameter in reversed(parameters):
+        verb = parameter(verb)
+    return verb
 
 
 def _checked_constraint(text: str) -> str:
@@ -29,7 +57,6 @@ required_job_ids_argument = click.argument(
 constraint_option = click.option(
     "--constraint", metavar="EXPR", type=_checked_constraint, help="Only those for which this is true."
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 # For verbs whose arguments are expressions, which may start with a minus sign.
 EXPRESSION_ARGUMENTS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}

@@ -7,14 +7,15 @@ import sys
 import click
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import status_of
-from gridcondor.cli._pool import LONGEST_WAIT_SECONDS, Pool
-from gridcondor.cli._streams import read_saved, saved_name
 from gridcondor.cli._text import say
+from gridcondor.client.jobs import status_of
+from gridcondor.client.pool import Pool
+from gridcondor.client.streams import read_saved, saved_name
 from gridcondor.messages.common import Chunk, JobStatus, UnknownFile, WrongState
 from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
 from gridcondor.transfer import verified
 from gridcontainer.cli import Failure, printable
+from gridcontainer.client import LONGEST_WAIT_SECONDS
 from gridcontainer.soap import Fault, NotAuthorized
 
 # A Shadow made anew after a restart brings no event, so the job's ad is read again this soon.

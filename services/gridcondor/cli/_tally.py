@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import EXIT_ATTRIBUTES, exit_code, exit_signal, how_it_ended, status_of
+from gridcondor.client.jobs import EXIT_ATTRIBUTES, exit_code, exit_signal, how_it_ended, reason_of, status_of
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.scheduler import JobEvent
 
@@ -85,10 +85,7 @@ class Tally:
 
 
 def as_it_stands(job: ClassAd) -> Change:
-    status = status_of(job)
-    reasons = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
-    reason = job.get_str(reasons[status]) if status in reasons else None
-    return _change(job_id_of(job), status, exit_code(job), exit_signal(job), reason)
+    return _change(job_id_of(job), status_of(job), exit_code(job), exit_signal(job), reason_of(job))
 
 
 def _change(

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import click
 
+from gridcondor.client.jobs import clusters_of
+from gridcondor.client.pool import some_of
+from gridcondor.messages.scheduler import Submitted
 from gridcontainer.cli import printable
-
-_MOST_NAMED = 5
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -19,17 +20,22 @@ def say(text: str, *, err: bool = False) -> None:
             click.echo(printable(text), file=stream)
 
 
+def warn(text: str) -> None:
+    say(text, err=True)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def jobs_named(job_ids: Sequence[str]) -> str:
     return f"Job{'' if len(job_ids) == 1 else 's'} {some_of(job_ids)}"
+
+
+def announcement(submitted: Submitted) -> str:
+    already = "were already " if submitted.repeated else ""
+    clusters = ", ".join(clusters_of(submitted.job_ids))
+    return f"{len(submitted.job_ids)} job(s) {already}submitted to cluster {clusters}."
 
 
 def duration(seconds: float) -> str:

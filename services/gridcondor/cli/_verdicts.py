@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
-from gridcondor.cli._jobs import ID_ATTRIBUTES, IS_IDLE
-from gridcondor.cli._pool import Pool
 from gridcondor.cli._text import counted, jobs_named
+from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
+from gridcondor.client.pool import Pool
 from gridcondor.messages.common import job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 from gridcondor.analysis import Verdict
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
-from gridcondor.cli._pool import LONGEST_WAIT_SECONDS, Pool
 from gridcondor.cli._progress import progress
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
 from gridcondor.cli._text import say
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.client.pool import Pool
+from gridcontainer.client import LONGEST_WAIT_SECONDS
 
 _MOST_EXPLANATIONS = 5
 # After these, a job may match where it did not, or the other way round.

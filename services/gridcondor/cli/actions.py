@@ -5,14 +5,13 @@ import click
 from gridcondor.classad import ClassAdSyntaxError, Expr, is_attribute_name, parse_value
 from gridcondor.cli._parameters import (
     EXPRESSION_ARGUMENTS,
-    JOB_ID_PATTERN,
-    checked_job_id,
     constraint_option,
     job_ids_argument,
     refuse_unknown_options,
 )
-from gridcondor.cli._pool import SCHEDULER
 from gridcondor.cli._text import jobs_named, say
+from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id
+from gridcondor.client.pool import SCHEDULER
 from gridcondor.messages.common import AdAttribute
 from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
 from gridcontainer.cli import Failure, with_client

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import click
 
 from gridcondor.classad import UNDEFINED, ClassAd, format_ads, is_attribute_name, unparse
-from gridcondor.cli._jobs import (
+from gridcondor.cli._parameters import constraint_option, job_ids_argument
+from gridcondor.cli._text import counted, duration, table
+from gridcondor.client.jobs import (
     EXIT_ATTRIBUTES,
     ID_ATTRIBUTES,
     RUN_TIME_ATTRIBUTES,
@@ -20,13 +22,11 @@ from gridcondor.cli._jobs import (
     run_time,
     status_of,
 )
-from gridcondor.cli._parameters import constraint_option, job_ids_argument, json_option
-from gridcondor.cli._pool import Pool
-from gridcondor.cli._text import counted, duration, table
+from gridcondor.client.pool import Pool
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
-from gridcontainer.cli import printable, with_client
+from gridcontainer.cli import json_option, printable, with_client
 from gridcontainer.client import Client
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])

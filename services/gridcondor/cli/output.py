@@ -1,19 +1,15 @@
 """The verbs `tail` and `fetch`."""
 
-import os
-import posixpath
-
 import click
 
-from gridcondor.classad import ClassAd
-from gridcondor.cli._jobs import ID_ATTRIBUTES, status_of
-from gridcondor.cli._parameters import checked_job_id, required_job_ids_argument
-from gridcondor.cli._pool import Pool
-from gridcondor.cli._text import counted, jobs_named, say, some_of
-from gridcondor.messages.common import JobStatus, job_id_of
+from gridcondor.cli._parameters import required_job_ids_argument
+from gridcondor.cli._text import counted, jobs_named, say, warn
+from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id, is_active
+from gridcondor.client.pool import Pool, some_of
+from gridcondor.messages.common import job_id_of
 from gridcondor.messages.execution import Stream
 from gridcontainer.cli import Failure, with_client
-from gridcontainer.client import Client
+from gridcontainer.client import PATIENCE_SECONDS, Client
 
 
 @click.command()
@@ -34,7 +30,7 @@ def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: in
     """Show the end of a job's standard output, while it runs or afterwards."""
     from gridcondor.cli._tailer import Tailer
 
-    pool = Pool(client, patient=follow)
+    pool = Pool(client, patience=PATIENCE_SECONDS if follow else 0, warn=warn)
     job_ids = [job_id_of(job) for job in pool.find([job_id], ID_ATTRIBUTES)[0]]
     if len(job_ids) > 1:
         raise click.UsageError(f"cluster {job_id} has several jobs; name one of {some_of(job_ids)}")
@@ -52,15 +48,15 @@ def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: in
 @with_client
 def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
     """Copy the outputs of finished or held jobs to this machine. An ID is 12 or 12.3."""
-    from gridcondor.cli._fetcher import Fetcher, inside
+    from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
 
-    pool = Pool(client, patient=True)
-    jobs = pool.find(ids, ("JobStatus", "Iwd", "Spooled", "UserLog"))[0]
-    unfinished = [job_id_of(job) for job in jobs if status_of(job) in (JobStatus.IDLE, JobStatus.RUNNING)]
-    jobs = [job for job in jobs if status_of(job) not in (JobStatus.IDLE, JobStatus.RUNNING)]
+    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+    jobs = pool.find(ids, FETCH_ATTRIBUTES)[0]
+    unfinished = [job_id_of(job) for job in jobs if is_active(job)]
+    jobs = [job for job in jobs if not is_active(job)]
     fetcher = Fetcher(pool)
-    for job, folder in zip(jobs, _folders(jobs, to, trusted=client.home is not None), strict=True):
-        if client.home and not job.get_bool("Spooled") and _same_folder(folder, _home_of(job)):
+    for job, folder in zip(jobs, folders_for(jobs, to, trusted=client.home is not None), strict=True):
+        if client.home and is_in_place(job, folder):
             say(f"Job {job_id_of(job)}: its files are already in {folder}")
         else:
             count = fetcher.fetch(job, inside(folder, job))
@@ -69,24 +65,3 @@ def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
     if unfinished:
         raise Failure(f"nothing was fetched of what has not finished: {jobs_named(unfinished).lower()}")
     click.get_current_context().exit(1 if fetcher.failures else 0)
-
-
-def _home_of(job: ClassAd) -> str:
-    return posixpath.normpath("/" + job.get_str("Iwd").lstrip("/"))
-
-
-def _same_folder(one: str, other: str) -> bool:
-    return os.path.realpath(one) == os.path.realpath(other)
-
-
-def _folders(jobs: list[ClassAd], to: str | None, *, trusted: bool) -> list[str]:
-    """A remote container names each job's folder, and must not be free to choose any on this machine."""
-    homes = [_home_of(job) for job in jobs]
-    if not homes:
-        return []
-    common, here = posixpath.commonpath(homes), os.getcwd()
-    allowed = trusted or os.path.commonpath((here, common)) == here
-    if to is None and allowed and "/" not in homes and all(map(os.path.isdir, homes)):
-        return homes
-    # Jobs with folders of their own often use the same names, so they stay apart.
-    return [os.path.normpath(os.path.join(to or here, posixpath.relpath(home, common))) for home in homes]

@@ -7,18 +7,19 @@ import click
 
 from gridcondor.analysis import fit_jobs
 from gridcondor.classad import ClassAd
-from gridcondor.cli._job_file import JobFile, job_file_options
-from gridcondor.cli._jobs import IS_IDLE
 from gridcondor.cli._narrator import FEW_JOBS
-from gridcondor.cli._pool import Pool
+from gridcondor.cli._parameters import job_file_options
 from gridcondor.cli._progress import summary
-from gridcondor.cli._submitter import Submitter, announcement, clusters_of
 from gridcondor.cli._tally import Change, Standing
-from gridcondor.cli._text import counted, say, some_of
+from gridcondor.cli._text import announcement, counted, say, warn
 from gridcondor.cli._watch import Watch
+from gridcondor.client.job_file import JobFile
+from gridcondor.client.jobs import IS_IDLE, clusters_of
+from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.submitter import Submitter
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
 from gridcontainer.cli import printable, with_client
-from gridcontainer.client import Client, SharedContainer
+from gridcontainer.client import PATIENCE_SECONDS, Client, SharedContainer
 from gridcontainer.soap import Fault
 
 
@@ -37,14 +38,14 @@ def run(
 
     Starts a container if none is up. Exits 0 if every job exited 0. Ctrl-C removes the jobs.
     """
-    job_file = JobFile(file, variables, overrides)
+    job_file = JobFile(file, warn=warn, variables=dict(variables), overrides=dict(overrides))
     if job_file.is_empty:
         say("0 job(s) submitted.")
         return
     with contextlib.ExitStack() as stack:
         shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
         stack.callback(client.close)
-        pool = Pool(client, patient=True, revive=shared.ensure_up if shared else None)
+        pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None)
         if fit:
             job_file.fit_to(pool.slots())
         work = _Run(pool, Submitter(pool, job_file, spool=spool), fitted=fit)
@@ -63,7 +64,7 @@ class _Run:
     def carry_out(self) -> bool:
         submitted = self._submitter.submit()
         say(announcement(submitted))
-        watch = Watch(self._pool, clusters_of(submitted))
+        watch = Watch(self._pool, clusters_of(submitted.job_ids))
         fetched = True
         if self._submitter.spooled:
             fetched = self._follow_and_fetch(watch)
@@ -77,7 +78,7 @@ class _Run:
         return watch.tally.succeeded and fetched
 
     def _follow_and_fetch(self, watch: Watch) -> bool:
-        from gridcondor.cli._fetcher import Fetcher, as_submitted
+        from gridcondor.client.fetcher import Fetcher, as_submitted
 
         fetcher = Fetcher(self._pool)
 

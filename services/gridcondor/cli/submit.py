@@ -3,13 +3,14 @@
 import click
 
 from gridcondor.classad import format_ads
-from gridcondor.cli._job_file import JobFile, job_file_options
-from gridcondor.cli._parameters import json_option
-from gridcondor.cli._pool import Pool
-from gridcondor.cli._submitter import Submitter, announcement, clusters_of
-from gridcondor.cli._text import say
-from gridcontainer.cli import Failure, printable, with_client
-from gridcontainer.client import Client, NoContainer
+from gridcondor.cli._parameters import job_file_options
+from gridcondor.cli._text import announcement, say, warn
+from gridcondor.client.job_file import JobFile
+from gridcondor.client.jobs import clusters_of
+from gridcondor.client.pool import Pool
+from gridcondor.client.submitter import Submitter
+from gridcontainer.cli import Failure, json_option, printable, with_client
+from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
 
 
 @click.command()
@@ -34,8 +35,15 @@ def submit(
     """Queue the jobs of a submit file. FILE may be - for standard input."""
     if submission_id == "":
         raise click.BadParameter("it cannot be empty", param_hint="--submission-id")
-    job_file = JobFile(file, variables, overrides, hold=hold, check_files=not dry_run)
-    pool = Pool(client, patient=True)
+    job_file = JobFile(
+        file,
+        warn=warn,
+        variables=dict(variables),
+        overrides=dict(overrides),
+        hold=hold,
+        check_files=not dry_run,
+    )
+    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
     if fit:
         try:
             job_file.fit_to(pool.slots())
@@ -51,6 +59,6 @@ def submit(
     else:
         submitted = Submitter(pool, job_file, spool=spool, submission_id=submission_id).submit()
         if as_json:
-            click.echo(format_ads(pool.find(clusters_of(submitted))[0], "json"), nl=False)
+            click.echo(format_ads(pool.find(clusters_of(submitted.job_ids))[0], "json"), nl=False)
         else:
             click.echo(announcement(submitted))

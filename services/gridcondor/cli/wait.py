@@ -5,12 +5,12 @@ import math
 import click
 
 from gridcondor.cli._parameters import job_ids_argument
-from gridcondor.cli._pool import Pool, TimedOut
 from gridcondor.cli._progress import summary
-from gridcondor.cli._text import say
+from gridcondor.cli._text import say, warn
 from gridcondor.cli._watch import Watch
+from gridcondor.client.pool import Pool
 from gridcontainer.cli import Failure, with_client
-from gridcontainer.client import Client
+from gridcontainer.client import PATIENCE_SECONDS, Client, TimedOut
 
 
 @click.command()
@@ -26,7 +26,7 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
         raise click.BadParameter("it must be a number", param_hint="--timeout")
     watch = None
     try:
-        watch = Watch(Pool(client, patient=True, timeout=timeout), ids)
+        watch = Watch(Pool(client, patience=PATIENCE_SECONDS, warn=warn, timeout=timeout), ids)
         watch.follow()
     except TimedOut:
         standing = f" with {summary(watch.tally)}" if watch else ""

@@ -3,10 +3,10 @@
 import click
 
 from gridcondor.cli._parameters import job_ids_argument
-from gridcondor.cli._pool import Pool
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, as_it_stands
 from gridcondor.cli._text import jobs_named
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.client.pool import Pool
 from gridcondor.messages.common import job_id_of
 from gridcontainer.cli import printable, with_client
 from gridcontainer.client import Client

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._job_file import JobFile
-from gridcondor.cli._pool import SCHEDULER, Pool
-from gridcondor.cli._text import say
+from gridcondor.client.job_file import JobFile
+from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
 from gridcondor.messages.scheduler import (
     AbortTransaction,
@@ -20,8 +19,7 @@ from gridcondor.messages.scheduler import (
     NewCluster,
     Submitted,
 )
-from gridcontainer.cli import BadInput
-from gridcontainer.client import Client
+from gridcontainer.client import BadFile, Client
 from gridcontainer.soap import Fault
 
 T = TypeVar("T")
@@ -50,7 +48,7 @@ class Submitter:
                     return self._transact()
             return self._transact()
         except InvalidJob as fault:
-            raise BadInput(f"{self._file.source}: {fault}") from None
+            raise BadFile(f"{self._file.source}: {fault}") from None
 
     def _transact(self) -> Submitted:
         transaction = self._pool.call(BeginTransaction(_LEASE_SECONDS, self._submission_id))
@@ -63,7 +61,7 @@ class Submitter:
                 self._pool.client.call(SCHEDULER, AbortTransaction(transaction.transaction_id))
             raise
         for warning in submitted.warnings:
-            say(warning, err=True)
+            self._pool.warn(warning)
         return submitted
 
     def _stage(self, transaction_id: str) -> None:
@@ -72,7 +70,7 @@ class Submitter:
         jobs = self.jobs = self._file.jobs(cluster_id)
         files = []
         if self.spooled:
-            from gridcondor.cli._spool import upload_inputs
+            from gridcondor.client.spool import upload_inputs
 
             files = upload_inputs(self._pool, jobs, keep_alive)
         common: Ad | None = Ad(text=jobs[0].parent)
@@ -91,26 +89,13 @@ class Submitter:
             common, proc_id = None, proc_id + len(batch)
 
 
-def announcement(submitted: Submitted) -> str:
-    already = "were already " if submitted.repeated else ""
-    clusters = ", ".join(clusters_of(submitted))
-    return f"{len(submitted.job_ids)} job(s) {already}submitted to cluster {clusters}."
-
-
-def clusters_of(submitted: Submitted) -> list[str]:
-    return list(dict.fromkeys(job_id.partition(".")[0] for job_id in submitted.job_ids))
-
-
 def _lease_keeper(client: Client, transaction_id: str) -> Callable[[], None]:
     renewed = time.monotonic()
 
     def keep_alive() -> None:
         nonlocal renewed
         if time.monotonic() - renewed > _LEASE_SECONDS / 5:
-            # On a connection of its own, since the first may be in the middle of an upload.
-            url, token = client.endpoint()
-            with contextlib.closing(Client(home=client.home, url=url, token=token)) as second:
-                second.call(SCHEDULER, ExtendTransaction(transaction_id, _LEASE_SECONDS))
+            client.call(SCHEDULER, ExtendTransaction(transaction_id, _LEASE_SECONDS))
             renewed = time.monotonic()
 
     return keep_alive

@@ -1,23 +1,46 @@
 """Facts read from a job's ad."""
 
+import re
 import signal
 import time
+from collections.abc import Iterable
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import JobStatus
 
+JOB_ID_PATTERN = re.compile(r"[0-9]{1,10}(\.[0-9]{1,10})?")
 ID_ATTRIBUTES = ("ClusterId", "ProcId")
 EXIT_ATTRIBUTES = ("ExitCode", "ExitBySignal", "ExitSignal")
 RUN_TIME_ATTRIBUTES = ("RemoteWallClockTime", "JobCurrentStartDate")
 IS_IDLE = f"JobStatus == {JobStatus.IDLE:d}"
 
 
+def checked_job_id(text: str) -> str:
+    if not JOB_ID_PATTERN.fullmatch(text):
+        raise ValueError(f"{text!r} is not a job id such as 12 or 12.3")
+    return ".".join(str(int(part)) for part in text.split("."))
+
+
 def id_order(job: ClassAd) -> tuple[int, int]:
     return job.get_int("ClusterId"), job.get_int("ProcId")
 
 
+def clusters_of(job_ids: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(job_id.partition(".")[0] for job_id in job_ids))
+
+
 def status_of(job: ClassAd) -> JobStatus:
     return JobStatus(job.get_int("JobStatus", JobStatus.IDLE))
+
+
+def is_active(job: ClassAd) -> bool:
+    """Whether it can still move on by itself."""
+    return status_of(job) in (JobStatus.IDLE, JobStatus.RUNNING)
+
+
+def reason_of(job: ClassAd) -> str | None:
+    attribute = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}.get(status_of(job))
+    return job.get_str(attribute) if attribute else None
 
 
 def exit_code(job: ClassAd) -> int | None:

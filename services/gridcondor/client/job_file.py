@@ -1,22 +1,17 @@
-"""A user's job file, with the options that `run` and `submit` share."""
+"""A user's job file, expanded into ads on this machine."""
 
 import getpass
 import os
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-import click
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._local_host import LocalHost
-from gridcondor.cli._source import read_source
-from gridcondor.cli._text import say
+from gridcondor.client.local_host import LocalHost
+from gridcondor.client.source import read_source
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
-from gridcontainer.cli import BadInput
-
-Verb = TypeVar("Verb", bound=Callable[..., Any])
+from gridcontainer.client import BadFile
 
 _OTHER_LANGUAGES = {
     "a DAG": r"(?i)(JOB|SUBDAG|SPLICE|FINAL|PARENT|VARS|CONFIG|DOT|NODE_STATUS_FILE|SUBMIT-DESCRIPTION)"
@@ -26,59 +21,32 @@ _OTHER_LANGUAGES = {
 }
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.strip():
-        raise ValueError(f"{text!r} is not NAME=VALUE")
-    return name, value
-
-
-def job_file_options(verb: Verb) -> Verb:
-    parameters = (
-        click.argument("file"),
-        click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=_assignment),
-        click.option(
-            "--set",
-            "overrides",
-            metavar="NAME=VALUE",
-            multiple=True,
-            type=_assignment,
-            help="Override what the file sets. May be repeated.",
-        ),
-        click.option("--fit", is_flag=True, help="Cut requests and requirements down to what this pool has."),
-        click.option(
-            "--spool/--no-spool",
-            default=None,
-            help="Send the inputs to the container. Default: only with --url.",
-        ),
-    )
-    for parameter in reversed(parameters):
-        verb = parameter(verb)
-    return verb
-
-
 class JobFile:
     """Read and checked when made, so that a bad file fails before any container is involved."""
 
     def __init__(
         self,
         path: str,
-        variables: tuple[tuple[str, str], ...],
-        overrides: tuple[tuple[str, str], ...],
         *,
+        text: str | None = None,
+        folder: Path | None = None,
+        warn: Callable[[str], None],
+        variables: Mapping[str, str],
+        overrides: Mapping[str, str],
         hold: bool = False,
         check_files: bool = True,
     ) -> None:
-        self._host = LocalHost()
-        self.source, self._text = read_source(self._host, path)
-        self._variables, self._overrides = dict(variables), dict(overrides)
+        """With `text`, the path only names it in messages. Relative paths start from `folder`."""
+        self._host, self._warn = LocalHost(folder), warn
+        self.source, self._text = read_source(self._host, path, text)
+        self._variables, self._overrides = variables, overrides
         self._hold, self._check_files = hold, check_files
         self._slots: list[ClassAd] | None = None
         self._said: set[str] = set()
         _refuse_other_languages(self.source, self._text)
         self._first = self._expand(cluster_id=1)
         for warning in self._first.warnings:
-            say(str(warning), err=True)
+            warn(str(warning))
 
     @property
     def is_empty(self) -> bool:
@@ -103,7 +71,7 @@ class JobFile:
         for note in notes or ["nothing needs to change"]:
             if note not in self._said:
                 self._said.add(note)
-                say(f"--fit: {note}", err=True)
+                self._warn(f"--fit: {note}")
         return fitted.jobs
 
     def _expand(self, cluster_id: int) -> Submission:
@@ -120,7 +88,7 @@ class JobFile:
                 hold=self._hold,
             )
         except InputError as error:
-            raise BadInput(str(error)) from None
+            raise BadFile(str(error)) from None
 
 
 def _refuse_other_languages(source: str, text: str) -> None:
@@ -128,7 +96,7 @@ def _refuse_other_languages(source: str, text: str) -> None:
     for language, pattern in _OTHER_LANGUAGES.items():
         if first and re.match(pattern, first[1]):
             line = text.count("\n", 0, first.start()) + 1
-            raise BadInput(
+            raise BadFile(
                 f"{source}:{line}: this looks like {language}, which is not supported yet; "
                 "give an HTCondor submit file"
             )

@@ -1,7 +1,7 @@
 """A job's standard output and error, as saved when it ended."""
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._pool import Pool
+from gridcondor.client.pool import Pool
 from gridcondor.messages.common import Chunk, FileInfo, UnknownFile, job_id_of
 from gridcondor.messages.execution import Stream
 from gridcondor.messages.scheduler import ReadJobFile

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._pool import SCHEDULER, Pool
-from gridcondor.cli._text import say
+from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.languages.submit import output_remaps
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
 from gridcondor.messages.file_names import escape_name
 from gridcondor.messages.scheduler import ListJobFiles, ReadJobFile
 from gridcondor.transfer import Draft, TransferError, check_relative, submit_path, verified
 from gridcontainer.soap import NotFound
+
+FETCH_ATTRIBUTES = ("JobStatus", "Iwd", "Spooled", "UserLog")
 
 Placement: TypeAlias = Callable[[str], str]
 """From a name that the scheduler gave to a path here. Raises TransferError for a name that has no place."""
@@ -52,13 +53,36 @@ def _within(job: ClassAd, name: str) -> str | None:
     return None if relative.partition("/")[0] == ".." else relative
 
 
+def _home_of(job: ClassAd) -> str:
+    return posixpath.normpath("/" + job.get_str("Iwd").lstrip("/"))
+
+
+def is_in_place(job: ClassAd, folder: str) -> bool:
+    """Whether a job of this machine's own container left its files in `folder` by itself."""
+    return not job.get_bool("Spooled") and os.path.realpath(folder) == os.path.realpath(_home_of(job))
+
+
+def folders_for(jobs: list[ClassAd], to: str | None, *, trusted: bool) -> list[str]:
+    """A remote container names each job's folder, and must not be free to choose any on this machine."""
+    homes = [_home_of(job) for job in jobs]
+    if not homes:
+        return []
+    common, here = posixpath.commonpath(homes), os.getcwd()
+    allowed = trusted or os.path.commonpath((here, common)) == here
+    if to is None and allowed and "/" not in homes and all(map(os.path.isdir, homes)):
+        return homes
+    # Jobs with folders of their own often use the same names, so they stay apart.
+    return [os.path.normpath(os.path.join(to or here, posixpath.relpath(home, common))) for home in homes]
+
+
 class Fetcher:
-    """A file that fails is reported and counted, and does not stop the others."""
+    """A file that fails is reported and noted, and does not stop the others."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._logs: dict[str, tuple[str, FileInfo]] = {}
-        self.failures = 0
+        self.saved: list[str] = []
+        self.failures: list[str] = []
 
     def fetch(self, job: ClassAd, place: Placement) -> int:
         """Fetch all but the job's log, and return the number of its files."""
@@ -79,6 +103,11 @@ class Fetcher:
                 names[path] = file.name
         return len(names)
 
+    def locate(self, job: ClassAd, place: Placement) -> None:
+        """Count as saved the files that are here already."""
+        files = self._pool.call(ListJobFiles(job_id_of(job))).files
+        self.saved += [place(file.name) for file in files if not file.directory]
+
     def fetch_logs(self) -> None:
         """Last, and once each: many jobs may share a log, which grows until all of them have ended."""
         for path, (job_id, file) in self._logs.items():
@@ -90,16 +119,15 @@ class Fetcher:
         try:
             yield
         except (TransferError, ChecksumMismatch, NotFound, OSError, ValueError) as error:
-            self.failures += 1
-            cause = TransferError.wrap(f"cannot fetch {file.name} of job {job_id}", error)
-            say(f"gridcontainer: {cause}", err=True)
+            self.failures.append(str(TransferError.wrap(f"cannot fetch {file.name} of job {job_id}", error)))
+            self._pool.warn(self.failures[-1])
 
     def _save(self, job_id: str, file: FileInfo, path: str) -> None:
         def attempt() -> None:
             draft = Draft(path, file.executable)
             try:
                 draft.append(b"")  # An empty file has no blocks.
-                for block in (self._streamed if file.sha256 else self._in_chunks)(job_id, file):
+                for block in self.blocks(job_id, file):
                     draft.append(block)
                 draft.finish(durable=False)
             except BaseException:
@@ -107,6 +135,10 @@ class Fetcher:
                 raise
 
         self._pool.retrying(attempt)
+        self.saved.append(path)
+
+    def blocks(self, job_id: str, file: FileInfo) -> Iterator[bytes]:
+        return (self._streamed if file.sha256 else self._in_chunks)(job_id, file)
 
     def _streamed(self, job_id: str, file: FileInfo) -> Iterator[bytes]:
         digest = hashlib.sha256()

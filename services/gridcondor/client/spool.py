@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
-from gridcondor.cli._pool import SCHEDULER, Pool
+from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.languages.submit import unsupported_features
 from gridcondor.messages.common import FileInfo
 from gridcondor.messages.scheduler import CheckUploads
 from gridcondor.transfer import Disk, TransferError, plan_inputs
-from gridcontainer.cli import Failure
 
 _BLOCK_BYTES = 2**20
 _CHECKSUMS_PER_CALL = 5000
@@ -44,7 +43,7 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
                 if not upload.complete:
                     _upload(pool, upload.sha256, contents[upload.sha256], keep_alive)
     except TransferError as error:
-        raise Failure(str(error)) from None
+        raise OSError(str(error)) from None
     return files
 
 

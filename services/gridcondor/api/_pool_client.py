@@ -1,0 +1,257 @@
+"""A pool, as a Python object."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from gridcondor.api._values import OUTCOME_ATTRIBUTES, JobEvent, Outcome, Submission, event_of, outcome_of
+from gridcondor.classad import to_json_object
+from gridcondor.client.events import GAP, LAST_EVENTS, EventReader
+from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
+from gridcondor.client.job_file import JobFile
+from gridcondor.client.jobs import checked_job_id, clusters_of, is_active
+from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.submitter import Submitter
+from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
+from gridcondor.messages.matchmaking import QueryAds
+from gridcondor.messages.scheduler import ListJobFiles, QueryHistory, QueryJobs
+from gridcontainer.api import Facade, Feed, awaitable, on_thread, public_errors
+from gridcontainer.client import PATIENCE_SECONDS, choose_container
+from gridcontainer.home import Home
+
+Jobs: TypeAlias = str | Iterable[str] | Submission
+Location: TypeAlias = str | os.PathLike[str]
+
+log = logging.getLogger("gridcondor")
+
+
+class PoolClient:
+    """The pool at `url`, or that of `home`. By default it is the one that the command uses.
+
+    Once the container has answered, every call rides out an outage of up to `patience` seconds.
+    Threads may share one.
+    """
+
+    def __init__(
+        self,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        home: Location | None = None,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
+        self._client = choose_container(url, token, None if home is None else Home(Path(home)))
+        self._patience = patience
+
+    def _pool(self, timeout: float | None = None) -> Pool:
+        return Pool(self._client, patience=self._patience, warn=log.warning, timeout=timeout)
+
+    @public_errors()
+    def submit(
+        self,
+        description: str | os.PathLike[str],
+        *,
+        folder: Location | None = None,
+        variables: Mapping[str, object] | None = None,
+        hold: bool = False,
+        spool: bool | None = None,
+        submission_id: str | None = None,
+    ) -> Submission:
+        """Queue all the jobs of a submit file, or none. A `str` is the file's text, and a `Path` its name.
+
+        Relative paths in it start from `folder`, which is the current one by default.
+        """
+        if submission_id == "":
+            raise ValueError("submission_id cannot be empty")
+        is_text = isinstance(description, str)
+        if isinstance(description, str) and "\n" not in description and description.endswith(".sub"):
+            raise ValueError(f"a str is a submit file's text; to name a file, pass Path({description!r})")
+        warnings: list[str] = []
+        file = JobFile(
+            "<text>" if is_text else os.path.abspath(description),
+            text=os.fspath(description) if is_text else None,
+            folder=None if folder is None else Path(folder),
+            warn=warnings.append,
+            variables={name: str(value) for name, value in (variables or {}).items()},
+            overrides={},
+            hold=hold,
+        )
+        if file.is_empty:
+            return Submission(job_ids=(), sequence=0, repeated=False, warnings=tuple(warnings))
+        submitted = Submitter(self._pool(), file, spool=spool, submission_id=submission_id).submit()
+        for warning in warnings:
+            log.warning(warning)
+        return Submission(
+            job_ids=submitted.job_ids,
+            sequence=submitted.sequence,
+            repeated=submitted.repeated,
+            warnings=(*warnings, *submitted.warnings),
+        )
+
+    @public_errors()
+    def wait(self, jobs: Jobs, *, timeout: float | None = None) -> list[Outcome]:
+        """Wait until each job has completed, is held or was removed."""
+        pool, ids = self._pool(timeout), _ids(jobs)
+        while ids:
+            ads, after = pool.find(ids, OUTCOME_ATTRIBUTES)
+            if not (active := {job_id_of(job) for job in ads if is_active(job)}):
+                return list(map(outcome_of, ads))
+            while active:
+                answer = pool.events(ids, after)
+                after = answer.sequence
+                active -= {event.job_id for event in answer.events if event.type in ("Held", *LAST_EVENTS)}
+                if any(event.type == GAP for event in answer.events):
+                    break
+        return []
+
+    def events(
+        self,
+        jobs: Jobs | None = None,
+        *,
+        after: int | None = None,
+        attributes: Iterable[str] = (),
+        timeout: float | None = None,
+    ) -> Iterator[JobEvent]:
+        """Each event once, in order, until these jobs have left the queue; with no jobs, for ever.
+
+        It starts after the sequence number `after`; by default, at a `Submission`'s first event, or else now.
+        """
+        return self._feed(jobs, after, attributes, timeout)
+
+    @public_errors()
+    def _feed(
+        self, jobs: Jobs | None, after: int | None, attributes: Iterable[str], timeout: float | None
+    ) -> Feed[JobEvent]:
+        ids = () if jobs is None else _ids(jobs)
+        if jobs is not None and not ids:
+            return Feed(lambda: None)
+        if after is None and isinstance(jobs, Submission):
+            after = jobs.sequence
+        reader = EventReader(self._pool(timeout), ids, after, _names(attributes))
+
+        @public_errors()
+        def fetch() -> Iterable[JobEvent] | None:
+            batch = reader.next_batch()
+            return None if batch is None else map(event_of, batch)
+
+        return Feed(fetch)
+
+    def queue(
+        self, jobs: Jobs | None = None, *, constraint: str | None = None, attributes: Iterable[str] = ()
+    ) -> list[dict[str, Any]]:
+        """The ads of queued jobs, whole or with only these attributes."""
+        return self._job_ads(QueryJobs, jobs, constraint, attributes, None)
+
+    def history(
+        self,
+        jobs: Jobs | None = None,
+        *,
+        constraint: str | None = None,
+        attributes: Iterable[str] = (),
+        limit: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """The ads of finished jobs, newest first."""
+        return self._job_ads(QueryHistory, jobs, constraint, attributes, limit)
+
+    @public_errors()
+    def _job_ads(
+        self,
+        query: type[QueryJobs | QueryHistory],
+        jobs: Jobs | None,
+        constraint: str | None,
+        attributes: Iterable[str],
+        limit: int | None,
+    ) -> list[dict[str, Any]]:
+        ids = () if jobs is None else _ids(jobs)
+        if jobs is not None and not ids:  # On the wire, no ids would mean every job.
+            return []
+        return list(map(to_json_object, self._pool().ads(query(ids, constraint, _names(attributes)), limit)))
+
+    @public_errors()
+    def slots(self, *, constraint: str | None = None, attributes: Iterable[str] = ()) -> list[dict[str, Any]]:
+        """The ads of the pool's slots."""
+        return list(
+            map(to_json_object, self._pool().ads(QueryAds("Machine", constraint, _names(attributes))))
+        )
+
+    @public_errors()
+    def read(self, job_id: str, name: str) -> bytes:
+        """One output of a finished or held job, by the name that it has in the submit file."""
+        pool = self._pool()
+        files = {file.name: file for file in pool.call(ListJobFiles(checked_job_id(job_id))).files}
+        if name not in files:
+            raise UnknownFile(f"job {job_id} has no file {name!r}; it has {some_of(list(files)) or 'none'}")
+        return pool.retrying(lambda: b"".join(Fetcher(pool).blocks(job_id, files[name])))
+
+    @public_errors()
+    def fetch(self, jobs: Jobs, to: Location) -> list[Path]:
+        """Copy the outputs of finished or held jobs into a folder, and return the files' paths."""
+        pool, ids = self._pool(), _ids(jobs)
+        ads = pool.find(ids, FETCH_ATTRIBUTES)[0] if ids else []
+        if unfinished := [job_id_of(job) for job in ads if is_active(job)]:
+            raise WrongState(f"nothing was fetched, since job {some_of(unfinished)} has not finished")
+        fetcher = Fetcher(pool)
+        for job, folder in zip(ads, folders_for(ads, os.path.abspath(to), trusted=False), strict=True):
+            in_place = self._client.home is not None and is_in_place(job, folder)
+            (fetcher.locate if in_place else fetcher.fetch)(job, inside(folder, job))
+        fetcher.fetch_logs()
+        if fetcher.failures:
+            raise OSError(some_of(fetcher.failures))
+        return list(map(Path, dict.fromkeys(fetcher.saved)))
+
+    def close(self) -> None:
+        """Close idle connections."""
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncPoolClient(Facade[PoolClient]):
+    """A `PoolClient` whose methods are coroutines."""
+
+    def __init__(
+        self,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        home: Location | None = None,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
+        super().__init__(PoolClient(url=url, token=token, home=home, patience=patience))
+
+    submit = awaitable(PoolClient.submit)
+    wait = awaitable(PoolClient.wait)
+    queue = awaitable(PoolClient.queue)
+    history = awaitable(PoolClient.history)
+    slots = awaitable(PoolClient.slots)
+    read = awaitable(PoolClient.read)
+    fetch = awaitable(PoolClient.fetch)
+    close = awaitable(PoolClient.close)
+
+    async def events(
+        self,
+        jobs: Jobs | None = None,
+        *,
+        after: int | None = None,
+        attributes: Iterable[str] = (),
+        timeout: float | None = None,
+    ) -> AsyncIterator[JobEvent]:
+        """Awaiting it fixes where the events start: `async for event in await pool.events()`."""
+        return await on_thread(lambda: self._blocking._feed(jobs, after, attributes, timeout))
+
+
+def _ids(jobs: Jobs) -> tuple[str, ...]:
+    if isinstance(jobs, Submission):
+        return tuple(clusters_of(jobs.job_ids))
+    return tuple(map(checked_job_id, _names(jobs)))
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    """A lone string is one name, and not its letters."""
+    return (names,) if isinstance(names, str) else tuple(names)
