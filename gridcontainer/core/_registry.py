@@ -24,7 +24,12 @@ MAX_ADDED_ENTRIES = 10_000
 MAX_ENTRY_CHARACTERS = 65_536
 MAX_PAGE = 1000
 
-_SCHEMA = ["CREATE TABLE registry_entries (id TEXT PRIMARY KEY, member TEXT NOT NULL, content TEXT NOT NULL)"]
+_SCHEMA = [
+    "CREATE TABLE registry_entries (id TEXT PRIMARY KEY, member TEXT NOT NULL, content TEXT NOT NULL)",
+    # The content was one element, and is now a wrapper around any number.
+    f"""UPDATE registry_entries
+        SET content = '<ogsi:content xmlns:ogsi="{OGSI.uri}">' || content || '</ogsi:content>'""",
+]
 
 
 class RegistryEntry(GroupEntry):
@@ -69,7 +74,7 @@ class _AddedEntry(RegistryEntry):
         return self._member
 
     def content(self, caller: Caller) -> tuple[AnyElement, ...]:
-        return (self._content,)
+        return self._content.decode(ogsi.EntryContent).values
 
     async def destroy(self) -> None:
         self.container.store.write("DELETE FROM registry_entries WHERE id = ?", (self._id,))

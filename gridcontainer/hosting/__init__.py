@@ -16,6 +16,7 @@ from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, operation, service_data
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._service import Service
+from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 
@@ -44,6 +45,7 @@ __all__ = [
     "operation",
     "refuse_large_service_data",
     "service_data",
+    "sliced",
     "split_handle",
     "topic_of",
 ]

@@ -75,7 +75,10 @@ class ServiceGroup(Service, ABC):
 
     @abstractmethod
     def add(self, member: Locator, content: AnyElement, caller: Caller) -> GroupEntry:
-        """Make an entry, with the group's default lifetime."""
+        """Make an entry, with the group's default lifetime.
+
+        `content` is one of `content_types`. If there are none, it is an `EntryContent` with what was sent.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,5 @@
 """Thin adapters that spell the hosting model in the dialect of each standard. Private."""
 
-from gridcontainer.ports import ogsi
+from gridcontainer.ports import ogsi, wsrf
 
-ADAPTERS = (*ogsi.ADAPTERS,)
+ADAPTERS = (*ogsi.ADAPTERS, *wsrf.ADAPTERS)

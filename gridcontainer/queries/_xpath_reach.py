@@ -89,7 +89,7 @@ class Reach:
         elif axis == "child" and level is _Level.DOCUMENT:
             return _Level.ROOT
         elif axis in ("child", "descendant"):
-            self.everything |= test in ("*", "resourceProperties")
+            self.everything |= test == "*"
             (self.children if axis == "child" else self.searched).add(test)
         return _Level.INSIDE
 

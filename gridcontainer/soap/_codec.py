@@ -5,7 +5,7 @@ A message is a frozen dataclass whose fields follow its schema type in order:
     hold_reason: str                   <holdReason>
     limit: int | None                  an optional element
     job_ids: tuple[str, ...]           <jobId>, repeated
-    after: Attribute[Instant | None]   an attribute, qualified as OGSI has them
+    after: Attribute[Instant | None]   an attribute, qualified as OGSI has them; a tuple is a list
     locator: Nillable[Locator | None]  None is xsi:nil
     value: AnyElement                  a wildcard
     text: Text[str]                    the element's own text, beside its attributes
@@ -209,7 +209,7 @@ def _layout(cls: type) -> _Layout:
     members, absent = [], dict[str, Any]()
     for field in dataclasses.fields(cls):
         shape = _shape(hints[field.name])
-        local = camel_case(field.name.removesuffix("s") if shape.repeated else field.name)
+        local = camel_case(field.name.removesuffix("s") if shape.repeated and not shape.place else field.name)
         name = QName(own.namespace, local)
         if own.oasis_style:
             name = QName("" if shape.place else own.namespace, local[0].upper() + local[1:])
@@ -289,7 +289,9 @@ def _write_message(out: list[str], prefixes: Prefixes, name: QName, value: Any) 
         out.append(_type_attribute(prefixes, schema_type))
     for field, attribute, shape in layout.attributes:
         if (member := getattr(value, field)) is not None:
-            out.append(f" {prefixes.spell(attribute)}={quote(_text(prefixes, member, shape))}")
+            items = member if shape.repeated else (member,)
+            text = " ".join(_text(prefixes, item, shape) for item in items)
+            out.append(f" {prefixes.spell(attribute)}={quote(text)}")
     out.append(">")
     if layout.text:
         out.append(escape(_text(prefixes, getattr(value, layout.text[0]), layout.text[1])))
@@ -340,7 +342,11 @@ def _read(element: Element, shape: _Shape) -> Any:
     layout = _layout(shape.kind)
     values = layout.absent.copy()
     for field, name, member_shape in layout.attributes:
-        if (text := element.get(name.tag, element.get(name.local))) is not None:
+        if (text := element.get(name.tag, element.get(name.local))) is None:
+            continue
+        if member_shape.repeated:
+            values[field] = tuple(_parse(element, item, member_shape) for item in text.split())
+        else:
             values[field] = _parse(element, text, member_shape)
     if layout.text:
         values[layout.text[0]] = _parse(element, element.text or "", layout.text[1])

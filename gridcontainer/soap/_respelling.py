@@ -1,12 +1,16 @@
-"""Spellings that OGSI's schema forbids and its clients use, rewritten as the schema has them."""
+"""Spellings that the standards' schemas forbid and their clients use, rewritten as the schemas have them."""
 
 import time
+from contextlib import suppress
 
-from gridcontainer.soap._names import OGSI, XSI
+from lxml import etree
+
+from gridcontainer.soap._names import OGSI, WSRF_RL, WSRF_RP, XSI, QName, usual_prefixes
 from gridcontainer.soap._scalars import format_instant, instant_after
 from gridcontainer.soap._xml import Element, children, name_of
 
-_TAKES_A_MOMENT = (OGSI["requestTerminationAfter"], OGSI["requestTerminationBefore"])
+_TAKES_A_MOMENT = (OGSI["requestTerminationAfter"], OGSI["requestTerminationBefore"], OGSI["subscribe"])
+_HOLD_A_QNAME = (WSRF_RP["GetResourceProperty"].tag, WSRF_RP["ResourceProperty"].tag, OGSI["name"].tag)
 
 
 def respell(request: Element) -> None:
@@ -15,17 +19,55 @@ def respell(request: Element) -> None:
         for name in map(str, element.keys()):
             if not name.startswith("{"):
                 element.set(OGSI[name].tag, element.attrib.pop(name, ""))
-    # WSRF lets a termination time be a duration or nil, and people carry the habit over.
+    _respell_times(request)
+    _respell_names(request)
+    # The standard lets a dialect's expression be an element. None of ours is, and the operation says so.
+    for expression in children(request, WSRF_RP["QueryExpression"]):
+        if len(expression):
+            expression[:], expression.text = [], None
+
+
+def _respell_times(request: Element) -> None:
+    """Each standard takes durations and nil in some places only, and people carry the habit over."""
     now = time.time()
-    for element in children(request, OGSI["terminationTime"]):
+    for element in request.iterchildren(OGSI["terminationTime"].tag, OGSI["expirationTime"].tag):
         nil = element.attrib.pop(XSI["nil"].tag, "") in ("true", "1")
         if name_of(request) in _TAKES_A_MOMENT:
             element.text = "infinity" if nil else _absolute(element.text or "", now)
         for bound in (OGSI["after"].tag, OGSI["before"].tag):
             if text := element.get(bound):
                 element.set(bound, _absolute(text, now))
+    if name_of(request) == WSRF_RL["SetTerminationTime"]:
+        for element in request.findall(f"{{{WSRF_RL.uri}}}*"):
+            if element.get(XSI["nil"].tag) in ("true", "1") and not element.text:
+                request.remove(element)
+            elif name_of(element).local in ("RequestedTerminationTime", "RequestedLifetimeDuration"):
+                element.tag = WSRF_RL["RequestedTerminationTime"].tag
+                element.text = _absolute(element.text or "", now)
 
 
 def _absolute(text: str, now: float) -> str:
     moment = instant_after(now, text.strip())
     return text.strip() if moment is None else format_instant(moment)
+
+
+def _respell_names(request: Element) -> None:
+    """Most stubs cannot declare a prefix that only text uses. Given a QName, lxml declares one."""
+    for element in request.iter(*_HOLD_A_QNAME):
+        if name := _undeclared(element, element.text or ""):
+            element.text = name  # type: ignore[assignment]
+    for element in request.iter(WSRF_RP["Delete"].tag):
+        if name := _undeclared(element, element.get("ResourceProperty", "")):
+            element.set("ResourceProperty", name)  # type: ignore[arg-type]
+
+
+def _undeclared(element: Element, text: str) -> etree.QName | None:
+    """The name meant by `{uri}local`, or by a prefix that our own documents use."""
+    text = text.strip()
+    prefix, _, local = text.partition(":")
+    with suppress(ValueError):
+        if text.startswith("{"):
+            return etree.QName(text)
+        if prefix not in element.nsmap and (uri := usual_prefixes().get(prefix)):
+            return etree.QName(QName(uri, local).tag)
+    return None

@@ -5,13 +5,14 @@ import time
 from gridcontainer.hosting import Adapter, Lifetime, Service, operation, service_data
 from gridcontainer.messages import ogsi
 from gridcontainer.ports.ogsi._common import current_termination, input_elements, open_extension
+from gridcontainer.ports.ogsi._reading import read_values
 from gridcontainer.ports.ogsi._updates import UPDATES, update_service_data
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import OGSI, AnyElement, QName
 
 
-def _result(values: list[AnyElement]) -> ogsi.Result:
-    return ogsi.Result(ogsi.Extensibility(AnyElement.of(ogsi.ServiceDataValues(tuple(values)))))
+def _result(values: tuple[AnyElement, ...]) -> ogsi.Result:
+    return ogsi.Result(ogsi.Extensibility(AnyElement.of(ogsi.ServiceDataValues(values))))
 
 
 class GridServicePort(Adapter[Service]):
@@ -20,20 +21,14 @@ class GridServicePort(Adapter[Service]):
     @operation(Level.READ)
     async def find_service_data(self, request: ogsi.FindServiceData, caller: Caller) -> ogsi.Result:
         query = open_extension(self.service, request.query_expression, [ogsi.QueryByServiceDataNames])
-        known = self.service.container.type_of(type(self.service)).service_data
-        if unknown := [name for name in query.names if name not in known]:
-            raise ogsi.TargetInvalid(
-                f"{self.service.path} has no service data {', '.join(map(str, unknown))}"
-            )
-        names = dict.fromkeys(query.names)
-        return _result([value for name in names for value in known[name].elements(self.service, caller)])
+        return _result(await read_values(self.service, query.names, caller))
 
     @operation(Level.WRITE)
     async def set_service_data(self, request: ogsi.SetServiceData, caller: Caller) -> ogsi.Result:
         update_service_data(
             self.service, open_extension(self.service, request.update_expression, UPDATES), caller
         )
-        return _result([])
+        return _result(())
 
     @operation(Level.WRITE)
     async def request_termination_after(

@@ -11,15 +11,14 @@ from gridcontainer.hosting import (
     service_data,
 )
 from gridcontainer.messages import ogsi
+from gridcontainer.ports.ogsi._admission import admit
 from gridcontainer.ports.ogsi._common import (
-    apply_window,
-    check_window,
     current_termination,
     input_elements,
     open_extension,
 )
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import OGSI, AnyElement, QName
+from gridcontainer.soap import OGSI
 
 
 class GroupPort(Adapter[ServiceGroup]):
@@ -60,25 +59,9 @@ class RegistrationPort(Adapter[ServiceGroup]):
 
     @operation(Level.WRITE)
     async def add(self, request: ogsi.Add, caller: Caller) -> ogsi.Added:
-        group, member, content = self.service, request.service_locator, request.content.value
-        if group.content_types:
-            content = AnyElement.of(open_extension(group, request.content, group.content_types))
-        if not member.handles and not member.references:
-            raise ogsi.AddRefused("the locator has neither a handle nor a reference")
-        self._check_rules(member, content.name)
-        check_window(request.termination_time, group.entry_type.longest_lease, ogsi.AddRefused)
-        entry = group.add(member, content, caller)
-        apply_window(entry, request.termination_time)
+        group, contents = self.service, [request.content.value]
+        entry = admit(group, request.service_locator, contents, request.termination_time, caller)
         return ogsi.Added(group.container.locator(entry, caller), current_termination(entry))
-
-    def _check_rules(self, member: ogsi.Locator, content: QName) -> None:
-        interfaces = {OGSI["GridService"], *member.interfaces}
-        rules = [rule for rule in self.service.rules if rule.member_interface in interfaces]
-        if not rules:
-            wanted = " or ".join(str(rule.member_interface) for rule in self.service.rules)
-            raise ogsi.UnsupportedMemberInterface(f"a member's locator must list {wanted}")
-        if lacking := [name for rule in rules for name in rule.contents if name != content]:
-            raise ogsi.ContentCreationFailed(f"the content of such a member must be {lacking[0]}")
 
     @operation(Level.WRITE)
     async def remove(self, request: ogsi.Remove, caller: Caller) -> ogsi.Done:

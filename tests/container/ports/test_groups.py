@@ -42,7 +42,7 @@ def test_a_group_states_its_rules_and_what_it_takes(wire):
 def test_a_group_is_a_bag_of_entries_that_are_services(wire):
     member = wire.counter()
     added = [add(wire, member, extension(Badge(rank))).service_locator for rank in (1, 2)]
-    assert added[0].interfaces == (OGSI["ServiceGroupEntry"], OGSI["GridService"])
+    assert added[0].interfaces[:2] == (OGSI["ServiceGroupEntry"], OGSI["GridService"])
     assert [
         (entry.service_group_entry_locator.handles, entry.content.values[0].decode(Badge))
         for entry in entries_of(wire, member)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from gridcondor.classad import ClassAd
-from gridcontainer.messages import base_faults, ogsi
+from gridcontainer.messages import base_faults, ogsi, wsrf_lifetime, wsrf_properties
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.soap import (
     OGSI,
@@ -82,7 +82,7 @@ NARROWER = {
     **dict.fromkeys(["min_interval", "max_interval"], st.just("PT1.5S")),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
-AT_LEAST_ONE = {"creates_interfaces", "notification_messages"}
+AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names"}
 PLAIN = {
     str: TEXT,
     int: st.integers(-(2**31), 2**31 - 1),
@@ -94,6 +94,21 @@ PLAIN = {
         lambda text: AnyElement(QName("urn:a", "x"), f'<x xmlns="urn:a">{escape(text)}</x>')
     ),
     ClassAd: st.dictionaries(st.sampled_from(["A", "Cmd"]), TEXT | st.integers(0, 9)).map(ClassAd),
+}
+SOME_ELEMENTS = st.lists(PLAIN[AnyElement], min_size=1, max_size=2).map(tuple)
+CHANGES = st.builds(wsrf_properties.Delete, NAMES) | st.builds(wsrf_properties.Insert, SOME_ELEMENTS)
+# Classes whose schema type is narrower than their fields say.
+SPECIAL = {
+    **{
+        cls: st.builds(cls, SOME_ELEMENTS)
+        for cls in (wsrf_properties.Values, wsrf_properties.Insert, wsrf_properties.Update)
+    },
+    wsrf_properties.SetResourceProperties: st.builds(
+        wsrf_properties.SetResourceProperties, st.tuples(CHANGES.map(AnyElement.of))
+    ),
+    wsrf_lifetime.SetTerminationTime: st.sampled_from([(), (1.5,), (float("inf"),), (None, "PT1S")]).map(
+        lambda choice: wsrf_lifetime.SetTerminationTime(*choice)
+    ),
 }
 
 
@@ -122,6 +137,8 @@ def values(hint, field="", reached=None):
         return st.sampled_from(hint)
     if reached is not None:
         reached.add(hint)
+    if hint in SPECIAL:
+        return SPECIAL[hint]
     hints = get_type_hints(hint, include_extras=True)
     return st.builds(hint, **{name: values(item, name, reached) for name, item in hints.items()})
 
