@@ -40,6 +40,7 @@ class Home:
         self.path = path.absolute()
         self.store = self.path / "store.sqlite"
         self.log = self.path / "container.log"
+        self.config = self.path / "config.toml"
         self._address = self.path / "address.json"
         self._token = self.path / "token"
 
@@ -61,8 +62,7 @@ class Home:
             raise HomeError(f"cannot use {self.path} as the container's home: {error.strerror}") from None
 
     def default_config(self) -> Path | None:
-        path = self.path / "config.toml"
-        return path if path.exists() else None
+        return self.config if self.config.exists() else None
 
     def container_lock(self) -> IO[str]:
         """Held, exclusively, by the container for as long as its process lives."""

@@ -1,14 +1,15 @@
 """Configuration: TOML tables, each read into a dataclass by the part that owns it. Private."""
 
+import contextlib
 import dataclasses
 import difflib
 import math
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
@@ -39,10 +40,12 @@ class Settings:
     def __init__(self, path: Path | None = None, overrides: Mapping[str, object] | None = None) -> None:
         """`overrides` come from the command line, keyed `table.key`."""
         self._path = path
+        self.file = path.absolute() if path else None
         self._text = ""
         self._overrides = dict(overrides or {})
         self._tables: dict[str, Any] = self._read(path) if path else {}
-        self._known: set[str] = set()
+        self._known: dict[str, Any] = {}  # Each table that has been asked for, as its dataclass.
+        self._asked: list[set[str]] = []
         for name, table in self._tables.items():
             if not isinstance(table, dict):
                 raise self._error("", name, f"{name} must be inside a table such as [container]")
@@ -86,7 +89,22 @@ class Settings:
         return lowered
 
     def table(self, name: str, cls: type[T]) -> T:
-        self._known.add(name)
+        if self._asked:
+            self._asked[-1].add(name)
+        if name not in self._known:
+            self._known[name] = self._parse(name, cls)
+        return cast(T, self._known[name])
+
+    @contextlib.contextmanager
+    def noting_tables(self) -> Iterator[set[str]]:
+        """Gathers the tables that are asked for meanwhile, less those that an inner use gathers."""
+        self._asked.append(set())
+        try:
+            yield self._asked[-1]
+        finally:
+            self._asked.pop()
+
+    def _parse(self, name: str, cls: type[T]) -> T:
         values = self._tables.get(name, {})
         hints = get_type_hints(cls)
         keys = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
@@ -99,6 +117,19 @@ class Settings:
             return cls(**values)
         except BadSetting as error:
             raise self._error(name, error.key, f"{name}.{error.key}: {error}") from None
+
+    def read_again(self, file: Path | None) -> "Settings":
+        return Settings(file, self._overrides)
+
+    def succeed(self, old: "Settings", except_tables: Collection[str]) -> list[str]:
+        """Check the tables that were read from `old`, and name the settings that now differ."""
+        return [
+            f"{name}.{key}"
+            for name, before in list(old._known.items())
+            if name not in except_tables
+            for key, value in dataclasses.asdict(self.table(name, type(before))).items()
+            if value != dataclasses.asdict(before)[key]
+        ]
 
     def refuse_unread_tables(self) -> None:
         for name in (name for name in self._tables if name not in self._known):

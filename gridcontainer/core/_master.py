@@ -1,12 +1,14 @@
+"""Master: what condor_master does for a machine's daemons, for a container's services."""
+
 import os
 import time
 from importlib import metadata
 
-from gridcontainer.hosting import Container, Service, operation, service_data
-from gridcontainer.messages.core import Shutdown, StayUp
-from gridcontainer.messages.ogsi import Done
+from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
+from gridcontainer.messages import core
+from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import CORE, Instant
+from gridcontainer.soap import CORE, Instant, InvalidRequest
 
 
 class Master(Service):
@@ -17,14 +19,87 @@ class Master(Service):
         self._started = time.time()
 
     @operation(Level.ADMINISTRATOR)
-    async def shutdown(self, request: Shutdown, caller: Caller) -> Done:
+    async def shutdown(self, request: core.Shutdown, caller: Caller) -> Done:
         self.container.process.shut_down(keep_work=request.keep_work)
         return Done()
 
     @operation(Level.ADMINISTRATOR)
-    async def stay_up(self, request: StayUp, caller: Caller) -> Done:
+    async def stay_up(self, request: core.StayUp, caller: Caller) -> Done:
         self.container.process.stay_up()
         return Done()
+
+    @operation(Level.ADMINISTRATOR)
+    async def list_deployments(self, request: core.ListDeployments, caller: Caller) -> core.DeploymentList:
+        return core.DeploymentList(tuple(map(self._status, self.container.deployments.values())))
+
+    @operation(Level.ADMINISTRATOR)
+    async def start_service(self, request: core.StartService, caller: Caller) -> core.ServiceStatus:
+        deployment = self._deployment(request.name)
+        await self.container.deployments.start(deployment.name)
+        return self._status(deployment)
+
+    @operation(Level.ADMINISTRATOR)
+    async def stop_service(self, request: core.StopService, caller: Caller) -> core.ServiceStatus:
+        deployment = self._optional(request.name)
+        await self.container.deployments.stop(deployment.name)
+        return self._status(deployment)
+
+    @operation(Level.ADMINISTRATOR)
+    async def deactivate_service(self, request: core.DeactivateService, caller: Caller) -> core.ServiceStatus:
+        if "/" in request.name:
+            return await self._move_instance(request.name, core.State.DEACTIVATED)
+        deployment = self._optional(request.name)
+        await deployment.deactivate()
+        return self._status(deployment)
+
+    @operation(Level.ADMINISTRATOR)
+    async def activate_service(self, request: core.ActivateService, caller: Caller) -> core.ServiceStatus:
+        if "/" in request.name:
+            return await self._move_instance(request.name, core.State.RUNNING)
+        deployment = self._deployment(request.name)
+        await self.container.reach(deployment.name)
+        return self._status(deployment)
+
+    @operation(Level.ADMINISTRATOR)
+    async def reload_configuration(self, request: core.ReloadConfiguration, caller: Caller) -> core.Reloaded:
+        return await self.container.process.reload()
+
+    def _deployment(self, name: str) -> Deployment:
+        deployments = self.container.deployments
+        if name in deployments:
+            return deployments[name]
+        if host := self.container.deployment_of(f"{name}/"):
+            raise InvalidRequest(f"{name} is not a service of its own: it runs as part of {host.name}")
+        raise InvalidRequest(f"there is no service {name}; this container has {', '.join(deployments)}")
+
+    def _optional(self, name: str) -> Deployment:
+        if name in self.container.process.always_deployed:
+            raise InvalidRequest(f"{name} is part of every container, and runs as long as the container does")
+        return self._deployment(name)
+
+    async def _move_instance(self, path: str, state: core.State) -> core.ServiceStatus:
+        try:
+            instance = await self.container.reach(path)
+        except NoReferencesAvailable as error:  # As it is, it would say that the Master is gone.
+            raise InvalidRequest(error.description) from None
+        move = instance.activate if state is core.State.RUNNING else instance.deactivate
+        await self.container.answer(move, instance)
+        return core.ServiceStatus(path, state, time.time(), restarts=0)
+
+    def _status(self, deployment: Deployment) -> core.ServiceStatus:
+        container, name = self.container, deployment.name
+        running = deployment.state is core.State.RUNNING
+        hosted = [container.transient[type_name][1] for type_name in container.hosted_by(name)]
+        return core.ServiceStatus(
+            name,
+            deployment.state,
+            deployment.since,
+            deployment.restarts,
+            sum(map(len, hosted)) if running and hosted else None,
+            container.persistent[name].instances_in_memory() if running else None,
+            deployment.last_error,
+            deployment.retry_time,
+        )
 
     @service_data
     def container_id(self, caller: Caller) -> str:

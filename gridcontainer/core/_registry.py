@@ -99,7 +99,9 @@ class _EntryIds(Collection[str]):
         if path.startswith("RegistryEntry/"):  # Finding it would ask this again, once for each `~`.
             return False
         try:
-            return entry_id in self._added or not isinstance(self._container.find(path), GroupEntry)
+            return entry_id in self._added or not isinstance(
+                self._container.find(path, resting_too=True), GroupEntry
+            )
         except ogsi.NoReferencesAvailable:
             return False
 
@@ -144,7 +146,9 @@ class Registry(ServiceGroup):
 
     def _entry(self, entry_id: str) -> RegistryEntry:
         added = self.added.get(entry_id)
-        return added or _HostedEntry(self, self.container.find(entry_id.replace("~", "/", 1)))
+        return added or _HostedEntry(
+            self, self.container.find(entry_id.replace("~", "/", 1), resting_too=True)
+        )
 
     def entries(self) -> Mapping[str, GroupEntry]:
         return self._entries

@@ -7,7 +7,7 @@ from gridcontainer.core._registry import Registry
 from gridcontainer.hosting import Service, operation, service_data, split_handle
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import OGSI
+from gridcontainer.soap import OGSI, Unavailable
 
 _OTHER_SCHEME = re.compile(r"\s*(?!gsh:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
@@ -28,18 +28,23 @@ class HandleResolver(Service):
         ((container_id, path),) = names
         if container_id != self.container.id:
             raise self._elsewhere(container_id, caller)
-        if self.container.draining:
-            # Nothing says when it will be back, so this is only a time to ask again.
-            raise ogsi.TemporarilyUnavailable(
-                "the container is stopping", ogsi.Availability(time.time() + 10)
-            )
-        found = self.container.locator(self.container.find(path), caller)
+        found = self.container.locator(await self._reach(path), caller)
         excluded = request.gsr_exclusion_set.references if request.gsr_exclusion_set else ()
         # An expired reference is no reason to withhold a fresh one to the same address.
         current = (item for item in excluded if item.good_until is None or item.good_until > time.time())
         if found.references[0].address in {reference.address for reference in current}:
             raise ogsi.NoAdditionalReferencesAvailable(f"{path} has no address but the excluded one")
         return ogsi.Located(ogsi.Locator(handles, found.references, found.interfaces))
+
+    async def _reach(self, path: str) -> Service:
+        try:
+            if self.container.draining:
+                raise Unavailable("the container is stopping")
+            return await self.container.reach(path)
+        except Unavailable as absence:
+            # Nothing says when it will be back, so this is only a time to ask again.
+            later = ogsi.Availability(time.time() + 10)
+            raise ogsi.TemporarilyUnavailable(absence.description, later) from None
 
     def _elsewhere(self, container_id: str, caller: Caller) -> ogsi.Redirection | ogsi.NoReferencesAvailable:
         registry = self.container.persistent.get("Registry")

@@ -1,6 +1,7 @@
 """Instances, handles, lifetimes, service data and the store: one model, whatever the dialect. Private."""
 
 from gridcontainer.hosting._container import Container, Port
+from gridcontainer.hosting._deployment import Deployment
 from gridcontainer.hosting._handles import split_handle
 from gridcontainer.hosting._kinds import (
     MAX_SERVICE_DATA_VALUES,
@@ -18,6 +19,7 @@ from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed
+from gridcontainer.hosting._threads import Threads
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "Container",
     "DataElement",
     "Deadlines",
+    "Deployment",
     "Download",
     "Factory",
     "FileHost",
@@ -40,6 +43,7 @@ __all__ = [
     "ServiceGroup",
     "Store",
     "StoreFailed",
+    "Threads",
     "Topic",
     "bounded_wait",
     "operation",

@@ -4,17 +4,22 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
 from gridcontainer.home import Home
+from gridcontainer.hosting._deployment import WAKEABLE, Deployment
+from gridcontainer.hosting._deployments import Deployments
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
-from gridcontainer.hosting._observer import Observer
+from gridcontainer.hosting._observer import Observers
+from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._service import Service
-from gridcontainer.hosting._store import Store, StoreFailed
+from gridcontainer.hosting._store import Store
 from gridcontainer.hosting._waiting import Deadlines
+from gridcontainer.messages.core import Reloaded, State
 from gridcontainer.messages.ogsi import (
     Locator,
     NoReferencesAvailable,
@@ -28,7 +33,7 @@ from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller, Level, account_name
 from gridcontainer.settings import Settings
 from gridcontainer.soap import OGSI, Fault, InvalidRequest, QName, Request, Unavailable, element_name
-from gridcontainer.soap.contracts import Contracts
+from gridcontainer.soap.contracts import ContractError, Contracts
 from gridcontainer.soap.wsdl import endpoint_definitions
 
 T = TypeVar("T")
@@ -50,6 +55,9 @@ class Process(Protocol):
     """The process around a container."""
 
     url: str
+    always_deployed: tuple[str, ...]
+
+    async def reload(self) -> Reloaded: ...
 
     def shut_down(self, *, keep_work: bool) -> None: ...
 
@@ -65,9 +73,10 @@ class _DirectPort:
 
     async def call(self, request: Request[T]) -> T:
         container = self._container
-        service = container.find(self._path)
+        service = await container.reach(self._path)
         operation = container.operation(service, element_name(type(request)))
-        return cast(T, await container.invoke(service, operation, request, container.own_caller))
+        work = partial(operation.invoke, service, request, container.own_caller)
+        return cast(T, await container.answer(work, service))
 
 
 class Container:
@@ -80,14 +89,17 @@ class Container:
         process: Process,
     ) -> None:
         self.home, self.settings, self.contracts, self.process = home, settings, contracts, process
+        self.owner = Owner("the container")
         self.store = Store(home.store)
-        self.deadlines = Deadlines()
+        self.deadlines = Deadlines(self.owner)
+        self.observers = Observers(self.owner)
         try:
             self.store.migrate("container", _SCHEMA)
             stored_id = self.store.value("SELECT id FROM container")
             self.lifetimes = Lifetimes(
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
+            self.deployments = Deployments(self)
         except BaseException:
             self.store.close_now()
             raise
@@ -97,14 +109,12 @@ class Container:
         self.own_caller = Caller(account_name(), frozenset(Level), process.url)
         self.persistent: dict[str, Service] = {}
         self.transient: dict[str, tuple[type[Service], Mapping[str, Service]]] = {}
+        self._hosts: dict[str, Owner] = {}  # By transient type.
         self._adapters = adapters
         self._types: dict[type[Service], ServiceType] = {}
         self._shared: dict[object, object] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._endings: dict[str, None] = {}
         self.draining = False
-        self._stopping = False
-        self.observers: list[Observer] = []
 
     # Deployment and life cycle
 
@@ -112,79 +122,93 @@ class Container:
         for adapter in self._adapters:
             adapter.attach(self)
 
-    def deploy(self, name: str, cls: type[Service]) -> None:
-        self.type_of(cls)
-        self.persistent[name] = cls(self, name)
-
     def host(self, cls: type[Service], instances: Mapping[str, Service]) -> None:
         """Serve `instances`, which their owner keeps up to date, at `<class name>/<id>`."""
         self.type_of(cls)
-        self.transient[cls.__name__] = (cls, instances)
+        name, owner = cls.__name__, current_owner.get(self.owner)
+        if name in self.deployments or self._hosts.get(name, owner).name != owner.name:
+            raise ContractError(f"{owner.name} cannot host {name}: another service has that name")
+        self.transient[name], self._hosts[name] = (cls, instances), owner
+
+    def hosted_by(self, name: str) -> list[str]:
+        return [type_name for type_name, owner in self._hosts.items() if owner.name == name]
+
+    def unhost(self, type_name: str) -> None:
+        del self.transient[type_name], self._hosts[type_name]
 
     def type_of(self, cls: type[Service]) -> ServiceType:
         if cls not in self._types:
             self._types[cls] = ServiceType(cls, self.contracts, self._adapters)
         return self._types[cls]
 
+    def use_contracts(self, contracts: Contracts, classes: Iterable[type[Service]]) -> None:
+        """Change to new contracts, provided that all these classes meet them."""
+        self._types.update({cls: ServiceType(cls, contracts, self._adapters) for cls in classes})
+        self.contracts = contracts
+
     def shared(self, make: Callable[["Container"], T]) -> T:
         """The container's one object of this kind, made on first use."""
         if make not in self._shared:
-            self._shared[make] = make(self)
+            # The tables that it reads are not those of the service that happens to ask first.
+            with self.owner.acting(), self.settings.noting_tables():
+                self._shared[make] = make(self)
         return cast(T, self._shared[make])
 
     async def start(self) -> None:
-        for service in self.persistent.values():
-            await service.start()
-        for observer in self.observers:
-            observer.started()
+        await self.deployments.load_all()
+        self.observers.tell(lambda observer: observer.started())
         await self.store.committed()
         self.lifetimes.start()
-        for service in self.persistent.values():
-            self.spawn(service.run())
+        self.deployments.run_all()
 
     async def drain(self) -> None:
         self.draining = True
-        await asyncio.gather(*(service.drain() for service in self.persistent.values()))
+        await self.deployments.drain_all()
 
     async def stop(self) -> None:
-        self._stopping = True
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=1)
-        for service in self.persistent.values():
-            try:
-                await service.stop()
-            except Exception:  # The others, and the store, must still stop.
-                log.exception("%s failed to stop", service.path)
-        self.deadlines.clear_all()
+        self.owner.cancel()
+        self.deployments.cancel_all()
+        await self.owner.close()
+        await self.deployments.close_all()
+        self.deadlines.clear_owned(self.owner)
         await self.store.close()
 
-    def spawn(self, work: Coroutine[Any, Any, T], *, awaited: bool = False) -> asyncio.Task[T]:
-        """Run work that the container cancels when it stops. Errors are logged, unless it is awaited."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard if awaited else self._reap)
-        if self._stopping:
-            task.cancel()
-        return task
+    def spawn(
+        self, work: Coroutine[Any, Any, T], *, awaited: bool = False, shared: bool = False
+    ) -> asyncio.Task[T]:
+        """Run work until the service that asks for it stops or, if it is `shared`, until the container does.
 
-    def _reap(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not isinstance(error, StoreFailed):
-            log.error("background work failed", exc_info=error)
+        Errors are logged, unless it is awaited.
+        """
+        return (self.owner if shared else current_owner.get(self.owner)).spawn(work, awaited=awaited)
 
     # Finding instances
 
     def handle(self, path: str) -> str:
         return make_handle(self.id, path)
 
-    def find(self, path: str) -> Service:
+    def deployment_of(self, path: str) -> Deployment | None:
+        name, slash, _ = path.partition("/")
+        return self.deployments.get(self._hosts[name].name if slash and name in self._hosts else name)
+
+    async def reach(self, path: str) -> Service:
+        """Find an instance in order to call it, which brings back a service that was deactivated."""
+        if (deployment := self.deployment_of(path)) and deployment.state in WAKEABLE:
+            await self.answer(deployment.wake)
+        return self.find(path)
+
+    def find(self, path: str, *, resting_too: bool = False) -> Service:
+        """A service that is not running is Unavailable, or with `resting_too` has only its name and type."""
         name, slash, instance_id = path.partition("/")
-        if not slash and name in self.persistent:
-            return self.persistent[name]
-        if not slash or name not in self.transient:
+        if name not in (self.transient if slash else self.persistent):
             raise NoSuchServiceStarted(f"this container has no service {path}")
+        if (deployment := self.deployment_of(path)) and deployment.state is not State.RUNNING:
+            if not resting_too:
+                raise deployment.absence()
+            if slash:
+                return self.transient[name][0].stand_in(self, path)
+        if not slash:
+            return self.persistent[name]
         if (instance := self.transient[name][1].get(instance_id)) is not None:
             return instance
         if path in self._endings:
@@ -223,12 +247,10 @@ class Container:
 
     def began(self, service: Service) -> None:
         """The owner of a new transient instance calls this once it lists it."""
-        for observer in self.observers:
-            observer.began(service)
+        self.observers.tell(lambda observer: observer.began(service))
 
     def ended(self, service: Service) -> None:
-        for observer in self.observers:
-            observer.ended(service)
+        self.observers.tell(lambda observer: observer.ended(service))
         self.lifetimes.forget(service.path)
         self._endings[service.path] = None
         if len(self._endings) > _REMEMBERED_ENDINGS:
@@ -236,9 +258,10 @@ class Container:
 
     async def _expire(self, path: str) -> None:
         try:
-            await self.find(path).destroy()
-        except NoSuchServiceStarted:
-            pass  # Its type is not deployed today. The lifetime stays, to end it when the type is back.
+            service = await self.reach(path)
+            await self.answer(service.destroy, service)
+        except (NoSuchServiceStarted, Unavailable):
+            pass  # Its type is not running today. The lifetime stays, to end it when the type is back.
         except NoReferencesAvailable:
             self.lifetimes.forget(path)
         except ServiceNotDestroyed as refusal:
@@ -262,9 +285,6 @@ class Container:
             raise InvalidRequest(f"{service.path} has no operation that takes {request.tag}{hint}")
         return operations[request]
 
-    async def invoke(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
-        return await self.durably(operation.invoke(service, request, caller))
-
     async def durably(self, work: Awaitable[T]) -> T:
         """No answer leaves before the changes behind it are on disk. A fault is an answer too."""
         try:
@@ -275,22 +295,28 @@ class Container:
         await self.store.committed()
         return result
 
-    async def answer(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Run an outside request as our own work, so that none outlives the state it began with."""
+    async def answer(self, work: Callable[[], Awaitable[T]], service: Service | None = None) -> T:
+        """Run a request as the work of the service that it is for, or else of the container.
+
+        So none outlives the state that it began with, and none is cut short because its caller stops.
+        """
+        deployment = self.deployment_of(service.path) if service else None
+        owner = deployment.owner if deployment else self.owner
 
         async def cancellable() -> T:
             try:
                 return await work()
             finally:  # Only the commit is left, which a stopping container finishes.
-                self._tasks.discard(task)
+                owner.release(task)
 
         async def whole() -> T:
             return await self.durably(cancellable())
 
-        task: asyncio.Task[T] = self.spawn(whole(), awaited=True)
+        task: asyncio.Task[T] = owner.spawn(whole(), awaited=True)
         try:
-            return await task
+            return await asyncio.shield(task)
         except asyncio.CancelledError:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise
-            raise Unavailable(self.store.failure or "the container is stopping") from None
+            stopping = "the container" if self.owner.closed else owner.name
+            raise Unavailable(self.store.failure or f"{stopping} is stopping") from None

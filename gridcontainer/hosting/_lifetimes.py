@@ -1,7 +1,8 @@
 """Soft-state lifetimes, kept apart from the instances so that an idle one need not be in memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 from gridcontainer.hosting._store import Store
@@ -34,9 +35,18 @@ class Lifetimes:
         self._by_path = {path: Lifetime(*times) for path, *times in store.read("SELECT * FROM lifetimes")}
         self._stored = set(self._by_path)
 
-    def start(self) -> None:
-        for path, lifetime in self._by_path.items():
-            self._arm(path, lifetime)
+    def start(self, types: Collection[str] | None = None) -> None:
+        """Arm every lifetime, or again those of some types, whose time may have come while they rested."""
+        for path in self._by_path if types is None else self._paths_of(types):
+            self._arm(path, self._by_path[path])
+
+    def forget_unstored(self, types: Collection[str]) -> None:
+        for path in self._paths_of(types):
+            if path not in self._stored:
+                self.forget(path)
+
+    def _paths_of(self, types: Collection[str]) -> list[str]:
+        return [path for path in self._by_path if path.partition("/")[0] in types]
 
     def get(self, path: str) -> Lifetime:
         return self._by_path.get(path, _UNPLANNED)
@@ -49,7 +59,7 @@ class Lifetimes:
         self._arm(path, lifetime)
 
     def _arm(self, path: str, lifetime: Lifetime) -> None:
-        self._deadlines.set((self, path), lifetime.before, lambda: self._expire(path))
+        self._deadlines.set((self, path), lifetime.before, partial(self._expire, path), shared=True)
 
     def forget(self, path: str) -> None:
         self._by_path.pop(path, None)

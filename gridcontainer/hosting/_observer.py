@@ -1,6 +1,7 @@
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, TypeAlias
 
+from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.soap import AnyElement, QName
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ class Observer:
     def started(self) -> None:
         """Every service has loaded its state."""
 
+    def resumed(self, service: "Service") -> None:
+        """A persistent service runs again, as a new object, or for the first time since `started`."""
+
     def began(self, service: "Service") -> None:
         """A transient instance was made."""
 
@@ -28,3 +32,25 @@ class Observer:
 
     def ended(self, service: "Service") -> None:
         """A transient instance has ended. It still has the lifetime that it ended with."""
+
+
+class Observers:
+    """Each observer hears as its owner, and for as long as its owner lasts."""
+
+    def __init__(self, container: Owner) -> None:
+        self._container = container
+        self._owned: tuple[tuple[Observer, Owner], ...] = ()
+
+    def append(self, observer: Observer) -> None:
+        self._owned += ((observer, current_owner.get(self._container)),)
+
+    def clear_owned(self, owner: Owner) -> None:
+        self._owned = tuple(pair for pair in self._owned if pair[1] is not owner)
+
+    def tell(self, news: Callable[[Observer], None]) -> None:
+        for observer, owner in self._owned:
+            token = current_owner.set(owner)  # `acting`, spelt out: every operation comes this way.
+            try:
+                news(observer)
+            finally:
+                current_owner.reset(token)

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, ClassVar
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
-from gridcontainer.soap import AnyElement, QName
+from gridcontainer.soap import AnyElement, InvalidRequest, QName
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
 
 
 class Service:
-    """A persistent service has the path `Name`; a transient one has `Type/id`."""
+    """A persistent service has the path `Name`; a transient one has `Type/id`.
+
+    A persistent service's object is started at most once. After `stop` the container makes another,
+    which rests until it is wanted: so a constructor reads settings and hosts types, and begins no work.
+    """
 
     interface: ClassVar[QName]
     contracts: ClassVar[Path | None] = None  # A folder of contracts beside the built-in ones.
@@ -27,6 +31,13 @@ class Service:
         self.container = container
         self.path = path
         self.factory = factory
+
+    @classmethod
+    def stand_in(cls, container: "Container", path: str) -> "Service":
+        """Has the name and type of an instance that cannot be asked for, and none of its state."""
+        blank = object.__new__(cls)
+        Service.__init__(blank, container, path)
+        return blank
 
     @property
     def handle(self) -> str:
@@ -49,25 +60,37 @@ class Service:
 
         The container calls this after each operation that may write, and when a lifetime changes.
         """
-        for observer in self.container.observers:
-            observer.changed(self, names)
+        self.container.observers.tell(lambda observer: observer.changed(self, names))
 
     def publish(self, topic: Topic, payload: AnyElement) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
-        for observer in self.container.observers:
-            observer.published(self, topic, payload)
+        self.container.observers.tell(lambda observer: observer.published(self, topic, payload))
 
     async def start(self) -> None:
         """Load stored state. No service answers yet."""
 
     async def run(self) -> None:
-        """Background work, begun once every service answers and cancelled when the container stops."""
+        """Background work, begun once every service answers and cancelled when this one stops.
+
+        If this or `start` raises, the service is stopped and, after a pause, started again.
+        """
 
     async def drain(self) -> None:
         """Hand back work in progress before a shutdown. Every service still answers."""
 
     async def stop(self) -> None:
         """Let go of outside resources. The store may have failed."""
+
+    def instances_in_memory(self) -> int | None:
+        """For a service whose instances leave memory when idle."""
+        return None
+
+    async def activate(self) -> None:
+        """Bring a transient instance into memory, if it has left."""
+
+    async def deactivate(self) -> None:
+        """Have a transient instance leave memory until its next call."""
+        raise InvalidRequest(f"{self.path} cannot be deactivated on its own")
 
     async def destroy(self) -> None:
         """End a transient instance. Its owner stops listing it and calls `container.ended`."""

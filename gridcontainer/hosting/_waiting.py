@@ -1,11 +1,20 @@
 """Waiting for a change or for a time, without polling."""
 
 import asyncio
+import heapq
+import itertools
+import logging
 import math
 import time
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from gridcontainer.hosting._owners import Owner, current_owner
+from gridcontainer.hosting._store import StoreFailed
 
 MAX_WAIT_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
 
 
 def bounded_wait(requested: float | None, default: float = 0.0) -> float:
@@ -41,31 +50,74 @@ class Pulse:
         return True
 
 
+class _Deadline(NamedTuple):
+    when: float
+    order: int  # Settles ties, so that nothing after it is compared.
+    key: Hashable
+    callback: Callable[[], object]
+    owner: Owner
+
+
 class Deadlines:
-    """Callbacks at wall-clock times, at most one for each key."""
+    """Callbacks at wall-clock times, at most one for each key. They share a heap and one timer."""
 
-    _RECHECK_SECONDS = 300  # The loop's clock stands still while a laptop sleeps.
+    _RECHECK_SECONDS = 60  # The loop's clock stands still while a laptop sleeps.
 
-    def __init__(self) -> None:
-        self._timers: dict[Hashable, asyncio.TimerHandle] = {}
+    def __init__(self, container: Owner) -> None:
+        self._container = container
+        self._by_key: dict[Hashable, _Deadline] = {}
+        self._heap: list[_Deadline] = []  # Also those since cleared, until they surface or pile up.
+        self._order = itertools.count()
+        self._timer: asyncio.TimerHandle | None = None
 
-    def set(self, key: Hashable, when: float, callback: Callable[[], object]) -> None:
+    def set(
+        self, key: Hashable, when: float, callback: Callable[[], object], *, shared: bool = False
+    ) -> None:
+        """The deadline goes when the service that sets it stops, unless it is `shared`."""
         self.clear(key)
+        owner = self._container if shared else current_owner.get(self._container)
         if when != math.inf:
-            delay = min(max(when - time.time(), 0.001), self._RECHECK_SECONDS)
-            self._timers[key] = asyncio.get_running_loop().call_later(delay, self._ring, key, when, callback)
-
-    def _ring(self, key: Hashable, when: float, callback: Callable[[], object]) -> None:
-        if time.time() < when:
-            self.set(key, when, callback)
-        else:
-            del self._timers[key]
-            callback()
+            deadline = self._by_key[key] = _Deadline(when, next(self._order), key, callback, owner)
+            heapq.heappush(self._heap, deadline)
+            if self._heap[0] is deadline:
+                self._wind()
 
     def clear(self, key: Hashable) -> None:
-        if timer := self._timers.pop(key, None):
-            timer.cancel()
+        if self._by_key.pop(key, None) and len(self._heap) > 2 * len(self._by_key) + 100:
+            self._sweep()
 
-    def clear_all(self) -> None:
-        for key in list(self._timers):
-            self.clear(key)
+    def clear_owned(self, owner: Owner) -> None:
+        self._by_key = {
+            key: deadline for key, deadline in self._by_key.items() if deadline.owner is not owner
+        }
+        self._sweep()
+
+    def _sweep(self) -> None:
+        self._heap = list(self._by_key.values())
+        heapq.heapify(self._heap)
+        self._wind()
+
+    def _wind(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._heap:
+            delay = min(max(self._heap[0].when - time.time(), 0.001), self._RECHECK_SECONDS)
+            self._timer = asyncio.get_running_loop().call_later(delay, self.ring)
+
+    def ring(self) -> None:
+        """Run what is due. What that sets in turn waits for the next round."""
+        now, due = time.time(), []
+        while self._heap and self._heap[0].when <= now:
+            due.append(heapq.heappop(self._heap))
+        for deadline in due:
+            if self._by_key.get(deadline.key) is deadline:
+                del self._by_key[deadline.key]
+                try:
+                    with deadline.owner.acting():
+                        deadline.callback()
+                except StoreFailed:
+                    pass  # The container is about to start again.
+                except Exception:
+                    log.exception("a deadline of %s failed", deadline.owner.name)
+        self._wind()

@@ -1,7 +1,9 @@
 """The container's own messages (`wsdl/core.xsd`)."""
 
+from enum import Enum
+
 from gridcontainer.messages.ogsi import Done
-from gridcontainer.soap import CORE, QName, Request, message
+from gridcontainer.soap import CORE, Fault, Instant, QName, Request, message
 
 
 @message(CORE)
@@ -40,4 +42,72 @@ class Shutdown(Request[Done]):
 
 @message(CORE)
 class StayUp(Request[Done]):
+    pass
+
+
+class State(Enum):
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    DEACTIVATED = "deactivated"
+    FAILED = "failed"
+
+
+@message(CORE)
+class ServiceStatus:
+    name: str
+    state: State
+    since: Instant
+    restarts: int
+    instances: int | None = None
+    instances_in_memory: int | None = None
+    last_error: str | None = None
+    retry_time: Instant | None = None
+
+
+@message(CORE)
+class DeploymentList:
+    services: tuple[ServiceStatus, ...]
+
+
+@message(CORE)
+class ListDeployments(Request[DeploymentList]):
+    pass
+
+
+@message(CORE)
+class StartService(Request[ServiceStatus]):
+    name: str
+
+
+@message(CORE)
+class StopService(Request[ServiceStatus]):
+    name: str
+
+
+@message(CORE)
+class DeactivateService(Request[ServiceStatus]):
+    name: str
+
+
+@message(CORE)
+class ActivateService(Request[ServiceStatus]):
+    name: str
+
+
+@message(CORE)
+class Reloaded:
+    changed_settings: tuple[str, ...] = ()
+    pending_settings: tuple[str, ...] = ()  # They take effect when the container next starts.
+    added_services: tuple[str, ...] = ()
+    removed_services: tuple[str, ...] = ()
+    restarted_services: tuple[str, ...] = ()
+
+
+@message(CORE)
+class ReloadConfiguration(Request[Reloaded]):
+    pass
+
+
+class BadConfiguration(Fault, namespace=CORE):
     pass

@@ -97,7 +97,7 @@ class _Lane:
             )
         except OSError as error:
             raise QueryFailed(f"no process can be started to evaluate the query: {error}") from None
-        self._container.spawn(_keep(process))
+        self._container.spawn(_keep(process), shared=True)
         return process
 
     def _dismiss(self) -> None:

@@ -12,7 +12,7 @@ from aiohttp import hdrs, web
 from gridcontainer.hosting import Container, Download, FileHost, Service
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
-from gridcontainer.security import Caller, TokenAuthenticator
+from gridcontainer.security import Caller, Level, TokenAuthenticator
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
     Envelope,
@@ -43,18 +43,22 @@ log = logging.getLogger(__name__)
 
 
 class Routes:
-    def __init__(self, settings: ContainerSettings, token: str, current: Callable[[], Container]) -> None:
+    def __init__(
+        self,
+        authenticator: TokenAuthenticator,
+        settings: Callable[[], ContainerSettings],
+        current: Callable[[], Container],
+    ) -> None:
         """`current` raises Unavailable while there is no container to answer."""
-        self._settings = settings
-        self._authenticator = TokenAuthenticator(token)
-        self._current = current
+        self._authenticator, self._settings, self._current = authenticator, settings, current
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=self._settings.max_message_bytes)
+        application = web.Application(client_max_size=ContainerSettings.max_message_bytes)
         application.add_routes(
             [
                 web.get("/healthz", _plain_errors(self._health)),
                 web.get("/schemas/{name}", _plain_errors(self._schema)),
+                web.get("/services", _plain_errors(self._names)),
                 web.get(_FILES, _plain_errors(self._download)),
                 web.put(_FILES, _plain_errors(self._upload)),
                 web.get(_INSTANCE, _plain_errors(self._wsdl)),
@@ -65,8 +69,8 @@ class Routes:
         return application
 
     def _base_url(self, request: web.Request) -> str:
-        if self._settings.public_url:
-            return self._settings.public_url.rstrip("/")
+        if public_url := self._settings().public_url:
+            return public_url.rstrip("/")
         host = request.headers.get(hdrs.HOST, "")
         return f"http://{host}" if _HOST.fullmatch(host) else self._current().process.url
 
@@ -87,6 +91,13 @@ class Routes:
         self._current()
         return web.Response(text="ok\n")
 
+    async def _names(self, request: web.Request) -> web.Response:
+        self._caller(request).require(Level.READ)
+        container = self._current()
+        return web.Response(
+            text="".join(f"{name}\n" for name in (*container.persistent, *container.transient))
+        )
+
     async def _schema(self, request: web.Request) -> web.Response:
         text = self._current().contracts.schema_text(request.match_info["name"])
         if text is None:
@@ -99,10 +110,13 @@ class Routes:
             self._caller(request)
             raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
         container, base = self._current(), self._base_url(request)
-        service = container.find(request.match_info["path"])
-        address = f"{base}/services/{service.path}"
+        if (path := request.match_info["path"]) in container.transient:
+            interface, path = container.transient[path][0].interface, f"{path}/ID"
+        else:
+            interface = container.find(path, resting_too=True).interface
+        address = f"{base}/services/{path}"
         text = compose_wsdl(
-            container.contracts, service.interface, address, f"{base}/schemas", soap_12=binding == "soap12"
+            container.contracts, interface, address, f"{base}/schemas", soap_12=binding == "soap12"
         )
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
@@ -116,13 +130,15 @@ class Routes:
             if envelope.version is not caller.soap:
                 caller = replace(caller, soap=envelope.version)
             container = self._current()
-            service = container.find(request.match_info["path"])
-            operation = container.operation(service, QName.from_tag(payload.tag))
+            path, name = request.match_info["path"], QName.from_tag(payload.tag)
+            service = container.find(path, resting_too=True)
+            declared = container.operation(service, name).contract.faults or declared
+            service = await container.reach(path)  # A new object, and perhaps new code, if it had to wake.
+            operation = container.operation(service, name)
             contract = operation.contract
-            declared = contract.faults or declared
             container.contracts.validate(payload)
             message: object = decode(payload, operation.request_type)
-            result = await container.answer(partial(operation.invoke, service, message, caller))
+            result = await container.answer(partial(operation.invoke, service, message, caller), service)
             if contract.output is None:
                 return web.Response(status=202)
             reply = write_reply(envelope, contract.output, result, contract.reply_action)
@@ -143,30 +159,33 @@ class Routes:
         )
 
     async def _body(self, request: web.Request) -> bytes:
-        limit = self._settings.max_message_bytes
+        limit = self._settings().max_message_bytes
         too_large = LimitExceeded(f"the message is past the limit of {limit:,} bytes; send files in chunks")
         if (request.content_length or 0) > limit:
             raise too_large
+        if request.client_max_size != limit:
+            request = request.clone(client_max_size=limit)
         try:
             return await request.read()
         except web.HTTPRequestEntityTooLarge:
             raise too_large from None
 
-    def _file_host(self, request: web.Request) -> FileHost:
-        service = self._current().find(request.match_info["path"])
+    async def _file_host(self, request: web.Request) -> FileHost:
+        service = await self._current().reach(request.match_info["path"])
         if not isinstance(service, FileHost):
             raise NotFound(f"{service.path} serves no files")
         return service
 
     async def _upload(self, request: web.Request) -> web.Response:
-        caller, host = self._caller(request), self._file_host(request)
+        caller, host = self._caller(request), await self._file_host(request)
         name = request.match_info["name"]
-        await host.container.answer(partial(host.upload, name, request.content.iter_any(), caller))
+        await host.container.answer(partial(host.upload, name, request.content.iter_any(), caller), host)
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
-        caller, host = self._caller(request), self._file_host(request)
-        download = await host.container.answer(partial(host.download, request.match_info["name"], caller))
+        caller, host = self._caller(request), await self._file_host(request)
+        name = request.match_info["name"]
+        download = await host.container.answer(partial(host.download, name, caller), host)
         response, start, stop = _download_response(request, download)
         await response.prepare(request)
         if request.method != hdrs.METH_HEAD:

@@ -3,12 +3,13 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from gridcondor.classad import ClassAd
-from gridcondor.messages.common import Ad
-from gridcondor.messages.matchmaking import Advertise, InvalidateAds
-from gridcontainer.hosting import Container, Pulse
+from gridcondor.messages.common import Ad, AdFormat
+from gridcondor.messages.matchmaking import Advertise, InvalidateAds, QueryAds
+from gridcontainer.hosting import Container, Observer, Port, Pulse, Service
 from gridcontainer.soap import Fault
 
 _LIFETIME_SECONDS = 900
@@ -18,13 +19,31 @@ _RETRY_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
+class _CollectorWatch(Observer):
+    """The Collector keeps its ads in memory only, so it has none when it comes back."""
+
+    def __init__(self, emptied: Callable[[], None]) -> None:
+        self._emptied = emptied
+
+    def resumed(self, service: Service) -> None:
+        if service.path == "Collector":
+            self._emptied()
+
+
 class Advertiser:
     def __init__(self, container: Container, ad_type: str, current: Callable[[], Iterable[ClassAd]]) -> None:
         """`current` gives the same object for as long as an ad is unchanged; only the others are sent."""
         self._container, self._ad_type, self._current = container, ad_type, current
         self._sent: dict[str, ClassAd] = {}
         self._due = math.inf
+        self._refresh_at = 0.0
+        self._first = True
         self._hurried = Pulse()
+        container.observers.append(_CollectorWatch(self._send_all_again))
+
+    def _send_all_again(self) -> None:
+        self._refresh_at = 0.0
+        self.changed()
 
     def changed(self, within: float = 0.0) -> None:
         """Changes that no match waits for allow a delay, so that many go in one message."""
@@ -33,19 +52,19 @@ class Advertiser:
             self._hurried.fire()
 
     async def run(self) -> None:
-        refresh_at, failing = 0.0, False
+        failing = False
         while True:
             self._due = math.inf
-            if everything := time.monotonic() >= refresh_at:
-                refresh_at = time.monotonic() + _REFRESH_SECONDS
+            if everything := time.monotonic() >= self._refresh_at:
+                self._refresh_at = time.monotonic() + _REFRESH_SECONDS
             try:
                 await self._send(everything)
                 failing = False
             except Fault as fault:
                 if not failing:
                     log.warning("cannot advertise %s ads: %s", self._ad_type, fault)
-                refresh_at, failing = time.monotonic() + _RETRY_SECONDS, True
-            await self._sleep_until(refresh_at)
+                self._refresh_at, failing = time.monotonic() + _RETRY_SECONDS, True
+            await self._sleep_until(self._refresh_at)
 
     async def _sleep_until(self, latest: float) -> None:
         def hurried() -> bool:
@@ -63,3 +82,21 @@ class Advertiser:
         self._sent = ads
         if fresh:
             await collector.call(Advertise(fresh, _LIFETIME_SECONDS))
+        if self._first:
+            await self._withdraw_inherited(collector, ads)
+            self._first = False
+
+    async def _withdraw_inherited(self, collector: Port, ads: Mapping[str, ClassAd]) -> None:
+        """The Collector may hold ads from before this service was last stopped, of slots that are gone."""
+        for address in {ad.get_str("MyAddress") for ad in ads.values()}:
+            query = QueryAds(self._ad_type, f'MyAddress == "{address}"', ("Name",), AdFormat.JSON)
+            names = [ad.get_str("Name") for ad in await all_ads(collector, query)]
+            if stale := tuple(name for name in names if name not in ads):
+                await collector.call(InvalidateAds(self._ad_type, stale))
+
+
+async def all_ads(collector: Port, query: QueryAds) -> list[ClassAd]:
+    ads = (page := await collector.call(query)).parsed()
+    while page.next:
+        ads += (page := await collector.call(replace(query, cursor=page.next))).parsed()
+    return ads

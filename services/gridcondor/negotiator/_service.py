@@ -2,9 +2,9 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.advertising import all_ads
 from gridcondor.common.references import significant_attributes
 from gridcondor.common.slices import sliced
 from gridcondor.messages import matchmaking
@@ -20,7 +20,7 @@ _FREE_SLOTS = matchmaking.QueryAds(
 )
 _CLOCK_SECONDS = 1  # No event tells when an expression over the time comes true.
 _IDLE_SECONDS = 60
-_RETRY_SECONDS = 5
+_RETRY_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +41,18 @@ class Negotiator(Service):
         return self.container.port(self.container.handle("Collector"))
 
     async def run(self) -> None:
-        generation = 0
+        generation, failing = 0, False
         while True:
             try:
                 wait = _CLOCK_SECONDS if self._watching_clock else _IDLE_SECONDS
                 now = (await self._collector.call(matchmaking.WaitForAds(generation, wait))).generation
                 if now != generation or self._watching_clock:
                     await self._cycle()
-                generation = now
+                generation, failing = now, False
             except Fault as fault:
-                log.warning("cannot read the collector: %s", fault)
+                if not failing:
+                    log.warning("cannot read the collector: %s", fault)
+                failing = True
                 await asyncio.sleep(_RETRY_SECONDS)
 
     @operation(Level.WRITE)
@@ -61,20 +63,14 @@ class Negotiator(Service):
         async with self._turn:
             began, offered = time.time(), 0
             self._watching_clock = False
-            if (schedulers := await self._ads(_WANTING_SCHEDULERS)) and (
-                slots := await self._ads(_FREE_SLOTS)
+            if (schedulers := await all_ads(self._collector, _WANTING_SCHEDULERS)) and (
+                slots := await all_ads(self._collector, _FREE_SLOTS)
             ):
                 offered = await self._match([ad.get_str("MyAddress") for ad in schedulers], slots)
             self._cycles += 1
             self._matches += offered
             self._last_began, self._last_duration = began, time.time() - began
             return offered
-
-    async def _ads(self, query: matchmaking.QueryAds) -> list[ClassAd]:
-        ads = (page := await self._collector.call(query)).parsed()
-        while page.next:
-            ads += (page := await self._collector.call(replace(query, cursor=page.next))).parsed()
-        return ads
 
     async def _match(self, schedulers: list[str], slots: list[ClassAd]) -> int:
         current, significant = Round(slots), significant_attributes(slots)

@@ -11,6 +11,14 @@ from gridcontainer.soap import LimitExceeded
 MAX_SHADOWS = 100_000
 
 
+class _Handover:
+    """The work of a stopped factory's Shadows, for the next one to rejoin. After a restart of the whole
+    container the Scheduler asks for that itself, but it does not hear of this factory's own."""
+
+    def __init__(self, container: Container) -> None:
+        self.shadows: list[Shadow] = []
+
+
 class ShadowFactory(Factory):
     interface = CONDOR["ShadowFactory"]
     creates = Shadow
@@ -20,6 +28,16 @@ class ShadowFactory(Factory):
         super().__init__(container, path)
         self._shadows: dict[str, Shadow] = {}
         container.host(Shadow, self._shadows)
+
+    async def start(self) -> None:
+        predecessors = self.container.shared(_Handover).shadows
+        while predecessors:
+            old = predecessors.pop()
+            shadow = self._shadows[old.id] = Shadow(self, old.id, self._shadows)
+            shadow.take_over(old)
+
+    async def stop(self) -> None:
+        self.container.shared(_Handover).shadows += self._shadows.values()
 
     async def create(self, parameters: object, caller: Caller) -> Service:
         caller.require(Level.DAEMON)

@@ -38,7 +38,7 @@ class Shadow(JobAttempt):
     def __init__(self, factory: Service, shadow_id: str, shadows: dict[str, "Shadow"]) -> None:
         super().__init__(factory, shadow_id)
         self._shadows = shadows
-        self._attempt: str | None = None
+        self._order: AssignJob | None = None
         self._files: SubmitSide | None = None
         self._starter: Port | None = None
 
@@ -46,7 +46,7 @@ class Shadow(JobAttempt):
     async def assign_job(self, request: AssignJob, caller: Caller) -> ogsi.Done:
         if self._phase is Phase.IDLE:
             self.begin(request)
-        elif request.attempt != self._attempt:
+        elif self._order is None or request.attempt != self._order.attempt:
             raise WrongState(f"{self.path} has a job already")
         return ogsi.Done()
 
@@ -55,9 +55,17 @@ class Shadow(JobAttempt):
             raise InvalidJob("the ad needs ClusterId and ProcId, to report on the job")
         scheduler = self._port(order.scheduler)
         self._files = Spool(order.job, order.inputs, scheduler) if order.spooled else UserFolders(order.job)
-        self._attempt = order.attempt
+        self._order = order
         self._take(order.job)
         self.container.spawn(self._see_through(order, self._files, scheduler))
+
+    def take_over(self, predecessor: "Shadow") -> None:
+        if predecessor._order is None:
+            self.await_job()
+        else:
+            self._stop_reason = predecessor._stop_reason
+            self.begin(replace(predecessor._order, resume=True))
+            self._files = predecessor._files  # The Starter may be in the middle of reading them.
 
     def _port(self, handle: str) -> Port:
         return PatientPort(self.container.port(handle))

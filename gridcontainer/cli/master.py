@@ -1,0 +1,101 @@
+"""The verbs under `master`."""
+
+import json
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from gridcontainer.cli._support import BadInput, printable, with_client
+from gridcontainer.client import Client
+from gridcontainer.messages import core
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def master() -> None:
+    """List, start, stop and reconfigure the container's services."""
+
+
+@master.command("list")
+@_json_option
+@with_client
+def list_services(client: Client, as_json: bool) -> None:
+    """Show each service's state, restarts and last error."""
+    services = client.call("Master", core.ListDeployments()).services
+    if as_json:
+        click.echo(json.dumps(list(map(_fields, services)), indent=2))
+        return
+    rows = [("SERVICE", "STATE", "SINCE", "RESTARTS", "INSTANCES", "LAST ERROR"), *map(_row, services)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+def _fields(status: core.ServiceStatus) -> dict[str, Any]:
+    def instant(seconds: float | None) -> str | None:
+        return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+
+    return {
+        "name": status.name,
+        "state": status.state.value,
+        "since": instant(status.since),
+        "restarts": status.restarts,
+        "instances": status.instances,
+        "instancesInMemory": status.instances_in_memory,
+        "lastError": status.last_error,
+        "retryTime": instant(status.retry_time),
+    }
+
+
+def _row(status: core.ServiceStatus) -> tuple[str, ...]:
+    state, instances = status.state.value, "" if status.instances is None else f"{status.instances:,}"
+    if status.retry_time is not None:
+        state += f", retry in {max(status.retry_time - time.time(), 0):.0f} s"
+    if status.instances_in_memory is not None:
+        instances += f" ({status.instances_in_memory:,} in memory)"
+    since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(status.since))
+    error = " ".join((status.last_error or "").split())
+    return status.name, state, since, str(status.restarts), instances, error
+
+
+def _add_move(verb: str, request: type[Any], summary: str) -> None:
+    @master.command(verb, help=summary)
+    @click.argument("names", nargs=-1, required=True, metavar="NAME...")
+    @with_client
+    def move(client: Client, names: tuple[str, ...]) -> None:
+        for name in names:
+            status = client.call("Master", request(name))
+            click.echo(printable(f"{status.name} is {status.state.value}."))
+
+
+_add_move("start", core.StartService, "Start services that are stopped, deactivated or failed.")
+_add_move("stop", core.StopService, "Stop services until they are started. They keep their state.")
+_add_move("deactivate", core.DeactivateService, "Take services, or TYPE/ID, out of memory until called.")
+_add_move("activate", core.ActivateService, "Bring deactivated services, or TYPE/ID, back now.")
+
+
+@master.command()
+@_json_option
+@with_client
+def reload(client: Client, as_json: bool) -> None:
+    """Read the configuration again. A bad one is refused."""
+    try:
+        done = client.call("Master", core.ReloadConfiguration())
+    except core.BadConfiguration as refusal:
+        raise BadInput(refusal.description) from None
+    outcome = {
+        "changed": done.changed_settings,
+        "added": done.added_services,
+        "removed": done.removed_services,
+        "restarted": done.restarted_services,
+        "pending": done.pending_settings,
+    }
+    if as_json:
+        click.echo(json.dumps(outcome, indent=2))
+        return
+    labels = {"pending": "Not until the container is restarted"}
+    lines = [f"{labels.get(key, key.title())}: {', '.join(names)}" for key, names in outcome.items() if names]
+    click.echo(printable("\n".join(lines) or "Nothing has changed."))

@@ -1,0 +1,181 @@
+"""A container behind a listener: it opens it, reloads it, reopens it after a failed commit and stops it."""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import socket
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import IO
+
+from aiohttp import web
+
+from gridcontainer.home import Address, Home, HomeError
+from gridcontainer.hosting import Container, Port
+from gridcontainer.messages.core import BadConfiguration, Reloaded
+from gridcontainer.ports import ADAPTERS
+from gridcontainer.security import TokenAuthenticator
+from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
+from gridcontainer.server._reload import REFUSALS, change_over
+from gridcontainer.server._routes import Routes
+from gridcontainer.server._soap_port import SoapPort, open_session
+from gridcontainer.soap import Unavailable
+
+_FIXED_BY_THE_LISTENER = ("host", "port")
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    always_deployed: tuple[str, ...] = ALWAYS_DEPLOYED
+
+    def __init__(self, home: Home, catalogue: Catalogue, listener: socket.socket, *, temporary: bool) -> None:
+        self._home, self._catalogue, self._listener, self._temporary = home, catalogue, listener, temporary
+        self._first_settings = catalogue.own_settings
+        self._reloading = asyncio.Lock()
+        self._token = home.ensure_token()
+        self.authenticator = TokenAuthenticator(self._token)
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._container: Container | None = None
+        self._absence = "the container is starting"
+        self._published: IO[str] | None = None
+        self._stop_requested = asyncio.Event()
+        self._keep_work = asyncio.Event()
+
+    @property
+    def stopping(self) -> bool:
+        return self._stop_requested.is_set()
+
+    def shut_down(self, *, keep_work: bool) -> None:
+        if keep_work:
+            self._keep_work.set()
+        self._stop_requested.set()
+
+    def stay_up(self) -> None:
+        if self._stop_requested.is_set():
+            raise Unavailable("the container is stopping")
+        self._temporary = False
+        self._publish()
+
+    def soap_port(self, path: str) -> Port | None:
+        forced = self._catalogue.own_settings.force_soap
+        return SoapPort(self._session, f"{self.url}/services/{path}") if forced else None
+
+    async def reload(self) -> Reloaded:
+        async with self._reloading:
+            old = self._catalogue
+            file = old.settings.file
+            try:
+                usual = file in (None, self._home.config)
+                new = Catalogue.read(old.settings.read_again(self._home.default_config() if usual else file))
+            except REFUSALS as error:
+                raise BadConfiguration(str(error)) from None
+            done = await change_over(self.current(), old, new)
+            self._catalogue = new
+        fixed = {f"container.{key}": key for key in _FIXED_BY_THE_LISTENER}
+        return replace(
+            done,
+            changed_settings=tuple(name for name in done.changed_settings if name not in fixed),
+            pending_settings=tuple(
+                name
+                for name, key in fixed.items()
+                if getattr(new.own_settings, key) != getattr(self._first_settings, key)
+            ),
+        )
+
+    def current(self) -> Container:
+        if self._container is None:
+            raise Unavailable(self._absence)
+        return self._container
+
+    def _publish(self) -> None:
+        previous = self._published
+        self._published = self._home.publish(Address(self.url, os.getpid(), self._temporary))
+        if previous:
+            previous.close()
+
+    async def run(self, ready: Callable[[str], None]) -> None:
+        routes = Routes(self.authenticator, lambda: self._catalogue.own_settings, self.current)
+        runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        async with open_session(self._token) as self._session:
+            try:
+                await web.SockSite(runner, self._listener, backlog=1024).start()
+                await self._open()
+                self._publish()
+                log.info("up at %s", self.url)
+                if self._temporary:
+                    self._stop_after_last_user()
+                ready(self.url)
+                await self._supervise()
+            finally:
+                await self._close("the container is stopping")
+                if self._published:
+                    self._published.close()
+                await runner.cleanup()
+        log.info("stopped")
+
+    async def _open(self) -> None:
+        catalogue = self._catalogue
+        container = Container(self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self)
+        try:
+            container.attach_adapters()
+            for name, cls in catalogue.classes.items():
+                container.deployments.add(name, cls)
+            catalogue.settings.refuse_unread_tables()
+            await container.start()
+        except BaseException:
+            await container.stop()
+            raise
+        self._container = container
+
+    async def _close(self, why: str) -> None:
+        container, self._container, self._absence = self._container, None, why
+        if container:
+            await container.stop()
+
+    async def _supervise(self) -> None:
+        """Recovery from a failed commit is a restart: there is no second path to get wrong."""
+        while not self._stop_requested.is_set():
+            if self._container:
+                await _first(self._stop_requested.wait, self._container.store.failed.wait)
+                if failure := self._container.store.failure:
+                    log.error("%s; reloading from the last commit", failure)
+                    await self._close(failure)
+                continue
+            await _first(self._stop_requested.wait, lambda: asyncio.sleep(1))
+            try:
+                await self._open()
+            except (Unavailable, HomeError, OSError) as error:
+                self._absence = str(error)
+        if self._container and not self._keep_work.is_set():
+            await _first(self._container.drain, self._keep_work.wait, self._container.store.failed.wait)
+
+    def _stop_after_last_user(self) -> None:
+        loop, lock = asyncio.get_running_loop(), self._home.users_lock()
+
+        def unused() -> None:
+            if self._temporary:
+                # The lock stays held, so a newcomer waits for this process to end and starts another.
+                self._users_lock = lock
+                self.shut_down(keep_work=True)
+            else:
+                lock.close()
+
+        def wait() -> None:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(unused)
+
+        threading.Thread(target=wait, daemon=True).start()
+
+
+async def _first(*waits: Callable[[], Awaitable[object]]) -> None:
+    tasks = [asyncio.ensure_future(wait()) for wait in waits]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in tasks:
+        task.cancel()
