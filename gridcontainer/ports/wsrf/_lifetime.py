@@ -25,7 +25,7 @@ class LifetimePort(Adapter[Service]):
     async def set_termination_time(self, request: rl.SetTerminationTime, caller: Caller) -> rl.Granted:
         service, now = self.service, time.time()
         wanted = _requested(request, now)
-        if wanted <= now:
+        if wanted < now + 0.001:  # A duration of zero, once rounded, may end a hair later than now.
             raise rl.TerminationTimeChangeRejected("the time is in the past: to end it now, use Destroy")
         if not service.fixed_lifetime:
             service.container.grant(service, Lifetime(wanted, wanted))

@@ -11,11 +11,6 @@ from tests.container.sample.messages import SAMPLE
 from tests.container.wire import PREFIXES, extension, path_of
 
 
-@pytest.fixture
-def counter(wire):
-    return path_of(wire.counter(start=7))
-
-
 def find(wire, to, expression):
     query = f"<ogsi:queryExpression>{expression}</ogsi:queryExpression>"
     return wire.send(f"<ogsi:findServiceData>{query}</ogsi:findServiceData>", to)

@@ -74,6 +74,8 @@ class Counter(Service):
 
     @labels.setter
     def _set_labels(self, values):
+        if self.pinned and len(values) != 1:
+            raise ValueError("a pinned counter takes exactly one")
         self._labels = values
 
     @service_data
