@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Literal, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
 
-from gridcontainer.soap import Element, QName
+from gridcontainer.soap import AnyElement, Element, QName
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting import Port
 
 XPATH = "http://www.w3.org/TR/1999/REC-xpath-19991116"
 
@@ -36,7 +39,7 @@ class Atom(NamedTuple):
 class Expression(ABC):
     """A dialect is a subclass, made from the text and the prefixes in scope. A bad text raises BadQuery.
 
-    The container makes one to check and analyse the text. Only a worker process evaluates it.
+    The container makes one to check and analyse the text. Only a worker calls `select` and `holds`.
     """
 
     attributes: frozenset[str] = frozenset()
@@ -55,6 +58,10 @@ class Expression(ABC):
     def needs(self, name: QName, outline: Outline) -> bool:
         """Whether a result would mislead if they were left out."""
         return self.mentions(name, outline)
+
+    async def ask(self, service: "Port", outline: Outline) -> Sequence[AnyElement] | None:
+        """The result of `select`, if the service has an operation that finds it without the document."""
+        return None
 
 
 Dialect: TypeAlias = Callable[[str, Mapping[str, str]], Expression]

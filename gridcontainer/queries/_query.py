@@ -9,7 +9,7 @@ from gridcontainer.queries._workers import Task, Workers
 from gridcontainer.soap import AnyElement, QName
 
 if TYPE_CHECKING:
-    from gridcontainer.hosting import Container
+    from gridcontainer.hosting import Container, Port
 
 MAX_QUERY_CHARACTERS = 16_384
 
@@ -25,7 +25,7 @@ class OutlinedDocument(AnyElement):
 
 
 class Query:
-    """A document's root element is the context. `select` and `holds` raise QueryFailed past a limit."""
+    """An `Expression` within limits: past one, it raises QueryFailed. A document's root is the context."""
 
     def __init__(self, workers: Workers, dialect: str, text: str, scope: dict[str, str]) -> None:
         self._expression = load_dialect(dialect)(text, scope)
@@ -38,12 +38,13 @@ class Query:
         return self._expression.attributes
 
     def mentions(self, name: QName, outline: Outline = _NO_OUTLINE) -> bool:
-        """False only if the root's children of this name cannot change the result."""
         return self._expression.mentions(name, outline)
 
     def needs(self, name: QName, outline: Outline = _NO_OUTLINE) -> bool:
-        """Whether a result would mislead if they were left out."""
         return self._expression.needs(name, outline)
+
+    async def ask(self, service: "Port", outline: Outline) -> Sequence[AnyElement] | None:
+        return await self._expression.ask(service, outline)
 
     async def select(self, document: AnyElement) -> list[AnyElement | Atom]:
         return [

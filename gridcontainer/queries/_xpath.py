@@ -52,13 +52,15 @@ class XPath(Expression):
             if value == []:  # lxml leaves out the node above the root element, which is what `/` selects.
                 value = self._top(root)
         except etree.XPathError as error:
+            _raise_if_out_of_memory(error)
             raise QueryFailed(f"the XPath expression cannot be evaluated: {error}") from None
         return [_item(item) for item in (value if isinstance(value, list) else [value])]
 
     def holds(self, root: Element, outline: Outline) -> bool:
         try:
             return self._truth(root) is True
-        except etree.XPathError:
+        except etree.XPathError as error:
+            _raise_if_out_of_memory(error)
             return False
 
     def mentions(self, name: QName, outline: Outline) -> bool:
@@ -70,6 +72,11 @@ class XPath(Expression):
         if reach.everything or name.local in reach.children | reach.searched:
             return True
         return not reach.searched <= {child.local for child in outline}
+
+
+def _raise_if_out_of_memory(error: Any) -> None:
+    if "MEMORY" in getattr(error.error_log.last_error, "type_name", ""):
+        raise MemoryError
 
 
 def _item(value: object) -> Element | Atom:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from gridcondor.classad import (
     ERROR,
@@ -17,7 +19,10 @@ from gridcondor.classad import (
 )
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AttributeType
 from gridcontainer.queries import Atom, BadQuery, Expression, Outline, QueryFailed
-from gridcontainer.soap import Element, InvalidRequest, QName, decode
+from gridcontainer.soap import AnyElement, Element, InvalidRequest, QName, decode, element_name
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting import Port
 
 _ATTRIBUTE, _TEXT = CONDOR["attribute"].tag, CONDOR["text"].tag
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
@@ -70,10 +75,32 @@ class ClassAdQuery(Expression):
         value = self._expr.evaluate(_ad_of(root, outline))
         if value is ERROR:
             raise QueryFailed("the ClassAd expression evaluates to error")
-        if isinstance(value, str):
-            return [Atom("string", value)]
-        kind = "boolean" if isinstance(value, bool) else "number" if isinstance(value, int | float) else None
-        return [Atom(kind or "expression", unparse(value))]  # type: ignore[arg-type]
+        return [_atom(value)]
+
+    async def ask(self, service: "Port", outline: Outline) -> Sequence[AnyElement] | None:
+        """The Scheduler and the Collector apply a constraint themselves, to any number of ads."""
+        from gridcondor.messages.matchmaking import QueryAds
+        from gridcondor.messages.scheduler import QueryJobs
+        from gridcontainer.hosting import MAX_SERVICE_DATA_VALUES
+
+        paged: dict[QName, type[QueryJobs | QueryAds]] = {CONDOR["job"]: QueryJobs, CONDOR["ad"]: QueryAds}
+        name = next((name for name in paged if name in outline), None)
+        properties = {known.local.lower() for known in outline} - {"currenttime"}
+        if name is None or self.attributes & properties or not self._is_constraint(outline):
+            return None
+        found: list[AnyElement] = []
+        request = paged[name](constraint=str(self._expr))
+        while True:
+            page = await service.call(request)
+            found += (AnyElement.of(ad, name) for ad in page.ads)
+            if len(found) > MAX_SERVICE_DATA_VALUES:
+                raise QueryFailed(
+                    f"more ads match than the limit of {MAX_SERVICE_DATA_VALUES:,}:"
+                    f" page through them with {element_name(type(request)).local}"
+                )
+            if page.next is None:
+                return found
+            request = replace(request, cursor=page.next)
 
     def _matching(self, root: Element, around: ClassAd) -> list[Element]:
         """What an ad lacks is sought among the root's children."""
@@ -84,6 +111,17 @@ class ClassAdQuery(Expression):
             and not QName.from_tag(child.tag).namespace.startswith(_STANDARDS)
             and self._expr.is_true(_ad_of(child, {}), around)
         ]
+
+
+def _atom(value: Value) -> Atom:
+    match value:
+        case str():
+            return Atom("string", value)
+        case bool():
+            return Atom("boolean", unparse(value))
+        case int() | float():
+            return Atom("number", unparse(value))
+    return Atom("expression", unparse(value))
 
 
 def _ad_of(element: Element, outline: Outline, only: frozenset[str] | None = None) -> ClassAd:

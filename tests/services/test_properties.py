@@ -21,7 +21,8 @@ def test_a_constraint_selects_jobs(condor):
     wire = Wire(condor.pool)
     _, large = condor.submit(HELD), condor.submit(HELD + "request_memory = 2048")
     xpath = "condor:job[condor:attribute[condor:name = 'RequestMemory' and condor:value > 2000]]"
-    for body in query("JobStatus == 5 &amp;&amp; RequestMemory > 2000", CLASSAD), query(xpath):
+    constraints = "JobStatus == 5 &amp;&amp; RequestMemory > 2000", "RequestMemory > 1000 * totalHeldJobs"
+    for body in query(xpath), *(query(text, CLASSAD) for text in constraints):
         assert list(map(job_id_of, selected(wire.send(body, "Scheduler")))) == [large]
     assert wire.send(query("size(job) == totalHeldJobs", CLASSAD), "Scheduler").payload.text == "true"
 
@@ -38,8 +39,11 @@ def test_a_long_queue_is_left_out_unless_it_is_what_was_asked_for(condor):
         ("string(//*[local-name() = 'totalHeldJobs'])", XPATH),
     ]:
         assert wire.send(query(text, dialect), "Scheduler").payload.text == "2001"
+    last = selected(wire.send(query("ProcId > 1998", CLASSAD), "Scheduler"))
+    assert [ad["ProcId"] for ad in last] == [1999, 2000]
     for body, fault in [
         (query("JobStatus == 5", CLASSAD), "QueryEvaluationErrorFault"),
+        (query("ProcId > totalIdleJobs", CLASSAD), "QueryEvaluationErrorFault"),
         (query("count(//condor:attribute)"), "QueryEvaluationErrorFault"),
         (get("condor:job"), "BaseFault"),
     ]:

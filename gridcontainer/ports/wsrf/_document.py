@@ -1,11 +1,16 @@
 """An instance's service data as one resource properties document."""
 
 from gridcontainer.hosting import Service, sliced
-from gridcontainer.queries import OutlinedDocument, Query, QueryFailed
+from gridcontainer.queries import Outline, OutlinedDocument, Query, QueryFailed
 from gridcontainer.security import Caller
 from gridcontainer.soap import AnyElement, LimitExceeded, QName, quote, wsdl
 
 MAX_DOCUMENT_CHARACTERS = 32 * 2**20
+
+
+def outline_of(service: Service) -> Outline:
+    elements = service.container.type_of(type(service)).service_data
+    return {name: element.contract.max_occurs > 1 for name, element in elements.items()}
 
 
 async def properties_document(service: Service, caller: Caller, query: Query | None = None) -> AnyElement:
@@ -15,7 +20,7 @@ async def properties_document(service: Service, caller: Caller, query: Query | N
     QueryFailed is raised instead, since its result would be wrong.
     """
     elements = service.container.type_of(type(service)).service_data
-    outline = {name: element.contract.max_occurs > 1 for name, element in elements.items()}
+    outline = outline_of(service)
     omitted: list[QName] = []
 
     def omit(name: QName, refusal: LimitExceeded) -> None:

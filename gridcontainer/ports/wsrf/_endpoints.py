@@ -86,5 +86,5 @@ def _hosted(container: Container, handle: str) -> Service | None:
     with suppress(Fault):
         container_id, path = split_handle(handle)
         if container_id == container.id:
-            return container.find(path)
+            return container.find(path, resting_too=True)
     return None

@@ -1,11 +1,13 @@
 import asyncio
 import itertools
 
+import psutil
 import pytest
 from lxml import etree
 
 from gridcontainer.queries import XPATH, Atom, BadQuery, QueryFailed, UnknownDialect
 from gridcontainer.soap import AnyElement, QName
+from tests.pool import is_alive
 
 CHILDREN = {
     "count": "<a:count>3</a:count>",
@@ -83,6 +85,22 @@ def test_an_endless_query_is_stopped_and_others_pass_it(host):
             await endless
 
     host.run(scenario())
+
+
+def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(host):
+    host.run(host.compile(XPATH, "1").select(document()))
+    (worker,) = (
+        child
+        for child in psutil.Process().children()
+        if is_alive(child.pid) and child.cmdline()[-2:] == ["gridcontainer.queries", "0"]
+    )
+    limits = worker.rlimit(psutil.RLIMIT_AS)
+    assert limits == (2**30, 2**30)
+    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**25, 2**30))  # Quicker to reach.
+    large = AnyElement(QName("", "x"), f"<x>{'a' * 1_000_000}</x>")
+    with pytest.raises(QueryFailed, match="MiB of memory"):
+        host.run(host.compile(XPATH, f"concat({'., ' * 100}.)").holds([large]))
+    worker.rlimit(psutil.RLIMIT_AS, limits)
 
 
 def test_a_cancelled_query_does_not_answer_the_next(host):
