@@ -96,10 +96,10 @@ def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(hos
     )
     limits = worker.rlimit(psutil.RLIMIT_AS)
     assert limits == (2**30, 2**30)
-    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**25, 2**30))  # Quicker to reach.
+    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**24, 2**30))  # Quicker to reach.
     large = AnyElement(QName("", "x"), f"<x>{'a' * 1_000_000}</x>")
     with pytest.raises(QueryFailed, match="MiB of memory"):
-        host.run(host.compile(XPATH, f"concat({'., ' * 100}.)").holds([large]))
+        host.run(host.compile(XPATH, f"concat({'string(), ' * 100}.)").holds([large]))
     worker.rlimit(psutil.RLIMIT_AS, limits)
 
 
