@@ -1,8 +1,21 @@
+import asyncio
+import contextlib
 import json
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gridcontainer.hosting import Container, Pulse
+from gridcontainer.soap import CORE
+
+GAP = CORE["Gap"].tag
+
+_PAGE_CHARACTERS = 2**20
+_ROWS_PER_SLICE = 2000
+_SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its source.
+_REMEMBERED_LOSSES = 10_000
+_ANY_OTHER_SOURCE = ""
 
 _SCHEMA = [
     """
@@ -13,20 +26,34 @@ _SCHEMA = [
         subject TEXT NOT NULL,
         type TEXT NOT NULL,
         time REAL NOT NULL,
-        details TEXT NOT NULL
+        size INTEGER NOT NULL,
+        details TEXT NOT NULL,
+        snapshot TEXT
     );
-    CREATE TABLE event_cursors (consumer TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID
+    CREATE INDEX events_by_source ON events (source);
+    CREATE TABLE event_cursors (consumer TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE event_losses (source TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID
     """
 ]
 
 
 class Event(NamedTuple):
     sequence: int  # Rising, across all sources, and never reused.
-    topic: str
+    topic: str  # The tag of the root topic.
     subject: str
-    type: str
+    type: str  # The path of the child topic, if there is one.
     time: float
     details: dict[str, Any]
+    snapshot: str | None = None  # The subject's state just after the event.
+
+
+def gap(after: int, through: int, reason: str) -> Event:
+    return Event(through, GAP, "", "", time.time(), {"after": after, "reason": reason})
+
+
+def family_of(subject: str) -> str:
+    """Job 12.3 is of the family 12. A reader may ask for some families only."""
+    return subject.partition(".")[0]
 
 
 class EventLog:
@@ -36,33 +63,145 @@ class EventLog:
         self._store = container.store
         self._store.migrate("events", _SCHEMA)
         self.last: int = self._store.value("SELECT seq FROM sqlite_sequence WHERE name = 'events'") or 0
-        self._appended = Pulse()
+        self.appended = Pulse()
+        # By source: the last event that its owner has dealt with. Later ones outlast retention.
+        self.holds: dict[str, Callable[[], int]] = {}
+        self._lost: dict[str, int] = dict(self._store.read("SELECT * FROM event_losses"))
+        self._waiters: dict[tuple[str, str | None], set[asyncio.Future[int]]] = {}
 
     def append(
-        self, source: str, topic: str, subject: str, type: str, time: float, details: Mapping[str, Any]
+        self,
+        source: str,
+        topic: str,
+        subject: str,
+        type: str,
+        time: float,
+        details: Mapping[str, Any],
+        snapshot: str | None = None,
     ) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
         text = json.dumps(details, separators=(",", ":"))
-        row = (self.last + 1, source, topic, subject, type, time, text)
-        self._store.write("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        size = len(text) + len(snapshot or "")
+        row = (self.last + 1, source, topic, subject, type, time, size, text, snapshot)
+        self._store.write("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self.last += 1  # Only now: a number with no row behind it would be used again after a restart.
-        self._appended.fire()
+        self.appended.fire()
+        for key in (source, None), (source, family_of(subject)):
+            for waiter in self._waiters.pop(key, ()):
+                if not waiter.done():
+                    waiter.set_result(self.last)
 
-    async def read(self, source: str, after: int, limit: int, wait: float | None) -> tuple[list[Event], int]:
-        """Committed events of one source, and the sequence number to go on from. None waits for ever."""
-        await self._appended.until(lambda: self.last > after, wait)
-        through = self.last
+    async def read(
+        self, source: str, after: int, limit: int, wait: float | None, families: Collection[str] = ()
+    ) -> tuple[list[Event], int]:
+        """Committed events of one source, and the sequence number to go on from. None waits for ever.
+
+        If events after `after` have been dropped, the first is a gap.
+        """
+        with self._next_event(source, families) as next_event:
+            events, after = await self._read_through(self.last, source, after, limit, families)
+            if events or wait == 0:
+                return events, after
+            await asyncio.wait([next_event], timeout=wait)
+        # Nothing for this reader came before the event that woke it, so retention cannot have cost it any.
+        after = max(after, next_event.result() - 1 if next_event.done() else self.last)
+        return await self._read_through(self.last, source, after, limit, families)
+
+    @contextlib.contextmanager
+    def _next_event(self, source: str, families: Collection[str]) -> Iterator[asyncio.Future[int]]:
+        waiter: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        keys = [(source, one) for one in (families if 0 < len(families) <= _SUBJECTS_WAITED_ON else [None])]
+        for key in keys:
+            self._waiters.setdefault(key, set()).add(waiter)
+        try:
+            yield waiter
+        finally:
+            for key in keys:
+                (waiters := self._waiters.get(key, set())).discard(waiter)
+                if not waiters:
+                    self._waiters.pop(key, None)
+
+    async def _read_through(
+        self, through: int, source: str, after: int, limit: int, families: Collection[str]
+    ) -> tuple[list[Event], int]:
         await self._store.committed()
+        while after < through:
+            # No `await` lies between this test and the reading, so nothing is dropped unseen.
+            if (lost := self._lost.get(source, self._lost.get(_ANY_OTHER_SOURCE, 0))) > after:
+                return [gap(after, lost, "the events were past the container's retention")], lost
+            chosen, after = self._choose(through, source, after, limit, families)
+            if chosen:
+                return self._load(chosen), after
+            await asyncio.sleep(0)
+        return [], after
+
+    def _choose(
+        self, through: int, source: str, after: int, limit: int, families: Collection[str]
+    ) -> tuple[list[int], int]:
+        most = _ROWS_PER_SLICE if families else limit
         rows = self._store.read(
-            "SELECT sequence, topic, subject, type, time, details FROM events"
-            " WHERE sequence > ? AND sequence <= ? AND source = ? ORDER BY sequence LIMIT ?",
-            (after, through, source, limit),
+            "SELECT sequence, subject, size FROM events"
+            " WHERE source = ? AND sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?",
+            (source, after, through, most),
         )
-        events = [Event._make((*row[:5], json.loads(row[5]))) for row in rows]
-        return events, events[-1].sequence if len(events) == limit else max(after, through)
+        chosen, room = [], _PAGE_CHARACTERS
+        for sequence, subject, size in rows:
+            if not families or family_of(subject) in families:
+                chosen.append(sequence)
+                if (room := room - size) <= 0 or len(chosen) == limit:
+                    return chosen, sequence
+        return chosen, rows[-1][0] if len(rows) == most else through
+
+    def _load(self, sequences: list[int]) -> list[Event]:
+        rows = self._store.read(
+            "SELECT sequence, topic, subject, type, time, details, snapshot FROM events"
+            " WHERE sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence",
+            (json.dumps(sequences),),
+        )
+        return [Event._make((*row[:5], json.loads(row[5]), row[6])) for row in rows]
+
+    async def latest(self, source: str, after: int, wanted: Callable[[str, str], bool]) -> Event | None:
+        """The source's last event whose topic and type are wanted."""
+        before = self.last + 1
+        await self._store.committed()
+        while rows := self._store.read(
+            "SELECT sequence, topic, type FROM events"
+            " WHERE source = ? AND sequence > ? AND sequence < ? ORDER BY sequence DESC LIMIT ?",
+            (source, after, before, _ROWS_PER_SLICE),
+        ):
+            if found := next((sequence for sequence, *names in rows if wanted(*names)), None):
+                return next(iter(self._load([found])), None)
+            before = rows[-1][0]
+            await asyncio.sleep(0)
+        return None
 
     def cursor(self, consumer: str) -> int:
         return self._store.value("SELECT sequence FROM event_cursors WHERE consumer = ?", (consumer,)) or 0
 
     def advance(self, consumer: str, sequence: int) -> None:
         self._store.write("INSERT OR REPLACE INTO event_cursors VALUES (?, ?)", (consumer, sequence))
+
+    async def drop_oldest(self, through: int, before: float) -> None:
+        """Drop the events up to a sequence number, and those older than a time."""
+        while True:
+            await self._store.committed()
+            lost: dict[str, int] = {}
+            for sequence, source, moment in self._store.read(
+                "SELECT sequence, source, time FROM events ORDER BY sequence LIMIT ?", (_ROWS_PER_SLICE,)
+            ):
+                held_after = self.holds[source]() if source in self.holds else math.inf
+                if (sequence > through and moment >= before) or sequence > held_after:
+                    break
+                lost[source] = sequence
+            if not lost:
+                return
+            self._store.write("DELETE FROM events WHERE sequence <= ?", (max(lost.values()),))
+            self._note_losses(lost)
+
+    def _note_losses(self, lost: dict[str, int]) -> None:
+        self._lost.update(lost)
+        if len(self._lost) > _REMEMBERED_LOSSES:  # The older half is then told of one loss that covers all.
+            middle = lost[_ANY_OTHER_SOURCE] = sorted(self._lost.values())[len(self._lost) // 2]
+            self._store.write("DELETE FROM event_losses WHERE sequence <= ?", (middle,))
+            self._lost = {source: last for source, last in self._lost.items() if last > middle} | lost
+        self._store.write_many("INSERT OR REPLACE INTO event_losses VALUES (?, ?)", lost.items())

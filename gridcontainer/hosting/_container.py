@@ -32,7 +32,16 @@ from gridcontainer.messages.ogsi import (
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller, Level, account_name
 from gridcontainer.settings import Settings
-from gridcontainer.soap import OGSI, Fault, InvalidRequest, QName, Request, Unavailable, element_name
+from gridcontainer.soap import (
+    OGSI,
+    AnyElement,
+    Fault,
+    InvalidRequest,
+    QName,
+    Request,
+    Unavailable,
+    element_name,
+)
 from gridcontainer.soap.contracts import ContractError, Contracts
 from gridcontainer.soap.wsdl import endpoint_definitions
 
@@ -234,7 +243,10 @@ class Container:
         return Locator((service.handle,), (self.reference(service, caller),), interfaces)
 
     def endpoint(self, service: Service, caller: Caller) -> EndpointReference:
-        return EndpointReference.of(self.address(service, caller), service.handle)
+        return self.endpoint_at(service.path, caller)
+
+    def endpoint_at(self, path: str, caller: Caller, *metadata: AnyElement) -> EndpointReference:
+        return EndpointReference.of(f"{caller.base_url}/services/{path}", self.handle(path), *metadata)
 
     # Lifetimes
 

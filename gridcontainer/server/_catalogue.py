@@ -10,7 +10,7 @@ from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import Contracts
 
-ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver")
+ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
 
 
 @dataclass(frozen=True)

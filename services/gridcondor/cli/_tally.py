@@ -64,6 +64,15 @@ class Tally:
     def add(self, job: ClassAd) -> Change:
         return self.record(as_it_stands(job))
 
+    def clusters(self) -> list[str]:
+        return list({job_id.partition(".")[0] for job_id in self._standings})
+
+    def refresh(self, job: ClassAd) -> Change | None:
+        """Catch up with a job whose events were lost."""
+        change = as_it_stands(job)
+        before = self._standings.get(change.job_id)
+        return None if before in (None, change.standing, *_FINAL) else self.record(change)
+
     def apply(self, event: JobEvent) -> Change | None:
         """A snapshot may be newer than the first events that follow it, so a job that ended stays so."""
         before = self._standings.get(event.job_id)

@@ -9,6 +9,7 @@ from gridcondor.cli._progress import progress
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
 from gridcondor.cli._text import say
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.client.events import GAP
 from gridcondor.client.pool import Pool
 from gridcontainer.client import LONGEST_WAIT_SECONDS
 
@@ -62,6 +63,10 @@ class Watch:
     def _next_changes(self) -> list[Change]:
         answer = self._pool.events(self._ids, self._sequence)
         self._sequence = answer.sequence
+        if any(event.type == GAP for event in answer.events):
+            self._next_judgement = 0.0
+            jobs, self._sequence = self._pool.find(self._ids or self.tally.clusters(), SNAPSHOT_ATTRIBUTES)
+            return [change for change in map(self.tally.refresh, jobs) if change]
         if self._pool.outages != self._outages or any(e.type in _UNSETTLING_EVENTS for e in answer.events):
             self._outages, self._next_judgement = self._pool.outages, 0.0
         return [change for change in map(self.tally.apply, answer.events) if change]

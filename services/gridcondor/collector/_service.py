@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Mapping
 
 from gridcondor.classad import ClassAd
+from gridcondor.collector._slot_events import TOPICS, SlotEvents
 from gridcondor.common.pages import page_of, parse_constraint
 from gridcondor.common.slices import sliced
 from gridcondor.messages import matchmaking
@@ -62,6 +63,7 @@ class Collector(ServiceGroup):
     entry_type = CollectorEntry
     content_types = (Ad,)
     paged_operation = "queryAds"
+    topics = TOPICS
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -69,6 +71,7 @@ class Collector(ServiceGroup):
         self._by_key: dict[Key, CollectorEntry] = {}
         self._generation = time.time_ns() // 1000  # So that a waiter from before a restart sees a change.
         self._changed = Pulse()
+        self._slot_events = SlotEvents(container, path)
         container.host(CollectorEntry, self._by_id)
 
     def entries(self) -> Mapping[str, GroupEntry]:
@@ -95,6 +98,7 @@ class Collector(ServiceGroup):
         entry = known or CollectorEntry(self, key)
         self._by_key[key] = self._by_id[entry.id] = entry
         ad["LastHeardFrom"] = int(time.time())
+        self._slot_events.note(known.ad if known else None, ad)
         entry.ad, entry.locator = ad, member
         self.container.grant(entry, Lifetime(expires, expires))
         if known:
@@ -107,12 +111,14 @@ class Collector(ServiceGroup):
     def drop(self, entry: CollectorEntry) -> None:
         if self._by_id.pop(entry.id, None):
             del self._by_key[entry.key]
+            self._slot_events.note(entry.ad, None)
             self.container.ended(entry)
             self._note_change()
 
     def _note_change(self) -> None:
         self._generation += 1
         self._changed.fire()
+        self.changed(CONDOR["ad"])
 
     @operation(Level.DAEMON)
     async def advertise(self, request: matchmaking.Advertise, caller: Caller) -> matchmaking.Advertised:

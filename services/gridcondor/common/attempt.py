@@ -45,6 +45,7 @@ class JobAttempt(Service, ABC):
     def _enter(self, phase: Phase) -> None:
         self._phase = phase
         self._changed.fire()
+        self.changed()
 
     def _end(self, outcome: Outcome) -> None:
         self._outcome = outcome

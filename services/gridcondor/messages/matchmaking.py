@@ -1,6 +1,6 @@
 """Advertising, negotiation and claiming."""
 
-from gridcondor.messages.common import CONDOR, Ad, AdFormat, AdPage, AdText
+from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, AdText
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.soap import Instant, Request, message
 
@@ -103,3 +103,14 @@ class RequestClaim(Request[Claimed]):
 @message(CONDOR)
 class ReleaseClaim(Request[Done]):
     claim_id: str
+
+
+@message(CONDOR, "SlotEvent")
+class SlotEvent:
+    sequence: int
+    name: str
+    type: str
+    time: Instant
+    state: str
+    activity: str
+    attributes: tuple[AdAttribute, ...] = ()

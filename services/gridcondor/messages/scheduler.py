@@ -5,6 +5,8 @@ from enum import Enum
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Chunk, FileInfo
 from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
+from gridcontainer.messages.wsa import EndpointReference
+from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.soap import Instant, Request, message
 
 
@@ -14,6 +16,7 @@ class Submitted:
     sequence: int
     repeated: bool = False
     warnings: tuple[str, ...] = ()
+    subscription: EndpointReference | None = None
 
 
 @message(CONDOR)
@@ -23,6 +26,7 @@ class Submit(Request[Submitted]):
     files: tuple[FileInfo, ...] = ()
     submission_id: str | None = None
     hold: bool = False
+    subscription: Subscribe | None = None
 
 
 @message(CONDOR)
@@ -75,6 +79,7 @@ class PrepareTransaction(Request[Transaction]):
 @message(CONDOR)
 class CommitTransaction(Request[Submitted]):
     transaction_id: str
+    subscription: Subscribe | None = None
 
 
 @message(CONDOR)
@@ -182,6 +187,7 @@ class JobEvent:
     exit_code: int | None = None
     exit_signal: int | None = None
     reason: str | None = None
+    shadow: str | None = None
     attributes: tuple[AdAttribute, ...] = ()
 
 

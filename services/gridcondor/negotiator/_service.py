@@ -70,6 +70,7 @@ class Negotiator(Service):
             self._cycles += 1
             self._matches += offered
             self._last_began, self._last_duration = began, time.time() - began
+            self.changed()
             return offered
 
     async def _match(self, schedulers: list[str], slots: list[ClassAd]) -> int:

@@ -5,7 +5,7 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import parse_constraint
 from gridcondor.common.slices import sliced
-from gridcondor.engines.embedded import Cause, EmbeddedEngine, Stimulus
+from gridcondor.engines.embedded import TOPICS, Cause, EmbeddedEngine, Stimulus
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile
@@ -36,12 +36,13 @@ Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messag
 
 class Scheduler(FileHost):
     interface = CONDOR["Scheduler"]
+    topics = TOPICS
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._content = container.shared(ContentStore)
         self._engine = EmbeddedEngine(self, self._content)
-        self._transactions = Transactions(container, self._engine, self._content)
+        self._transactions = Transactions(self, self._engine, self._content)
 
     async def start(self) -> None:
         self._engine.load()
@@ -59,7 +60,7 @@ class Scheduler(FileHost):
 
     @operation(Level.WRITE)
     async def submit(self, request: messages.Submit, caller: Caller) -> messages.Submitted:
-        return await submit_at_once(self._transactions, request, caller.name)
+        return await submit_at_once(self._transactions, request, caller)
 
     @operation(Level.WRITE)
     async def begin_transaction(
@@ -94,7 +95,7 @@ class Scheduler(FileHost):
     async def commit_transaction(
         self, request: messages.CommitTransaction, caller: Caller
     ) -> messages.Submitted:
-        return await self._transactions.commit_by_id(caller.name, request.transaction_id)
+        return await self._transactions.commit_by_id(caller, request)
 
     @operation(Level.WRITE)
     async def abort_transaction(self, request: messages.AbortTransaction, caller: Caller) -> Done:

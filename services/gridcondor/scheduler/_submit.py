@@ -11,14 +11,16 @@ from gridcondor.messages.common import InvalidJob, JobStatus
 from gridcondor.messages.scheduler import Submit, Submitted
 from gridcondor.scheduler._admission import shared_part
 from gridcondor.scheduler._transactions import Transaction, Transactions
+from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 
 
-async def submit_at_once(transactions: Transactions, request: Submit, owner: str) -> Submitted:
+async def submit_at_once(transactions: Transactions, request: Submit, caller: Caller) -> Submitted:
+    owner = caller.name
     if (request.submit_text is None) == (not request.jobs):
         raise InvalidRequest("give either submitText or job ads")
     if receipt := transactions.receipt_for(owner, request.submission_id):
-        return receipt.answer(repeated=True)
+        return transactions.answer(receipt, caller, repeated=True)
     transaction = Transaction(owner, request.submission_id)
     cluster_id = transactions.new_cluster(transaction).id
     warnings: list[str] = []
@@ -34,7 +36,7 @@ async def submit_at_once(transactions: Transactions, request: Submit, owner: str
         for ad in (common, *jobs):
             ad["JobStatus"] = JobStatus.HELD
     await transactions.stage(transaction, cluster_id, common, jobs, request.files, spool=spool)
-    return replace(transactions.commit(transaction), warnings=tuple(warnings))
+    return replace(transactions.commit(transaction, request.subscription, caller), warnings=tuple(warnings))
 
 
 def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[ClassAd], list[str]]:

@@ -28,8 +28,11 @@ from gridcondor.messages.common import (
     WrongState,
 )
 from gridcondor.scheduler._admission import cluster_ad, job_ad
+from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import ContentStore, Manifest
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Service
+from gridcontainer.messages.wsn import Subscribe
+from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest, LimitExceeded
 
 DEFAULT_LEASE_SECONDS = 300
@@ -64,10 +67,7 @@ class Receipt(NamedTuple):
     transaction_id: str
     sequence: int
     clusters: list[tuple[int, int]]  # Each id, and its number of jobs.
-
-    def answer(self, *, repeated: bool) -> messages.Submitted:
-        job_ids = tuple(f"{cluster}.{proc}" for cluster, count in self.clusters for proc in range(count))
-        return messages.Submitted(job_ids, self.sequence, repeated)
+    subscription: str | None  # Its path.
 
 
 @dataclass(eq=False)
@@ -85,8 +85,9 @@ class Transaction:
 
 
 class Transactions:
-    def __init__(self, container: Container, engine: EmbeddedEngine, content: ContentStore) -> None:
-        self._store, self._deadlines = container.store, container.deadlines
+    def __init__(self, scheduler: Service, engine: EmbeddedEngine, content: ContentStore) -> None:
+        self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
+        self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
         self._engine, self._content = engine, content
         self._store.migrate("transactions", _SCHEMA)
         self._open: dict[str, Transaction] = {}
@@ -145,6 +146,7 @@ class Transactions:
         self._deadlines.clear(transaction)
         if self._open.pop(transaction.id, None) and transaction.prepared:
             self._store.write("DELETE FROM prepared_transactions WHERE id = ?", (transaction.id,))
+        self._scheduler.changed()
 
     def find(self, owner: str, transaction_id: str) -> Transaction:
         transaction = self._open.get(transaction_id)
@@ -240,25 +242,37 @@ class Transactions:
             transaction.prepared = True
             return self._lease(transaction, expires)
 
-    async def commit_by_id(self, owner: str, transaction_id: str) -> messages.Submitted:
-        if transaction := self._open.get(transaction_id):
+    async def commit_by_id(self, caller: Caller, request: messages.CommitTransaction) -> messages.Submitted:
+        if transaction := self._open.get(request.transaction_id):
             async with transaction.turn:
                 pass
-        if receipt := self._receipts[_BY_TRANSACTION, owner, transaction_id]:
-            return receipt.answer(repeated=True)
-        return self.commit(self.find(owner, transaction_id))
+        if receipt := self._receipts[_BY_TRANSACTION, caller.name, request.transaction_id]:
+            return self.answer(receipt, caller, repeated=True)
+        return self.commit(self.find(caller.name, request.transaction_id), request.subscription, caller)
 
-    def commit(self, transaction: Transaction) -> messages.Submitted:
-        earlier = self.receipt_for(transaction.owner, transaction.submission_id)
-        clusters = _filled(transaction)
-        sizes = [(cluster.id, len(cluster.jobs)) for cluster in clusters]
-        receipt = earlier or Receipt(transaction.id, self._engine.enqueue(clusters), sizes)
+    def commit(
+        self, transaction: Transaction, subscribe: Subscribe | None, caller: Caller
+    ) -> messages.Submitted:
+        receipt = earlier = self.receipt_for(transaction.owner, transaction.submission_id)
+        if receipt is None:
+            clusters = _filled(transaction)
+            sizes = [(cluster.id, len(cluster.jobs)) for cluster in clusters]
+            path = (
+                self._subscribers.add(subscribe, [one.id for one in clusters], caller) if subscribe else None
+            )
+            receipt = Receipt(transaction.id, self._engine.enqueue(clusters), sizes, path)
         if transaction.submission_id and not earlier:
             self._keep((_BY_SUBMISSION, transaction.owner, transaction.submission_id), receipt)
         if transaction.submission_id or transaction.id in self._open:
             self._keep((_BY_TRANSACTION, transaction.owner, transaction.id), receipt)
         self._close(transaction)
-        return receipt.answer(repeated=earlier is not None)
+        return self.answer(receipt, caller, repeated=earlier is not None)
+
+    def answer(self, receipt: Receipt, caller: Caller, *, repeated: bool) -> messages.Submitted:
+        job_ids = tuple(f"{cluster}.{proc}" for cluster, count in receipt.clusters for proc in range(count))
+        path = receipt.subscription
+        subscription = self._scheduler.container.endpoint_at(path, caller) if path else None
+        return messages.Submitted(job_ids, receipt.sequence, repeated, subscription=subscription)
 
     def _keep(self, key: tuple[str, str, str], receipt: Receipt) -> None:
         self._store.write("INSERT INTO receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt)))

@@ -97,7 +97,7 @@ class Startd(Factory):
         self._refuse_if_draining()
         claim = self._slots.claim(request.claim_id, request.slot_name, request.job)
         self._settle(claim)
-        self._advertiser.changed()
+        self._slots_changed()
         return Claimed(claim.ad)
 
     @operation(Level.DAEMON)
@@ -105,6 +105,10 @@ class Startd(Factory):
         if claim := self._slots.claims.get(request.claim_id):
             self._give_up(claim)
         return Done()
+
+    def _slots_changed(self, within: float = 0.0) -> None:
+        self._advertiser.changed(within)
+        self.changed(CONDOR["slot"])
 
     def _refuse_if_draining(self) -> None:
         if self.container.draining:
@@ -123,7 +127,7 @@ class Startd(Factory):
             return
         if claim.single_use:
             self._slots.release(claim)
-            self._advertiser.changed()
+            self._slots_changed()
         else:
             deadlines.set(claim, time.time() + UNUSED_CLAIM_SECONDS, lambda: self._give_up(claim))
 
@@ -132,13 +136,13 @@ class Startd(Factory):
         if claim_id:
             return self._seat(self._slots.usable(claim_id, job), starter_id, job)
         claim = self._slots.claim_any(uuid.uuid4().hex, job)
-        self._advertiser.changed()
+        self._slots_changed()
         return self._seat(claim, starter_id, job)
 
     def _seat(self, claim: Claim, starter_id: str, job: ClassAd) -> Seat:
         def changed() -> None:
             self._settle(claim)
-            self._advertiser.changed(within=_ACTIVITY_DELAY_SECONDS)
+            self._slots_changed(within=_ACTIVITY_DELAY_SECONDS)
 
         def leave() -> None:
             claim.leave(starter_id)

@@ -14,7 +14,7 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._states import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.machine import HOST
-from gridcondor.messages.common import AdPage, HoldCode, JobStatus, UnknownJob
+from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, QueryHistory, QueryJobs, Refusal
 from gridcondor.spool import ContentStore
 from gridcondor.transfer import TransferError
@@ -30,16 +30,19 @@ class EmbeddedEngine:
         self._tables = JobTables(self._container.store)
         self._advertiser = Advertiser(self._container, "Scheduler", self._own_ads)
         self._changed = Pulse()
-        self.events = JobEventLog(self._container, scheduler.path)
+        self.events = JobEventLog(self._container, scheduler.path, self._tables)
         self.files = JobFiles(self._tables, content, self._container.home.path / "job-logs")
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
+        self.cluster_observers: list[Callable[[int], None]] = []  # Told when a cluster's last job leaves.
         self.dispatcher = Dispatcher(
             self._container, scheduler.handle, self._queue, self.files, self._advertiser.changed
         )
 
     def load(self) -> None:
+        self.events.load()
         self._queue.load()
+        self._queue.observers.append(self._announce)
 
     def run(self) -> None:
         self._container.spawn(self._advertiser.run())
@@ -49,6 +52,15 @@ class EmbeddedEngine:
     def _observe(self, job: Job, ad: ClassAd) -> None:
         self._changed.fire()
         self._advertiser.changed(within=_COUNTS_DELAY_SECONDS)
+
+    def _announce(self, job: Job, ad: ClassAd) -> None:
+        if not self.has_cluster(job.id.cluster):
+            for observer in self.cluster_observers:
+                observer(job.id.cluster)
+        self._scheduler.changed(CONDOR["job"])
+
+    def has_cluster(self, cluster: int) -> bool:
+        return self._queue.has_cluster(cluster)
 
     def _own_ads(self) -> list[ClassAd]:
         ad = ClassAd({"MyType": "Scheduler", "Machine": HOST, "MyAddress": self._scheduler.handle})

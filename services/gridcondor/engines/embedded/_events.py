@@ -4,66 +4,146 @@ import asyncio
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from gridcondor.classad import from_json_object
+from gridcondor.classad import ClassAd, from_json_object
+from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
 from gridcondor.common.slices import sliced
-from gridcondor.messages.common import Ad
+from gridcondor.engines.embedded._tables import JobTables
+from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
 from gridcondor.transfer import TransferError, append_text, as_user
 from gridcondor.userlog import format_event
-from gridcontainer.events import Event, EventLog
-from gridcontainer.hosting import Container, Pulse, bounded_wait
+from gridcontainer.events import GAP, Event, EventLog, Payloads
+from gridcontainer.hosting import Container, Pulse, bounded_wait, topic_of
+from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, element_name
 
-_TOPIC = "Job"
+_ROOT = CONDOR["Job"]
+_TYPES = (
+    "Submit",
+    "Execute",
+    "Evicted",
+    "ShadowException",
+    "Held",
+    "Released",
+    "Edited",
+    "Terminated",
+    "Aborted",
+)
+TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
+
 _EVENTS_PER_WRITE = 2000
 _STUCK_LOG_SECONDS = 5  # Past this, one hung folder no longer holds back everyone's answers.
+_REPLY_CHARACTERS = 8 * 2**20
 
 
 class JobEventLog:
-    def __init__(self, container: Container, source: str) -> None:
+    def __init__(self, container: Container, source: str, tables: JobTables) -> None:
         self._log, self._store, self._source = container.shared(EventLog), container.store, source
-        self._consumer = f"{source}/user logs"
+        self._tables, self._consumer = tables, f"{source}/user logs"
         self._saved = self._written = self._log.cursor(self._consumer)
+        self._appended = self._log.last  # No job event comes after this one.
         self._progress = Pulse()
+        container.shared(Payloads).writers[source, _ROOT.tag] = self._payload
+
+    def load(self) -> None:
+        self._log.holds[self._source] = lambda: self._written
 
     @property
     def last(self) -> int:
         return self._log.last
 
     def append(
-        self, job_id: JobId, owner: str, log: str | None, type: str, time: float, details: dict[str, Any]
+        self,
+        job_id: JobId,
+        ad_text: str,
+        owner: str,
+        log: str | None,
+        type: str,
+        time: float,
+        details: dict[str, Any],
     ) -> None:
+        """`ad_text` has what the job does not share with its cluster."""
         details = {"Owner": owner, **details, **({"UserLog": log} if log else {})}
-        self._log.append(self._source, _TOPIC, str(job_id), type, time, details)
+        self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
+        self._appended = self._log.last
 
     async def settled(self, sequence: int | None = None) -> int:
         """Wait until what has happened is in the store and in the users' logs, so that it may be told."""
         through = self.last if sequence is None else min(sequence, self.last)
+        needed = min(through, self._appended)
         await self._store.committed()
-        await self._progress.until(lambda: self._written >= through, _STUCK_LOG_SECONDS)
+        await self._progress.until(lambda: self._written >= needed, _STUCK_LOG_SECONDS)
         return through
 
     async def read(self, request: GetEvents) -> JobEvents:
         selection, limit = Selection(request.job_ids), page_limit(request.limit)
-        deadline, after, backlog = time.monotonic() + bounded_wait(request.wait), request.after, self.last
+        if len(request.projections) > MAX_PROJECTION:
+            raise LimitExceeded(f"the projection is past the limit of {MAX_PROJECTION} names")
+        if request.after > self.last:
+            raise InvalidRequest(f"after is {request.after}, but the last event is {self.last}")
+        clusters = {
+            str(cluster) for cluster in (*selection.clusters, *(job.cluster for job in selection.jobs))
+        }
+        deadline, after, backlog = (
+            time.monotonic() + bounded_wait(request.wait),
+            max(request.after, 0),
+            self.last,
+        )
         while True:
             wait = max(deadline - time.monotonic(), 0)
-            events, after = await self._log.read(self._source, after, limit, wait)
-            wanted = [event for event in events if JobId.parse(event.subject) in selection]
+            events, after = await self._log.read(self._source, after, limit, wait, clusters)
+            wanted = [
+                event
+                for event in events
+                if event.topic == GAP
+                or (event.topic == _ROOT.tag and JobId.parse(event.subject) in selection)
+            ]
             if wanted or (not wait and after >= backlog):
                 break
             await asyncio.sleep(0)
         await self.settled(after)
-        return JobEvents(tuple([_message(event, request.brief) async for event in sliced(wanted)]), after)
+        messages, room = [], _REPLY_CHARACTERS
+        async for event in sliced(wanted):
+            messages.append(self._message(event, request.projections, brief=request.brief))
+            if (room := room - sum(len(attribute.value) for attribute in messages[-1].attributes)) <= 0:
+                return JobEvents(tuple(messages), event.sequence)
+        return JobEvents(tuple(messages), after)
+
+    def _payload(self, event: Event, projection: Sequence[str]) -> AnyElement:
+        return AnyElement.of(self._message(event, projection))
+
+    def _message(self, event: Event, projection: Sequence[str], *, brief: bool = False) -> JobEvent:
+        if event.topic == GAP:
+            return JobEvent(event.sequence, "0", "Gap", event.time, "", reason=event.details["reason"])
+        details = dict(event.details)
+        owner = details.pop("Owner")
+        details.pop("UserLog", None)
+        attributes = ClassAd() if brief else from_json_object(details)
+        if projection:
+            ad = self._tables.ad_from(JobId.parse(event.subject).cluster, event.snapshot or "{}")
+            attributes.update(chosen_attributes(ad, projection))
+        return JobEvent(
+            event.sequence,
+            event.subject,
+            event.type,
+            event.time,
+            owner,
+            details.get("ExitCode"),
+            details.get("ExitSignal"),
+            details.get("Reason") or details.get("HoldReason") or details.get("Message"),
+            details.get("ShadowHandle"),
+            Ad.typed(attributes).attributes,
+        )
 
     async def write_user_logs(self, unwritable: Callable[[JobId, TransferError], None]) -> None:
         recovering = True
         while True:
-            events, through = await self._log.read(self._source, self._written, _EVENTS_PER_WRITE, None)
+            wait = 0 if self._written < self._appended else None
+            events, through = await self._log.read(self._source, self._written, _EVENTS_PER_WRITE, wait)
             logs: dict[str, list[Event]] = defaultdict(list)
             for event in events:
                 if "UserLog" in event.details:
@@ -76,7 +156,7 @@ class JobEventLog:
                 for path, problem in (await as_user(_append_all, texts, recovering)).items():
                     for job_id in dict.fromkeys(event.subject for event in logs[path]):
                         unwritable(JobId.parse(job_id), problem)
-            self._written, recovering = through, False
+            self._written, recovering = through, recovering and bool(events) and events[0].topic == GAP
             if logs or through - self._saved >= _EVENTS_PER_WRITE:
                 self._save_cursor()
             self._progress.fire()
@@ -106,20 +186,3 @@ def _append_all(texts: dict[str, list[str]], skip_present: bool) -> dict[str, Tr
         except (OSError, ValueError) as error:
             problems[path] = TransferError.wrap(f"cannot write the log {path}", error)
     return problems
-
-
-def _message(event: Event, brief: bool) -> JobEvent:
-    details = dict(event.details)
-    owner = details.pop("Owner")
-    details.pop("UserLog", None)
-    return JobEvent(
-        event.sequence,
-        event.subject,
-        event.type,
-        event.time,
-        owner,
-        details.get("ExitCode"),
-        details.get("ExitSignal"),
-        details.get("Reason") or details.get("HoldReason") or details.get("Message"),
-        () if brief else Ad.typed(from_json_object(details)).attributes,
-    )

@@ -13,7 +13,7 @@ from gridcondor.engines.embedded._files import JobFiles
 from gridcondor.engines.embedded._states import FINAL, STATUS, WITHOUT_ATTEMPT, Stage, Stimulus, decide
 from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.machine import HOST
-from gridcondor.messages.common import JobStatus
+from gridcondor.messages.common import JobStatus, ad_to_text
 
 _NOTES = {"LogNotes": "SubmitEventNotes", "UserNotes": "SubmitEventUserNotes"}
 
@@ -31,6 +31,9 @@ class JobQueue:
 
     def __len__(self) -> int:
         return self.counts.total()
+
+    def has_cluster(self, cluster: int) -> bool:
+        return cluster in self._clusters
 
     def get(self, job_id: JobId) -> Job | None:
         return self._clusters.get(job_id.cluster, {}).get(job_id.proc)
@@ -51,14 +54,14 @@ class JobQueue:
             Job(JobId(cluster.id, proc), Stage.HELD if ad.get("JobStatus") == JobStatus.HELD else Stage.IDLE)
             for proc, ad in enumerate(cluster.jobs)
         ]
-        self._tables.insert(cluster, jobs)
+        texts = self._tables.insert(cluster, jobs)
         self._files.keep_inputs(cluster)
-        for job, ad in zip(jobs, cluster.jobs, strict=True):
+        for job, ad, text in zip(jobs, cluster.jobs, texts, strict=True):
             notes = {name: text for name, source in _NOTES.items() if (text := ad.get_str(source))}
             events: list[tuple[str, dict[str, Any]]] = [("Submit", {"SubmitHost": f"<{HOST}>", **notes})]
             if job.stage is Stage.HELD:
                 events.append(("Held", {name: ad[name] for name in ("HoldReason", "HoldReasonCode")}))
-            self._record(job, ad, now, events)
+            self._record(job, ad, text, now, events)
             self._enter(job, ad)
 
     def apply(self, job: Job, stimulus: Stimulus) -> None:
@@ -71,14 +74,17 @@ class JobQueue:
             job.attempt = None
         elif job.attempt and job.attempt.stop is None:
             job.attempt.stop = change.stop
-        self._record(job, change.ad, now, change.events)
-        self._tables.update(job, change.ad, self._events.last if job.stage in FINAL else None)
+        text = ad_to_text(change.ad.own())
+        self._record(job, change.ad, text, now, change.events)
+        self._tables.update(job, change.ad, text, self._events.last if job.stage in FINAL else None)
         self._enter(job, change.ad)
 
-    def _record(self, job: Job, ad: ClassAd, now: float, events: list[tuple[str, dict[str, Any]]]) -> None:
+    def _record(
+        self, job: Job, ad: ClassAd, text: str, now: float, events: list[tuple[str, dict[str, Any]]]
+    ) -> None:
         for event_type, details in events:
             self._events.append(
-                job.id, ad.get_str("Owner"), self._files.log_path(ad), event_type, now, details
+                job.id, text, ad.get_str("Owner"), self._files.log_path(ad), event_type, now, details
             )
 
     def _enter(self, job: Job, ad: ClassAd) -> None:

@@ -87,7 +87,7 @@ class JobTables:
     def _load_ad(self, job_id: JobId) -> ClassAd:
         if (text := self._store.value("SELECT ad FROM jobs WHERE cluster = ? AND proc = ?", job_id)) is None:
             raise UnknownJob(f"there is no job {job_id} in the queue or the history")
-        return self._ad(job_id.cluster, text)
+        return self.ad_from(job_id.cluster, text)
 
     def _load_inputs(self, cluster: int) -> Manifest:
         return Manifest.read(self._store.value("SELECT inputs FROM clusters WHERE id = ?", (cluster,)))
@@ -97,7 +97,7 @@ class JobTables:
             self._store.value("SELECT files FROM job_outputs WHERE cluster = ? AND proc = ?", job_id)
         )
 
-    def _ad(self, cluster: int, text: str) -> ClassAd:
+    def ad_from(self, cluster: int, text: str) -> ClassAd:
         return from_json_object(json.loads(text), parent=self._common[cluster])
 
     def reserve_cluster(self) -> int:
@@ -105,7 +105,8 @@ class JobTables:
         self._store.write("UPDATE cluster_counter SET last = ?", (self._last_cluster,))
         return self._last_cluster
 
-    def insert(self, cluster: StagedCluster, jobs: list[Job]) -> None:
+    def insert(self, cluster: StagedCluster, jobs: list[Job]) -> list[str]:
+        """Returns what was stored of each job's ad."""
         assert cluster.common is not None
         inputs = cluster.inputs.text() if cluster.spooled else None
         self._store.write(
@@ -119,11 +120,12 @@ class JobTables:
             rows.append((*job.id, job.stage.value, ad_to_text(ad.own())))
             self.ads[job.id] = ad
         self._store.write_many("INSERT INTO jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows)
+        return [row[-1] for row in rows]
 
-    def update(self, job: Job, ad: ClassAd, finished: int | None) -> None:
+    def update(self, job: Job, ad: ClassAd, own_text: str, finished: int | None) -> None:
         self._store.write(
             "UPDATE jobs SET stage = ?, ad = ?, attempt = ?, finished = ? WHERE cluster = ? AND proc = ?",
-            (job.stage.value, ad_to_text(ad.own()), job.attempt and job.attempt.text(), finished, *job.id),
+            (job.stage.value, own_text, job.attempt and job.attempt.text(), finished, *job.id),
         )
         self.ads[job.id] = ad
 
@@ -151,7 +153,7 @@ class JobTables:
                 for cluster, proc, stage, attempt, text in rows:
                     position = JobId(cluster, proc)
                     job = Job(position, Stage(stage), Attempt.read(attempt) if attempt else None)
-                    yield job, self._ad(cluster, text)
+                    yield job, self.ad_from(cluster, text)
 
     def finished(self, selection: Selection, before: int | None) -> Iterator[tuple[int, ClassAd]]:
         """Newest first, each with its place in the history."""
@@ -161,7 +163,7 @@ class JobTables:
         ]
         scans = (self._scan_history(*one, before or _BEYOND) for one in filters or [("TRUE", ())])
         for finished, cluster, text in heapq.merge(*scans, reverse=True):
-            yield finished, self._ad(cluster, text)
+            yield finished, self.ad_from(cluster, text)
 
     def _scan_history(self, condition: str, parameters: tuple[int, ...], before: int) -> Iterator[Any]:
         while rows := self._store.read(

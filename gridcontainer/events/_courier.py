@@ -1,0 +1,180 @@
+"""Carries messages to consumers: over HTTP where the policy allows, or straight to a service of our own."""
+
+import asyncio
+import errno
+import ipaddress
+import re
+import socket
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import aiohttp
+from yarl import URL
+
+from gridcontainer.events._settings import NotificationSettings, settings_of
+from gridcontainer.events._terms import Form, Terms
+from gridcontainer.hosting import Container, split_handle
+from gridcontainer.messages import ogsi, wsn
+from gridcontainer.messages.wsa import EndpointReference
+from gridcontainer.security import Caller
+from gridcontainer.soap import (
+    OGSI,
+    SOAP_11,
+    SOAP_12,
+    WSNT,
+    WSNTW,
+    AnyElement,
+    InvalidRequest,
+    decode,
+    element_name,
+    encode,
+    parse_xml,
+    request_headers,
+    write_request,
+)
+
+if TYPE_CHECKING:
+    from gridcontainer.events._subscription import Subscription
+
+ANSWER_SECONDS = 30
+_NOTIFY_ACTION = f"{WSNTW.uri}/NotificationConsumer/Notify"
+_ANSWER_BYTES = 65_536  # Of a consumer's answer, which is read only to keep the connection.
+
+
+class NotDelivered(Exception):
+    pass
+
+
+class ConsumerEnded(Exception):
+    """It was an instance in this container, and a handle is never used again."""
+
+
+def consumer_of(terms: Terms) -> EndpointReference:
+    return decode(parse_xml(terms.consumer.encode()), EndpointReference)
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?i)(https?://)[^/?#\s<>\"]*@", r"\1", text)
+
+
+class Courier:
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._session: aiohttp.ClientSession | None = None
+        self._policy: NotificationSettings | None = None
+
+    def check(self, terms: Terms, caller: Caller) -> str | None:
+        """Refuse a consumer that can never be reached. Returns its path if it is in this container."""
+        if terms.form is Form.PULL:
+            return None
+        consumer = consumer_of(terms)
+        address = consumer.address.strip()
+        if path := self._local_path(address, consumer.handles, caller):
+            try:
+                self._container.operation(self._container.find(path), element_name(wsn.Notify))
+            except ogsi.NoReferencesAvailable as absence:
+                raise InvalidRequest(f"the consumer cannot be reached: {absence}") from None
+            if terms.form is Form.RAW:
+                raise InvalidRequest(f"{path} takes no raw messages")
+            return path
+        try:
+            url = URL(address)
+            if url.scheme not in ("http", "https") or not url.host or re.search(r"[\s\x00-\x1f]", address):
+                raise ValueError
+        except ValueError:
+            raise InvalidRequest(f"{without_credentials(address)!r} is not an http or https URL") from None
+        if _is_numeric(url.host) and not settings_of(self._container).permits(url.host):
+            raise InvalidRequest(_refusal(url.host))
+        return None
+
+    def _local_path(self, address: str, handles: Sequence[str], caller: Caller) -> str | None:
+        own = self._container.handle("")
+        if handle := next((one for one in (address, *handles) if one.startswith(own)), None):
+            return split_handle(handle)[1]
+        base, _, path = address.partition("/services/")
+        return path if base in (caller.base_url, self._container.process.url) else None
+
+    async def send(self, subscription: "Subscription", messages: Sequence[wsn.NotificationMessage]) -> None:
+        """Raw and OGSI delivery take one message. Returning means that the consumer has acknowledged."""
+        terms, first = subscription.terms, messages[0]
+        request: wsn.Notify | ogsi.DeliverNotification = wsn.Notify(tuple(messages))
+        # A pull point keeps a Notify whole, with the sequence number that OGSI's message has no room for.
+        if terms.form is Form.OGSI and not terms.local_consumer:
+            request = ogsi.DeliverNotification(ogsi.Extensibility(first.message.value))
+        if terms.local_consumer:
+            try:
+                return await self._container.port(self._container.handle(terms.local_consumer)).call(request)
+            except (ogsi.NoSuchService, ogsi.ServiceHasTerminated):
+                raise ConsumerEnded from None
+        body = first.message.value if terms.form is Form.RAW else AnyElement.of(request)
+        action = OGSI.uri + "#deliverNotification" if terms.form is Form.OGSI else _NOTIFY_ACTION
+        consumer = consumer_of(terms)
+        address = consumer.address.strip()
+        parameters = consumer.reference_parameters.values if consumer.reference_parameters else ()
+        headers = request_headers(without_credentials(address), action, (one.element() for one in parameters))
+        if terms.form is not Form.NOTIFY:
+            headers += encode(first.subscription_reference, WSNT["SubscriptionReference"])
+        http_headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": f'"{action}"'}
+        if terms.soap_12:
+            http_headers = {"Content-Type": f'{SOAP_12.media_type}; charset=utf-8; action="{action}"'}
+        envelope = write_request(body, SOAP_12 if terms.soap_12 else SOAP_11, headers)
+        return await self._post(address, envelope, http_headers)
+
+    async def _post(self, address: str, body: bytes, headers: dict[str, str]) -> None:
+        try:
+            session = await self._current_session()
+            async with session.post(address, data=body, headers=headers, allow_redirects=False) as answer:
+                if 300 <= answer.status < 400:
+                    raise NotDelivered(
+                        f"the consumer answered {answer.status}, and redirects are not followed"
+                    )
+                if not 200 <= answer.status < 300:
+                    raise NotDelivered(f"the consumer answered {answer.status}")
+                await answer.content.read(_ANSWER_BYTES)
+        except TimeoutError:
+            raise NotDelivered(f"the consumer did not answer within {ANSWER_SECONDS} seconds") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise NotDelivered(without_credentials(str(error) or repr(error))[:500]) from None
+
+    async def _current_session(self) -> aiohttp.ClientSession:
+        policy, stale = settings_of(self._container), self._session
+        if stale and policy == self._policy:
+            return stale
+        # No cap on connections, or slow consumers would keep the others waiting for one.
+        connector = aiohttp.TCPConnector(limit=0, socket_factory=self._open_socket)
+        self._policy = policy
+        session = self._session = aiohttp.ClientSession(
+            connector=connector,
+            timeout=aiohttp.ClientTimeout(total=ANSWER_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+        )
+        if stale:  # Its open connections were allowed by another policy.
+            await stale.close()
+        return session
+
+    def _open_socket(self, address_info: Any) -> socket.socket:
+        """The policy sees the address that is about to be dialled, whatever name led to it."""
+        family, kind, protocol, _, (host, *_) = address_info
+        if not settings_of(self._container).permits(host):
+            raise OSError(errno.EACCES, _refusal(host))
+        return socket.socket(family, kind, protocol)
+
+    async def run(self) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            if self._session:
+                await self._session.close()
+
+
+def _refusal(host: str) -> str:
+    return f"the settings notification.allow and notification.deny do not permit {host}"
+
+
+def _is_numeric(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,97 @@
+"""Pushing one subscription's messages: in order, in batches, and again until they are acknowledged."""
+
+import asyncio
+import logging
+import random
+import time
+from typing import TYPE_CHECKING
+
+from gridcontainer.events._courier import ConsumerEnded, NotDelivered
+from gridcontainer.events._terms import Form
+from gridcontainer.hosting import Container, StoreFailed
+from gridcontainer.queries import QueryFailed
+from gridcontainer.soap import Fault
+
+if TYPE_CHECKING:
+    from gridcontainer.events._subscription import Subscription
+
+MAX_BATCH = 500
+_FIRST_BATCH = 32
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+async def push_forever(subscription: "Subscription") -> None:
+    pusher, limit, delay = _Pusher(subscription), _FIRST_BATCH, _FIRST_RETRY_SECONDS
+    while not subscription.is_finished(subscription.cursor):
+        try:
+            await pusher.push(limit)
+        except ConsumerEnded:
+            break
+        except StoreFailed:
+            raise
+        except Exception as error:
+            if not isinstance(error, NotDelivered | QueryFailed | Fault) and not subscription.error:
+                log.exception("%s cannot be delivered", subscription.path)
+            subscription.note_error(str(error))
+        else:
+            limit, delay = min(limit * 4, MAX_BATCH), _FIRST_RETRY_SECONDS
+            await asyncio.sleep(0)
+            continue
+        # Outside the handler, whose traceback holds the batch. One message is enough to try a dead consumer.
+        await _sleep_until(subscription.container, time.time() + delay * random.uniform(0.5, 1))
+        limit, delay = 1, min(delay * 2, _LONGEST_RETRY_SECONDS)
+    await subscription.destroy()
+
+
+class _Pusher:
+    def __init__(self, subscription: "Subscription") -> None:
+        self._subscription, self._container, self._terms = (
+            subscription,
+            subscription.container,
+            subscription.terms,
+        )
+        self._caller = subscription.reader.subscriber
+        self._last_sent = time.time()
+        # After a restart, the last message may have gone a moment ago.
+        self._not_before = self._last_sent + (
+            self._terms.min_interval if subscription.cursor != self._terms.start else 0
+        )
+
+    def _remind(self) -> None:
+        self._last_sent = time.time()
+        self._subscription.table.recorder.remind(self._terms.source, self._subscription.id)
+
+    async def push(self, limit: int) -> None:
+        subscription, terms, deadlines = self._subscription, self._terms, self._container.deadlines
+        await _sleep_until(self._container, self._not_before)
+        if terms.max_interval and not subscription.error:
+            deadlines.set(self, self._last_sent + terms.max_interval, self._remind)
+        try:
+            batch = await subscription.reader.read(subscription.cursor, limit, None, self._caller)
+        finally:
+            deadlines.clear(self)
+        subscription.advance(batch.passed_over, acknowledged=False)
+        size = MAX_BATCH if terms.form is Form.NOTIFY else 1
+        for first in range(0, len(batch.messages), size):
+            messages = batch.messages[first : first + size]
+            wrapped = [subscription.reader.wrap(message, self._caller) for message in messages]
+            await subscription.table.courier.send(subscription, wrapped)
+            subscription.advance(messages[-1].sequence, acknowledged=True)
+            self._last_sent = time.time()
+            self._not_before = self._last_sent + terms.min_interval
+            if terms.names and batch.after_loss:
+                self._remind()  # A sink has no other way to learn the values that it missed.
+        subscription.advance(batch.through, acknowledged=False)
+        subscription.note_error(None)
+
+
+async def _sleep_until(container: Container, moment: float) -> None:
+    if moment > time.time():
+        container.deadlines.set(rung := asyncio.Event(), moment, rung.set)
+        try:
+            await rung.wait()
+        finally:
+            container.deadlines.clear(rung)

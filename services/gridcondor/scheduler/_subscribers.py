@@ -1,0 +1,41 @@
+"""Subscriptions that a submission makes for its own jobs, in its own commit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gridcondor.engines.embedded import EmbeddedEngine
+from gridcontainer.events import Subscriptions
+from gridcontainer.hosting import Service
+from gridcontainer.messages import wsn
+from gridcontainer.ports.wsn import prepare_subscription
+from gridcontainer.security import Caller
+from gridcontainer.soap import Fault, InvalidRequest
+
+
+class Subscribers:
+    def __init__(self, scheduler: Service, engine: EmbeddedEngine) -> None:
+        self._scheduler, self._engine = scheduler, engine
+        self._subscriptions = scheduler.container.shared(Subscriptions)
+        engine.cluster_observers.append(self._cluster_left)
+
+    def add(self, request: wsn.Subscribe, clusters: Sequence[int], caller: Caller) -> str:
+        """Call just before the jobs are queued, which a refusal prevents. Returns the subscription's path."""
+        try:
+            terms = prepare_subscription(self._scheduler, request, caller)
+        except Fault as refusal:
+            raise InvalidRequest(f"subscription: {refusal}") from None
+        if terms.watches or terms.start_after is not None:
+            raise InvalidRequest(
+                "subscription: it follows the new jobs from their start, so it takes only topics under"
+                " condor:Job, and no startAfter"
+            )
+        terms = replace(terms, families=tuple(map(str, clusters)))
+        subscription = self._subscriptions.add(self._scheduler, terms, request.initial_termination_time)
+        if not clusters:
+            subscription.finish(subscription.cursor)
+        return subscription.path
+
+    def _cluster_left(self, cluster: int) -> None:
+        for subscription in self._subscriptions.following(self._scheduler.path, str(cluster)):
+            if not any(self._engine.has_cluster(int(one)) for one in reversed(subscription.terms.families)):
+                subscription.finish(self._subscriptions.log.last)
