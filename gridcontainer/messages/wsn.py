@@ -1,5 +1,6 @@
 """WS-BaseNotification 1.3 and WS-Topics (`wsdl/wsn-b.xsd`, `wsdl/wsn-t.xsd`)."""
 
+from dataclasses import field
 from typing import Annotated
 
 from gridcontainer.messages.ogsi import Done
@@ -28,7 +29,7 @@ class Expression:
 
     text: Text[str]
     dialect: Attribute[str]
-    scope: Scope = ()
+    scope: Scope = field(default=(), compare=False)  # It grows with each document that it is put in.
 
 
 @message(WSNT)

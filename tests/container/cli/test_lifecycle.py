@@ -40,7 +40,7 @@ def verb(pool, *arguments, expect=0, env=None):
 
 def test_info_here_and_from_another_home(wire, pool):
     url, token = wire.pool.url, wire.pool.token
-    names = ["Club", "CounterFactory", "HandleResolver", "Master", "Registry", "Shelf"]
+    names = ["Club", "CounterFactory", "HandleResolver", "Master", "PullPointFactory", "Registry", "Shelf"]
     expected = {
         "url": url,
         "token": token,

@@ -24,7 +24,15 @@ def listed(wire, **options):
 
 
 def test_it_lists_every_service_for_as_long_as_it_lives(wire):
-    persistent = ["Club", "CounterFactory", "HandleResolver", "Master", "Registry", "Shelf"]
+    persistent = [
+        "Club",
+        "CounterFactory",
+        "HandleResolver",
+        "Master",
+        "PullPointFactory",
+        "Registry",
+        "Shelf",
+    ]
     assert list(listed(wire, persistent_only=True)) == persistent
     counter = wire.counter()
     path = path_of(counter)
@@ -89,7 +97,7 @@ def test_an_entry_that_is_too_large_is_refused(wire):
 def test_too_many_entries_for_service_data_can_still_be_paged(own):
     names = [f"c{number}" for number in range(MAX_SERVICE_DATA_VALUES)]
     own.up().call("CounterFactory", Populate(tuple(names)))
-    with pytest.raises(LimitExceeded, match=r"2,006 values.*page through them with listServices"):
+    with pytest.raises(LimitExceeded, match=r"2,007 values.*page through them with listServices"):
         own.data("Registry", OGSI["entry"], ogsi.Entry)
     found = list(pages(own, interface=SAMPLE["Counter"], limit=5000))
     assert list(map(len, found)) == [1000, 1000]

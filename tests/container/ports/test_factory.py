@@ -32,9 +32,9 @@ def test_it_says_what_it_takes_and_makes(wire):
 
 
 def test_a_name_that_is_taken_gives_the_existing_instance(wire):
-    existing = wire.counter(name="taken")
+    existing = wire.counter(name="occupied")
     with pytest.raises(ogsi.ServiceAlreadyExists) as caught:
-        wire.counter(name="taken")
+        wire.counter(name="occupied")
     assert caught.value.extension.existing_service.handles == existing.handles
 
 
