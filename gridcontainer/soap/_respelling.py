@@ -3,8 +3,6 @@
 import time
 from contextlib import suppress
 
-from lxml import etree
-
 from gridcontainer.soap._names import OGSI, WSRF_RL, WSRF_RP, XSI, QName, usual_prefixes
 from gridcontainer.soap._scalars import format_instant, instant_after
 from gridcontainer.soap._xml import Element, children, name_of
@@ -52,22 +50,27 @@ def _absolute(text: str, now: float) -> str:
 
 
 def _respell_names(request: Element) -> None:
-    """Most stubs cannot declare a prefix that only text uses. Given a QName, lxml declares one."""
+    """Most stubs cannot declare a prefix that only text uses."""
     for element in request.iter(*_HOLD_A_QNAME):
-        if name := _undeclared(element, element.text or ""):
-            element.text = name  # type: ignore[assignment]
+        element.text = _declared(element, element.text or "")
     for element in request.iter(WSRF_RP["Delete"].tag):
-        if name := _undeclared(element, element.get("ResourceProperty", "")):
-            element.set("ResourceProperty", name)  # type: ignore[arg-type]
+        if text := element.get("ResourceProperty"):
+            element.set("ResourceProperty", _declared(element, text))
 
 
-def _undeclared(element: Element, text: str) -> etree.QName | None:
-    """The name meant by `{uri}local`, or by a prefix that our own documents use."""
-    text = text.strip()
-    prefix, _, local = text.partition(":")
-    with suppress(ValueError):
-        if text.startswith("{"):
-            return etree.QName(text)
-        if prefix not in element.nsmap and (uri := usual_prefixes().get(prefix)):
-            return etree.QName(QName(uri, local).tag)
-    return None
+def _declared(element: Element, text: str) -> str:
+    """The QName meant by `{uri}local`, or by a prefix that our own documents use."""
+    prefix, _, local = (text := text.strip()).partition(":")
+    if text.startswith("{"):
+        name = QName.from_tag(text)
+    elif prefix not in element.nsmap and (uri := usual_prefixes().get(prefix)):
+        name = QName(uri, local)
+    else:
+        return text
+    # An attribute makes lxml declare a prefix. Its own way, an etree.QName as the text, crashes the
+    # process if the namespace is the default one.
+    with suppress(ValueError, KeyError):
+        element.set(name.tag, "")
+        del element.attrib[name.tag]
+    prefixes = (prefix for prefix, uri in element.nsmap.items() if prefix and uri == name.namespace)
+    return next((f"{prefix}:{name.local}" for prefix in prefixes), text)

@@ -1,5 +1,6 @@
 """The rules for changing service data, whichever dialect asks. Refusals are OGSI's faults, the finer set."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -110,11 +111,18 @@ class Edit:
 
 
 def _same(some: list[Any], others: list[Any]) -> bool:
-    return list(map(_comparable, some)) == list(map(_comparable, others))
+    return _comparable(some) == _comparable(others)
 
 
 def _comparable(value: object) -> object:
-    return etree.canonicalize(value.xml, rewrite_prefixes=True) if isinstance(value, AnyElement) else value
+    """Without the prefixes, which change on the way to a client and back."""
+    if isinstance(value, AnyElement):
+        return etree.canonicalize(value.xml, rewrite_prefixes=True)
+    if dataclasses.is_dataclass(value):
+        return [
+            _comparable(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare
+        ]
+    return list(map(_comparable, value)) if isinstance(value, list | tuple) else value
 
 
 def by_name(values: Sequence[AnyElement]) -> dict[QName, list[AnyElement]]:

@@ -54,6 +54,18 @@ def test_a_name_may_be_spelt_as_stubs_can(wire, counter, name):
         assert values_in(wire.post(undeclared, counter).payload) == [("value", "7")]
 
 
+def test_an_undeclared_prefix_may_stand_for_the_default_namespace(wire):
+    uri = PREFIXES["wsrf-rp"]
+    body = f'<GetResourceProperty xmlns="{uri}">wsrf-rp:QueryExpressionDialect</GetResourceProperty>'
+    message = envelope(body).replace(f' xmlns:wsrf-rp="{uri}"', "")
+    assert wire.post(message).payload[0].text == XPATH
+
+
+@pytest.mark.parametrize("name", ["", "{", "{}", "{urn:a}", "s:", "nowhere:value", "{urn:a}1"])
+def test_what_is_not_a_name_is_refused(wire, name):
+    assert "breaks its schema" in wire.send(get(name)).reason
+
+
 @pytest.mark.parametrize("body", [get("value"), get_several("s:unit", "s:Value")], ids=["one", "several"])
 def test_an_unknown_property_is_told_its_namesake(wire, counter, body):
     reply = wire.send(body, counter)
