@@ -7,14 +7,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gridcontainer.api._consumer import Consumer
     from gridcontainer.api._errors import ServiceFault
+    from gridcontainer.api._notifications import Notification
     from gridcontainer.api._proxy import AsyncProxy, Proxy, connect, connect_async
+    from gridcontainer.api._subscription import AsyncSubscription, Subscription
 
-__all__ = ["AsyncProxy", "Proxy", "ServiceFault", "connect", "connect_async"]
+__all__ = [
+    "AsyncProxy",
+    "AsyncSubscription",
+    "Consumer",
+    "Notification",
+    "Proxy",
+    "ServiceFault",
+    "Subscription",
+    "connect",
+    "connect_async",
+]
 
 _MODULES = {
+    "Consumer": "_consumer",
+    "Notification": "_notifications",
     "ServiceFault": "_errors",
     **dict.fromkeys(("AsyncProxy", "Proxy", "connect", "connect_async"), "_proxy"),
+    **dict.fromkeys(("AsyncSubscription", "Subscription"), "_subscription"),
 }
 
 if not TYPE_CHECKING:  # Or a type checker would accept any name.

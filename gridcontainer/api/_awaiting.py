@@ -13,6 +13,7 @@ from gridcontainer.client import Interruption
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 async def on_thread(work: Callable[[], T]) -> T:
@@ -51,9 +52,15 @@ class Facade(Generic[S]):
 def awaitable(
     method: Callable[Concatenate[S, P], T],
 ) -> Callable[Concatenate[Facade[S], P], Coroutine[Any, Any, T]]:
+    return awaitable_as(method, lambda result: result)
+
+
+def awaitable_as(
+    method: Callable[Concatenate[S, P], T], convert: Callable[[T], U]
+) -> Callable[Concatenate[Facade[S], P], Coroutine[Any, Any, U]]:
     @functools.wraps(method)
-    async def call(self: Facade[S], /, *positional: P.args, **named: P.kwargs) -> T:
-        return await on_thread(lambda: method(self._blocking, *positional, **named))
+    async def call(self: Facade[S], /, *positional: P.args, **named: P.kwargs) -> U:
+        return convert(await on_thread(lambda: method(self._blocking, *positional, **named)))
 
     return call
 
@@ -65,22 +72,25 @@ class Feed(Generic[T]):
         """`fetch` blocks for the next batch, and returns None after the last."""
         self._fetch = fetch
         self._lock = threading.Lock()
-        self._ended = False
+        self.ended = False
         self.ready: deque[T] = deque()
 
     def fill(self, fetch: Callable[[], Iterable[T] | None] | None = None) -> None:
         with self._lock:
-            if not self.ready and not self._ended:
+            if not self.ready and not self.ended:
                 batch = (fetch or self._fetch)()
-                self._ended = batch is None
+                self.ended = batch is None
                 self.ready.extend(batch or ())
+
+    def drain(self) -> list[T]:
+        return [self.ready.popleft() for _ in range(len(self.ready))]
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> T:
         while not self.ready:
-            if self._ended:
+            if self.ended:
                 raise StopIteration
             self.fill()
         return self.ready.popleft()
@@ -90,7 +100,7 @@ class Feed(Generic[T]):
 
     async def __anext__(self) -> T:
         while not self.ready:
-            if self._ended:
+            if self.ended:
                 raise StopAsyncIteration
             await on_thread(self.fill)
         return self.ready.popleft()

@@ -2,15 +2,16 @@
 
 import functools
 import os
-from collections.abc import Callable, Coroutine
-from pathlib import Path
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Self
 
-from gridcontainer.api._awaiting import Facade, awaitable, on_thread
+from gridcontainer.api._arguments import home_of, several
+from gridcontainer.api._awaiting import Facade, awaitable, awaitable_as, on_thread
 from gridcontainer.api._errors import public_errors
-from gridcontainer.api._remote import Remote
-from gridcontainer.client import choose_service
-from gridcontainer.home import Home
+from gridcontainer.api._notifications import XPATH, Interest
+from gridcontainer.api._subscription import AsyncSubscription, Subscription
+from gridcontainer.api.remote import Remote
+from gridcontainer.client import PATIENCE_SECONDS, choose_service
 
 
 class Proxy:
@@ -53,6 +54,40 @@ class Proxy:
         """Set modifiable elements. An empty list deletes an element's values."""
         self._remote.update(values)
 
+    @public_errors()
+    def subscribe(
+        self,
+        *topics: str,
+        after: int | None = None,
+        where: str | None = None,
+        dialect: str = XPATH,
+        attributes: Iterable[str] = (),
+        lease: float = 3600,
+        patience: float = PATIENCE_SECONDS,
+    ) -> Subscription:
+        """Notifications on these topics or the service's usual ones, from now or `after` a sequence number.
+
+        The subscription is renewed while it is read, and lasts `lease` seconds if it is abandoned.
+        """
+        interest = Interest(topics, where, dialect, several(attributes))
+        return Subscription(self._remote, interest, after, lease, patience)
+
+    @public_errors()
+    def push_to(
+        self,
+        consumer: str,
+        /,
+        *topics: str,
+        after: int | None = None,
+        where: str | None = None,
+        dialect: str = XPATH,
+        attributes: Iterable[str] = (),
+        lease: float | None = None,
+    ) -> "Proxy":
+        """Have notifications sent to a URL. Returns the subscription, which outlives this program."""
+        interest = Interest(topics, where, dialect, several(attributes))
+        return Proxy(interest.subscribe(self._remote, consumer, after, lease)[0])
+
     def close(self) -> None:
         """Close idle connections. The service lives on."""
         self._remote.client.close()
@@ -78,6 +113,10 @@ class Proxy:
         return f"<Proxy {self.handle}>"
 
 
+def _as_async(proxy: Proxy) -> "AsyncProxy":
+    return AsyncProxy(proxy)
+
+
 class AsyncProxy(Facade[Proxy]):
     """A `Proxy` whose methods are coroutines, from `connect_async`."""
 
@@ -85,6 +124,9 @@ class AsyncProxy(Facade[Proxy]):
     service_data = awaitable(Proxy.service_data)
     set_service_data = awaitable(Proxy.set_service_data)
     close = awaitable(Proxy.close)
+    create = awaitable_as(Proxy.create, _as_async)
+    push_to = awaitable_as(Proxy.push_to, _as_async)
+    subscribe = awaitable_as(Proxy.subscribe, AsyncSubscription)
 
     @property
     def handle(self) -> str:
@@ -93,9 +135,6 @@ class AsyncProxy(Facade[Proxy]):
     @property
     def url(self) -> str:
         return self._blocking.url
-
-    async def create(self, /, *positional: Any, **named: Any) -> "AsyncProxy":
-        return AsyncProxy(await on_thread(lambda: self._blocking.create(*positional, **named)))
 
     def __getattr__(self, name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         if name.startswith("_"):
@@ -121,7 +160,7 @@ def connect(
 
     The container is the one at `url`, or that of `home`. By default it is the one that the command uses.
     """
-    client, name = choose_service(service, url, token, None if home is None else Home(Path(home)))
+    client, name = choose_service(service, url, token, home_of(home))
     return Proxy(Remote.connect(client, name))
 
 

@@ -11,7 +11,7 @@ from zeep import xsd
 from zeep.wsdl import Document
 from zeep.xsd.elements.indicators import Indicator
 
-from gridcontainer.api._documents import fetch_wsdl
+from gridcontainer.api.documents import fetch_wsdl
 from gridcontainer.client import Client
 from gridcontainer.soap import WSDL, Element, QName
 
@@ -67,6 +67,7 @@ class Schema:
 
     def __init__(self) -> None:
         self.prefixes: dict[str, str] = {}
+        self._namespace = ""
         self._elements: dict[QName, Member] = {}
         self._types: dict[QName, Any] = {}
         self._layouts: dict[int, Layout] = {}
@@ -87,11 +88,13 @@ class Schema:
         return f"{prefix}:{name.local}" if prefix else name.tag
 
     def qname(self, text: str) -> QName:
-        """From `prefix:name`, `{namespace}name`, or the bare name of a declared element."""
+        """From `prefix:name`, `{namespace}name`, or the bare name of a declared element, our own first."""
         if text.startswith("{"):
             return QName.from_tag(text)
         if ":" in text:
             return QName.from_text(text, dict(self.prefixes.items()))
+        if (own := QName(self._namespace, text)) in self._elements:
+            return own
         found = [name for name in self._elements if name.local == text]
         if len(found) != 1:
             meant = " or ".join(map(self.spell, found)) or "prefix:name or {namespace}name"
@@ -104,6 +107,7 @@ class Description(Schema):
         super().__init__()
         schemas: dict[str, Element] = {}
         wsdl = fetch_wsdl(client, service, schemas)
+        self._namespace = wsdl.get("targetNamespace", "")
         read: Any = Document
         types = read(io.BytesIO(etree.tostring(wsdl)), _Fetched(schemas), base=f"{_BASE}service.wsdl").types
         self._elements = {

@@ -61,7 +61,7 @@ def compose_wsdl(
     prefixes = Prefixes()
     for namespace in (WSDL, XSD, GWSDL, SD, JAXWS, WSRF_RP, _PROPERTIES, soap):
         prefixes.spell(namespace[""])
-    for uri in contracts.schema_files:
+    for uri in (*contracts.schema_files, *(interface.name.namespace for interface in lineage)):
         prefixes.spell(QName(uri, ""))
 
     def own(local: str) -> str:
@@ -131,7 +131,10 @@ def _occurs(data: ServiceDataContract) -> dict[str, str]:
 
 def _declare_properties(schema: Element, prefixes: Prefixes, lineage: list[Interface]) -> None:
     document = _add(schema, XSD["element"], name=properties_document(lineage[0].name).local)
-    sequence = _add(_add(document, XSD["complexType"]), XSD["sequence"])
+    content = _add(document, XSD["complexType"])
+    sequence = _add(content, XSD["sequence"])
+    # The names of the properties that are too large to list.
+    _add(content, XSD["attribute"], name="omitted", type=prefixes.spell(XSD["string"]))
     for data in {data.name: data for interface in lineage for data in interface.service_data}.values():
         _add(sequence, XSD["element"], ref=prefixes.spell(data.name), **_occurs(data))
 

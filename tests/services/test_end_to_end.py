@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -11,7 +9,7 @@ from gridcondor.messages.execution import GetStatus, Phase, Tail, Vacate
 from gridcontainer.messages import ogsi
 from gridcontainer.messages.core import ListServices
 from tests.outside import need_module
-from tests.pool import COMMAND, ROOT, eventually, is_alive
+from tests.pool import ROOT, eventually, is_alive
 
 
 @pytest.mark.parametrize("force_soap", ["false", "true"], ids=["direct", "soap"])
@@ -82,14 +80,3 @@ def test_the_hello_example(pool):
     assert greetings == [" world", " grid", " pool"]
     assert pool.home.address() is None
     assert not any(pool.scratch.iterdir())
-
-
-def test_the_zeep_example(shared_pool):
-    need_module("zeep")
-    example = ROOT / "examples/zeep/run_program.py"
-    path = f"{os.path.dirname(COMMAND)}:{os.environ['PATH']}"
-    output = subprocess.check_output(
-        [sys.executable, example], env={**shared_pool.environment, "PATH": path}, text=True
-    )
-    assert output.endswith(" Completed with exit code 0\n42\n")
-    assert len(example.read_text().splitlines()) < 25

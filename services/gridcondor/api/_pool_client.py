@@ -17,9 +17,8 @@ from gridcondor.client.submitter import Submitter
 from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import ListJobFiles, QueryHistory, QueryJobs
-from gridcontainer.api import Facade, Feed, awaitable, on_thread, public_errors
+from gridcontainer.api import Facade, Feed, awaitable, awaitable_as, home_of, public_errors, several
 from gridcontainer.client import PATIENCE_SECONDS, choose_container
-from gridcontainer.home import Home
 
 Jobs: TypeAlias = str | Iterable[str] | Submission
 Location: TypeAlias = str | os.PathLike[str]
@@ -42,7 +41,7 @@ class PoolClient:
         home: Location | None = None,
         patience: float = PATIENCE_SECONDS,
     ) -> None:
-        self._client = choose_container(url, token, None if home is None else Home(Path(home)))
+        self._client = choose_container(url, token, home_of(home))
         self._patience = patience
 
     def _pool(self, timeout: float | None = None) -> Pool:
@@ -106,6 +105,7 @@ class PoolClient:
                     break
         return []
 
+    @public_errors()
     def events(
         self,
         jobs: Jobs | None = None,
@@ -118,18 +118,12 @@ class PoolClient:
 
         It starts after the sequence number `after`; by default, at a `Submission`'s first event, or else now.
         """
-        return self._feed(jobs, after, attributes, timeout)
-
-    @public_errors()
-    def _feed(
-        self, jobs: Jobs | None, after: int | None, attributes: Iterable[str], timeout: float | None
-    ) -> Feed[JobEvent]:
         ids = () if jobs is None else _ids(jobs)
         if jobs is not None and not ids:
             return Feed(lambda: None)
         if after is None and isinstance(jobs, Submission):
             after = jobs.sequence
-        reader = EventReader(self._pool(timeout), ids, after, _names(attributes))
+        reader = EventReader(self._pool(timeout), ids, after, several(attributes))
 
         @public_errors()
         def fetch() -> Iterable[JobEvent] | None:
@@ -167,13 +161,13 @@ class PoolClient:
         ids = () if jobs is None else _ids(jobs)
         if jobs is not None and not ids:  # On the wire, no ids would mean every job.
             return []
-        return list(map(to_json_object, self._pool().ads(query(ids, constraint, _names(attributes)), limit)))
+        return list(map(to_json_object, self._pool().ads(query(ids, constraint, several(attributes)), limit)))
 
     @public_errors()
     def slots(self, *, constraint: str | None = None, attributes: Iterable[str] = ()) -> list[dict[str, Any]]:
         """The ads of the pool's slots."""
         return list(
-            map(to_json_object, self._pool().ads(QueryAds("Machine", constraint, _names(attributes))))
+            map(to_json_object, self._pool().ads(QueryAds("Machine", constraint, several(attributes))))
         )
 
     @public_errors()
@@ -212,6 +206,11 @@ class PoolClient:
         self.close()
 
 
+def _as_async(events: Iterator[JobEvent]) -> AsyncIterator[JobEvent]:
+    assert isinstance(events, Feed)
+    return events
+
+
 class AsyncPoolClient(Facade[PoolClient]):
     """A `PoolClient` whose methods are coroutines."""
 
@@ -233,25 +232,10 @@ class AsyncPoolClient(Facade[PoolClient]):
     read = awaitable(PoolClient.read)
     fetch = awaitable(PoolClient.fetch)
     close = awaitable(PoolClient.close)
-
-    async def events(
-        self,
-        jobs: Jobs | None = None,
-        *,
-        after: int | None = None,
-        attributes: Iterable[str] = (),
-        timeout: float | None = None,
-    ) -> AsyncIterator[JobEvent]:
-        """Awaiting it fixes where the events start: `async for event in await pool.events()`."""
-        return await on_thread(lambda: self._blocking._feed(jobs, after, attributes, timeout))
+    events = awaitable_as(PoolClient.events, _as_async)
 
 
 def _ids(jobs: Jobs) -> tuple[str, ...]:
     if isinstance(jobs, Submission):
         return tuple(clusters_of(jobs.job_ids))
-    return tuple(map(checked_job_id, _names(jobs)))
-
-
-def _names(names: Iterable[str]) -> tuple[str, ...]:
-    """A lone string is one name, and not its letters."""
-    return (names,) if isinstance(names, str) else tuple(names)
+    return tuple(map(checked_job_id, several(jobs)))

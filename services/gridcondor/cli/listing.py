@@ -12,7 +12,7 @@ import click
 
 from gridcondor.classad import UNDEFINED, ClassAd, format_ads, is_attribute_name, unparse
 from gridcondor.cli._parameters import constraint_option, job_ids_argument
-from gridcondor.cli._text import counted, duration, table
+from gridcondor.cli._text import counted, duration
 from gridcondor.client.jobs import (
     EXIT_ATTRIBUTES,
     ID_ATTRIBUTES,
@@ -26,7 +26,7 @@ from gridcondor.client.pool import Pool
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
-from gridcontainer.cli import json_option, printable, with_client
+from gridcontainer.cli import json_option, printable, table, with_client
 from gridcontainer.client import Client
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])

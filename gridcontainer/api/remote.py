@@ -1,16 +1,27 @@
 """One service, called by what its WSDL says."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from gridcontainer.api._errors import ServiceFault
 from gridcontainer.api._reading import read, read_fault, read_result
 from gridcontainer.api._schema import Description, Member, Operation
-from gridcontainer.api._writing import bind, write
+from gridcontainer.api._writing import bind, signature, write
 from gridcontainer.client import Client, name_in
 from gridcontainer.messages import ogsi
-from gridcontainer.soap import OGSI, SD, SOAP_11, AnyElement, Element, QName, parse_xml, write_request
-
+from gridcontainer.soap import (
+    OGSI,
+    SD,
+    SOAP_11,
+    AnyElement,
+    Element,
+    QName,
+    Request,
+    decode,
+    parse_xml,
+    response_type,
+    write_request,
+)
 
 class Remote:
     def __init__(self, client: Client, name: str, handle: str, descriptions: dict[str, Description]) -> None:
@@ -39,12 +50,25 @@ class Remote:
         """A service that is being written gains operations, so a miss has its WSDL read again."""
         return self.description.operations.get(name) or self.describe().operations.get(name)
 
+    def signatures(self) -> dict[str, tuple[str, str]]:
+        """Each operation's arguments and documentation."""
+        return {
+            name: (signature(self.description, name, operation.input), operation.documentation)
+            for name, operation in self.description.operations.items()
+        }
+
     def call(self, name: str, positional: Sequence[object], named: Mapping[str, object]) -> Any:
         if not (operation := self.operation(name)):
             known = ", ".join(self.description.operations)
             raise ValueError(f"{self.name} has no operation {name!r}; it has {known}")
-        value = bind(self.description, name, operation.input, positional, named)
-        reply = self._send(write(self.description, operation.input, value))
+        request = write(
+            self.description,
+            operation.input,
+            bind(self.description, name, operation.input, positional, named),
+        )
+        if request.name != operation.input.name:  # The element alone would choose the operation.
+            raise ValueError(f"{name} takes the element {operation.input.name}, not {request.name}")
+        reply = self._send(request)
         return None if reply is None else read_result(self.description, reply)
 
     def _send(self, request: object) -> Element | None:
@@ -54,6 +78,9 @@ class Remote:
             raise read_fault(self.description, reply)
         return reply
 
+    def sibling(self, name: str, handle: str) -> "Remote":
+        return Remote(self.client, name, handle, self._descriptions)
+
     def create(self, positional: Sequence[object], named: Mapping[str, object]) -> "Remote":
         if not self.operation("createService"):
             raise TypeError(f"{self.name} is not a factory")
@@ -62,9 +89,8 @@ class Remote:
             parameters = ogsi.Extensibility(self._creation_parameters(positional, named))
         reply = self._send(ogsi.CreateService(creation_parameters=parameters))
         assert reply is not None
-        locator = AnyElement.from_element(reply).decode(ogsi.Created).locator
-        name = name_in(locator.references[0].address or "")
-        return Remote(self.client, name, locator.handles[0], self._descriptions)
+        locator = decode(reply, ogsi.Created).locator
+        return self.sibling(name_in(locator.references[0].address or ""), locator.handles[0])
 
     def _creation_parameters(self, positional: Sequence[object], named: Mapping[str, object]) -> AnyElement:
         """The first of the factory's forms that has these names."""
@@ -92,13 +118,13 @@ class Remote:
         return members[name]
 
     def _by_key(self) -> dict[str, Member]:
-        return {self.key(name): member for name, member in self.description.service_data.items()}
+        return {self._key(name): member for name, member in self.description.service_data.items()}
 
     def _member_for(self, name: QName) -> Member:
         """One that the service added while running is not in its WSDL, and may have any number of values."""
         return self.description.service_data.get(name) or Member(name, repeated=True)
 
-    def key(self, name: QName) -> str:
+    def _key(self, name: QName) -> str:
         first = next((known for known in self.description.service_data if known.local == name.local), None)
         return name.local if first == name else self.description.spell(name)
 
@@ -106,13 +132,13 @@ class Remote:
         query = ogsi.QueryByServiceDataNames(tuple(member.name for member in members))
         reply = self._send(ogsi.FindServiceData(ogsi.Extensibility(AnyElement.of(query))))
         assert reply is not None
-        return self.values_in(next(reply.iter(SD["serviceDataValues"].tag)), members)
+        return self._values_in(next(reply.iter(SD["serviceDataValues"].tag)), members)
 
-    def values_in(self, parent: Element, members: Iterable[Member]) -> dict[str, Any]:
+    def _values_in(self, parent: Element, members: Iterable[Member]) -> dict[str, Any]:
         found = {}
         for member in members:
             values = [read(self.description, item) for item in parent.iterchildren(member.name.tag)]
-            found[self.key(member.name)] = values if member.repeated else next(iter(values), None)
+            found[self._key(member.name)] = values if member.repeated else next(iter(values), None)
         return found
 
     def read_all(self) -> tuple[dict[str, Any], dict[str, ServiceFault]]:
@@ -132,7 +158,7 @@ class Remote:
             except ServiceFault as fault:
                 if fault.name != "LimitExceeded":
                     raise
-                refusals[self.key(member.name)] = fault
+                refusals[self._key(member.name)] = fault
         return values, refusals
 
     def update(self, changes: Mapping[str, object]) -> None:
