@@ -3,17 +3,17 @@
 import contextlib
 import math
 import re
-from datetime import timedelta
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from gridcontainer.api._reading import TEXT, read
 from gridcontainer.api._schema import Schema
 from gridcontainer.api.remote import Remote
 from gridcontainer.client import name_in
-from gridcontainer.messages import notification, wsa, wsn
-from gridcontainer.soap import WSNT, AnyElement, QName
+from gridcontainer.messages import notification, wsn
+from gridcontainer.soap import QName
 
 XPATH = "http://www.w3.org/TR/1999/REC-xpath-19991116"
 

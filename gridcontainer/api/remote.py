@@ -1,7 +1,7 @@
 """One service, called by what its WSDL says."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from gridcontainer.api._errors import ServiceFault
 from gridcontainer.api._reading import read, read_fault, read_result
@@ -16,12 +16,11 @@ from gridcontainer.soap import (
     AnyElement,
     Element,
     QName,
-    Request,
     decode,
     parse_xml,
-    response_type,
     write_request,
 )
+
 
 class Remote:
     def __init__(self, client: Client, name: str, handle: str, descriptions: dict[str, Description]) -> None:
