@@ -24,6 +24,7 @@ def test_a_constraint_selects_jobs(condor):
     constraints = "JobStatus == 5 &amp;&amp; RequestMemory > 2000", "RequestMemory > 1000 * totalHeldJobs"
     for body in query(xpath), *(query(text, CLASSAD) for text in constraints):
         assert list(map(job_id_of, selected(wire.send(body, "Scheduler")))) == [large]
+    assert wire.send(get("condor:JobEvent"), "Scheduler").texts("jobId") == [large]
     assert wire.send(query("size(job) == totalHeldJobs", CLASSAD), "Scheduler").payload.text == "true"
 
 

@@ -5,7 +5,7 @@ import time
 from gridcontainer.hosting import Adapter, Lifetime, Service, operation, service_data
 from gridcontainer.messages import ogsi
 from gridcontainer.ports.ogsi._common import current_termination, input_elements, open_extension
-from gridcontainer.ports.ogsi._notification import published_data, published_values
+from gridcontainer.ports.ogsi._notification import published_data
 from gridcontainer.ports.ogsi._reading import read_values
 from gridcontainer.ports.ogsi._updates import UPDATES, update_service_data
 from gridcontainer.security import Caller, Level
@@ -22,13 +22,7 @@ class GridServicePort(Adapter[Service]):
     @operation(Level.READ)
     async def find_service_data(self, request: ogsi.FindServiceData, caller: Caller) -> ogsi.Result:
         query = open_extension(self.service, request.query_expression, [ogsi.QueryByServiceDataNames])
-        published = published_data(self.service)
-        values = await read_values(
-            self.service, (name for name in query.names if name not in published), caller
-        )
-        for name in filter(query.names.__contains__, published):
-            values += await published_values(self.service, name, caller)
-        return _result(values)
+        return _result(await read_values(self.service, query.names, caller))
 
     @operation(Level.WRITE)
     async def set_service_data(self, request: ogsi.SetServiceData, caller: Caller) -> ogsi.Result:

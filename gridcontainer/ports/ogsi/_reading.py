@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from gridcontainer.hosting import DataElement, Service, sliced
 from gridcontainer.messages import ogsi
+from gridcontainer.ports.ogsi._notification import published_data, published_values
 from gridcontainer.security import Caller
 from gridcontainer.soap import AnyElement, QName
 
@@ -19,8 +20,13 @@ def data_element(service: Service, name: QName) -> DataElement:
 
 async def read_values(service: Service, names: Iterable[QName], caller: Caller) -> tuple[AnyElement, ...]:
     """A name that is given twice is read once."""
-    elements = [data_element(service, name) for name in dict.fromkeys(names)]
-    return await written([value for element in elements for value in element.elements(service, caller)])
+    values: dict[QName, Sequence[AnyElement]] = dict.fromkeys(names, ())
+    published = [name for name in published_data(service) if name in values]
+    for element in [data_element(service, name) for name in values if name not in published]:
+        values[element.contract.name] = element.elements(service, caller)
+    for name in published:
+        values[name] = await published_values(service, name, caller)
+    return await written([value for some in values.values() for value in some])
 
 
 async def written(values: Sequence[AnyElement]) -> tuple[AnyElement, ...]:
