@@ -95,4 +95,4 @@ def test_outputs_are_fetched_by_the_names_they_would_have_at_home(condor):
         with pytest.raises(UnknownFile):
             condor.call(messages.ReadJobFile(job, name))
         with pytest.raises(NotFound):
-            condor.pool.client.download("Scheduler", f"{job}/{name}")
+            next(condor.pool.client.download("Scheduler", f"{job}/{name}"))

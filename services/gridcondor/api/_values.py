@@ -49,6 +49,7 @@ class JobEvent:
     exit_code: int | None
     exit_signal: int | None
     reason: str | None
+    shadow: str | None  # The handle of a running job's Shadow.
     attributes: dict[str, Any]
 
 
@@ -72,5 +73,6 @@ def event_of(event: scheduler.JobEvent) -> JobEvent:
         exit_code=event.exit_code,
         exit_signal=event.exit_signal,
         reason=event.reason,
+        shadow=event.shadow,
         attributes=to_json_object(Ad(event.attributes).parsed()),
     )

@@ -69,6 +69,7 @@ def _as_json(event: "JobEvent") -> str:
             "exitCode": event.exit_code,
             "exitSignal": event.exit_signal,
             "reason": event.reason,
+            "shadow": event.shadow,
             "attributes": event.attributes,
         }
     )

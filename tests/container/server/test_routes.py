@@ -69,7 +69,7 @@ def test_files_go_up_and_come_down_with_their_digest(wire):
         head.headers["Repr-Digest"] == f"sha-256=:{base64.b64encode(hashlib.sha256(DATA).digest()).decode()}:"
     )
     with pytest.raises(NotFound, match="no file absent"):
-        client.download("Shelf", "absent")
+        next(client.download("Shelf", "absent"))
     with pytest.raises(NotFound, match="Registry serves no files"):
         client.upload("Registry", "data", 0, [])
 
