@@ -1,12 +1,14 @@
 import asyncio
+import json
+import signal
 import threading
 from pathlib import Path
 
 import pytest
 
 from gridcondor import AsyncPoolClient, PoolClient
-from gridcontainer import ServiceFault
-from tests.cli.support import Case
+from gridcontainer import ServiceFault, connect
+from tests.cli.support import Case, read_until
 from tests.pool import eventually
 from tests.relay import Relay
 
@@ -127,3 +129,31 @@ def test_a_cancelled_wait_frees_its_thread_and_loses_no_event(case):
             assert await client.read(jobs.job_ids[0], "out") == b"done\n"
 
     asyncio.run(main())
+
+
+def test_watch_follows_job_events(case):
+    case.job("exit 3", '+Site = "north"')
+    with case.popen("watch", "--json", "--attributes", "Site") as watch:
+        try:
+            read_until(watch.stderr, "Watching")
+            cluster = case.submit()
+            ours = (event for event in map(json.loads, watch.stdout) if event["jobId"] == f"{cluster}.0")
+            first, _, last = next(ours), next(ours), next(ours)
+            watch.send_signal(signal.SIGINT)
+            assert watch.wait() == 130
+        finally:
+            watch.kill()
+    assert (last["type"], last["exitCode"], last["attributes"]["Site"]) == ("Terminated", 3, "north")
+    lines = case.cli("watch", cluster, "--after", first["sequence"]).stdout.splitlines()
+    assert [line.split("  ")[3:] for line in lines] == [["Execute"], ["Terminated", "exited with code 3"]]
+
+
+def test_events_that_retention_dropped_show_as_a_gap(pool):
+    pool.configure("[notification]\nkeep_events = 100")
+    with PoolClient(home=pool.up().home.path) as client:
+        jobs = client.submit("executable = /bin/true\nqueue 2000", hold=True)
+        connect("Scheduler", home=pool.home.path).removeJobs(constraint="true")
+        eventually(lambda: next(client.events(jobs)).type == "Gap")
+        events = list(client.events(jobs))
+        assert {event.type for event in events[1:]} == {"Aborted"}
+        assert {outcome.state for outcome in client.wait(jobs)} == {"Removed"}
