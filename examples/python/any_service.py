@@ -7,7 +7,7 @@ import gridcontainer
 pull_point = gridcontainer.connect("PullPointFactory").create()
 print("Holds", pull_point.service_data("messageCount"), "messages")
 
-with pull_point.subscribe() as notifications:
+with pull_point.subscribe("ResourceTermination") as notifications:
     pull_point.SetTerminationTime(RequestedLifetimeDuration=timedelta(minutes=5))
     pull_point.destroy()
     for notification in notifications:

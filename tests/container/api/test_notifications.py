@@ -144,7 +144,7 @@ def test_an_async_consumer_takes_raw_and_ogsi_delivery(wire):
             seen = {}
             while seen.get("serviceDataValues") != {"value": [9]} or len(seen) < 2:
                 one = await asyncio.wait_for(handled.get(), 30)
-                assert one.sequence and one.subscription.startswith("gsh:")
+                assert (one.sequence > 0, one.subscription[:4]) == (True, "gsh:")
                 seen[one.name] = one.value
             assert seen["ResourcePropertyValueChangeNotification"]["NewValues"] == {"value": [9]}
             await counter.destroy()
