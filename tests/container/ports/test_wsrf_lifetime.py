@@ -9,6 +9,7 @@ import zeep
 
 from gridcontainer.messages import ogsi
 from gridcontainer.messages import wsrf_lifetime as rl
+from gridcontainer.messages.core import StartService, StopService
 from gridcontainer.soap import WSRF_RL, Expiry
 from tests.container.ports.test_lifetime import SPELLINGS, planned
 from tests.container.ports.test_wsrf_changes import alone, delete, insert, together, update
@@ -90,18 +91,29 @@ def test_what_the_container_keeps_cannot_be_ended(wire):
         assert wire.exists(path)
 
 
+def every_request():
+    changes = insert("<s:label/>"), update("<s:label/>"), delete("s:label")
+    return (
+        *(DOCUMENT, get("s:value"), get_several("s:value"), query("1"), DESTROY, set_time()),
+        *(together(*changes), *map(alone, changes)),
+        "<wsrf-rp:PutResourcePropertyDocument><s:x/></wsrf-rp:PutResourcePropertyDocument>",
+    )
+
+
 def test_a_destroyed_instance_is_unknown_to_every_operation(wire, counter):
     assert wire.send(DESTROY, counter).status == 200
     with pytest.raises(ogsi.ServiceHasTerminated):
         planned(wire, counter)
-    changes = insert("<s:label/>"), update("<s:label/>"), delete("s:label")
-    for body in (
-        *(DOCUMENT, get("s:value"), get_several("s:value"), query("1"), DESTROY, set_time()),
-        *(together(*changes), *map(alone, changes)),
-        "<wsrf-rp:PutResourcePropertyDocument><s:x/></wsrf-rp:PutResourcePropertyDocument>",
-    ):
-        for path in counter, "Counter/never-made", "Nothing":
-            assert wire.send(body, path).fault == "ResourceUnknownFault"
+    for path in counter, "Counter/never-made", "Nothing":
+        assert {wire.send(body, path).fault for body in every_request()} == {"ResourceUnknownFault"}
+
+
+def test_a_stopped_service_is_unavailable_to_every_operation(wire):
+    wire.call("Master", StopService("Shelf"))
+    try:
+        assert {wire.send(body, "Shelf").fault for body in every_request()} == {"ResourceUnavailableFault"}
+    finally:
+        wire.call("Master", StartService("Shelf"))
 
 
 def test_an_instance_is_unknown_from_its_termination_time(wire, counter):
