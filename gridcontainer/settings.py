@@ -38,7 +38,7 @@ class BadSetting(ValueError):
 
 class Settings:
     def __init__(self, path: Path | None = None, overrides: Mapping[str, object] | None = None) -> None:
-        """`overrides` come from the command line, keyed `table.key`."""
+        """`overrides` come from the command line, keyed `table.key`. A list adds to the file's."""
         self._path = path
         self.file = path.absolute() if path else None
         self._text = ""
@@ -48,10 +48,13 @@ class Settings:
         self._asked: list[set[str]] = []
         for name, table in self._tables.items():
             if not isinstance(table, dict):
-                raise self._error("", name, f"{name} must be inside a table such as [container]")
+                raise self.error("", name, f"{name} must be inside a table such as [container]")
         for dotted, value in self._overrides.items():
             name, key = dotted.split(".")
-            self._tables.setdefault(name, {})[key] = value
+            table = self._tables.setdefault(name, {})
+            if isinstance(value, list) and isinstance(table.get(key), list):
+                value = table[key] + value
+            table[key] = value
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
@@ -84,7 +87,7 @@ class Settings:
         lowered = {}
         for key, value in values.items():
             if key.lower() in lowered:
-                raise self._error(table, key, f"{key} is given twice; names are not case-sensitive")
+                raise self.error(table, key, f"{key} is given twice; names are not case-sensitive")
             lowered[key.lower()] = value
         return lowered
 
@@ -110,13 +113,13 @@ class Settings:
         keys = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         for key, value in values.items():
             if key not in keys:
-                raise self._error(name, key, f"[{name}] has no setting {key}{_nearest(key, keys)}")
+                raise self.error(name, key, f"[{name}] has no setting {key}{_nearest(key, keys)}")
             if not _conforms(value, hints[key]):
-                raise self._error(name, key, f"{name}.{key} must be {_describe(hints[key])}, not {value!r}")
+                raise self.error(name, key, f"{name}.{key} must be {_describe(hints[key])}, not {value!r}")
         try:
             return cls(**values)
         except BadSetting as error:
-            raise self._error(name, error.key, f"{name}.{error.key}: {error}") from None
+            raise self.error(name, error.key, f"{name}.{error.key}: {error}") from None
 
     def read_again(self, file: Path | None) -> "Settings":
         return Settings(file, self._overrides)
@@ -133,9 +136,9 @@ class Settings:
 
     def refuse_unread_tables(self) -> None:
         for name in (name for name in self._tables if name not in self._known):
-            raise self._error(name, "", f"no deployed service reads [{name}]{_nearest(name, self._known)}")
+            raise self.error(name, "", f"no deployed service reads [{name}]{_nearest(name, self._known)}")
 
-    def _error(self, table: str, key: str, cause: str) -> SettingsError:
+    def error(self, table: str, key: str, cause: str) -> SettingsError:
         if f"{table}.{key}" in self._overrides or not self._path:
             return SettingsError(cause)
         line = _line_of(self._text, [name for name in (table, key) if name])

@@ -15,9 +15,32 @@ from gridcontainer.messages.core import ListServices, Shutdown, StayUp
 from gridcontainer.settings import Settings
 from gridcontainer.soap import CORE, Unavailable
 
+
+def _absolute(
+    context: click.Context, option: click.Parameter, references: tuple[str, ...]
+) -> list[str] | None:
+    """The container does not run in this folder."""
+    return [os.path.join(os.getcwd(), one) if ".py:" in one else one for one in references] or None
+
+
 _SETTING_OPTIONS: list[SettingOption] = [
     SettingOption("--port", "container.port", type=click.IntRange(0, 65535), help="0 picks a free one."),
     SettingOption("--host", "container.host", metavar="ADDRESS", help="A loopback address to listen on."),
+    SettingOption(
+        "--service",
+        "container.extra_services",
+        metavar="FILE.py:CLASS",
+        multiple=True,
+        callback=_absolute,
+        help="Also deploy this class, or MODULE:CLASS. May be repeated.",
+    ),
+    SettingOption(
+        "--reload",
+        "container.reload_code",
+        is_flag=True,
+        default=None,
+        help="Take up each save of such a file.",
+    ),
     *(entry.load() for entry in plugins.installed("options").values()),
 ]
 
@@ -58,6 +81,7 @@ def _serve(home: Home, settings: Settings) -> None:
     from gridcontainer.server import serve
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("gridcontainer.server._reload").setLevel(logging.INFO)
     serve(home, settings, temporary=False, ready=_announce)
 
 

@@ -7,11 +7,9 @@ from typing import Any
 
 import click
 
-from gridcontainer.cli._support import BadInput, printable, with_client
+from gridcontainer.cli._support import BadInput, json_option, printable, with_client
 from gridcontainer.client import Client
 from gridcontainer.messages import core
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -20,7 +18,7 @@ def master() -> None:
 
 
 @master.command("list")
-@_json_option
+@json_option
 @with_client
 def list_services(client: Client, as_json: bool) -> None:
     """Show each service's state, restarts and last error."""
@@ -78,7 +76,7 @@ _add_move("activate", core.ActivateService, "Bring deactivated services, or TYPE
 
 
 @master.command()
-@_json_option
+@json_option
 @with_client
 def reload(client: Client, as_json: bool) -> None:
     """Read the configuration again. A bad one is refused."""

@@ -14,7 +14,7 @@ from gridcontainer.hosting._kinds import (
     refuse_large_service_data,
 )
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
-from gridcontainer.hosting._members import Adapter, DataElement, operation, service_data
+from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._slices import sliced
@@ -36,7 +36,9 @@ __all__ = [
     "GroupEntry",
     "LazyInstances",
     "Lifetime",
+    "Members",
     "Observer",
+    "Operation",
     "Port",
     "Pulse",
     "Service",

@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
 from gridcontainer.home import Home
@@ -84,8 +83,7 @@ class _DirectPort:
         container = self._container
         service = await container.reach(self._path)
         operation = container.operation(service, element_name(type(request)))
-        work = partial(operation.invoke, service, request, container.own_caller)
-        return cast(T, await container.answer(work, service))
+        return cast(T, await container.call(service, operation, request, container.own_caller))
 
 
 class Container:
@@ -277,6 +275,7 @@ class Container:
         except NoReferencesAvailable:
             self.lifetimes.forget(path)
         except ServiceNotDestroyed as refusal:
+            self.lifetimes.outlive(path)
             log.warning("%s outlives its termination time: %s", path, refusal)
 
     # Calls
@@ -296,6 +295,16 @@ class Container:
             hint = f"; did you mean {namesake.tag}?" if namesake else ""
             raise InvalidRequest(f"{service.path} has no operation that takes {request.tag}{hint}")
         return operations[request]
+
+    async def call(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
+        async def perform() -> object:
+            if not service.persistent:
+                self.find(service.path)  # It may have ended while this task waited to begin.
+                if service.lifetime.before <= time.time() and not self.lifetimes.is_outlived(service.path):
+                    raise ServiceHasTerminated(f"{service.path} has reached its termination time")
+            return await service.perform(operation, request, caller)
+
+        return await self.answer(perform, service)
 
     async def durably(self, work: Awaitable[T]) -> T:
         """No answer leaves before the changes behind it are on disk. A fault is an answer too."""

@@ -34,6 +34,7 @@ class Lifetimes:
         self._store, self._deadlines, self._expire = store, deadlines, expire
         self._by_path = {path: Lifetime(*times) for path, *times in store.read("SELECT * FROM lifetimes")}
         self._stored = set(self._by_path)
+        self._outlived: set[str] = set()
 
     def start(self, types: Collection[str] | None = None) -> None:
         """Arm every lifetime, or again those of some types, whose time may have come while they rested."""
@@ -61,7 +62,15 @@ class Lifetimes:
     def _arm(self, path: str, lifetime: Lifetime) -> None:
         self._deadlines.set((self, path), lifetime.before, partial(self._expire, path), shared=True)
 
+    def outlive(self, path: str) -> None:
+        """Its time has come and it has refused to end, so it must go on answering."""
+        self._outlived.add(path)
+
+    def is_outlived(self, path: str) -> bool:
+        return path in self._outlived
+
     def forget(self, path: str) -> None:
+        self._outlived.discard(path)
         self._by_path.pop(path, None)
         self._deadlines.clear((self, path))
         if path in self._stored:

@@ -4,7 +4,17 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    TypeVar,
+    cast,
+    get_origin,
+    get_type_hints,
+)
 
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, QName, camel_case, element_name
@@ -54,6 +64,11 @@ class service_data:
     def setter(self, write: Callable[[Any, list[Any]], None]) -> Callable[[Any, list[Any]], None]:
         self.write = write
         return write
+
+
+class Members(NamedTuple):
+    operations: dict[QName, tuple[type, Level, Callable[..., Any]]]  # By the request's element.
+    service_data: dict[str, tuple[Any, service_data]]  # By local name in lower case, with each one's type.
 
 
 def _implementer(adapter: type[Adapter[Any]] | None, service: "Service") -> object:
@@ -111,8 +126,7 @@ class ServiceType:
         by_interface = {name: adapter for adapter in adapters for name in adapter.interfaces}
         for interface in lineage:
             adapter = by_interface.get(interface.name)
-            implementer: type = adapter or cls
-            methods, data = _members(implementer)
+            methods, data = members_of(cast(type, adapter)) if adapter else cls.members()
             for declared in interface.operations:
                 if declared.input not in methods:
                     raise ContractError(f"{cls.__name__} does not implement the operation {declared.name}")
@@ -125,9 +139,7 @@ class ServiceType:
 
 
 @cache
-def _members(
-    cls: type,
-) -> tuple[dict[QName, tuple[type, Level, Callable[..., Any]]], dict[str, tuple[Any, service_data]]]:
+def members_of(cls: type) -> Members:
     methods, data = {}, {}
     for name, member in inspect.getmembers(cls):
         if isinstance(member, service_data):
@@ -137,4 +149,4 @@ def _members(
         elif level := getattr(member, "required_level", None):
             request_type = get_type_hints(member)["request"]
             methods[element_name(request_type)] = (request_type, level, member)
-    return methods, data
+    return Members(methods, data)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
+from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
+from gridcontainer.security import Caller
 from gridcontainer.soap import AnyElement, InvalidRequest, QName
+from gridcontainer.soap.schemas import Document
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
@@ -22,7 +25,7 @@ class Service:
     """
 
     interface: ClassVar[QName]
-    contracts: ClassVar[Path | None] = None  # A folder of contracts beside the built-in ones.
+    contracts: ClassVar[Path | tuple[Document, ...] | None] = None  # Beside the built-in ones.
     longest_lease: ClassVar[float] = math.inf  # Seconds that one request can add to its life.
     survives_restart: ClassVar[bool] = True
     topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
@@ -31,6 +34,11 @@ class Service:
         self.container = container
         self.path = path
         self.factory = factory
+
+    @classmethod
+    def members(cls) -> Members:
+        """What implements its own interfaces: the methods marked `@operation` and `@service_data`."""
+        return members_of(cast(type, cls))
 
     @classmethod
     def stand_in(cls, container: "Container", path: str) -> "Service":
@@ -65,6 +73,10 @@ class Service:
     def publish(self, topic: Topic, payload: AnyElement) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
         self.container.observers.tell(lambda observer: observer.published(self, topic, payload))
+
+    async def perform(self, operation: Operation, request: object, caller: Caller) -> Any:
+        """Every call of an operation comes through here, the standards' too."""
+        return await operation.invoke(self, request, caller)
 
     async def start(self) -> None:
         """Load stored state. No service answers yet."""

@@ -1,5 +1,6 @@
 import base64
 import hmac
+from collections.abc import Mapping
 
 from gridcontainer.security._callers import Caller, Level, account_name
 from gridcontainer.soap import NotAuthorized
@@ -12,6 +13,7 @@ class TokenAuthenticator:
         self._token = token.encode()
         self._owner = account_name()
         self._levels = frozenset(Level)
+        self.guests: Mapping[str, tuple[str, frozenset[Level]]] = {}  # By token. Only tests have any.
 
     def authenticate(self, authorization: str | None, base_url: str) -> Caller:
         if not authorization:
@@ -19,7 +21,10 @@ class TokenAuthenticator:
                 "no credential: send the token from `gridcontainer info` as `Authorization: Bearer`,"
                 " or as the password of HTTP Basic"
             )
-        if not hmac.compare_digest(_presented_token(authorization), self._token):
+        presented = _presented_token(authorization)
+        if guest := self.guests.get(presented.decode("latin-1")):
+            return Caller(*guest, base_url)
+        if not hmac.compare_digest(presented, self._token):
             raise NotAuthorized("the token is not this container's")
         return Caller(self._owner, self._levels, base_url)
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from gridcontainer import plugins
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import Service
 from gridcontainer.server._settings import ContainerSettings
-from gridcontainer.settings import Settings
+from gridcontainer.server._sources import Sources, deployable
+from gridcontainer.settings import BadSetting, Settings, SettingsError
 from gridcontainer.soap.contracts import Contracts
+from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
 
@@ -17,10 +20,23 @@ ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
 class Catalogue:
     settings: Settings
     classes: dict[str, type[Service]]
+    sources: Sources
 
     @classmethod
-    def read(cls, settings: Settings) -> "Catalogue":
-        return cls(settings, _installed(settings.table("container", ContainerSettings).services))
+    def read(cls, settings: Settings, sources: Sources) -> "Catalogue":
+        """This imports other people's modules, so it may block."""
+        mend_spyne_imports()
+        own = settings.table("container", ContainerSettings)
+        classes = _installed(own.services)
+        try:
+            for service in sources.load(
+                own.extra_services, settings.file.parent if settings.file else Path()
+            ):
+                if classes.setdefault(service.__name__, service) is not service:
+                    raise BadSetting("extra_services", f"two services would be named {service.__name__}")
+        except BadSetting as error:
+            raise settings.error("container", error.key, str(error)) from None
+        return cls(settings, classes, sources)
 
     @property
     def own_settings(self) -> ContainerSettings:
@@ -32,12 +48,17 @@ class Catalogue:
 
 def _installed(chosen: Sequence[str] | None) -> dict[str, type[Service]]:
     installed = plugins.installed("services")
-    classes = {}
+    classes: dict[str, type[Service]] = {}
     for name in dict.fromkeys((*ALWAYS_DEPLOYED, *(sorted(installed) if chosen is None else chosen))):
         try:
-            classes[name] = installed[name].load()
+            service = deployable(loaded := installed[name].load())
         except Exception as error:
+            cause = str(error) if isinstance(error, SettingsError) else repr(error)
             raise HomeError(
-                f"the service {name} cannot be loaded ({error!r}); leave it out with container.services"
+                f"the service {name} cannot be loaded ({cause}); leave it out with container.services"
             ) from error
+        # An authored service is deployed as its factory, whatever its entry point is called.
+        deployed_as = name if service is loaded else service.__name__
+        if classes.setdefault(deployed_as, service) is not service:
+            raise HomeError(f"two services are named {deployed_as}; leave one out with container.services")
     return classes

@@ -21,6 +21,7 @@ from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._server import Server
 from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import ContractError
 
@@ -29,7 +30,7 @@ _LOCK_WAIT_SECONDS = 60
 
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
-    catalogue = Catalogue.read(settings)
+    catalogue = Catalogue.read(settings, Sources())
     home.create()
     _lift_descriptor_limit()
     logging.getLogger("aiohttp.server").addFilter(_is_our_failure)

@@ -1,31 +1,103 @@
-"""Taking a running container from one catalogue to another, wholly or not at all."""
+"""Taking a running container to a new configuration or new code, wholly or not at all."""
 
 import asyncio
 import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import replace
 
-from gridcontainer.home import HomeError
-from gridcontainer.hosting import Container, StoreFailed
+from gridcontainer.home import Home, HomeError
+from gridcontainer.hosting import Container, StoreFailed, Threads
 from gridcontainer.messages.core import BadConfiguration, Reloaded
 from gridcontainer.server._catalogue import Catalogue
-from gridcontainer.settings import SettingsError
+from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Unavailable
 from gridcontainer.soap.contracts import ContractError
 
-REFUSALS = (SettingsError, ContractError, HomeError)
+LOAD_SECONDS = 60
+_WATCH_SECONDS = 0.2  # A file gives no portable sign of being saved.
+_SAVING_SECONDS = 0.05  # An editor may save in several steps.
+_FIXED_BY_THE_LISTENER = ("host", "port")
+_REFUSALS = (SettingsError, ContractError, HomeError)
+
+log = logging.getLogger(__name__)
 
 
-async def change_over(container: Container, old: Catalogue, new: Catalogue) -> Reloaded:
-    """Raises BadConfiguration, with `old` still in force."""
+class Reloader:
+    def __init__(self, home: Home, catalogue: Catalogue, current: Callable[[], Container]) -> None:
+        self.catalogue = catalogue
+        self._home, self._current = home, current
+        self._first_settings = catalogue.own_settings
+        self._turn = asyncio.Lock()
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def reload(self) -> Reloaded:
+        """Raises BadConfiguration, with the old one still in force."""
+
+        def read_again(old: Settings) -> Settings:
+            usual = old.file in (None, self._home.config)
+            return old.read_again(self._home.default_config() if usual else old.file)
+
+        done = await self._change(read_again)
+        self.watch_if_wanted()
+        fixed = {f"container.{key}": key for key in _FIXED_BY_THE_LISTENER}
+        wanted, actual = self.catalogue.own_settings, self._first_settings
+        return replace(
+            done,
+            changed_settings=tuple(name for name in done.changed_settings if name not in fixed),
+            pending_settings=tuple(
+                name for name, key in fixed.items() if getattr(wanted, key) != getattr(actual, key)
+            ),
+        )
+
+    def watch_if_wanted(self) -> None:
+        if self._watcher is None or self._watcher.done():
+            self._watcher = self._current().spawn(self._watch(), shared=True)
+
+    async def _watch(self) -> None:
+        while self.catalogue.own_settings.reload_code:
+            if not self._turn.locked() and self.catalogue.sources.changed():
+                await asyncio.sleep(_SAVING_SECONDS)
+                await self._reload_code()
+            await asyncio.sleep(_WATCH_SECONDS)
+
+    async def _reload_code(self) -> None:
+        error = None
+        try:
+            done = await self._change(lambda settings: settings)
+            log.info("reloaded %s", ", ".join(done.added_services + done.restarted_services) or "nothing")
+        except BadConfiguration as refusal:
+            log.error("%s; the old code is still serving", error := refusal.description)
+        for name in self.catalogue.sources.scripted:
+            if deployment := self._current().deployments.get(name):
+                deployment.last_error = error
+
+    async def _change(self, next_settings: Callable[[Settings], Settings]) -> Reloaded:
+        async with self._turn:
+            container, old = self._current(), self.catalogue
+            try:
+                new = await _off_the_loop(lambda: Catalogue.read(next_settings(old.settings), old.sources))
+                done = await _apply(container, new)
+            except _REFUSALS as error:
+                raise BadConfiguration(str(error)) from None
+            except StoreFailed:
+                raise
+            except Unavailable as error:  # Only starting a service could show this.
+                with contextlib.suppress(Unavailable):
+                    await _apply(container, old)
+                raise BadConfiguration(str(error.__cause__ or error)) from None
+            self.catalogue = new
+            return done
+
+
+async def _off_the_loop(read: Callable[[], Catalogue]) -> Catalogue:
+    threads = Threads("loader", 1)
     try:
-        return await _apply(container, new)
-    except REFUSALS as error:
-        raise BadConfiguration(str(error)) from None
-    except StoreFailed:
-        raise
-    except Unavailable as error:  # Only starting a service could show this.
-        with contextlib.suppress(Unavailable):
-            await _apply(container, old)
-        raise BadConfiguration(error.description) from None
+        return await asyncio.wait_for(asyncio.shield(await threads.start(read)), LOAD_SECONDS)
+    except TimeoutError:
+        raise HomeError(f"importing the services took more than {LOAD_SECONDS} seconds") from None
+    finally:
+        threads.close()
 
 
 async def _apply(container: Container, new: Catalogue) -> Reloaded:

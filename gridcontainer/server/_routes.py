@@ -138,7 +138,7 @@ class Routes:
             contract = operation.contract
             container.contracts.validate(payload)
             message: object = decode(payload, operation.request_type)
-            result = await container.answer(partial(operation.invoke, service, message, caller), service)
+            result = await container.call(service, operation, message, caller)
             if contract.output is None:
                 return web.Response(status=202)
             reply = write_reply(envelope, contract.output, result, contract.reply_action)

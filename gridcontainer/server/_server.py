@@ -8,23 +8,20 @@ import os
 import socket
 import threading
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import IO
 
 from aiohttp import web
 
 from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Port
-from gridcontainer.messages.core import BadConfiguration, Reloaded
+from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import TokenAuthenticator
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
-from gridcontainer.server._reload import REFUSALS, change_over
+from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._soap_port import SoapPort, open_session
 from gridcontainer.soap import Unavailable
-
-_FIXED_BY_THE_LISTENER = ("host", "port")
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +30,8 @@ class Server:
     always_deployed: tuple[str, ...] = ALWAYS_DEPLOYED
 
     def __init__(self, home: Home, catalogue: Catalogue, listener: socket.socket, *, temporary: bool) -> None:
-        self._home, self._catalogue, self._listener, self._temporary = home, catalogue, listener, temporary
-        self._first_settings = catalogue.own_settings
-        self._reloading = asyncio.Lock()
+        self._home, self._listener, self._temporary = home, listener, temporary
+        self._reloader = Reloader(home, catalogue, self.current)
         self._token = home.ensure_token()
         self.authenticator = TokenAuthenticator(self._token)
         host, port = listener.getsockname()[:2]
@@ -62,30 +58,11 @@ class Server:
         self._publish()
 
     def soap_port(self, path: str) -> Port | None:
-        forced = self._catalogue.own_settings.force_soap
+        forced = self._reloader.catalogue.own_settings.force_soap
         return SoapPort(self._session, f"{self.url}/services/{path}") if forced else None
 
     async def reload(self) -> Reloaded:
-        async with self._reloading:
-            old = self._catalogue
-            file = old.settings.file
-            try:
-                usual = file in (None, self._home.config)
-                new = Catalogue.read(old.settings.read_again(self._home.default_config() if usual else file))
-            except REFUSALS as error:
-                raise BadConfiguration(str(error)) from None
-            done = await change_over(self.current(), old, new)
-            self._catalogue = new
-        fixed = {f"container.{key}": key for key in _FIXED_BY_THE_LISTENER}
-        return replace(
-            done,
-            changed_settings=tuple(name for name in done.changed_settings if name not in fixed),
-            pending_settings=tuple(
-                name
-                for name, key in fixed.items()
-                if getattr(new.own_settings, key) != getattr(self._first_settings, key)
-            ),
-        )
+        return await self._reloader.reload()
 
     def current(self) -> Container:
         if self._container is None:
@@ -99,7 +76,7 @@ class Server:
             previous.close()
 
     async def run(self, ready: Callable[[str], None]) -> None:
-        routes = Routes(self.authenticator, lambda: self._catalogue.own_settings, self.current)
+        routes = Routes(self.authenticator, lambda: self._reloader.catalogue.own_settings, self.current)
         runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
         await runner.setup()
         async with open_session(self._token) as self._session:
@@ -120,7 +97,7 @@ class Server:
         log.info("stopped")
 
     async def _open(self) -> None:
-        catalogue = self._catalogue
+        catalogue = self._reloader.catalogue
         container = Container(self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self)
         try:
             container.attach_adapters()
@@ -132,6 +109,7 @@ class Server:
             await container.stop()
             raise
         self._container = container
+        self._reloader.watch_if_wanted()
 
     async def _close(self, why: str) -> None:
         container, self._container, self._absence = self._container, None, why

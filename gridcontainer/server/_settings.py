@@ -1,6 +1,6 @@
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gridcontainer import plugins
 from gridcontainer.settings import BadSetting
@@ -12,6 +12,8 @@ class ContainerSettings:
     port: int | None = None  # None: the last one if it is free, so that generated stubs keep working.
     public_url: str | None = None
     services: list[str] | None = None  # None: all that are installed.
+    extra_services: list[str] = field(default_factory=list)
+    reload_code: bool = False
     force_soap: bool = False
     max_message_bytes: int = 64 * 2**20
 
@@ -32,6 +34,13 @@ class ContainerSettings:
             unknown := set(self.services) - (known := plugins.installed("services").keys())
         ):
             raise BadSetting("services", f"{min(unknown)} is not among {', '.join(sorted(known))}")
+        for reference in self.extra_services:
+            if not re.fullmatch(r"([^\0]+\.py|\w+(\.\w+)*):\w+", reference):
+                raise BadSetting("extra_services", f"{reference!r} is not FILE.py:Class or module:Class")
+        if self.reload_code and not any(".py:" in reference for reference in self.extra_services):
+            raise BadSetting(
+                "reload_code", "there is no file to watch; give one with --service FILE.py:Class"
+            )
         if self.max_message_bytes < 8 * 2**20:
             raise BadSetting("max_message_bytes", "must be at least 8388608, to hold a chunk of a file")
 

@@ -9,19 +9,18 @@ declarations inside them. Clients are served WSDL 1.1, composed from them. Three
 """
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
 from lxml import etree
 
 from gridcontainer.soap._faults import Fault, InvalidRequest, LimitExceeded, NotAuthorized, Unavailable
 from gridcontainer.soap._names import CORE, OGSI, SD, WSDL_2, WSRF_BF, WSRF_R, XSD, Prefixes, QName
-from gridcontainer.soap._respelling import respell
-from gridcontainer.soap._xml import Element, children, name_of, new_parser, parse_xml, qname_in
+from gridcontainer.soap._xml import Element, children, qname_in
+from gridcontainer.soap.schemas import ContractError as ContractError
+from gridcontainer.soap.schemas import Document, Schemas
 
 # What any operation may raise. The standard's own operations declare only the last, and the others
 # travel there as subtypes of it.
@@ -33,10 +32,6 @@ OASIS_COMMON_FAULTS = (
     WSRF_R["ResourceUnavailableFault"],
     WSRF_BF["BaseFault"],
 )
-
-
-class ContractError(Exception):
-    """A contract cannot be used, or a service does not meet its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,31 +96,23 @@ def built_in_folder() -> Path:
     return package / "wsdl" if (package / "wsdl").is_dir() else package.parent / "wsdl"
 
 
-class Contracts:
-    def __init__(self, more_folders: Iterable[Path] = ()) -> None:
+class Contracts(Schemas):
+    def __init__(self, more: Iterable[Path | tuple[Document, ...]] = ()) -> None:
+        """Each of `more` is a folder, or the documents that were generated for one service."""
         self.interfaces: dict[QName, Interface] = {}
-        self.schema_files: dict[str, str] = {}  # By namespace.
-        self._schemas: dict[str, Element] = {}  # By file name.
-        folders = dict.fromkeys((built_in_folder(), *more_folders))
-        for suffix, add in (("xsd", self._add_schema), ("wsdl", self._add_description)):
-            for path in sorted(path for folder in folders for path in folder.glob(f"*.{suffix}")):
-                try:
-                    add(path.name, parse_xml(path.read_bytes()))
-                except (Fault, ValueError) as error:
-                    raise ContractError(f"{path}: {error}") from None
-        try:
-            self._validator = self._compile()
-        except etree.XMLSchemaParseError as error:
-            raise ContractError(f"a schema is not valid: {error}") from None
+        super().__init__(
+            document
+            for source in dict.fromkeys((built_in_folder(), *more))
+            for document in _documents(source)
+        )
 
-    def _add_schema(self, file_name: str, schema: Element) -> None:
-        namespace = schema.get("targetNamespace", "")
-        if file_name in self._schemas or namespace in self.schema_files:
-            raise ValueError("another schema already has this file name or namespace")
-        self._schemas[file_name] = schema
-        self.schema_files[namespace] = file_name
+    def _take(self, document: Document, root: Element) -> None:
+        if document.name.endswith(".wsdl"):
+            self._add_description(root)
+        else:
+            super()._take(document, root)
 
-    def _add_description(self, file_name: str, description: Element) -> None:
+    def _add_description(self, description: Element) -> None:
         namespace = description.get("targetNamespace", "")
         # OASIS gives its port types namespaces of their own, which no schema shares.
         if namespace not in self.schema_files and not QName(namespace, "").oasis_style:
@@ -148,27 +135,6 @@ class Contracts:
                 if data.nillable:
                     element.set("nillable", "true")
 
-    def schema_text(self, file_name: str) -> bytes | None:
-        schema = self._schemas.get(file_name)
-        return None if schema is None else etree.tostring(schema, xml_declaration=True, encoding="UTF-8")
-
-    def _compile(self) -> etree.XMLSchema:
-        contracts = self
-
-        class Resolver(etree.Resolver):
-            def resolve(self, url: str, public_id: str, context: Any) -> Any:  # type: ignore[override]
-                text = contracts.schema_text(url.rpartition("/")[2]) or b"<missing/>"
-                # A wildcard's content is checked by the operation that opens it, which has a fault for it.
-                text = text.replace(b'processContents="lax"', b'processContents="skip"')
-                return self.resolve_string(text, context, base_url=url)
-
-        parser = new_parser()
-        parser.resolvers.add(Resolver())
-        root = parser.makeelement(XSD["schema"].tag)
-        for namespace, file_name in self.schema_files.items():
-            etree.SubElement(root, XSD["import"].tag, namespace=namespace, schemaLocation=file_name)
-        return etree.XMLSchema(root)
-
     def lineage(self, name: QName) -> list[Interface]:
         """An interface, all that it extends and all that accompany those, itself first."""
         found = self._ancestry(name)
@@ -189,32 +155,12 @@ class Contracts:
             found.update(self._ancestry(parent))
         return found
 
-    def validate(self, element: Element) -> None:
-        if self._validator.validate(element):
-            return
-        respell(element)
-        if self._validator.validate(element):
-            return
-        error = next(iter(self._validator.error_log))  # type: ignore[call-overload]
-        cause = (
-            error.message if len(error.message) < 600 else f"{error.message[:300]}...{error.message[-200:]}"
-        )
-        place = _place(element, error.path or "")
-        raise InvalidRequest(f"{place} breaks its schema at line {error.line}: {cause}")
 
-
-def _place(root: Element, path: str) -> str:
-    """Name the steps of libxml2's path, such as `/*/*[2]/p:a`. Stubs send one line, so that says little."""
-    element, steps = root, [str(name_of(root))]
-    for name, position in re.findall(r"/([^/\[]+)(?:\[(\d+)\])?", path)[1:]:
-        local = name.rpartition(":")[2]
-        found = [child for child in element if local in ("*", name_of(child).local)]
-        if not found:  # libxml2 cuts long names short.
-            break
-        parent, element = element, found[int(position or 1) - 1]
-        namesakes = list(parent.iterchildren(element.tag))
-        steps.append(name_of(element).local + (f"[{namesakes.index(element) + 1}]" if namesakes[1:] else ""))
-    return "/".join(steps)
+def _documents(source: Path | tuple[Document, ...]) -> Iterable[Document]:
+    if not isinstance(source, Path):
+        return source
+    files = sorted((*source.glob("*.xsd"), *source.glob("*.wsdl")))
+    return (Document(file.name, file.read_bytes(), file) for file in files)
 
 
 def _documentation(element: Element) -> str:

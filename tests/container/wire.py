@@ -43,9 +43,9 @@ ECHO = "<s:echo><s:text>hello</s:text></s:echo>"
 
 
 @cache
-def schema():
+def schema(*more):
     """Unlike the container's own validator, this one also checks what wildcards hold."""
-    contracts = Contracts([Path(__file__).with_name("sample")])
+    contracts = Contracts(more or [Path(__file__).with_name("sample")])
 
     class Resolver(etree.Resolver):
         def resolve(self, url, public_id, context):
