@@ -1,5 +1,7 @@
 import pytest
 
+from tests.consumer import Consumer
+from tests.container.wire import schema
 from tests.pool import Pool
 
 
@@ -17,3 +19,22 @@ def shared_pool(tmp_path_factory):
     pool = Pool(tmp_path_factory.mktemp("pool"))
     yield pool.up("--slots", 4)
     pool.close()
+
+
+@pytest.fixture
+def consumers():
+    """Makes notification consumers. All that they were sent is checked against the served schemas."""
+    made = []
+
+    def make():
+        made.append(Consumer(schema().assertValid))
+        return made[-1]
+
+    yield make
+    for consumer in made:
+        consumer.close()
+
+
+@pytest.fixture
+def consumer(consumers):
+    return consumers()

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gridcontainer.events import Event, EventLog
+from gridcontainer.events import GAP, Event, EventLog
 from gridcontainer.hosting import Store, StoreFailed
 
 
@@ -84,3 +84,67 @@ def test_an_event_whose_change_fails_is_never_seen(with_log):
 
     with_log(first)
     assert with_log(lambda log, store: subjects(log, 0)) == ("", 0)
+
+
+def test_a_reader_of_some_families_sleeps_through_the_others(with_log):
+    async def scenario(log, store):
+        reader = asyncio.create_task(log.read("farm", 0, 10, None, {"7"}))
+        await asyncio.sleep(0)
+        for subject in "70.1", "8.7":
+            append(log, subject)
+        await log.drop_oldest(2, 0)
+        assert not reader.done()
+        for subject in "7.0", "8.0", "7":
+            append(log, subject)
+        events, cursor = await reader
+        assert ([event.subject for event in events], cursor) == (["7.0", "7"], 5)
+
+    with_log(scenario)
+
+
+def test_a_page_ends_at_a_megabyte(with_log):
+    async def scenario(log, store):
+        for subject in "abc":
+            append(log, subject, wool="w" * 600_000)
+        assert await subjects(log, 0) == ("ab", 2)
+
+    with_log(scenario)
+
+
+def test_only_the_readers_that_lost_events_are_told_of_a_gap(with_log):
+    async def topics(log, source, after):
+        return [(event.topic, event.sequence) for event in (await log.read(source, after, 10, 0))[0]]
+
+    async def first(log, store):
+        for source in "mill", "farm", "farm", "mill":
+            append(log, "a", source)
+        log.holds["farm"] = lambda: 2
+        await log.drop_oldest(4, 0)
+
+    async def second(log, store):
+        assert await topics(log, "farm", 0) == [(GAP, 2)]
+        assert await topics(log, "farm", 2) == [("Sheep", 3)]
+        assert await topics(log, "mill", 1) == [("Sheep", 4)]
+        await log.drop_oldest(0, before=2)
+        assert await topics(log, "mill", 1) == [(GAP, 4)]
+        assert await topics(log, "forge", 0) == []
+
+    with_log(first)
+    with_log(second)
+
+
+def test_the_losses_of_very_many_sources_merge_and_are_not_forgotten(with_log):
+    async def first(log, store):
+        for number in range(12_001):
+            append(log, "a", f"farm{number}")
+        await log.drop_oldest(12_001, 0)
+        assert store.value("SELECT count(*) FROM event_losses") <= 10_000
+
+    async def second(log, store):
+        for number in 0, 6000, 12_000:
+            (event,), cursor = await log.read(f"farm{number}", number, 10, 0)
+            assert event.topic == GAP
+            assert cursor > number
+
+    with_log(first)
+    with_log(second)

@@ -5,22 +5,30 @@ import time
 import uuid
 from pathlib import Path
 
-from gridcontainer.hosting import Factory, Lifetime, Service, operation, service_data
+from gridcontainer.hosting import Factory, Lifetime, Service, operation, service_data, topic_of
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Level
+from gridcontainer.soap import AnyElement
 
 from .messages import (
     SAMPLE,
+    Announce,
     BelowZero,
     Count,
     CounterParameters,
     Crash,
     Echo,
     Increment,
+    News,
     Populate,
     Relay,
     Texts,
 )
+
+
+def topic(path):
+    root, *children = path.split("/")
+    return topic_of(SAMPLE[root], *children)
 
 
 class Counter(Service):
@@ -100,6 +108,9 @@ class CounterFactory(Factory):
     contracts = Path(__file__).parent
     creates = Counter
     creation_parameters = (CounterParameters,)
+    topics = dict.fromkeys(
+        map(topic, ["News", "News/Weather", "News/Weather/Storm", "News/Sport", "Gossip"]), SAMPLE["news"]
+    )
 
     def __init__(self, container, path):
         super().__init__(container, path)
@@ -138,6 +149,12 @@ class CounterFactory(Factory):
     async def populate(self, request: Populate, caller):
         for name in request.texts:
             await self.create(CounterParameters(name=name), caller)
+        return ogsi.Done()
+
+    @operation(Level.WRITE)
+    async def announce(self, request: Announce, caller):
+        for text in request.texts:
+            self.publish(topic(request.topic), AnyElement.of(News(text)))
         return ogsi.Done()
 
     @operation(Level.READ)

@@ -44,6 +44,17 @@ class Populate(Request[Done]):
 
 
 @message(SAMPLE)
+class News:
+    text: str
+
+
+@message(SAMPLE)
+class Announce(Request[Done]):
+    topic: str
+    texts: tuple[str, ...]
+
+
+@message(SAMPLE)
 class Crash(Request[Done]):
     pass
 
