@@ -1,4 +1,4 @@
-"""WS-BaseNotification 1.3 and WS-Topics (`wsdl/wsn-b.xsd`, `wsdl/wsn-t.xsd`)."""
+"""WS-BaseNotification 1.3 (`wsdl/wsn-b.xsd`)."""
 
 from dataclasses import field
 from typing import Annotated
@@ -34,7 +34,7 @@ class Expression:
 
 @message(WSNT)
 class Elements:
-    """A filter, a policy, a topic set or the current message."""
+    """A filter, a policy or the current message."""
 
     values: tuple[AnyElement, ...] = ()
 

@@ -1,16 +1,15 @@
 """NotificationProducer, which every instance is."""
 
 import time
-from collections.abc import Sequence
 
 from gridcontainer.events import DIALECTS, Subscriptions, current_message, spell_topic, topics_of
-from gridcontainer.hosting import Adapter, Container, Service, Topic, operation, service_data
+from gridcontainer.hosting import Adapter, Container, Service, operation, service_data
 from gridcontainer.messages import wsn
 from gridcontainer.ports.wsn._membership import MembershipAnnouncer
 from gridcontainer.ports.wsn._requests import prepare_subscription, select_topics
 from gridcontainer.ports.wsrf import properties_document
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import WSNTW, WSTOP, AnyElement, quote
+from gridcontainer.soap import WSNTW
 
 
 class ProducerPort(Adapter[Service]):
@@ -55,22 +54,3 @@ class ProducerPort(Adapter[Service]):
     @service_data
     def topic_expression_dialects(self, caller: Caller) -> tuple[str, ...]:
         return DIALECTS
-
-    @service_data
-    def topic_set(self, caller: Caller) -> wsn.Elements:
-        topics = topics_of(self.service)
-        return wsn.Elements(
-            tuple(AnyElement(topic[0], _tree(topic, topics)) for topic in topics if not topic[1:])
-        )
-
-
-def _tree(topic: Topic, topics: Sequence[Topic]) -> str:
-    children = "".join(_tree(other, topics) for other in topics if other[:-1] == topic)
-    if topic[1:]:
-        tag, scope = topic[-1].local, ""
-    else:
-        tag, scope = (
-            f"tns:{topic[0].local}",
-            f" xmlns:tns={quote(topic[0].namespace)} xmlns:wstop={quote(WSTOP.uri)}",
-        )
-    return f'<{tag}{scope} wstop:topic="true">{children}</{tag}>'

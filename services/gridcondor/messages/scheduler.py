@@ -1,13 +1,14 @@
 """What users ask of the Scheduler."""
 
 from enum import Enum
+from typing import Annotated
 
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Chunk, FileInfo
 from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.messages.wsn import Subscribe
-from gridcontainer.soap import Instant, Request, message
+from gridcontainer.soap import WSNT, Instant, Request, message
 
 
 @message(CONDOR)
@@ -26,7 +27,7 @@ class Submit(Request[Submitted]):
     files: tuple[FileInfo, ...] = ()
     submission_id: str | None = None
     hold: bool = False
-    subscription: Subscribe | None = None
+    subscription: Annotated[Subscribe | None, WSNT["Subscribe"]] = None
 
 
 @message(CONDOR)
@@ -79,7 +80,7 @@ class PrepareTransaction(Request[Transaction]):
 @message(CONDOR)
 class CommitTransaction(Request[Submitted]):
     transaction_id: str
-    subscription: Subscribe | None = None
+    subscription: Annotated[Subscribe | None, WSNT["Subscribe"]] = None
 
 
 @message(CONDOR)

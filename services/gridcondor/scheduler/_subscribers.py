@@ -23,10 +23,10 @@ class Subscribers:
         try:
             terms = prepare_subscription(self._scheduler, request, caller)
         except Fault as refusal:
-            raise InvalidRequest(f"subscription: {refusal}") from None
+            raise InvalidRequest(f"Subscribe: {refusal}") from None
         if terms.watches or terms.start_after is not None:
             raise InvalidRequest(
-                "subscription: it follows the new jobs from their start, so it takes only topics under"
+                "Subscribe: it follows the new jobs from their start, so it takes only topics under"
                 " condor:Job, and no startAfter"
             )
         terms = replace(terms, families=tuple(map(str, clusters)))

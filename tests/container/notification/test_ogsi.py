@@ -11,10 +11,10 @@ from tests.container.wire import from_now, path_of
 from tests.pool import eventually
 
 
-def set_data(wire, counter, values):
-    values = f"<ogsi:setByServiceDataNames>{values}</ogsi:setByServiceDataNames>"
-    update = f"<ogsi:updateExpression>{values}</ogsi:updateExpression>"
-    assert wire.send(f"<ogsi:setServiceData>{update}</ogsi:setServiceData>", counter).status == 200
+def change(wire, counter, *values):
+    changes = "".join(f"<wsrf-rp:{verb}>{value}</wsrf-rp:{verb}>" for verb, value in values)
+    request = f"<wsrf-rp:SetResourceProperties>{changes}</wsrf-rp:SetResourceProperties>"
+    assert wire.send(request, counter).status == 200
 
 
 def test_each_message_has_all_the_names_as_they_were_then(subscriber, consumer, counter):
@@ -26,8 +26,9 @@ def test_each_message_has_all_the_names_as_they_were_then(subscriber, consumer, 
     consumer.answer = lambda: 500
     subscription = subscriber.subscribe_ogsi(counter, sink, "s:value", "s:label")
     subscriber.wire.call(counter, Increment(1))
-    set_data(subscriber.wire, counter, "<s:note>not subscribed</s:note>")
-    set_data(subscriber.wire, counter, "<s:value>7</s:value><s:label>a</s:label><s:label>b</s:label>")
+    change(subscriber.wire, counter, ("Insert", "<s:note>not subscribed</s:note>"))
+    labels = "<s:label>a</s:label><s:label>b</s:label>"
+    change(subscriber.wire, counter, ("Update", "<s:value>7</s:value>"), ("Insert", labels))
     subscriber.wire.call(counter, Increment(1))
     consumer.answer = lambda: 200
     notes = consumer.wait(3)

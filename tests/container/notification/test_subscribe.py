@@ -6,7 +6,7 @@ import pytest
 import zeep
 from lxml import etree
 
-from gridcontainer.soap import CORE, WSNT, WSTOP, AnyElement
+from gridcontainer.soap import CORE, WSNT
 from tests.container.notification.support import ANONYMOUS, DIALECTS, expression, texts
 from tests.container.sample.messages import Increment
 from tests.container.wire import SOAP_12, date_time, envelope, from_now, path_of, seconds
@@ -277,10 +277,6 @@ def test_get_current_message(subscriber, counter):
 
 
 def test_a_producer_describes_its_topics(wire):
-    (topic_set,) = wire.data("CounterFactory", WSTOP["TopicSet"], AnyElement)
-    news = topic_set.element().find("{urn:example:sample}News")
-    assert [element.tag for element in news.iterdescendants()] == ["Weather", "Storm", "Sport"]
-    assert {element.get(WSTOP["topic"].tag) for element in news.iter()} == {"true"}
     listed = wire.data("CounterFactory", WSNT["TopicExpression"], str)
     assert {f"s:{topic}" for topic in TOPICS} | {"wsrf-rl:ResourceTermination"} < set(listed)
     assert wire.data("Master", WSNT["FixedTopicSet"], bool) == [True]

@@ -57,7 +57,7 @@ class JobQueue:
         texts = self._tables.insert(cluster, jobs)
         self._files.keep_inputs(cluster)
         for job, ad, text in zip(jobs, cluster.jobs, texts, strict=True):
-            notes = {name: text for name, source in _NOTES.items() if (text := ad.get_str(source))}
+            notes = {name: note for name, source in _NOTES.items() if (note := ad.get_str(source))}
             events: list[tuple[str, dict[str, Any]]] = [("Submit", {"SubmitHost": f"<{HOST}>", **notes})]
             if job.stage is Stage.HELD:
                 events.append(("Held", {name: ad[name] for name in ("HoldReason", "HoldReasonCode")}))
