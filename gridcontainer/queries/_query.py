@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from gridcontainer.queries._dialects import Atom, BadQuery, Outline, QueryFailed, load_dialect
+from gridcontainer.queries._dialects import Atom, BadQuery, Outline, load_dialect
 from gridcontainer.queries._workers import Task, Workers
 from gridcontainer.soap import AnyElement, QName
 
@@ -30,7 +30,6 @@ class Query:
     def __init__(self, workers: Workers, dialect: str, text: str, scope: dict[str, str]) -> None:
         self._expression = load_dialect(dialect)(text, scope)
         self._workers, self._source = workers, (dialect, text, scope)
-        self._slow = False
 
     @property
     def attributes(self) -> frozenset[str]:
@@ -58,12 +57,7 @@ class Query:
 
     async def _run(self, documents: Sequence[AnyElement], *, selects: bool) -> list[Any]:
         task = Task(*self._source, selects, [(document.xml, _tags(document)) for document in documents])
-        try:
-            results, self._slow = await self._workers.run(task, slow=self._slow)
-        except QueryFailed:
-            self._slow = True  # Another try need not hold up the quick lane.
-            raise
-        return results
+        return await self._workers.run(task)
 
 
 def _tags(document: AnyElement) -> dict[str, bool]:

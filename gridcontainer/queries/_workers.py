@@ -25,6 +25,7 @@ _QUICK_SECONDS, _SLOW_SECONDS, _SECONDS_PER_CHARACTER = 0.1, 2.0, 0.5 / 2**20
 _QUICK_CHARACTERS = 2**20
 _STUCK_SECONDS = 120  # By the wall clock, for a worker that waits instead of computing.
 _IDLE_SECONDS = 300
+_REMEMBERED_TEXTS = 256
 
 
 class Task(NamedTuple):
@@ -124,19 +125,28 @@ class Workers:
     def __init__(self, container: "Container") -> None:
         self._quick, self._slow = _Lane(container, 0), _Lane(container, 10)
         self._slow_queries = 0
+        self._costly: dict[str, None] = {}  # Texts that need not hold up the quick lane again.
 
-    async def run(self, task: Task, *, slow: bool) -> tuple[list[Any], bool]:
-        """The results, and whether the quick lane is too short for this query."""
+    async def run(self, task: Task) -> list[Any]:
         size = sum(len(xml) for xml, _ in task.documents)
         allowance = size * _SECONDS_PER_CHARACTER
         reply = None
-        if not slow and size <= _QUICK_CHARACTERS:
-            with suppress(_OutOfTime):
+        if size <= _QUICK_CHARACTERS and task.text not in self._costly:
+            try:
                 reply = await self._quick.run(task, _QUICK_SECONDS + allowance)
+            except _OutOfTime:
+                self._note_costly(task.text)
         reply = reply or await self._run_slowly(task, _SLOW_SECONDS + allowance)
         if reply.error is not None:
             raise QueryFailed(reply.error)
-        return reply.results, reply.seconds > _QUICK_SECONDS + allowance
+        if reply.seconds < _QUICK_SECONDS + allowance:
+            self._costly.pop(task.text, None)
+        return reply.results
+
+    def _note_costly(self, text: str) -> None:
+        self._costly[text] = None
+        if len(self._costly) > _REMEMBERED_TEXTS:
+            del self._costly[next(iter(self._costly))]
 
     async def _run_slowly(self, task: Task, seconds: float) -> Reply:
         if self._slow_queries >= MAX_SLOW_QUERIES:

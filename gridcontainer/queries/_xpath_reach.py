@@ -113,7 +113,7 @@ def reach_of(tokens: list[Token]) -> Reach:
             test = text.rpartition(":")[2] if kind is Kind.NAME else "*"
             level, axis, descending = reach.step(level or contexts[-1], axis, test), "child", False
         elif text in ("/", "//"):
-            level, descending = level or _Level.DOCUMENT, text == "//"
+            level, descending = level or _Level.DOCUMENT, descending or text == "//"
         elif text == "[":
             contexts.append(level or _Level.INSIDE)
             level = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from gridcondor.classad import (
@@ -45,20 +46,17 @@ class ClassAdQuery(Expression):
         self.attributes = self._expr.references()
 
     def _is_constraint(self, outline: Outline) -> bool:
-        known = ClassAd({name.local: UNDEFINED for name in outline})
-        named = self.attributes - {"currenttime"}  # Which is a property, and also built into the language.
-        if not named:
-            return str(self._expr) == "true"
-        return bool(self._expr.target_references(known)) or not any(name in known for name in named)
+        return _is_constraint(self._expr, tuple(outline))
 
     def mentions(self, name: QName, outline: Outline) -> bool:
-        return self.needs(name, outline) or self._may_read_any_name()
+        return self.needs(name, outline) or self._may_read_any_name
 
     def needs(self, name: QName, outline: Outline) -> bool:
         return name.local.lower() in self.attributes or (
             not name.namespace.startswith(_STANDARDS) and self._is_constraint(outline)
         )
 
+    @cached_property
     def _may_read_any_name(self) -> bool:
         """As `eval` and `MY[name]` do. Reading the clock is the usual, and harmless, way to be volatile."""
         return parse_expr(re.sub(r"(?i)\btime\(\)|\bCurrentTime\b(?!\()", "now", str(self._expr))).volatile
@@ -111,6 +109,15 @@ class ClassAdQuery(Expression):
             and not QName.from_tag(child.tag).namespace.startswith(_STANDARDS)
             and self._expr.is_true(_ad_of(child, {}), around)
         ]
+
+
+@lru_cache(maxsize=64)  # It is asked once for each property.
+def _is_constraint(expr: Expr, properties: tuple[QName, ...]) -> bool:
+    known = ClassAd({name.local: UNDEFINED for name in properties})
+    named = expr.references() - {"currenttime"}  # Which is a property, and also built into the language.
+    if not named:
+        return str(expr) == "true"
+    return bool(expr.target_references(known)) or not any(name in known for name in named)
 
 
 def _atom(value: Value) -> Atom:

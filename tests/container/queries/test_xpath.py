@@ -61,6 +61,7 @@ def test_holds_judges_a_batch_and_an_error_is_false(host):
         ("$x", "no variables"),
         ("document('values.xml')", r"document\(\) is not"),
         ("math:max (a:count)", r"math:max\(\) is not"),
+        ("(" * 8000 + "1" + ")" * 8000, "not an XPath"),
         ("1+" * 9000 + "1", "limit of 16,384"),
     ],
     ids=lambda text: text[:20],
