@@ -14,6 +14,7 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
+from gridcontainer.home import HomeError
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import StoreFailed
@@ -118,8 +119,10 @@ class Deployment:
         recovered = self.state is State.RUNNING and time.time() - self.since >= RECOVERED_SECONDS
         doubled = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
         self._pause = FIRST_PAUSE_SECONDS if recovered else doubled
-        self.last_error = f"{type(error).__name__}: {error}"[:MAX_ERROR_CHARACTERS]
-        log.error("%s failed, and starts again in %g s", self.name, self._pause, exc_info=error)
+        explained = isinstance(error, HomeError)  # It names its cause for people, and is no bug.
+        cause = str(error) if explained else f"{type(error).__name__}: {error}"
+        self.last_error = cause[:MAX_ERROR_CHARACTERS]
+        log.error("%s failed: %s", self.name, self.last_error, exc_info=None if explained else error)
         await self._halt(State.FAILED)
         self.retry_time = time.time() + self._pause
         self._container.deadlines.set(

@@ -131,11 +131,15 @@ class Routes:
                 caller = replace(caller, soap=envelope.version)
             container = self._current()
             path, name = request.match_info["path"], QName.from_tag(payload.tag)
-            service = container.find(path, resting_too=True)
-            declared = container.operation(service, name).contract.faults or declared
-            service = await container.reach(path)  # A new object, and perhaps new code, if it had to wake.
+            try:
+                service = await container.reach(path)
+            except Unavailable:  # It is still this service's fault, in a form that the operation declares.
+                service = container.find(path, resting_too=True)
+                declared = container.operation(service, name).contract.faults or declared
+                raise
             operation = container.operation(service, name)
             contract = operation.contract
+            declared = contract.faults or declared
             container.contracts.validate(payload)
             message: object = decode(payload, operation.request_type)
             result = await container.call(service, operation, message, caller)
