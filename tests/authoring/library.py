@@ -38,7 +38,7 @@ class Address(ComplexModel):
 
 
 class Book(ComplexModel):
-    isbn = XmlAttribute(Unicode)
+    isbn = Unicode
     title = Unicode(min_occurs=1, nillable=False)
     genre = Genre
     authors = Unicode(max_occurs="unbounded")
@@ -53,6 +53,7 @@ class Stats(ComplexModel):
 
 
 class Values(ComplexModel):
+    unit = XmlAttribute(Unicode)
     flag = Boolean
     ratio = Double
     price = Decimal

@@ -15,6 +15,7 @@ def test_each_way_of_declaring_an_operation(library):
     assert library.service_data("books") == [
         {"isbn": "1", "title": "Flatland", "genre": "science", "authors": ["A", "B"]}
     ]
+    assert library.echo(unit="kg")["unit"] == "kg"
     assert library.stats() == {"books": 1}
     assert library.listTitles() == ["Flatland"]
     assert (library.total(), library.total([1, 2]), library.total([1], 0)) == (10, 13, 1)
