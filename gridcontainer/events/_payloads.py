@@ -1,6 +1,6 @@
 """What an event says, written for one subscriber."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from gridcontainer.events._log import GAP, Event
@@ -31,6 +31,8 @@ class Payloads:
     def __init__(self, container: Container) -> None:
         self._container, self._placeholder = container, container.shared(Recorder).anyone.base_url
         self.writers: dict[tuple[str, str], Writer] = {}  # By source and root topic.
+        # By source: waits until the events up to a sequence number may be told.
+        self.barriers: dict[str, Callable[[int], Awaitable[object]]] = {}
 
     def of(self, source: str, event: Event, projection: Sequence[str], caller: Caller) -> AnyElement | None:
         """None if it was to be read from a service that has ended. LimitExceeded if it is too large."""

@@ -16,15 +16,16 @@ if TYPE_CHECKING:
     from gridcontainer.events._subscription import Subscription
 
 MAX_BATCH = 500
-_FIRST_BATCH = 32
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 30
+_RETRY_SPACING_SECONDS = 0.005
 
 log = logging.getLogger(__name__)
 
 
 async def push_forever(subscription: "Subscription") -> None:
-    pusher, limit, delay = _Pusher(subscription), _FIRST_BATCH, _FIRST_RETRY_SECONDS
+    # Batches grow as they succeed, so a dead consumer costs one message a try.
+    pusher, limit, delay = _Pusher(subscription), 1, _FIRST_RETRY_SECONDS
     while not subscription.is_finished(subscription.cursor):
         try:
             await pusher.push(limit)
@@ -40,8 +41,11 @@ async def push_forever(subscription: "Subscription") -> None:
             limit, delay = min(limit * 4, MAX_BATCH), _FIRST_RETRY_SECONDS
             await asyncio.sleep(0)
             continue
-        # Outside the handler, whose traceback holds the batch. One message is enough to try a dead consumer.
+        # Outside the handler, whose traceback holds the batch.
         await _sleep_until(subscription.container, time.time() + delay * random.uniform(0.5, 1))
+        if delay > _FIRST_RETRY_SECONDS:  # However many are dead, they take a small share of the processor.
+            async with subscription.table.retry_turn:
+                await asyncio.sleep(_RETRY_SPACING_SECONDS)
         limit, delay = 1, min(delay * 2, _LONGEST_RETRY_SECONDS)
     await subscription.destroy()
 
@@ -77,8 +81,9 @@ class _Pusher:
         size = MAX_BATCH if terms.form is Form.NOTIFY else 1
         for first in range(0, len(batch.messages), size):
             messages = batch.messages[first : first + size]
-            wrapped = [subscription.reader.wrap(message, self._caller) for message in messages]
-            await subscription.table.courier.send(subscription, wrapped)
+            await subscription.table.courier.send(
+                subscription, subscription.reader.wrap(messages, self._caller)
+            )
             subscription.advance(messages[-1].sequence, acknowledged=True)
             self._last_sent = time.time()
             self._not_before = self._last_sent + terms.min_interval

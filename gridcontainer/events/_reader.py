@@ -1,8 +1,9 @@
 """A subscription's view of the event log: the events that pass its filters, as messages."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gridcontainer.events._log import GAP, Event, gap
@@ -79,6 +80,8 @@ class Reader:
             batch = await self._notifications(events, through, caller)
         if batch.messages:
             await self._container.store.committed()  # Values that were read just now may not be on disk yet.
+            if settled := self._payloads.barriers.get(self._terms.source):
+                await settled(batch.through)
         return batch
 
     async def _events(self, after: int, limit: int, wait: float | None) -> tuple[list[Event], int]:
@@ -90,24 +93,28 @@ class Reader:
             terms.source, after, limit, wait, frozenset(terms.families)
         )
 
-    def wrap(self, message: Message, caller: Caller) -> wsn.NotificationMessage:
-        endpoint = self._container.endpoint_at
-        return wsn.NotificationMessage(
-            endpoint(self._subscription.path, caller, AnyElement.of(message.sequence, SEQUENCE)),
-            spell_topic(message.topic) if message.topic else None,
-            endpoint(self._terms.source, caller),
-            wsn.Payload(message.payload),
+    def wrap(self, messages: Sequence[Message], caller: Caller) -> tuple[wsn.NotificationMessage, ...]:
+        endpoint, path = self._container.endpoint_at, self._subscription.path
+        producer = endpoint(self._terms.source, caller)
+        return tuple(
+            wsn.NotificationMessage(
+                endpoint(path, caller, AnyElement.of(message.sequence, SEQUENCE)),
+                spell_topic(message.topic) if message.topic else None,
+                producer,
+                wsn.Payload(message.payload),
+            )
+            for message in messages
         )
 
     # WS-Notification: one message for each event
 
     async def _notifications(self, events: list[Event], through: int, caller: Caller) -> Batch:
-        terms, room = self._terms, _BATCH_CHARACTERS
+        terms, room, selected = self._terms, _BATCH_CHARACTERS, cache(self._terms.selected)
         # Values that are read at delivery would be the same for each of their events.
         newest = {event.subject: event for event in events if _is_read_at_delivery(event)}
         chosen: list[tuple[Event, Message]] = []
         async for event in sliced(events):
-            topic = terms.selected(*topics_of_event(event))
+            topic = selected(*topics_of_event(event))
             if topic is None or event.topic == REMINDER:
                 continue
             if _is_read_at_delivery(event) and newest[event.subject] is not event:

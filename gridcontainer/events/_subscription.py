@@ -119,7 +119,7 @@ class Subscription(Service):
                 continue
             after = batch.through
             if batch.messages or self.is_finished(after) or (not wait and after >= backlog):
-                return PulledEvents(tuple(self.reader.wrap(one, caller) for one in batch.messages), after)
+                return PulledEvents(self.reader.wrap(batch.messages, caller), after)
             await asyncio.sleep(0)
         return PulledEvents((), after)
 

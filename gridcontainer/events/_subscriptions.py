@@ -1,5 +1,6 @@
 """Every subscription of a container: making, storing, finding and ending them."""
 
+import asyncio
 import contextlib
 import time
 import uuid
@@ -51,6 +52,7 @@ class Subscriptions(Observer):
     def __init__(self, container: Container) -> None:
         self.container, self.log = container, container.shared(EventLog)
         self.recorder, self.courier = container.shared(Recorder), Courier(container)
+        self.retry_turn = asyncio.Lock()
         settings_of(container)
         container.store.migrate("subscriptions", _SCHEMA)
         self._by_id: dict[str, Subscription] = {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from gridcontainer.hosting import Container, Service, ServiceGroup, Topic
@@ -81,6 +82,7 @@ def _pattern(path: str, scope: Mapping[str, str]) -> Pattern:
     return Pattern(namespace, tuple(steps))
 
 
+@lru_cache(256)
 def spell_topic(topic: Topic) -> wsn.Expression:
     root = topic[0]
     prefix = "tns" if str(root) == root.tag else str(root).partition(":")[0]

@@ -47,10 +47,12 @@ class JobEventLog:
         self._saved = self._written = self._log.cursor(self._consumer)
         self._appended = self._log.last  # No job event comes after this one.
         self._progress = Pulse()
-        container.shared(Payloads).writers[source, _ROOT.tag] = self._payload
+        self._payloads = container.shared(Payloads)
+        self._payloads.writers[source, _ROOT.tag] = self._payload
 
     def load(self) -> None:
         self._log.holds[self._source] = lambda: self._written
+        self._payloads.barriers[self._source] = self.settled
 
     @property
     def last(self) -> int:
