@@ -30,6 +30,7 @@ class _Watch:
     since: dict[QName, int] = field(default_factory=dict)
     seen: dict[str, list[str]] = field(default_factory=dict)  # Each value as XML, by its element's tag.
     marked: dict[QName, int] = field(default_factory=dict)  # The batch of the last "it changed" event.
+    ended: bool = False  # The operation that ended it will still say that it may have changed.
 
 
 class Recorder(Observer):
@@ -70,7 +71,14 @@ class Recorder(Observer):
     def started(self) -> None:
         self._started = True
 
+    def began(self, service: Service) -> None:
+        if watch := self._watches.get(service.path):
+            watch.ended = False
+
     def ended(self, service: Service) -> None:
+        if watch := self._watches.get(service.path):
+            self.changed(service, ())
+            watch.ended = True
         if service.factory:
             service.factory.changed()
 
@@ -80,7 +88,7 @@ class Recorder(Observer):
         self._log.append(service.path, topic[0].tag, "", child, time.time(), details)
 
     def changed(self, service: Service, names: Collection[QName]) -> None:
-        if not self._started or (watch := self._watches.get(service.path)) is None:
+        if not self._started or (watch := self._watches.get(service.path)) is None or watch.ended:
             return
         elements = self._container.type_of(type(service)).service_data
         before, now, batch = watch.seen, {}, self._store.open_batch

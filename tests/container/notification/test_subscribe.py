@@ -336,6 +336,12 @@ def test_a_subscription_outlives_its_producer_until_all_is_delivered(
     eventually(lambda: not subscriber.wire.exists(pushed))
 
 
+def test_nothing_follows_the_termination_message(subscriber, counter):
+    subscription = subscriber.subscribe(to=counter)
+    subscriber.wire.send("<wsrf-rl:Destroy/>", counter)
+    assert [note.name for note in subscriber.pull(subscription)] == ["TerminationNotification"]
+
+
 def test_the_registry_tells_of_entries_at_each_subscribers_own_address(subscriber):
     wire = subscriber.wire
     subscription = subscriber.subscribe(to="Registry")
