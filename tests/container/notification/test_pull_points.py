@@ -1,5 +1,6 @@
 import pytest
 
+from gridcontainer import ServiceFault
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import CORE
 from tests.consumer import notes_in
@@ -88,3 +89,12 @@ def test_a_consumer_in_this_container_is_checked_at_once(subscriber, path, polic
     reply = subscriber.request(subscriber.url(path or subscriber.pull_point()), policies=policies)
     assert reply.fault == "SubscribeCreationFailedFault"
     assert words in reply.reason
+
+
+def test_pull_points_have_a_limit(gridcontainer_sandbox, monkeypatch):
+    monkeypatch.setattr("gridcontainer.core._pull_points.MAX_PULL_POINTS", 1)
+    factory = gridcontainer_sandbox.connect("PullPointFactory")
+    factory.CreatePullPoint()
+    with pytest.raises(ServiceFault, match="limit of 1 pull points") as caught:
+        factory.CreatePullPoint()
+    assert caught.value.name == "UnableToCreatePullPoint"

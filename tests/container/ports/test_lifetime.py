@@ -86,6 +86,13 @@ def test_a_persistent_service_cannot_be_ended(wire):
     assert planned(wire, "Registry") == forever
 
 
+def test_an_entry_of_a_service_here_cannot_outlast_it(wire, counter):
+    entry = f"RegistryEntry/{counter.replace('/', '~')}"
+    with pytest.raises(ogsi.TerminationTimeUnchanged):
+        ask(wire, entry, After(math.inf))
+    assert planned(wire, entry) == planned(wire, counter)
+
+
 def test_an_instance_that_refuses_to_end_keeps_its_lifetime(wire):
     path = path_of(wire.counter(pinned=True))
     before = planned(wire, path)

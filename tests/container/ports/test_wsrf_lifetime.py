@@ -116,10 +116,12 @@ def test_a_stopped_service_is_unavailable_to_every_operation(wire):
         wire.call("Master", StartService("Shelf"))
 
 
-def test_an_instance_is_unknown_from_its_termination_time(wire, counter):
-    end = granted_in(wire.send(set_time("PT0.3S", "RequestedLifetimeDuration"), counter))
+def test_an_instance_is_unknown_from_its_termination_time_though_not_yet_removed(wire):
+    counter = path_of(wire.counter(name="slow-to-end"))
+    end = granted_in(wire.send(set_time("PT0.1S", "RequestedLifetimeDuration"), counter))
     eventually(lambda: time.time() > end)
     assert wire.send(set_time("PT60S"), counter).fault == "ResourceUnknownFault"
+    eventually(lambda: not wire.exists(counter))
 
 
 def test_zeep_sets_the_time_and_destroys(wire, counter):

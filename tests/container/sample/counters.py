@@ -47,6 +47,8 @@ class Counter(Service):
     async def destroy(self):
         if self.pinned:
             raise ogsi.ServiceNotDestroyed(f"{self.path} is pinned")
+        if self.name == "slow-to-end":
+            await asyncio.sleep(1)
         self.container.store.write("DELETE FROM counters WHERE name = ?", (self.name,))
         del self.factory.counters[self.name]
         self.container.ended(self)
