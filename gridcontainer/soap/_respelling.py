@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from gridcontainer.soap._names import OGSI, WSRF_RL, WSRF_RP, XSI, QName, usual_prefixes
+from gridcontainer.soap._names import OGSI, WSRF_RL, WSRF_RP, XSD, XSI, QName, usual_prefixes
 from gridcontainer.soap._scalars import format_instant, instant_after
 from gridcontainer.soap._xml import Element, children, name_of
 
@@ -17,12 +17,21 @@ def respell(request: Element) -> None:
         for name in map(str, element.keys()):
             if not name.startswith("{"):
                 element.set(OGSI[name].tag, element.attrib.pop(name, ""))
+    _drop_base_types(request)
     _respell_times(request)
     _respell_names(request)
     # The standard lets a dialect's expression be an element. None of ours is, and the operation says so.
     for expression in children(request, WSRF_RP["QueryExpression"]):
         if len(expression):
             expression[:], expression.text = [], None
+
+
+def _drop_base_types(request: Element) -> None:
+    """Axis 1.4 labels a value of a restricted simple type, such as a handle, with the type's base."""
+    for element in request.iter(f"{{{OGSI.uri}}}*", f"{{{name_of(request).namespace}}}*"):
+        prefix = element.get(XSI["type"].tag, "").strip().rpartition(":")[0]
+        if element.nsmap.get(prefix or None) == XSD.uri:
+            element.attrib.pop(XSI["type"].tag, "")
 
 
 def _respell_times(request: Element) -> None:

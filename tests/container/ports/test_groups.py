@@ -108,6 +108,16 @@ def test_what_remove_refuses(wire):
         remove(wire, wire.counter(), group="Registry")
 
 
+def test_a_handle_may_be_labelled_with_its_base_type_as_axis_does(wire):
+    handle = '<ogsi:handle xmlns:x="http://www.w3.org/2001/XMLSchema" xsi:type="x:anyURI">urn:a</ogsi:handle>'
+    add = f"<ogsi:serviceLocator>{handle}</ogsi:serviceLocator><ogsi:content><s:motto/></ogsi:content>"
+    assert wire.send(f"<ogsi:add>{add}</ogsi:add>", "Registry").status == 200
+    locator = f"<ogsi:locator>{handle}</ogsi:locator>"
+    match = f"<ogsi:matchByLocatorEquivalence>{locator}</ogsi:matchByLocatorEquivalence>"
+    remove = f"<ogsi:remove><ogsi:matchExpression>{match}</ogsi:matchExpression></ogsi:remove>"
+    assert wire.send(remove, "Registry").status == 200
+
+
 def test_zeep_adds_and_removes(wire):
     registry = wire.zeep("Registry")
     member = {"handle": [uuid.uuid4().urn], "interface": [etree.QName("urn:example:x", "Printer")]}
