@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from gridcondor.classad import ClassAd
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
 from gridcondor.common.pages import page_of, parse_constraint
-from gridcondor.common.slices import sliced
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import CONDOR, Ad, AdPage
 from gridcontainer.hosting import (
@@ -19,6 +18,7 @@ from gridcontainer.hosting import (
     operation,
     refuse_large_service_data,
     service_data,
+    sliced,
 )
 from gridcontainer.messages.ogsi import AddRefused, ContentCreationFailed, Locator, MembershipContentRule
 from gridcontainer.security import Caller, Level

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, Expr, from_json_object, parse_expr, to_json_object
-from gridcondor.common.slices import sliced
 from gridcondor.messages.common import Ad, AdFormat, AdPage
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
+from gridcontainer.hosting import sliced
 from gridcontainer.soap import InvalidRequest
 
 DEFAULT_PAGE = 1000

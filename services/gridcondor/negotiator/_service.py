@@ -6,11 +6,10 @@ from collections import defaultdict
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.references import significant_attributes
-from gridcondor.common.slices import sliced
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import CONDOR, AdFormat
 from gridcondor.negotiator._matchmaking import Round, depends_on_time
-from gridcontainer.hosting import Container, Port, Service, operation, service_data
+from gridcontainer.hosting import Container, Port, Service, operation, service_data, sliced
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault, Instant
 

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import parse_constraint
-from gridcondor.common.slices import sliced
 from gridcondor.engines.embedded import TOPICS, Cause, EmbeddedEngine, Stimulus
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
@@ -24,6 +23,7 @@ from gridcontainer.hosting import (
     operation,
     refuse_large_service_data,
     service_data,
+    sliced,
 )
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level

@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
-from gridcondor.common.slices import sliced
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import NO_HOST, expand_submit
 from gridcondor.messages.common import InvalidJob, JobStatus
 from gridcondor.messages.scheduler import Submit, Submitted
 from gridcondor.scheduler._admission import shared_part
 from gridcondor.scheduler._transactions import Transaction, Transactions
+from gridcontainer.hosting import sliced
 from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 

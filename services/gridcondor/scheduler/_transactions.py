@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
 from gridcondor.common.row_cache import RowCache
-from gridcondor.common.slices import sliced
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded import EmbeddedEngine
 from gridcondor.messages import scheduler as messages
@@ -30,7 +29,7 @@ from gridcondor.messages.common import (
 from gridcondor.scheduler._admission import cluster_ad, job_ad
 from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import ContentStore, Manifest
-from gridcontainer.hosting import Service
+from gridcontainer.hosting import Service, sliced
 from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest, LimitExceeded

@@ -12,11 +12,10 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gridcondor.common.slices import sliced
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, WrongState
 from gridcondor.messages.scheduler import Upload, UploadChunk
 from gridcondor.transfer import checksum, sync_files
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, sliced
 from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded
 
 MAX_CONTENT_BYTES = 2**40

@@ -11,7 +11,6 @@ from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered, requested
-from gridcondor.common.slices import sliced
 from gridcondor.engines.embedded._files import JobFiles
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
 from gridcondor.engines.embedded._queue import JobQueue
@@ -22,7 +21,7 @@ from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import AssignJob, Ending, Outcome, ReportAttempt, Vacate
 from gridcondor.messages.matchmaking import Match, ReleaseClaim, RequestClaim, ResourceRequest
 from gridcondor.transfer import TransferError, transfers_files
-from gridcontainer.hosting import Container, Port, Pulse
+from gridcontainer.hosting import Container, Port, Pulse, sliced
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import AnyElement, Fault, Unavailable
 

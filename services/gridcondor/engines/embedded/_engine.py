@@ -5,7 +5,6 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_of
-from gridcondor.common.slices import sliced
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._dispatch import Dispatcher
 from gridcondor.engines.embedded._events import JobEventLog
@@ -18,7 +17,7 @@ from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, Unkn
 from gridcondor.messages.scheduler import Acted, QueryHistory, QueryJobs, Refusal
 from gridcondor.spool import ContentStore
 from gridcondor.transfer import TransferError
-from gridcontainer.hosting import Pulse, Service
+from gridcontainer.hosting import Pulse, Service, sliced
 from gridcontainer.soap import InvalidRequest
 
 _COUNTS_DELAY_SECONDS = 1.0

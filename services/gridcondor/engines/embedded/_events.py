@@ -11,14 +11,13 @@ from gridcondor.classad import ClassAd, from_json_object
 from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
-from gridcondor.common.slices import sliced
 from gridcondor.engines.embedded._tables import JobTables
 from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
 from gridcondor.transfer import TransferError, append_text, as_user
 from gridcondor.userlog import format_event
 from gridcontainer.events import GAP, Event, EventLog, Payloads
-from gridcontainer.hosting import Container, Pulse, bounded_wait, topic_of
+from gridcontainer.hosting import Container, Pulse, bounded_wait, sliced, topic_of
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, element_name
 
 _ROOT = CONDOR["Job"]

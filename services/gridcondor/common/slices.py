@@ -1,3 +1,0 @@
-from gridcontainer.hosting import sliced
-
-__all__ = ["sliced"]
