@@ -55,7 +55,7 @@ def test_both_dialects_from_one_stub(shared_pool, build, faults, tmp_path):
         relay.sent = b""
         environment = tools.direct_environment(GRIDCONTAINER_TOKEN=shared_pool.token)
         output = tools.run(*command, first, second, consumer.url, env=environment)
-        assert output.splitlines()[-3:] == ["ResourceTermination", *faults], output
+        assert output.splitlines()[-3:] == ["wsrf-rl:ResourceTermination", *faults], output
         awaited = {"TerminationNotification", "serviceDataValues"}
         while awaited:
             awaited.discard(received.get(timeout=30))

@@ -52,8 +52,8 @@ def wsimport(wsdl, folder):
 
 
 def wsdl2java(wsdl, folder):
-    main = "org.apache.axis.wsdl.WSDL2Java"
-    return run("java", *QUICK_JVM, "-cp", class_path(AXIS_JARS), main, "--noWrapped", "-o", folder, wsdl)
+    command = ["org.apache.axis.wsdl.WSDL2Java", "--noWrapped", "--wrapArrays", "--all"]
+    return run("java", *QUICK_JVM, "-cp", class_path(AXIS_JARS), *command, "-o", folder, wsdl)
 
 
 def javac(folder, jars):

@@ -26,16 +26,16 @@ public class Axis {
     public static void main(String[] urls) throws Exception {
         PullPointPortType first = port(urls[0]), second = port(urls[1]);
 
-        var topic = new TopicExpressionType("ResourceTermination");
+        var topic = new TopicExpressionType("wsrf-rl:ResourceTermination");
         topic.setDialect(new URI("http://docs.oasis-open.org/wsn/t-1/TopicExpression/Simple"));
         var consumer = new EndpointReferenceType();
-        consumer.setAddress(new AttributedURIType(urls[2]));
-        var modern = new org.oasis_open.docs.wsn.b_2.Subscribe();
+        consumer.setAddress(new URI(urls[2]));
+        var modern = new SubscribeType();
         modern.setConsumerReference(consumer);
         modern.setFilter(new FilterType(any(WSN, "TopicExpression", topic)));
         first.subscribe(modern);
 
-        var names = new SubscribeByServiceDataNames();
+        var names = new SubscribeByNameType();
         names.setName(new QName[] {new QName("urn:gridcontainer:core:1", "messageCount")});
         first.subscribeToServiceData(new org.gridforum.www.namespaces._2003._03.OGSI.Subscribe(
             new ExtensibilityType(any(OGSI, "subscribeByServiceDataNames", names)),
@@ -45,7 +45,7 @@ public class Axis {
         var payload = new MessageType(any(OGSI, "handle", "urn:payload"));
         var messages = new NotificationMessageHolderType[] {new NotificationMessageHolderType(null, topic, null, payload)};
         first.notify(new Notify(messages, null));
-        System.out.println(first.getMessages(new GetMessages())[0].getTopic().get_value());
+        System.out.println(first.getMessages(new GetMessages()).getNotificationMessage(0).getTopic().get_value());
 
         first.destroy(new Destroy());
         second.destroyResource(new org.oasis_open.docs.wsrf.rl_2.Destroy());

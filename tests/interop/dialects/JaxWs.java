@@ -22,18 +22,18 @@ public class JaxWs {
 
         var topic = new TopicExpressionType();
         topic.setDialect("http://docs.oasis-open.org/wsn/t-1/TopicExpression/Simple");
-        topic.setValue("ResourceTermination");
-        var modern = wsn.createSubscribe();
+        topic.setValue("wsrf-rl:ResourceTermination");
+        var modern = new SubscribeType();
         modern.setConsumerReference(new W3CEndpointReferenceBuilder().address(urls[2]).build());
         modern.setFilter(new FilterType());
         modern.getFilter().getAny().add(wsn.createTopicExpression(topic));
         first.subscribe(modern);
 
-        var names = new SubscribeByServiceDataNames();
+        var names = new SubscribeByNameType();
         names.getName().add(new QName("urn:gridcontainer:core:1", "messageCount"));
         var classic = ogsi.createSubscribe();
         classic.setSubscriptionExpression(new ExtensibilityType());
-        classic.getSubscriptionExpression().setAny(names);
+        classic.getSubscriptionExpression().setAny(ogsi.createSubscribeByServiceDataNames(names));
         classic.setSink(new LocatorType());
         classic.getSink().getHandle().add(urls[2]);
         classic.setExpirationTime("infinity");

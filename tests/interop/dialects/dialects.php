@@ -11,7 +11,7 @@ $simple = 'http://docs.oasis-open.org/wsn/t-1/TopicExpression/Simple';
 $ogsi = 'xmlns="http://www.gridforum.org/namespaces/2003/03/OGSI"';
 
 $first->Subscribe([
-    'ConsumerReference' => ['Address' => ['_' => $argv[3]]],
+    'ConsumerReference' => ['Address' => $argv[3]],
     'Filter' => ['any' => "<TopicExpression xmlns='http://docs.oasis-open.org/wsn/b-2' Dialect='$simple'>"
         . 'wsrf-rl:ResourceTermination</TopicExpression>'],
 ]);
@@ -23,7 +23,7 @@ $first->subscribeToServiceData([
 ]);
 
 $first->Notify(['NotificationMessage' => [[
-    'Topic' => ['_' => 'ResourceTermination', 'Dialect' => $simple],
+    'Topic' => ['_' => 'wsrf-rl:ResourceTermination', 'Dialect' => $simple],
     'Message' => ['any' => "<handle $ogsi>urn:payload</handle>"],
 ]]]);
 echo $first->GetMessages([])->NotificationMessage->Topic->_, "\n";
