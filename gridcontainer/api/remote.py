@@ -57,18 +57,23 @@ class Remote:
         }
 
     def call(self, name: str, positional: Sequence[object], named: Mapping[str, object]) -> Any:
+        try:
+            request = self._request(name, positional, named)
+        except TypeError:  # It may have gained an argument.
+            self.describe()
+            request = self._request(name, positional, named)
+        reply = self._send(request)
+        return None if reply is None else read_result(self.description, reply)
+
+    def _request(self, name: str, positional: Sequence[object], named: Mapping[str, object]) -> AnyElement:
         if not (operation := self.operation(name)):
             known = ", ".join(self.description.operations)
             raise ValueError(f"{self.name} has no operation {name!r}; it has {known}")
-        request = write(
-            self.description,
-            operation.input,
-            bind(self.description, name, operation.input, positional, named),
-        )
+        value = bind(self.description, name, operation.input, positional, named)
+        request = write(self.description, operation.input, value)
         if request.name != operation.input.name:  # The element alone would choose the operation.
             raise ValueError(f"{name} takes the element {operation.input.name}, not {request.name}")
-        reply = self._send(request)
-        return None if reply is None else read_result(self.description, reply)
+        return request
 
     def _send(self, request: object) -> Element | None:
         envelope = self.client.post(self.name, write_request(request))

@@ -6,6 +6,7 @@ reused only while it is fresh and still open. Redirects are not followed, and pr
 
 import contextlib
 import http.client
+import os
 import select
 import time
 import weakref
@@ -32,10 +33,13 @@ class _Connection:
         self.url, self.prefix = url, parts.path
         self.credential = {"Authorization": f"Bearer {token}"} if token else {}
         self.last_used = 0.0
+        self._process = os.getpid()
 
     @property
     def reusable(self) -> bool:
         if self.http.sock is None or time.monotonic() - self.last_used > _FRESH_SECONDS:
+            return False
+        if self._process != os.getpid():  # After a fork, each would read the other's replies.
             return False
         poller = select.poll()
         poller.register(self.http.sock, select.POLLIN)
