@@ -4,7 +4,8 @@ The names here are the public client, which `docs/python.md` describes. Each is 
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # Importing `typing` for this would slow every helper process.
 
 if TYPE_CHECKING:
     from gridcontainer.api._consumer import Consumer

@@ -3,8 +3,9 @@
 import base64
 import datetime
 import decimal
-import os
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from lxml import etree
@@ -83,7 +84,7 @@ class _Writer:
                     attributes += f" {self._spell(attribute.name)}={spelt}"
             else:
                 slot, child = self._find(member, layout, key, place)
-                items = _several(item) if slot.repeated else [item]
+                items = as_list(item) if slot.repeated else [item]
                 children += [(slot.position, self._element(child, one, f"{place}/{key}")) for one in items]
         children.sort(key=lambda child: child[0])
         return f"<{tag}{attributes}>{text}{''.join(xml for _, xml in children)}</{tag}>"
@@ -104,7 +105,7 @@ class _Writer:
 
     def _text(self, kind: Any, value: object, place: str) -> str:
         if isinstance(kind, ListType):
-            return " ".join(self._text(kind.item_type, item, place) for item in _several(value))
+            return " ".join(self._text(kind.item_type, item, place) for item in as_list(value))
         match value:
             case str() if not is_xml_text(value):
                 raise ValueError(f"{place} has a character that XML cannot hold")
@@ -114,6 +115,10 @@ class _Writer:
                 return "true" if value else "false"
             case int():
                 return str(int(value))
+            case float() if isinstance(kind, xsd.Integer) and value.is_integer():
+                return str(int(value))
+            case float() if isinstance(kind, xsd.Decimal):  # It may have no exponent.
+                return f"{decimal.Decimal(repr(value)):f}"
             case float():
                 return repr(float(value)).replace("inf", "INF").replace("nan", "NaN")
             case decimal.Decimal():
@@ -128,10 +133,13 @@ class _Writer:
                 return value.isoformat()
             case datetime.timedelta():
                 return f"{'-' if value.days < 0 else ''}PT{abs(value.total_seconds()):f}S"
-            case os.PathLike():
-                return self._text(kind, os.fspath(value), place)
+            case PurePath() | uuid.UUID():
+                return self._text(kind, str(value), place)
         raise TypeError(f"{place} cannot be a {type(value).__name__}")
 
 
-def _several(value: object) -> Sequence[object]:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+def as_list(value: object) -> list[object]:
+    """A lone value stands for a list of one."""
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | Mapping | Element):
+        return list(value)
+    return [] if value is None else [value]

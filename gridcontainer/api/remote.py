@@ -6,7 +6,7 @@ from typing import Any
 from gridcontainer.api._errors import ServiceFault
 from gridcontainer.api._reading import read, read_fault, read_result
 from gridcontainer.api._schema import Description, Member, Operation
-from gridcontainer.api._writing import bind, signature, write
+from gridcontainer.api._writing import as_list, bind, signature, write
 from gridcontainer.client import Client, name_in
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import (
@@ -117,9 +117,17 @@ class Remote:
             return self._member_for(self.description.qname(name))
         if name not in self._by_key():
             self.describe()
-        if name not in (members := self._by_key()):
-            raise ValueError(f"{self.name} has no service data {name!r}; it has {', '.join(members)}")
-        return members[name]
+        if member := self._by_key().get(name):
+            return member
+        members = self._all_members()
+        if member := next((one for one in members if one.name.local == name), None):
+            return member
+        known = ", ".join(self._key(one.name) for one in members)
+        raise ValueError(f"{self.name} has no service data {name!r}; it has {known}")
+
+    def _all_members(self) -> list[Member]:
+        names = self.client.service_data(self.name, OGSI["serviceDataName"])
+        return [self._member_for(name.decode(QName)) for name in names]
 
     def _by_key(self) -> dict[str, Member]:
         return {self._key(name): member for name, member in self.description.service_data.items()}
@@ -147,8 +155,7 @@ class Remote:
 
     def read_all(self) -> tuple[dict[str, Any], dict[str, ServiceFault]]:
         """The values, and the refusals of those that are too large to read at once."""
-        names = self.client.service_data(self.name, OGSI["serviceDataName"])
-        members = [self._member_for(name.decode(QName)) for name in names]
+        members = self._all_members()
         try:
             return self.read(members), {}
         except ServiceFault as fault:
@@ -170,7 +177,7 @@ class Remote:
         emptied: list[QName] = []
         for name, value in changes.items():
             member = self.member(name)
-            items = list(value) if member.repeated and isinstance(value, list | tuple) else [value]
+            items = as_list(value) if member.repeated else [value]
             if not items or (value is None and not member.nillable):
                 emptied.append(member.name)
             else:

@@ -4,7 +4,8 @@ The names here are the public client of a pool, which `docs/python.md` describes
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # Importing `typing` for this would slow every helper process.
 
 if TYPE_CHECKING:
     from gridcondor.api import AsyncPoolClient, JobEvent, Outcome, PoolClient, Submission
