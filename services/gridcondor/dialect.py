@@ -103,12 +103,19 @@ class ClassAdQuery(Expression):
     def _matching(self, root: Element, around: ClassAd) -> list[Element]:
         """What an ad lacks is sought among the root's children."""
         return [
-            child
+            record
             for child in root
-            if len(child)
-            and not QName.from_tag(child.tag).namespace.startswith(_STANDARDS)
-            and self._expr.is_true(_ad_of(child, {}), around)
+            if len(child) and not QName.from_tag(child.tag).namespace.startswith(_STANDARDS)
+            for record in _records_in(child)
+            if self._expr.is_true(_ad_of(record, {}), around)
         ]
+
+
+def _records_in(element: Element) -> list[Element]:
+    """Itself, unless it only wraps structures of one kind, as a spyne Array does."""
+    kind = element[0].tag
+    wraps = kind != _ATTRIBUTE and all(child.tag == kind and len(child) for child in element)
+    return list(element) if wraps else [element]
 
 
 @lru_cache(maxsize=64)  # It is asked once for each property.

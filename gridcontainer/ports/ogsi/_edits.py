@@ -32,14 +32,14 @@ class Edit:
         values = self._decoded(element, given)
         if element.contract.mutability == "extendable":
             kept = self._values(element)
-            if not given or not _same(values[: len(kept)], kept):
+            if not given or not _same(element, values[: len(kept)], kept):
                 raise ogsi.MutabilityViolation(f"{name} is extendable: it can only gain values")
         self._stage(element, values)
 
     def differs(self, name: QName, given: Sequence[AnyElement]) -> bool:
         self.subject = name
         element = data_element(self._service, name)
-        return not _same(self._decoded(element, given), self._values(element))
+        return not _same(element, self._decoded(element, given), self._values(element))
 
     def _modifiable(self, name: QName) -> DataElement:
         self.subject = name
@@ -110,8 +110,10 @@ class Edit:
         )
 
 
-def _same(some: list[Any], others: list[Any]) -> bool:
-    return _comparable(some) == _comparable(others)
+def _same(element: DataElement, given: list[Any], held: list[Any]) -> bool:
+    """Against what a client would have read: a time, for one, is held more finely than it is written."""
+    written = (AnyElement.of(value, element.contract.name, element.hint).element() for value in held)
+    return _comparable(given) == _comparable([decode_as(xml, element.hint) for xml in written])
 
 
 def _comparable(value: object) -> object:

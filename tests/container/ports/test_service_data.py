@@ -6,7 +6,7 @@ from lxml import etree
 from zeep.xsd import AnyObject
 
 from gridcontainer.messages import ogsi
-from gridcontainer.soap import CORE, OGSI, Instant, QName
+from gridcontainer.soap import CORE, OGSI, WSRF_SG, Instant, QName
 from tests.container.sample.messages import SAMPLE
 from tests.container.wire import PREFIXES, extension, path_of
 
@@ -63,7 +63,8 @@ def test_every_element_that_is_listed_can_be_read_at_once(wire, path):
     listed = wire.data(path, OGSI["serviceDataName"], QName)
     result = wire.call(path, ogsi.FindServiceData(extension(ogsi.QueryByServiceDataNames(tuple(listed)))))
     found = {value.name for value in result.result.value.decode(ogsi.ServiceDataValues).values}
-    assert set(listed) - {OGSI["entry"], OGSI["addExtensibility"]} <= found <= set(listed)
+    may_be_empty = {OGSI["entry"], WSRF_SG["Entry"], OGSI["addExtensibility"], SAMPLE["news"]}
+    assert set(listed) - may_be_empty <= found <= set(listed)
 
 
 def test_the_master_describes_its_process(wire):

@@ -4,6 +4,7 @@ import pytest
 from lxml import etree
 from zeep.xsd import AnyObject
 
+from gridcontainer.messages.wsa import ANONYMOUS
 from gridcontainer.soap import OGSI
 from tests.container.ports.test_wsrf_properties import DOCUMENT, values_in
 from tests.container.sample.messages import SAMPLE
@@ -133,6 +134,14 @@ def test_a_document_that_was_read_can_be_changed_and_put_back(wire, counter):
     assert values_in(result)[:4] == [("value", "9"), ("goal", None), ("note", "n"), ("unit", "sheep")]
     assert not result.findtext("{*}TerminationTime").startswith("2001")
     assert state(wire, counter) == {"value": [9], "label": [], "note": ["n"]}
+
+
+def test_a_constant_time_that_is_put_back_is_not_a_change(wire):
+    consumer = f"<wsnt:ConsumerReference><wsa:Address>{ANONYMOUS}</wsa:Address></wsnt:ConsumerReference>"
+    address = wire.send(f"<wsnt:Subscribe>{consumer}</wsnt:Subscribe>").texts("Address")[0]
+    subscription = address.partition("/services/")[2]
+    assert wire.send(put(wire.send(DOCUMENT, subscription).payload[0]), subscription).status == 200
+    wire.send("<wsnt:Unsubscribe/>", subscription)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,13 @@ def test_any_other_expression_selects_ads(host, text, expected):
     assert host.run(query.holds([document])) == [bool(expected)]
 
 
+def test_a_constraint_selects_structures_and_the_items_of_arrays(host):
+    books = "<books><Book><pages>5</pages></Book><Book><pages>50</pages></Book></books>"
+    document = AnyElement(CONDOR["root"], f"<root>{books}<newest><pages>70</pages></newest></root>")
+    found = host.run(host.compile(CLASSAD, "pages > 10").select(document))
+    assert [(item.name.local, item.element()[0].text) for item in found] == [("Book", "50"), ("newest", "70")]
+
+
 def test_a_query_names_what_it_reads(host):
     def mentioned(text):
         return [name.local for name in OUTLINE if host.compile(CLASSAD, text).mentions(name, OUTLINE)]
