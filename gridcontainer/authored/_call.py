@@ -4,6 +4,7 @@ It sees the state as it was committed, decoded a field at a time as it is touche
 So rolling back is forgetting the call, and nobody can see a change that is not yet whole.
 """
 
+import contextlib
 import json
 import logging
 from collections.abc import Callable, Sequence
@@ -42,26 +43,28 @@ class Call:
     def __init__(self, model: Model, state: Stored, handle: str, caller: str | None, most_bytes: int) -> None:
         self.handle, self.caller = handle, caller
         self._model, self._state, self._most_bytes = model, state, most_bytes
-        self.touched: dict[str, Any] = {}
-        self.publications: list[AnyElement] = []
+        self._touched: dict[str, Any] = {}
+        self._assigned: set[str] = set()
+        self._publications: list[AnyElement] = []
         self._published_bytes = 0
 
     def read(self, name: str) -> Any:
-        if name not in self.touched:  # A value that has been read may be changed in place.
-            self.touched[name] = self._model.read_field(self._model.fields[name].model, self._state[name])
-        return self.touched[name]
+        if name not in self._touched:  # A value that has been read may be changed in place.
+            self._touched[name] = self._model.read_field(self._model.fields[name].model, self._state[name])
+        return self._touched[name]
 
     def write(self, name: str, value: Any) -> None:
-        self.touched[name] = value
+        self._touched[name] = value
+        self._assigned.add(name)
 
     def publish(self, name: str, value: Any) -> None:
         xml = self._model.write(self._model.topics[name], value)
         self._published_bytes += len(xml.encode())
-        if len(self.publications) >= MAX_PUBLICATIONS or self._published_bytes > self._most_bytes:
+        if len(self._publications) >= MAX_PUBLICATIONS or self._published_bytes > self._most_bytes:
             raise LimitExceeded(
                 f"one call may publish {MAX_PUBLICATIONS:,} messages, of {self._most_bytes:,} bytes in all"
             )
-        self.publications.append(AnyElement(self._model.namespace[name], xml))
+        self._publications.append(AnyElement(self._model.namespace[name], xml))
 
     def operation(self, service: GridService, method: Method, request: str) -> Effects:
         arguments = self._arguments(method, request)
@@ -109,11 +112,19 @@ class Call:
             reply = work()
         finally:
             service.__call_in_progress__ = None
-        fields = self._model.fields
-        written = {name: self._model.write_field(fields[name], value) for name, value in self.touched.items()}
-        state = {**self._state, **written}
+        state = {**self._state, **{name: self._written(name) for name in self._touched}}
         row = None if state == self._state else row_of(state, self._most_bytes)
-        return Effects(state, row, self.publications, reply)
+        return Effects(state, row, self._publications, reply)
+
+    def _written(self, name: str) -> Sequence[str]:
+        model, field, old = self._model, self._model.fields[name], self._state[name]
+        new = model.write_field(field, self._touched[name])
+        if new != old and name not in self._assigned:
+            # Perhaps it was only read, and is spelt otherwise than when it was stored.
+            with contextlib.suppress(Misfit):
+                if new == model.write_field(field, model.read_field(field.model, old)):
+                    return old
+        return new
 
     def _guarded(
         self, service: GridService, name: str, work: Callable[[], AnyElement | None], method: Method | None

@@ -6,6 +6,7 @@ import time
 import uuid
 import weakref
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from gridcontainer.authored._instance import Instance
@@ -15,7 +16,7 @@ from gridcontainer.authored._settings import InstanceSettings
 from gridcontainer.authored._table import Table
 from gridcontainer.authored._workers import Workers
 from gridcontainer.authoring import GridService
-from gridcontainer.hosting import Container, Factory, LazyInstances, Lifetime, Members, Service, sliced
+from gridcontainer.hosting import Container, Factory, LazyInstances, Lifetime, Members, Pulse, Service, sliced
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller
 from gridcontainer.soap import CORE, AnyElement, Fault, LimitExceeded, message, parse_xml
@@ -40,7 +41,8 @@ class AuthoredFactory(Factory):
         self.table = Table(container.store, self.model.name)
         self.workers = Workers(self.model.name, container.deadlines, self.limits)
         self._ids: set[str] = set()
-        self._being_made = 0
+        self._being_made = self._calls = 0
+        self._call_ended = Pulse()
         self._migrated: list[str] = []
         # An instance has one object for as long as anything holds it, and `_kept` holds the recently used.
         self._objects: weakref.WeakValueDictionary[str, Instance] = weakref.WeakValueDictionary()
@@ -63,6 +65,18 @@ class AuthoredFactory(Factory):
         async for instance_id in sliced(migrated):
             if instance_id in self._ids:
                 self._instance(instance_id).changed()
+
+    @contextlib.contextmanager
+    def counting_call(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            self._call_ended.fire()
+
+    async def calls_finished(self) -> None:
+        await self._call_ended.until(lambda: not self._calls)
 
     async def stop(self) -> None:
         try:
@@ -89,7 +103,8 @@ class AuthoredFactory(Factory):
         instance = self.creates(self, uuid.uuid4().hex)
         self._being_made += 1
         try:
-            effects = await instance.create(self._request(parameters), caller)
+            with self.counting_call():
+                effects = await instance.create(self._request(parameters), caller)
         finally:
             self._being_made -= 1
         self._ids.add(instance.id)

@@ -115,7 +115,8 @@ class Instance(Service):
                 if self._ended:
                     raise ServiceHasTerminated(f"{self.path} has ended")
                 try:
-                    yield
+                    with self._factory.counting_call():
+                        yield
                 finally:
                     if not self._ended and (stay or self._stuck):
                         self._factory.keep(self)

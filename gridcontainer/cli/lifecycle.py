@@ -1,5 +1,6 @@
 """The verbs `up`, `down` and `info`."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 import click
 
 from gridcontainer import plugins
-from gridcontainer.cli._support import Failure, SettingOption, with_client
+from gridcontainer.cli._support import Failure, SettingOption, printable, with_client
 from gridcontainer.client import Client, start_detached
 from gridcontainer.home import AlreadyUp, Home
-from gridcontainer.messages.core import ListServices, Shutdown, StayUp
+from gridcontainer.messages.core import ListDeployments, ListServices, Shutdown, State, StayUp
 from gridcontainer.settings import Settings
 from gridcontainer.soap import CORE, Unavailable
 
@@ -65,6 +66,7 @@ def up(detach: bool, config: Path | None, **values: Any) -> None:
     try:
         if detach:
             _announce(start_detached(home, config or home.default_config(), overrides))
+            _mention_absent_services(home)
         else:
             _serve(home, Settings(config or home.default_config(), overrides))
     except AlreadyUp as error:
@@ -83,6 +85,20 @@ def _serve(home: Home, settings: Settings) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("gridcontainer.server._reload").setLevel(logging.INFO)
     serve(home, settings, temporary=False, ready=_announce)
+
+
+def _mention_absent_services(home: Home) -> None:
+    """The log of a detached container says so too, but nobody is reading it."""
+    with contextlib.suppress(Unavailable), contextlib.closing(Client(home=home)) as client:
+        for service in client.call("Master", ListDeployments()).services:
+            if service.state is State.STOPPED:
+                click.echo(
+                    f"{service.name} is still stopped; `gridcontainer master start` starts it.", err=True
+                )
+            elif service.state is State.FAILED:
+                click.echo(
+                    printable(f"{service.name} failed, and will be retried: {service.last_error}"), err=True
+                )
 
 
 def _announce(url: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, 
 from typing import Any, Protocol, TypeVar, cast
 
 from gridcontainer.home import Home
-from gridcontainer.hosting._deployment import WAKEABLE, Deployment
+from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
@@ -173,6 +173,8 @@ class Container:
         await self.deployments.drain_all()
 
     async def stop(self) -> None:
+        if not self.store.failure:
+            await let_calls_finish(self.deployments.values())
         self.owner.cancel()
         self.deployments.cancel_all()
         await self.owner.close()

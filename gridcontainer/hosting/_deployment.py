@@ -12,6 +12,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gridcontainer.home import HomeError
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 FIRST_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 300
 RECOVERED_SECONDS = 600  # Running for this long makes the next failure a first one.
+GRACE_SECONDS = 2
 MAX_ERROR_CHARACTERS = 2000
 
 WAKEABLE = (State.DEACTIVATED, State.STARTING)
@@ -132,6 +134,7 @@ class Deployment:
     async def _halt(self, state: State) -> None:
         container = self._container
         self._enter(state)
+        await let_calls_finish([self])
         await self.close()
         container.lifetimes.forget_unstored(container.hosted_by(self.name))
         await container.store.committed()  # The next object reads what this one wrote.
@@ -147,7 +150,7 @@ class Deployment:
         except Exception as error:
             await self.fail(error)
             raise Unavailable(f"{self.name} failed to start: {error}") from error
-        container.lifetimes.start(container.hosted_by(self.name))
+        container.lifetimes.catch_up(container.hosted_by(self.name))
         self.run()
         container.observers.tell(lambda observer: observer.resumed(container.persistent[self.name]))
 
@@ -190,3 +193,11 @@ class Deployment:
             await self._halt(self.state if resting else State.STARTING)
             if not resting:
                 await self._resume()
+
+
+async def let_calls_finish(deployments: Iterable[Deployment]) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(GRACE_SECONDS):
+            for deployment in list(deployments):
+                if deployment._started:
+                    await deployment._started.calls_finished()

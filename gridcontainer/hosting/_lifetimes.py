@@ -1,6 +1,7 @@
 """Soft-state lifetimes, kept apart from the instances so that an idle one need not be in memory."""
 
 import math
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
@@ -36,10 +37,16 @@ class Lifetimes:
         self._stored = set(self._by_path)
         self._outlived: set[str] = set()
 
-    def start(self, types: Collection[str] | None = None) -> None:
-        """Arm every lifetime, or again those of some types, whose time may have come while they rested."""
-        for path in self._by_path if types is None else self._paths_of(types):
-            self._arm(path, self._by_path[path])
+    def start(self) -> None:
+        for path, lifetime in self._by_path.items():
+            self._arm(path, lifetime)
+
+    def catch_up(self, types: Collection[str]) -> None:
+        """End the instances whose time came while their service was not running."""
+        now = time.time()
+        for path in self._paths_of(types):
+            if self._by_path[path].before <= now:
+                self._arm(path, self._by_path[path])
 
     def forget_unstored(self, types: Collection[str]) -> None:
         for path in self._paths_of(types):

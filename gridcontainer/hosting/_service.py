@@ -90,6 +90,9 @@ class Service:
     async def drain(self) -> None:
         """Hand back work in progress before a shutdown. Every service still answers."""
 
+    async def calls_finished(self) -> None:
+        """Wait for calls that are better not cut short. No new ones come, and the wait itself is limited."""
+
     async def stop(self) -> None:
         """Let go of outside resources. The store may have failed."""
 

@@ -56,12 +56,13 @@ class Threads:
         result, error = None, None
         try:
             result = function()
-        except Exception as raised:
-            error = raised
+        except BaseException as raised:  # A future cannot carry all, and SystemExit would end the loop.
+            usual = isinstance(raised, Exception) and not isinstance(raised, StopIteration)
+            error = raised if usual else RuntimeError(repr(raised))
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             future.get_loop().call_soon_threadsafe(self._finish, future, result, error)
 
-    def _finish(self, future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
+    def _finish(self, future: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
         self._idle += 1
         self._free.release()
         if self._closed:

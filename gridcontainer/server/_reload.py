@@ -120,9 +120,13 @@ async def _apply(container: Container, new: Catalogue) -> Reloaded:
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
+    for name in added:
+        container.began(container.find(f"RegistryEntry/{name}"))
     for name in removed:
         await deployments[name].stop()
+        entry = container.find(f"RegistryEntry/{name}")
         deployments.discard(name)
+        container.ended(entry)
     return Reloaded(tuple(changed), (), tuple(added), tuple(removed), tuple(one.name for one in renewed))
 
 

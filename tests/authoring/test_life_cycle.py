@@ -180,6 +180,16 @@ def test_a_hung_call_does_not_hold_up_a_restart(sandbox, probes, callers):
     assert probe.tick()["value"] == 1
 
 
+def test_a_call_under_way_is_finished_before_its_service_stops(sandbox, probes, bench, callers, monkeypatch):
+    monkeypatch.setattr("gridcontainer.hosting._deployment.GRACE_SECONDS", 60)
+    probe, master = probes.create(), sandbox.connect("Master")
+    call = blocked(callers, probe)
+    stopping = callers.submit(master.stopService, "ProbeFactory")
+    eventually(lambda: status(sandbox, "ProbeFactory")["state"] == "stopped")
+    bench.gate.set()
+    assert (call.result(), stopping.result()["state"], bench.hooks[-1]) == (1, "stopped", "deactivate")
+
+
 def test_limits_on_size_and_count(sandbox, probes, bench):
     sandbox.configure("[instances]\nmax_count = 3\nmax_in_memory = 2\nmax_state_bytes = 200_000")
     first, *_ = (probes.create() for _ in range(3))

@@ -1,9 +1,9 @@
 """Stored instances, when their class changes."""
 
 import pytest
-from spyne import Array, ComplexModel, Integer, Unicode, rpc
+from spyne import Array, ComplexModel, Integer, Unicode, Uuid, rpc
 
-from gridcontainer.authoring import GridService, ServiceData, State
+from gridcontainer.authoring import GridService, ServiceData, State, requires
 
 
 class Place(ComplexModel):
@@ -52,6 +52,19 @@ def test_fields_come_and_go_and_the_namespace_moves_with_no_new_version(sandbox,
     assert sandbox.connect(accounts[0].handle).service_data("limit") == 9
     sandbox.deploy(version())
     assert accounts[0].service_data("cents") == 150
+
+
+def test_reading_a_value_that_older_code_stored_is_not_a_change(sandbox, accounts):
+    def peek(self):
+        return self.cents
+
+    body = {
+        "cents": ServiceData(Integer),
+        "key": State(Uuid),
+        "peek": rpc(_returns=Integer)(requires("read")(peek)),
+    }
+    sandbox.deploy(version(body))  # Uuid brings a namespace, which each value written from now on declares.
+    assert accounts[0].peek() == 150
 
 
 def test_a_migration_that_fails_for_one_instance_changes_none(sandbox, accounts):

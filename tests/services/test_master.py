@@ -76,7 +76,7 @@ def test_a_reload_restarts_the_startd_under_its_job_and_down_vacates_for_a_stopp
     master(fresh, core.StopService("Startd"))
     pool.cli("down")
     assert not any(is_alive(fresh.starts(name)[0]) for name in ("first", "second"))
-    pool.up()
+    assert "Startd is still stopped" in pool.cli("up", "--detach").stderr
     states = {status.name: status.state for status in master(fresh, core.ListDeployments()).services}
     assert states["Startd"] is core.State.STOPPED
     assert fresh.types(first) == ["Submit", "Execute", "Evicted"]

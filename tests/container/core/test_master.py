@@ -85,6 +85,16 @@ def test_a_deactivated_service_returns_for_a_call_or_an_expiry(sandbox, verb):
     assert status(sandbox, "CounterFactory")["instances"] == 0
 
 
+def test_the_registry_tells_of_services_that_a_reload_adds_and_removes(sandbox):
+    news = sandbox.capture(sandbox.connect("Registry"))
+    sandbox.configure('[container]\nservices = ["Collector"]')
+    sandbox.configure("")
+    assert [one.name for one in news.pull() if "/Collector<" in one.xml] == [
+        "EntryAdditionNotification",
+        "EntryRemovalNotification",
+    ]
+
+
 def test_refusals(sandbox, verb):
     sandbox.deploy(Counter)
     for arguments, cause in [
