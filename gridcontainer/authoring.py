@@ -64,6 +64,8 @@ class State(_Declaration):
 
     def __init__(self, model: Any, *, default: Any = None) -> None:
         super().__init__(model)
+        if issubclass(model, spyne.AnyDict):
+            raise TypeError("an AnyDict reads back as lists of strings; use an Array of a ComplexModel")
         self._default = model.Attributes.default if default is None else default
 
     def __get__(self, service: "GridService | None", owner: type | None = None) -> Any:

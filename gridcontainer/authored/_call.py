@@ -119,8 +119,13 @@ class Call:
     def _written(self, name: str) -> Sequence[str]:
         model, field, old = self._model, self._model.fields[name], self._state[name]
         new = model.write_field(field, self._touched[name])
-        if new != old and name not in self._assigned:
-            # Perhaps it was only read, and is spelt otherwise than when it was stored.
+        if new == old:
+            return old
+        try:
+            model.read_field(field.model, new)
+        except InvalidRequest as error:  # Stored, it would fail every later call that touches it.
+            raise Misfit(f"{name} could not be read back: {error}") from None
+        if name not in self._assigned:  # Perhaps it was only read, and older code spelt it otherwise.
             with contextlib.suppress(Misfit):
                 if new == model.write_field(field, model.read_field(field.model, old)):
                     return old

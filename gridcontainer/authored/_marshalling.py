@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +10,7 @@ import spyne
 from lxml import etree
 from spyne.const.xml import PREFMAP, XSI
 from spyne.interface.xml_schema import XmlSchema
+from spyne.model.binary import BINARY_ENCODING_HEX
 from spyne.model.enum import EnumBase
 from spyne.protocol.xml import XmlDocument
 
@@ -42,6 +43,14 @@ class _Protocol(XmlDocument):  # type: ignore[misc]
             moment = datetime.fromisoformat(text)  # spyne takes -03:30 for -02:30.
             zone = cls.Attributes.as_timezone
             return moment if zone is None else moment.astimezone(zone)
+        if issubclass(cls, spyne.Time) and text:
+            return time.fromisoformat(text)  # spyne drops the zone.
+        if issubclass(cls, spyne.Duration) and text and "." in text:
+            whole, _, digits = text.removesuffix("S").partition(".")  # spyne rounds the fraction down.
+            fraction = timedelta(seconds=float(f"0.{digits}"))
+            return super().from_unicode(cls, f"{whole}S") + (-fraction if text[0] == "-" else fraction)
+        if issubclass(cls, spyne.ByteArray) and cls.Attributes.encoding is BINARY_ENCODING_HEX:
+            return (bytes.fromhex(text or ""),)
         return super().from_unicode(cls, text, *more)
 
     def to_unicode(self, cls: Any, value: Any, *more: Any, **options: Any) -> Any:
@@ -51,6 +60,11 @@ class _Protocol(XmlDocument):  # type: ignore[misc]
             value = float(
                 value
             )  # spyne writes the repr, and that of a Decimal or a numpy float names its type.
+        if issubclass(cls, spyne.Duration):  # spyne writes 3.05 seconds as 3.50000.
+            size, sign = abs(value), "-" if value < timedelta(0) else ""
+            return f"{sign}P{size.days}DT{size.seconds}" + (
+                f".{size.microseconds:06}S" if size.microseconds else "S"
+            )
         text = super().to_unicode(cls, value, *more, **options)
         if cls.get_type_name() == "decimal" or isinstance(value, spyne.D):
             return format(spyne.D(text), "f")  # An exponent is not allowed.
@@ -62,6 +76,8 @@ class _Protocol(XmlDocument):  # type: ignore[misc]
     def complex_to_parent(self, ctx: None, cls: Any, value: Any, *more: Any, **options: Any) -> Any:
         if isinstance(value, str | bytes | int | float):  # spyne would write an empty element, or letters.
             raise TypeError(f"{value!r:.80} is not a {cls.get_type_name()}")
+        if isinstance(value, dict) and (unknown := value.keys() - cls.get_flat_type_info(cls).keys()):
+            raise TypeError(f"{cls.get_type_name()} has no field {unknown.pop()!r}")
         return super().complex_to_parent(ctx, cls, value, *more, **options)
 
 
@@ -118,7 +134,7 @@ class Marshaller:
         try:
             return self._protocol.from_element(None, model, element)
         except spyne.Fault as error:
-            raise InvalidRequest(error.faultstring) from None
+            raise InvalidRequest(f"{error.faultstring:.500}") from None
         except (ValueError, OverflowError) as error:  # Legal in XML Schema, but beyond Python.
             raise InvalidRequest(
                 f"a value in {etree.QName(element).localname} cannot be used: {error}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gridcontainer.cli._support import BadInput, json_option, printable, with_client
+from gridcontainer.cli._support import BadInput, json_option, printable, table, with_client
 from gridcontainer.client import Client
 from gridcontainer.messages import core
 
@@ -26,10 +26,8 @@ def list_services(client: Client, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(list(map(_fields, services)), indent=2))
         return
-    rows = [("SERVICE", "STATE", "SINCE", "RESTARTS", "INSTANCES", "LAST ERROR"), *map(_row, services)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    headings = ("SERVICE", "STATE", "SINCE", "RESTARTS", "INSTANCES", "LAST ERROR")
+    click.echo(table(headings, list(map(_row, services))))
 
 
 def _fields(status: core.ServiceStatus) -> dict[str, Any]:
@@ -55,8 +53,7 @@ def _row(status: core.ServiceStatus) -> tuple[str, ...]:
     if status.instances_in_memory is not None:
         instances += f" ({status.instances_in_memory:,} in memory)"
     since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(status.since))
-    error = " ".join((status.last_error or "").split())
-    return status.name, state, since, str(status.restarts), instances, error
+    return status.name, state, since, str(status.restarts), instances, status.last_error or ""
 
 
 def _add_move(verb: str, request: type[Any], summary: str) -> None:

@@ -1,6 +1,6 @@
 """Instances, handles, lifetimes, service data and the store: one model, whatever the dialect. Private."""
 
-from gridcontainer.hosting._container import Container, Port
+from gridcontainer.hosting._container import Container
 from gridcontainer.hosting._deployment import Deployment
 from gridcontainer.hosting._handles import split_handle
 from gridcontainer.hosting._kinds import (
@@ -16,6 +16,7 @@ from gridcontainer.hosting._kinds import (
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
+from gridcontainer.hosting._ports import Port
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed

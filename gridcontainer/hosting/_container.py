@@ -5,7 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from gridcontainer.home import Home
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
@@ -15,10 +15,11 @@ from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
 from gridcontainer.hosting._observer import Observers
 from gridcontainer.hosting._owners import Owner, current_owner
+from gridcontainer.hosting._ports import DirectPort, Port, Process
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store
 from gridcontainer.hosting._waiting import Deadlines
-from gridcontainer.messages.core import Reloaded, State
+from gridcontainer.messages.core import State
 from gridcontainer.messages.ogsi import (
     Locator,
     NoReferencesAvailable,
@@ -31,16 +32,7 @@ from gridcontainer.messages.ogsi import (
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller, Level, account_name
 from gridcontainer.settings import Settings
-from gridcontainer.soap import (
-    OGSI,
-    AnyElement,
-    Fault,
-    InvalidRequest,
-    QName,
-    Request,
-    Unavailable,
-    element_name,
-)
+from gridcontainer.soap import OGSI, AnyElement, Fault, InvalidRequest, QName, Unavailable
 from gridcontainer.soap.contracts import ContractError, Contracts
 from gridcontainer.soap.wsdl import endpoint_definitions
 
@@ -51,39 +43,6 @@ _REMEMBERED_ENDINGS = 20_000  # Each instance ends with its entry in the Registr
 _SCHEMA = ["CREATE TABLE container (id TEXT NOT NULL)"]
 
 log = logging.getLogger(__name__)
-
-
-class Port(Protocol):
-    """Another service, wherever it is."""
-
-    async def call(self, request: Request[T]) -> T: ...
-
-
-class Process(Protocol):
-    """The process around a container."""
-
-    url: str
-    always_deployed: tuple[str, ...]
-
-    async def reload(self) -> Reloaded: ...
-
-    def shut_down(self, *, keep_work: bool) -> None: ...
-
-    def stay_up(self) -> None: ...
-
-    def soap_port(self, path: str) -> Port | None:
-        """A port that goes out through the listener, when calls are not to be direct."""
-
-
-class _DirectPort:
-    def __init__(self, container: "Container", path: str) -> None:
-        self._container, self._path = container, path
-
-    async def call(self, request: Request[T]) -> T:
-        container = self._container
-        service = await container.reach(self._path)
-        operation = container.operation(service, element_name(type(request)))
-        return cast(T, await container.call(service, operation, request, container.own_caller))
 
 
 class Container:
@@ -286,7 +245,7 @@ class Container:
         container_id, path = split_handle(handle)
         if container_id != self.id:
             raise NoReferencesAvailable(f"{handle} is in another container, and this one has joined none")
-        return self.process.soap_port(path) or _DirectPort(self, path)
+        return self.process.soap_port(path) or DirectPort(self, path)
 
     def operation(self, service: Service, request: QName) -> Operation:
         operations = self.type_of(type(service)).operations

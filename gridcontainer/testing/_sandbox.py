@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import math
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,6 @@ from gridcontainer.testing._running import Running
 if TYPE_CHECKING:
     import pytest
 
-_CENTURY_SECONDS = 100 * 365 * 86_400
 _SETTLE_SECONDS = 5  # For what a moved clock has set off. Only work that does not end takes this long.
 
 
@@ -91,7 +91,7 @@ class Sandbox:
 
     def capture(self, service: Proxy, *topics: str) -> Subscription:
         """Subscribe for good, however far the clock moves. `pull()` has all that earlier calls caused."""
-        return service.subscribe(*topics, lease=_CENTURY_SECONDS, patience=0)
+        return service.subscribe(*topics, lease=math.inf, patience=0)
 
     def advance(self, seconds: float) -> None:
         """Move `time.time()` on, and return once what fell due has happened."""

@@ -16,9 +16,11 @@ from spyne import (
     DateTime,
     Decimal,
     Double,
+    Duration,
     Enum,
     Integer,
     Iterable,
+    Time,
     Unicode,
     Uuid,
     XmlAttribute,
@@ -59,6 +61,9 @@ class Values(ComplexModel):
     price = Decimal
     moment = DateTime
     day = Date
+    hour = Time
+    span = Duration
+    digest = ByteArray(encoding="hex")
     blob = ByteArray
     key = Uuid
     text = Unicode
@@ -85,6 +90,7 @@ class Library(GridService, namespace="urn:example:library", lifetime=600, longes
     address = ServiceData(Address, modifiable=True)
     books = ServiceData(Array(Book), default=[])
     fines = State(Decimal(ge=0), default=Amount(0))
+    visits = State(Integer)
     shelved = Topic(Book)
 
     @rpc(Unicode, Address, _throws=Refused)
@@ -151,6 +157,10 @@ class Library(GridService, namespace="urn:example:library", lifetime=600, longes
                 self.name = None
             case "letters":
                 self.tags = "abc"
+            case "key":
+                self.address = {"postcod": "AB1"}
+            case "huge":
+                self.visits = 10**2000
             case "control":
                 self.name = "\x00"
 

@@ -34,6 +34,9 @@ def test_each_way_of_declaring_an_operation(library):
         ("day", "2031-02-03", "2031-02-03"),
         ("blob", "AAEC\n/w==", "AAEC/w=="),
         ("blob", "", ""),
+        ("digest", "00FF", "00ff"),
+        ("hour", "04:05:06+01:00", "04:05:06+01:00"),
+        ("span", "-P1DT1M3.05S", "-P1DT63.050000S"),
         ("key", "12345678-1234-5678-1234-567812345678", "12345678-1234-5678-1234-567812345678"),
         (
             "text",
@@ -83,6 +86,8 @@ def test_a_bad_request_is_refused_before_the_code_runs(shared, library, body, ca
         ("misfit", "Fault", "fines does not fit its type.*minInclusive"),
         ("none", "Fault", "name has no values"),
         ("letters", "Fault", "tags must be a list"),
+        ("key", "Fault", "Address has no field 'postcod'"),
+        ("huge", "Fault", "visits could not be read back"),
         ("control", "Fault", "name does not fit its type"),
     ],
 )

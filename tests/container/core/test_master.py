@@ -138,6 +138,7 @@ def test_what_a_service_began_goes_with_it_unless_it_is_shared(sandbox, master):
 
     sandbox.deploy(Busy)
     master.stopService("Busy")
+    heard.clear()
     sandbox.deploy(Counter).create()
     sandbox.advance(60)
     assert (heard, tasks[False].cancelled(), tasks[True].done()) == ([True], True, False)

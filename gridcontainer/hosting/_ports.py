@@ -1,0 +1,44 @@
+"""How a service reaches other services, and the process around its container."""
+
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+
+from gridcontainer.messages.core import Reloaded
+from gridcontainer.soap import Request, element_name
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
+
+T = TypeVar("T")
+
+
+class Port(Protocol):
+    """Another service, wherever it is."""
+
+    async def call(self, request: Request[T]) -> T: ...
+
+
+class Process(Protocol):
+    """The process around a container."""
+
+    url: str
+    always_deployed: tuple[str, ...]
+
+    async def reload(self) -> Reloaded: ...
+
+    def shut_down(self, *, keep_work: bool) -> None: ...
+
+    def stay_up(self) -> None: ...
+
+    def soap_port(self, path: str) -> Port | None:
+        """A port that goes out through the listener, when calls are not to be direct."""
+
+
+class DirectPort:
+    def __init__(self, container: "Container", path: str) -> None:
+        self._container, self._path = container, path
+
+    async def call(self, request: Request[T]) -> T:
+        container = self._container
+        service = await container.reach(self._path)
+        operation = container.operation(service, element_name(type(request)))
+        return cast(T, await container.call(service, operation, request, container.own_caller))
