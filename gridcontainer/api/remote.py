@@ -115,19 +115,19 @@ class Remote:
         """A bare name is the first with that name, so a service's own comes before the standards'."""
         if ":" in name:
             return self._member_for(self.description.qname(name))
-        if name not in self._by_key():
-            self.describe()
         if member := self._by_key().get(name):
             return member
-        members = self._all_members()
-        if member := next((one for one in members if one.name.local == name), None):
-            return member
-        known = ", ".join(self._key(one.name) for one in members)
-        raise ValueError(f"{self.name} has no service data {name!r}; it has {known}")
+        names = self._names()
+        if not (found := next((one for one in names if one.local == name), None)):
+            raise ValueError(
+                f"{self.name} has no service data {name!r}; it has {', '.join(map(self._key, names))}"
+            )
+        if self.description.element(found).type is None:  # It is newer than the WSDL that was read.
+            self.describe()
+        return self._member_for(found)
 
-    def _all_members(self) -> list[Member]:
-        names = self.client.service_data(self.name, OGSI["serviceDataName"])
-        return [self._member_for(name.decode(QName)) for name in names]
+    def _names(self) -> list[QName]:
+        return [name.decode(QName) for name in self.client.service_data(self.name, OGSI["serviceDataName"])]
 
     def _by_key(self) -> dict[str, Member]:
         return {self._key(name): member for name, member in self.description.service_data.items()}
@@ -155,7 +155,7 @@ class Remote:
 
     def read_all(self) -> tuple[dict[str, Any], dict[str, ServiceFault]]:
         """The values, and the refusals of those that are too large to read at once."""
-        members = self._all_members()
+        members = list(map(self._member_for, self._names()))
         try:
             return self.read(members), {}
         except ServiceFault as fault:

@@ -148,10 +148,13 @@ def test_watch_follows_job_events(case):
     assert [line.split("  ")[3:] for line in lines] == [["Execute"], ["Terminated", "exited with code 3"]]
 
 
-def test_events_that_retention_dropped_show_as_a_gap(pool):
+def test_a_long_queue_is_left_out_of_service_data_and_its_dropped_events_show_as_a_gap(pool):
     pool.configure("[notification]\nkeep_events = 100")
     with PoolClient(home=pool.up().home.path) as client:
-        jobs = client.submit("executable = /bin/true\nqueue 2000", hold=True)
+        jobs = client.submit("executable = /bin/true\nqueue 2001", hold=True)
+        inspected = pool.cli("inspect", "Scheduler", "--json")
+        assert json.loads(inspected.stdout)["totalHeldJobs"] == 2001
+        assert inspected.stderr.startswith("job is left out: ")
         connect("Scheduler", home=pool.home.path).removeJobs(constraint="true")
         eventually(lambda: next(client.events(jobs)).type == "Gap")
         events = list(client.events(jobs))
