@@ -5,6 +5,7 @@ So rolling back is forgetting the call, and nobody can see a change that is not 
 """
 
 import contextlib
+import inspect
 import json
 import logging
 from collections.abc import Callable, Sequence
@@ -71,7 +72,7 @@ class Call:
 
         def work() -> AnyElement:
             result = getattr(service, method.attribute)(*arguments)
-            xml = self._model.write(method.reply, _reply(method, result))  # A generator runs only now.
+            xml = self._model.write(method.reply, _reply(method, result))
             return AnyElement(self._model.namespace[method.reply.name], xml)
 
         return self._guarded(service, method.name, work, method)
@@ -112,7 +113,15 @@ class Call:
             reply = work()
         finally:
             service.__call_in_progress__ = None
-        state = {**self._state, **{name: self._written(name) for name in self._touched}}
+        state = dict(self._state)
+        for name in self._touched:
+            try:
+                state[name] = self._written(name)
+            except Misfit as misfit:
+                if self._model.fields[name].public:
+                    raise
+                # The details quote the value, which is not for callers to see.
+                raise Misfit(f"{name} does not fit its type; the container's log has the details") from misfit
         row = None if state == self._state else row_of(state, self._most_bytes)
         return Effects(state, row, self._publications, reply)
 
@@ -137,10 +146,6 @@ class Call:
         try:
             try:
                 return self.run(service, work)
-            except Misfit as misfit:  # A generator's exceptions surface while its result is written.
-                if isinstance(misfit.__cause__, spyne.Fault):
-                    raise self._translated(misfit.__cause__, method) from None
-                raise
             except spyne.Fault as raised:
                 raise self._translated(raised, method) from None
         except Fault:
@@ -167,6 +172,8 @@ class Call:
 
 
 def _reply(method: Method, result: Any) -> Any:
+    if inspect.isgenerator(result):  # Run it here, or its exceptions would pass for a misfit.
+        result = list(result)
     if method.results is None:
         return result
     if method.results <= 1:

@@ -47,6 +47,7 @@ class Deployment:
         self.retry_time: float | None = None
         self._pause = 0.0
         self._started: Service | None = None
+        self._run_by: Owner | None = None
         self._turn = asyncio.Lock()
 
     def absence(self) -> Unavailable:
@@ -91,7 +92,9 @@ class Deployment:
         self._enter(State.RUNNING)
 
     def run(self) -> None:
-        self.owner.spawn(self._run(self._container.persistent[self.name], self.owner))
+        if self._run_by is not self.owner:  # A retry may have come before the last service had loaded.
+            self._run_by = self.owner
+            self.owner.spawn(self._run(self._container.persistent[self.name], self.owner))
 
     async def _run(self, service: Service, owner: Owner) -> None:
         async def recover(error: Exception) -> None:

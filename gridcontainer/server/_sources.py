@@ -16,7 +16,7 @@ from gridcontainer.settings import BadSetting, SettingsError
 
 Stamps: TypeAlias = dict[Path, tuple[int, int, int] | None]
 
-_LIBRARIES = tuple(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _OWN_PACKAGES = ("gridcontainer", "gridcondor")
 
 
@@ -131,4 +131,5 @@ class Sources:
 
 
 def _is_authors(file: Path) -> bool:
-    return file.is_absolute() and not any(map(file.is_relative_to, _LIBRARIES))
+    installed = {"site-packages", "dist-packages"} & {*file.parts} or file.is_relative_to(_STANDARD_LIBRARY)
+    return file.is_absolute() and not installed

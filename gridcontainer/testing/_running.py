@@ -11,6 +11,8 @@ from gridcontainer.server import Catalogue, Server, listen
 
 T = TypeVar("T")
 
+_SETTLE_SECONDS = 5  # Only work that does not end takes this long.
+
 
 class Running:
     def __init__(self, home: Home, catalogue: Catalogue) -> None:
@@ -26,11 +28,26 @@ class Running:
             with listen(home, catalogue.own_settings) as listener, asyncio.Runner() as runner:
                 self._loop = runner.get_loop()
                 self.server = Server(home, catalogue, listener, temporary=False)
-                runner.run(self.server.run(lambda url: self._ready.set_result(None)))
+                runner.run(self.server.run(self._started))
         except Exception as error:
             if self._ready.done():
                 raise
             self._ready.set_exception(error)
+
+    def _started(self, url: str) -> None:
+        self.ring().add_done_callback(lambda settled: self._ready.set_result(None))
+
+    def ring(self) -> asyncio.Task[None]:
+        """On the loop: run the deadlines that are due. The task ends when the work that they set off has."""
+        before = asyncio.all_tasks()
+        self.server.current().deadlines.ring()
+        set_off = asyncio.all_tasks() - before
+
+        async def settle() -> None:
+            if set_off:
+                await asyncio.wait(set_off, timeout=_SETTLE_SECONDS)
+
+        return asyncio.create_task(settle())
 
     def call(self, work: Callable[[Server], Coroutine[Any, Any, T]]) -> T:
         return asyncio.run_coroutine_threadsafe(work(self.server), self._loop).result()

@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 import math
 import secrets
@@ -19,8 +18,6 @@ from gridcontainer.testing._running import Running
 
 if TYPE_CHECKING:
     import pytest
-
-_SETTLE_SECONDS = 5  # For what a moved clock has set off. Only work that does not end takes this long.
 
 
 class Sandbox:
@@ -98,21 +95,20 @@ class Sandbox:
         if not seconds >= 0:
             raise ValueError(f"the clock moves only forwards, not by {seconds!r}")
 
-        async def ring(server: Server) -> None:
-            before = asyncio.all_tasks()
-            self._ahead += seconds
-            server.current().deadlines.ring()
-            if set_off := asyncio.all_tasks() - before:
-                await asyncio.wait(set_off, timeout=_SETTLE_SECONDS)
+        running = self._up()
 
-        self._up().call(ring)
+        async def move(server: Server) -> None:
+            self._ahead += seconds
+            await running.ring()
+
+        running.call(move)
 
     def restart(self, *, down_for: float = 0) -> None:
         """Stop the container and start another on its store. Proxies and subscriptions carry on."""
         self._up().stop()
         self._running = None
         self._ahead += down_for
-        self.advance(0)
+        self._up()
 
     def close(self) -> None:
         for proxy in self._proxies:

@@ -83,11 +83,11 @@ def test_a_bad_request_is_refused_before_the_code_runs(shared, library, body, ca
         ("bug", "Fault", r"lend failed \(KeyError\); the container's log has the details$"),
         ("exit", "Fault", "SystemExit"),
         ("typo", "Fault", "AttributeError"),
-        ("misfit", "Fault", "fines does not fit its type.*minInclusive"),
+        ("misfit", "Fault", "fines does not fit its type; the container's log"),
         ("none", "Fault", "name has no values"),
         ("letters", "Fault", "tags must be a list"),
         ("key", "Fault", "Address has no field 'postcod'"),
-        ("huge", "Fault", "visits could not be read back"),
+        ("huge", "Fault", "visits does not fit its type"),
         ("control", "Fault", "name does not fit its type"),
     ],
 )
