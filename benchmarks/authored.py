@@ -67,12 +67,12 @@ class Bench:
         cuts = statistics.quantiles(times, n=100)
         print(f"add, one caller: median {cuts[49]:.2f} ms, 99th percentile {cuts[98]:.2f} ms")
 
-    def reload(self, label):
+    def reload(self, label, addition="#"):
         def since():
             return self.client.call("Master", core.ListDeployments()).services[-1]
 
         before, began = since().since, time.perf_counter()
-        self.file.write_text(self.file.read_text() + "#\n")
+        self.file.write_text(self.file.read_text() + f"{addition}\n")
         while (now := since()).since == before or now.state is not core.State.RUNNING:
             time.sleep(0.01)
         print(f"from saving the file to serving it, {label}: {time.perf_counter() - began:.2f} s")
@@ -89,6 +89,7 @@ class Bench:
             self.reload(f"with {CALLERS} instances")
             await self.rate("create", instances - CALLERS, [self.create] * CALLERS)
         self.reload(f"with {instances:,} instances")
+        self.reload("with a new attribute for each", "    extra = ServiceData(Integer, default=0)")
         self.down()
         began = time.perf_counter()
         self.up()

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lxml import etree
 
@@ -101,6 +101,12 @@ class Contract:
                 instance, SD["serviceData"], type=f"{prefixes[model.namespace]}:{model.local}", **_data(field)
             )
         return etree.tostring(root)
+
+
+def fingerprint(state: Marshaller, fields: Iterable[Field]) -> str:
+    """While this stays the same, so does what fits as an instance's state."""
+    schemas = sorted(_document(_tidied(text)).text for text in state.schemas())
+    return hashlib.sha256(repr((schemas, [field.min_occurs for field in fields])).encode()).hexdigest()
 
 
 def _tidied(text: bytes) -> Element:

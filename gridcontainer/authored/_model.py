@@ -1,12 +1,11 @@
 """One authored class, ready to host: its declarations, its contract, and its values as checked XML."""
 
-import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from gridcontainer.authored._blueprint import Blueprint, Field, Part, mistake
-from gridcontainer.authored._contract import Contract
+from gridcontainer.authored._contract import Contract, fingerprint
 from gridcontainer.authored._marshalling import Marshaller
 from gridcontainer.authoring import GridService
 from gridcontainer.settings import SettingsError
@@ -30,6 +29,8 @@ class Model(Blueprint):
             self._marshaller = Marshaller(self.name, self.namespace.uri, parts)
             contract = Contract(self, Marshaller(self.name, self.namespace.uri, served), self._marshaller)
             self._schemas = Schemas(contract.private)
+            state = Marshaller(self.name, self.namespace.uri, self.fields.values())
+            self.fingerprint = fingerprint(state, self.fields.values())
         except SettingsError:
             raise
         except Exception as error:  # spyne has no one exception for a model that it cannot describe.
@@ -37,8 +38,6 @@ class Model(Blueprint):
         self.documents = contract.public
         self._checking = threading.Lock()  # A validator has one error log.
         self.defaults = {name: self._default(field) for name, field in self.fields.items()}
-        described = repr((contract.private, contract.public, sorted(self.defaults.items())))
-        self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 
     def _default(self, field: Field) -> Sequence[str] | None:
         """None for a field that must have a value, and must be given it by `on_create`."""
