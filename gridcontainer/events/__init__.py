@@ -3,7 +3,7 @@
 from gridcontainer.events._courier import consumer_of, without_credentials
 from gridcontainer.events._current import current_message
 from gridcontainer.events._log import GAP, Event, EventLog
-from gridcontainer.events._payloads import Payloads
+from gridcontainer.events._payloads import Payloads, written
 from gridcontainer.events._recorder import Recorder
 from gridcontainer.events._subscription import Subscription
 from gridcontainer.events._subscriptions import Subscriptions, cause_of_end
@@ -42,4 +42,5 @@ __all__ = [
     "topics_of",
     "usual_topics",
     "without_credentials",
+    "written",
 ]

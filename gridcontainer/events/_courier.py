@@ -1,9 +1,11 @@
 """Carries messages to consumers: over HTTP where the policy allows, or straight to a service of our own."""
 
 import asyncio
+import contextlib
 import errno
 import ipaddress
 import re
+import resource
 import socket
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 
 ANSWER_SECONDS = 30
 _NOTIFY_ACTION = f"{WSNTW.uri}/NotificationConsumer/Notify"
-_ANSWER_BYTES = 65_536  # Of a consumer's answer, which is read only to keep the connection.
+_BODY_BYTES, _BODY_SECONDS = 65_536, 0.25  # Of a consumer's answer, read only to keep the connection.
 
 
 class NotDelivered(Exception):
@@ -130,7 +132,9 @@ class Courier:
                     )
                 if not 200 <= answer.status < 300:
                     raise NotDelivered(f"the consumer answered {answer.status}")
-                await answer.content.read(_ANSWER_BYTES)
+                with contextlib.suppress(Exception):  # The status has acknowledged, whatever follows it.
+                    async with asyncio.timeout(_BODY_SECONDS):
+                        await answer.content.read(_BODY_BYTES)
         except TimeoutError:
             raise NotDelivered(f"the consumer did not answer within {ANSWER_SECONDS} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -140,8 +144,9 @@ class Courier:
         policy, stale = settings_of(self._container), self._session
         if stale and policy == self._policy:
             return stale
-        # No cap on connections, or slow consumers would keep the others waiting for one.
-        connector = aiohttp.TCPConnector(limit=0, socket_factory=self._open_socket)
+        # A low cap would keep others waiting behind slow consumers. With none, they could take every file.
+        most_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        connector = aiohttp.TCPConnector(limit=max(most_files // 2, 0), socket_factory=self._open_socket)
         self._policy = policy
         session = self._session = aiohttp.ClientSession(
             connector=connector,

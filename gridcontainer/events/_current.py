@@ -13,7 +13,7 @@ async def current_message(service: Service, topic: Topic, caller: Caller) -> Any
     container, root = service.container, topic[0]
     payloads = container.shared(Payloads)
     if root in notifiable_data(container, type(service)):
-        values = payloads.current(service.path, root, caller) or ()
+        values = await payloads.current(service.path, root, caller) or ()
         return AnyElement.of(ResourcePropertyValueChangeNotification.of(values))
     since: int | None = 0
     if root in (MEMBERSHIP, ANY_CHANGE):  # An event from before the present subscribers may not be the last.
@@ -24,4 +24,4 @@ async def current_message(service: Service, topic: Topic, caller: Caller) -> Any
         return event_topic == root.tag and f"{event_type}/".startswith(child)
 
     event = None if since is None else await container.shared(EventLog).latest(service.path, since, wanted)
-    return payloads.of(service.path, event, (), caller) if event else None
+    return await payloads.of(service.path, event, (), caller) if event else None

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gridcontainer.events._topics import ANY_CHANGE
 from gridcontainer.hosting import Container, Pulse
 from gridcontainer.soap import CORE
 
@@ -16,6 +17,7 @@ _ROWS_PER_SLICE = 2000
 _SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its source.
 _REMEMBERED_LOSSES = 10_000
 _ANY_OTHER_SOURCE = ""
+_IS_CHANGE = f"topic = '{ANY_CHANGE.tag}'"
 
 _SCHEMA = [
     """
@@ -33,7 +35,8 @@ _SCHEMA = [
     CREATE INDEX events_by_source ON events (source);
     CREATE TABLE event_cursors (consumer TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE event_losses (source TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID
-    """
+    """,
+    f"CREATE INDEX changes_by_source ON events (source) WHERE {_IS_CHANGE}",
 ]
 
 
@@ -91,12 +94,16 @@ class EventLog:
                 if not waiter.done():
                     waiter.set_result(self.last)
 
+    def append_gap(self, source: str, reason: str) -> None:
+        """Something has happened of which there will be no events."""
+        self.append(source, GAP, "", "", time.time(), {"after": self.last, "reason": reason})
+
     async def read(
         self, source: str, after: int, limit: int, wait: float | None, families: Collection[str] = ()
     ) -> tuple[list[Event], int]:
         """Committed events of one source, and the sequence number to go on from. None waits for ever.
 
-        If events after `after` have been dropped, the first is a gap.
+        A gap comes alone. There is one if events after `after` have been dropped.
         """
         with self._next_event(source, families) as next_event:
             events, after = await self._read_through(self.last, source, after, limit, families)
@@ -140,12 +147,15 @@ class EventLog:
     ) -> tuple[list[int], int]:
         most = _ROWS_PER_SLICE if families else limit
         rows = self._store.read(
-            "SELECT sequence, subject, size FROM events"
+            "SELECT sequence, topic, subject, size FROM events"
             " WHERE source = ? AND sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?",
             (source, after, through, most),
         )
-        chosen, room = [], _PAGE_CHARACTERS
-        for sequence, subject, size in rows:
+        chosen: list[int] = []
+        room = _PAGE_CHARACTERS
+        for sequence, topic, subject, size in rows:
+            if topic == GAP:
+                return (chosen, sequence - 1) if chosen else ([sequence], sequence)
             if not families or family_of(subject) in families:
                 chosen.append(sequence)
                 if (room := room - size) <= 0 or len(chosen) == limit:
@@ -174,6 +184,15 @@ class EventLog:
             before = rows[-1][0]
             await asyncio.sleep(0)
         return None
+
+    def next_change(self, source: str, after: int) -> str | None:
+        """The snapshot of the first committed change to service data after this event."""
+        snapshot: str | None = self._store.value(
+            "SELECT snapshot FROM events INDEXED BY changes_by_source"
+            f" WHERE source = ? AND sequence > ? AND {_IS_CHANGE} ORDER BY sequence LIMIT 1",
+            (source, after),
+        )
+        return snapshot
 
     def cursor(self, consumer: str) -> int:
         return self._store.value("SELECT sequence FROM event_cursors WHERE consumer = ?", (consumer,)) or 0

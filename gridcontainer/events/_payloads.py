@@ -6,7 +6,7 @@ from typing import TypeAlias
 from gridcontainer.events._log import GAP, Event
 from gridcontainer.events._recorder import Recorder
 from gridcontainer.events._topics import ANY_CHANGE, TERMINATION
-from gridcontainer.hosting import Container, Topic, topic_of
+from gridcontainer.hosting import Container, Topic, sliced, topic_of
 from gridcontainer.messages.notification import Gap
 from gridcontainer.messages.ogsi import NoReferencesAvailable, NoSuchServiceStarted
 from gridcontainer.messages.wsrf_lifetime import TerminationNotification
@@ -25,6 +25,11 @@ def topics_of_event(event: Event) -> tuple[Topic, ...]:
     return (topic_of(root, *filter(None, event.type.split("/"))),)
 
 
+async def written(values: Sequence[AnyElement]) -> tuple[AnyElement, ...]:
+    """Thousands of ads take a second to become XML, so other requests are let in between them."""
+    return tuple([value async for value in sliced(values) if value.xml])
+
+
 class Payloads:
     """Get it with `container.shared(Payloads)`."""
 
@@ -34,7 +39,9 @@ class Payloads:
         # By source: waits until the events up to a sequence number may be told.
         self.barriers: dict[str, Callable[[int], Awaitable[object]]] = {}
 
-    def of(self, source: str, event: Event, projection: Sequence[str], caller: Caller) -> AnyElement | None:
+    async def of(
+        self, source: str, event: Event, projection: Sequence[str], caller: Caller
+    ) -> AnyElement | None:
         """None if it was to be read from a service that has ended. LimitExceeded if it is too large."""
         details = event.details
         if event.topic == GAP:
@@ -46,7 +53,7 @@ class Payloads:
             new = (
                 self.stored(name, details["new"], caller)
                 if "new" in details
-                else self.current(source, name, caller)
+                else await self.current(source, name, caller)
             )
             old = self.stored(name, details.get("old", ()), caller)
             return (
@@ -62,7 +69,7 @@ class Payloads:
         base_url = quote(caller.base_url)[1:-1]
         return tuple(AnyElement(name, text.replace(self._placeholder, base_url)) for text in texts)
 
-    def current(self, source: str, name: QName, caller: Caller) -> tuple[AnyElement, ...] | None:
+    async def current(self, source: str, name: QName, caller: Caller) -> tuple[AnyElement, ...] | None:
         try:
             service = self._container.find(source)
         except NoSuchServiceStarted as absence:
@@ -70,4 +77,4 @@ class Payloads:
         except NoReferencesAvailable:
             return None
         element = self._container.type_of(type(service)).service_data.get(name)
-        return tuple(element.elements(service, caller)) if element else None
+        return await written(element.elements(service, caller)) if element else None

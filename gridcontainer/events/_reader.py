@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gridcontainer.events._log import GAP, Event, gap
-from gridcontainer.events._payloads import Payloads, topics_of_event
+from gridcontainer.events._payloads import Payloads, topics_of_event, written
 from gridcontainer.events._recorder import REMINDER
 from gridcontainer.events._terms import Form, QuerySource
 from gridcontainer.events._topics import ANY_CHANGE, spell_topic
@@ -71,7 +71,7 @@ class Reader:
         """It holds no message if the events that were read are not for this subscriber."""
         events, through = await self._events(after, limit, wait)
         if events and events[0].topic == GAP:
-            payload = self._payloads.of(self._terms.source, events[0], (), caller)
+            payload = await self._payloads.of(self._terms.source, events[0], (), caller)
             assert payload
             return Batch([Message(through, None, payload)], after, through, after_loss=True)
         if self._terms.form is Form.OGSI:
@@ -120,7 +120,7 @@ class Reader:
             if _is_read_at_delivery(event) and newest[event.subject] is not event:
                 continue
             try:
-                payload = self._payloads.of(terms.source, event, terms.projection, caller)
+                payload = await self._payloads.of(terms.source, event, terms.projection, caller)
             except LimitExceeded as refusal:
                 payload = _too_large(event, refusal)
             if payload:
@@ -178,7 +178,7 @@ class Reader:
                 through = group[0].sequence - 1
                 break
             try:
-                payload = self._values(group, caller)
+                payload = await self._values(group, caller)
             except LimitExceeded as refusal:
                 payload = _too_large(group[-1], refusal)
             messages.append(Message(group[-1].sequence, None, payload))
@@ -207,21 +207,24 @@ class Reader:
                 return news, through
             news, through = [*news, *filter(self._is_news, events)], further
 
-    def _values(self, events: list[Event], caller: Caller) -> AnyElement:
+    async def _values(self, events: list[Event], caller: Caller) -> AnyElement:
         terms, payloads = self._terms, self._payloads
         snapshot = next((event.snapshot for event in events if _has_values(event)), None)
-        recorded = json.loads(snapshot or self._subscription.table.recorder.snapshot(terms.source))
+        if snapshot is None and terms.watches:
+            recorder = self._subscription.table.recorder
+            snapshot = await recorder.snapshot_after(terms.source, events[-1].sequence)
+        recorded = json.loads(snapshot or "{}")
         values: list[AnyElement] = []
         for name in filter(terms.watches.__contains__, terms.names):
             if name.tag in recorded:
                 values += payloads.stored(name, recorded[name.tag], caller)
             else:
-                values += payloads.current(terms.source, name, caller) or ()
-        published = (
-            payloads.of(terms.source, event, (), caller) for event in events if not _has_values(event)
-        )
-        values += (payload for payload in published if payload and payload.name in terms.names)
-        return AnyElement.of(ServiceDataValues(tuple(values)))
+                values += await payloads.current(terms.source, name, caller) or ()
+        async for event in sliced(events):
+            payload = None if _has_values(event) else await payloads.of(terms.source, event, (), caller)
+            if payload and payload.name in terms.names:
+                values.append(payload)
+        return AnyElement.of(ServiceDataValues(await written(values)))
 
 
 def _has_values(event: Event) -> bool:

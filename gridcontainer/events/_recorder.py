@@ -12,7 +12,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from gridcontainer.events._log import EventLog
-from gridcontainer.events._topics import ANY_CHANGE
+from gridcontainer.events._topics import ANY_CHANGE, notifiable_data
 from gridcontainer.hosting import Container, Observer, Service, Topic
 from gridcontainer.soap import CORE, AnyElement, QName
 from gridcontainer.soap.contracts import Notify
@@ -50,6 +50,7 @@ class Recorder(Observer):
         for topic in topics:
             watch = self._watches.setdefault(source, _Watch())
             watch.subscribers[topic] += 1
+            watch.marked.pop(topic, None)  # That event is before the newcomer's start.
             watch.since[topic] = min(since, watch.since.get(topic, since))
 
     def unwatch(self, source: str, topics: Collection[QName]) -> None:
@@ -93,7 +94,10 @@ class Recorder(Observer):
         elements = self._container.type_of(type(service)).service_data
         before, now, batch = watch.seen, {}, self._store.open_batch
         changes: dict[str, dict[str, list[str]]] = {}
-        for name in filter(elements.__contains__, watch.subscribers):
+        names_watched = [name for name in watch.subscribers if name in elements]
+        if ANY_CHANGE in watch.subscribers:  # Also those that a reload has added since.
+            names_watched = notifiable_data(self._container, type(service))
+        for name in names_watched:
             if elements[name].contract.notify is Notify.EACH:
                 try:
                     now[name.tag] = [value.xml for value in elements[name].elements(service, self.anyone)]
@@ -117,6 +121,12 @@ class Recorder(Observer):
     def remind(self, source: str, subscription: str) -> None:
         """An event gives the repeated values a sequence number, so that they do not look like a repeat."""
         self._log.append(source, REMINDER, subscription, "", time.time(), {}, self.snapshot(source))
+
+    async def snapshot_after(self, source: str, sequence: int) -> str:
+        """The values at the next change, if there is one yet. The present ones would then seem to go back."""
+        present = self.snapshot(source)
+        await self._store.committed()
+        return self._log.next_change(source, sequence) or present
 
     def snapshot(self, source: str) -> str:
         return json.dumps(self._watches[source].seen if source in self._watches else {})

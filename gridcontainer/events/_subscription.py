@@ -41,6 +41,7 @@ class Subscription(Service):
         self.reader = Reader(self)
         self._pusher: asyncio.Task[None] | None = None
         self._resumed = Pulse()
+        self._pulls: set[asyncio.Timeout] = set()
 
     def deliver(self) -> None:
         """Start pushing, unless there is nowhere to push to or it is under way."""
@@ -93,6 +94,8 @@ class Subscription(Service):
 
     async def destroy(self) -> None:
         self._stop_pushing()
+        while self._pulls:
+            self._pulls.pop().reschedule(0)
         self.table.remove(self)
 
     @operation(Level.READ)
@@ -107,8 +110,19 @@ class Subscription(Service):
             if self.is_finished(after):
                 await self.destroy()
                 raise ServiceHasTerminated(f"{self.path} has delivered its last event, and has ended")
+        until_destroyed = asyncio.timeout(None)
+        try:
+            async with until_destroyed:
+                self._pulls.add(until_destroyed)
+                return await self._pull(after, limit, bounded_wait(request.wait), caller)
+        except TimeoutError:
+            raise ServiceHasTerminated(f"{self.path} has ended") from None
+        finally:
+            self._pulls.discard(until_destroyed)
+
+    async def _pull(self, after: int, limit: int, seconds: float, caller: Caller) -> PulledEvents:
         loop = asyncio.get_running_loop()
-        deadline, backlog = loop.time() + bounded_wait(request.wait), self.table.log.last
+        deadline, backlog = loop.time() + seconds, self.table.log.last
         while await self._resumed.until(lambda: not self.is_paused, deadline - loop.time()):
             wait = 0 if self.is_finished(after) else max(deadline - loop.time(), 0)
             try:

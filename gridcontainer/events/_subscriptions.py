@@ -16,6 +16,7 @@ from gridcontainer.events._subscription import Subscription
 from gridcontainer.events._terms import Terms
 from gridcontainer.events._topics import ANY_CHANGE, MEMBERSHIP, TERMINATION, notifiable_data
 from gridcontainer.hosting import Container, Lifetime, Observer, Service, ServiceGroup
+from gridcontainer.messages.core import State
 from gridcontainer.messages.ogsi import NoReferencesAvailable, NoSuchServiceStarted
 from gridcontainer.queries import Query
 from gridcontainer.security import Caller
@@ -133,6 +134,9 @@ class Subscriptions(Observer):
 
     def started(self) -> None:
         self._catch_up()
+        for name, service in self.container.persistent.items():
+            if self.container.deployments[name].state is State.RUNNING:
+                self._announce_lost_entries(service)
         for subscription in self._by_id.values():
             subscription.deliver()
         self.container.spawn(keep_log_short(self.container))
@@ -140,6 +144,12 @@ class Subscriptions(Observer):
 
     def resumed(self, service: Service) -> None:
         self._catch_up()
+        self._announce_lost_entries(service)
+
+    def _announce_lost_entries(self, service: Service) -> None:
+        forgets = isinstance(service, ServiceGroup) and not service.entry_type.survives_restart
+        if forgets and self.following(service.path):
+            self.log.append_gap(service.path, f"{service.path} has started again, without its entries")
 
     def _catch_up(self) -> None:
         """A restart changes some values, and ends the instances that are not stored."""

@@ -6,7 +6,7 @@ from gridcontainer.ports.ogsi._factory import FactoryPort
 from gridcontainer.ports.ogsi._grid_service import GridServicePort
 from gridcontainer.ports.ogsi._groups import EntryPort, GroupPort, RegistrationPort
 from gridcontainer.ports.ogsi._notification import SourcePort, SubscriptionPort
-from gridcontainer.ports.ogsi._reading import data_element, read_values, written
+from gridcontainer.ports.ogsi._reading import data_element, read_values
 
 ADAPTERS = (
     GridServicePort,
@@ -18,4 +18,4 @@ ADAPTERS = (
     SubscriptionPort,
 )
 
-__all__ = ["ADAPTERS", "Edit", "admit", "by_name", "data_element", "read_values", "written"]
+__all__ = ["ADAPTERS", "Edit", "admit", "by_name", "data_element", "read_values"]

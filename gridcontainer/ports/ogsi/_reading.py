@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from gridcontainer.hosting import DataElement, Service, sliced
+from gridcontainer.events import written
+from gridcontainer.hosting import DataElement, Service
 from gridcontainer.messages import ogsi
 from gridcontainer.ports.ogsi._notification import published_data, published_values
 from gridcontainer.security import Caller
@@ -27,8 +28,3 @@ async def read_values(service: Service, names: Iterable[QName], caller: Caller) 
     for name in published:
         values[name] = await published_values(service, name, caller)
     return await written([value for some in values.values() for value in some])
-
-
-async def written(values: Sequence[AnyElement]) -> tuple[AnyElement, ...]:
-    """Thousands of ads take a second to become XML, so other requests are let in between them."""
-    return tuple([value async for value in sliced(values) if value.xml])

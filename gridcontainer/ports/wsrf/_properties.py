@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import TypeVar, cast
 
+from gridcontainer.events import written
 from gridcontainer.hosting import Adapter, Service, operation, service_data
 from gridcontainer.messages import wsrf_properties as rp
 from gridcontainer.messages.ogsi import TargetInvalid
-from gridcontainer.ports.ogsi import read_values, written
+from gridcontainer.ports.ogsi import read_values
 from gridcontainer.ports.wsrf._document import outline_of, properties_document
 from gridcontainer.queries import Atom, BadQuery, Query, QueryFailed, UnknownDialect, compile_query, dialects
 from gridcontainer.security import Caller, Level

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from gridcondor.classad import ClassAd
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
+from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.pages import page_of, parse_constraint
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import CONDOR, Ad, AdPage
@@ -51,7 +52,7 @@ class CollectorEntry(GroupEntry):
         return self.locator
 
     def content(self, caller: Caller) -> tuple[AnyElement, ...]:
-        return (AnyElement.of(Ad.typed(self.ad)),)
+        return (ListedAd(element_name(Ad), self.ad),)
 
     async def destroy(self) -> None:
         self._collector.drop(self)
@@ -162,9 +163,9 @@ class Collector(ServiceGroup):
         return matchmaking.Generation(self._generation)
 
     @service_data
-    def ads(self, caller: Caller) -> tuple[Ad, ...]:
+    def ads(self, caller: Caller) -> tuple[AnyElement, ...]:
         refuse_large_service_data(len(self._by_key), self.paged_operation)
-        return tuple(Ad.typed(self._by_key[key].ad) for key in self._keys(None))
+        return tuple(ListedAd(CONDOR["ad"], self._by_key[key].ad) for key in self._keys(None))
 
 
 def _read_cursor(cursor: str | None) -> Key:

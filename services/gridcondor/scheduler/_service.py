@@ -3,6 +3,7 @@ from collections.abc import AsyncIterator
 
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.pages import parse_constraint
 from gridcondor.engines.embedded import TOPICS, Cause, EmbeddedEngine, Stimulus
 from gridcondor.messages import matchmaking
@@ -27,7 +28,7 @@ from gridcontainer.hosting import (
 )
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import InvalidRequest
+from gridcontainer.soap import AnyElement, InvalidRequest
 
 MAX_REASON_CHARACTERS = 8000
 
@@ -220,9 +221,9 @@ class Scheduler(FileHost):
     # Service data
 
     @service_data
-    def jobs(self, caller: Caller) -> tuple[Ad, ...]:
+    def jobs(self, caller: Caller) -> tuple[AnyElement, ...]:
         refuse_large_service_data(self._engine.counts.total(), "queryJobs")
-        return tuple(map(Ad.typed, self._engine.ads()))
+        return tuple(ListedAd(CONDOR["job"], ad) for ad in self._engine.ads())
 
     @service_data
     def total_idle_jobs(self, caller: Caller) -> int:

@@ -3,11 +3,11 @@
 import pytest
 
 from gridcontainer.core import _pull_points
-from gridcontainer.events import _subscriptions
-from tests.container.notification.support import Subscriber, texts
+from gridcontainer.events import Subscriptions, _subscriptions
+from tests.container.notification.support import Subscriber, expression, texts
 from tests.container.sample.club import Club
 from tests.container.sample.counters import CounterFactory
-from tests.container.wire import Wire
+from tests.container.wire import Wire, path_of
 from tests.pool import eventually
 
 DAY = 86_400
@@ -64,3 +64,18 @@ def test_subscriptions_and_pull_points_are_refused_past_their_limits(subscriber,
     assert all("limit of 1 " in reply.reason for reply in refusals)
     subscriber.close()
     assert {subscriber.subscribe(), subscriber.pull_point()}.isdisjoint({subscription, point})
+
+
+def test_a_change_in_the_same_commit_as_a_subscription_is_not_merged_into_an_earlier_one(sandbox, subscriber):
+    counter = path_of(subscriber.wire.counter())
+    first = subscriber.subscribe(filters=expression("ogsi:terminationTime"), to=counter)
+
+    async def in_one_step(server):
+        container = server.current()
+        service = container.find(counter)
+        container.grant(service, service.lifetime)
+        second = container.shared(Subscriptions).add(service, container.find(first).terms, None)
+        container.grant(service, service.lifetime.not_after(service.lifetime.before - 1))
+        return second.path
+
+    assert len(subscriber.pull(sandbox._up().call(in_one_step))) == 1
