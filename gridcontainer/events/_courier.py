@@ -1,6 +1,7 @@
 """Carries messages to consumers: over HTTP where the policy allows, or straight to a service of our own."""
 
 import asyncio
+import base64
 import contextlib
 import errno
 import ipaddress
@@ -9,6 +10,7 @@ import resource
 import socket
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote_to_bytes
 
 import aiohttp
 from yarl import URL
@@ -123,9 +125,14 @@ class Courier:
         return await self._post(address, envelope, http_headers)
 
     async def _post(self, address: str, body: bytes, headers: dict[str, str]) -> None:
+        url = URL(address)
+        if url.raw_user or url.raw_password:  # Left to aiohttp, they would have to be Latin-1.
+            credentials = unquote_to_bytes(f"{url.raw_user or ''}:{url.raw_password or ''}")
+            headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+            url = url.with_user(None)
         try:
             session = await self._current_session()
-            async with session.post(address, data=body, headers=headers, allow_redirects=False) as answer:
+            async with session.post(url, data=body, headers=headers, allow_redirects=False) as answer:
                 if 300 <= answer.status < 400:
                     raise NotDelivered(
                         f"the consumer answered {answer.status}, and redirects are not followed"

@@ -81,6 +81,8 @@ class _Pusher:
         size = MAX_BATCH if terms.form is Form.NOTIFY else 1
         for first in range(0, len(batch.messages), size):
             messages = batch.messages[first : first + size]
+            if terms.min_interval and not set(terms.names) <= set(terms.watches):
+                await subscription.offer(messages[-1].sequence)
             await subscription.table.courier.send(
                 subscription, subscription.reader.wrap(messages, self._caller)
             )

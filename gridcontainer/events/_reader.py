@@ -195,8 +195,10 @@ class Reader:
 
     async def _gather(self, news: list[Event], through: int) -> tuple[list[Event], int]:
         """One message for all that has happened: the newest values, and everything that was published."""
-        backlog = self._subscription.table.log.last
+        offered = self._subscription.offered
+        backlog = offered if offered >= news[0].sequence else self._subscription.table.log.last
         while True:
+            news, through = [event for event in news if event.sequence <= backlog], min(through, backlog)
             newest = [event for event in news if _has_values(event)][-1:]
             news = [event for event in news if not _has_values(event) or event is newest[0]]
             size = sum(len(str(event.details)) for event in news)

@@ -31,12 +31,14 @@ class Subscription(Service):
         cursor: int,
         paused: bool = False,
         final: int | None = None,
+        offered: int = 0,
     ) -> None:
         super().__init__(table.container, f"Subscription/{subscription_id}")
         self.table, self.id, self.terms = table, subscription_id, terms
         self.cursor = self._saved_cursor = cursor
         self.is_paused = paused
         self.final = final  # No event for it will come after this one.
+        self.offered = offered  # The number of the last message that had several published events in it.
         self.error: str | None = None
         self.reader = Reader(self)
         self._pusher: asyncio.Task[None] | None = None
@@ -56,8 +58,8 @@ class Subscription(Service):
     def _save(self) -> None:
         self._saved_cursor = self.cursor
         self.container.store.write(
-            "UPDATE subscriptions SET cursor = ?, paused = ?, final = ? WHERE id = ?",
-            (self.cursor, self.is_paused, self.final, self.id),
+            "UPDATE subscriptions SET cursor = ?, paused = ?, final = ?, offered = ? WHERE id = ?",
+            (self.cursor, self.is_paused, self.final, self.offered, self.id),
         )
 
     def pause(self) -> None:
@@ -86,6 +88,13 @@ class Subscription(Service):
         self.cursor = max(self.cursor, sequence)
         if self.cursor - self._saved_cursor >= (1 if acknowledged else _UNSAVED_PROGRESS):
             self._save()
+
+    async def offer(self, sequence: int) -> None:
+        """If the message grew before it was sent again, its new number would hide the repeats in it."""
+        if sequence > self.offered:
+            self.offered = sequence
+            self._save()
+        await self.container.store.committed()
 
     def note_error(self, error: str | None) -> None:
         if error != self.error:

@@ -36,7 +36,8 @@ _SCHEMA = [
         paused INTEGER NOT NULL,
         final INTEGER
     )
-    """
+    """,
+    "ALTER TABLE subscriptions ADD COLUMN offered INTEGER NOT NULL DEFAULT 0",
 ]
 
 
@@ -58,10 +59,10 @@ class Subscriptions(Observer):
         container.store.migrate("subscriptions", _SCHEMA)
         self._by_id: dict[str, Subscription] = {}
         self._following: dict[tuple[str, str | None], set[Subscription]] = {}  # By source and family.
-        for subscription_id, text, cursor, paused, final in container.store.read(
-            "SELECT * FROM subscriptions"
+        for subscription_id, text, cursor, paused, *ends in container.store.read(
+            "SELECT id, terms, cursor, paused, final, offered FROM subscriptions"
         ):
-            self._enter(Subscription(self, subscription_id, Terms.read(text), cursor, bool(paused), final))
+            self._enter(Subscription(self, subscription_id, Terms.read(text), cursor, bool(paused), *ends))
         container.host(Subscription, self._by_id)
         container.observers.append(self)
 
@@ -103,7 +104,7 @@ class Subscriptions(Observer):
         terms = replace(terms, created=now, began=last, unrecorded=unrecorded)
         subscription = Subscription(self, uuid.uuid4().hex, terms, terms.start)
         self.container.store.write(
-            "INSERT INTO subscriptions VALUES (?, ?, ?, 0, NULL)",
+            "INSERT INTO subscriptions VALUES (?, ?, ?, 0, NULL, 0)",
             (subscription.id, terms.text(), terms.start),
         )
         self._enter(subscription)

@@ -1,5 +1,6 @@
 """Consumers that answer oddly, and changes that come at awkward moments."""
 
+import base64
 import contextlib
 import socketserver
 import threading
@@ -82,3 +83,10 @@ def test_a_constraint_on_a_change_reads_the_new_values(subscriber, counter):
     for by in 5, -1, 2:
         subscriber.wire.send(f"<s:increment><s:by>{by}</s:by></s:increment>", counter)
     assert [note.text("NewValues/value") for note in subscriber.pull(subscription)] == ["5", "6"]
+
+
+def test_credentials_may_have_any_characters(subscriber, consumer):
+    subscriber.subscribe(consumer.url.replace("//", "//zoë:€%2F@"))
+    subscriber.announce("a")
+    consumer.wait(1)
+    assert base64.b64decode(consumer.requests[0][0]["Authorization"].split()[1]).decode() == "zoë:€/"

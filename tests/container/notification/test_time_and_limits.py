@@ -79,3 +79,15 @@ def test_a_change_in_the_same_commit_as_a_subscription_is_not_merged_into_an_ear
         return second.path
 
     assert len(subscriber.pull(sandbox._up().call(in_one_step))) == 1
+
+
+def test_a_gathered_message_is_repeated_as_it_was_even_after_a_restart(sandbox, subscriber, consumer):
+    consumer.answer = lambda: 500
+    subscriber.subscribe_ogsi("CounterFactory", consumer.url, "s:news", intervals='minInterval="PT0.01S"')
+    subscriber.announce("a", "b")
+    eventually(lambda: consumer.requests)
+    subscriber.announce("c")
+    sandbox.restart()
+    consumer.answer = lambda: 202
+    assert consumer.wait(1)[0].texts("text") == ["a", "b"]
+    assert consumer.wait(2)[1].texts("text") == ["c"]
