@@ -18,7 +18,7 @@ import spyne  # noqa: E402
 __all__ = ["Fault", "GridService", "ServiceData", "State", "Topic", "requires"]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_Level = Literal["read", "write", "negotiator", "daemon", "administrator"]
+_Level = Literal["read", "write", "owner", "negotiator", "daemon", "administrator"]
 
 
 class _Call(Protocol):
@@ -133,8 +133,11 @@ class _Options:
     lifetime: float = math.inf
     longest_lease: float = math.inf
     state_version: int = 1
+    shared: bool = False
 
     def __post_init__(self) -> None:
+        if type(self.shared) is not bool:
+            raise ValueError(f"shared must be True or False, not {self.shared!r}")
         for name in ("lifetime", "longest_lease"):
             if type(seconds := getattr(self, name)) not in (int, float) or not seconds > 0:
                 raise ValueError(f"{name} must be a number of seconds above 0, not {seconds!r}")
@@ -167,6 +170,7 @@ class GridService(spyne.Service, metaclass=_Meta):  # type: ignore[misc]
     lifetime: seconds that a new instance lives unless its creator says otherwise, by default for ever.
     longest_lease: the most seconds of life that one request can get.
     state_version: raise it, and write `on_migrate`, when stored state no longer fits the class.
+    shared: lets others than an instance's creator read it and call it.
     """
 
     __options__: ClassVar[_Options]

@@ -95,7 +95,6 @@ class AuthoredFactory(Factory):
     # Making and ending
 
     async def create(self, parameters: Any, caller: Caller) -> Service:
-        caller.require(self.model.creation.level)
         if len(self._ids) + self._being_made >= self.limits.max_count:
             raise LimitExceeded(
                 f"{self.path} is at its limit of {self.limits.max_count:,} instances (instances.max_count)"
@@ -112,7 +111,7 @@ class AuthoredFactory(Factory):
         instance.commit(effects)
         end = time.time() + self.model.options.lifetime
         self.container.grant(instance, Lifetime(end, end))
-        self.container.began(instance)
+        self.container.began(instance, caller)
         self.keep(instance)
         return instance
 
@@ -187,6 +186,7 @@ def _make_factory(model: Model) -> type[Service]:
     of_instances = {
         "model": model,
         "interface": namespace[name],
+        "shared": model.options.shared,
         "longest_lease": model.options.longest_lease,
         "topics": {(namespace[topic],): namespace[topic] for topic in model.topics},
     }
@@ -196,5 +196,6 @@ def _make_factory(model: Model) -> type[Service]:
         "contracts": model.documents,
         "creates": type(name, (Instance,), of_instances),
         "creation_parameters": (Parameters,),
+        "creation_level": model.creation.level,
     }
     return type(f"{name}Factory", (AuthoredFactory,), of_factory)

@@ -99,7 +99,6 @@ class Instance(Service):
     async def perform(self, operation: Operation, request: object, caller: Caller) -> Any:
         if operation.contract.input not in _EDITS:
             return await super().perform(operation, request, caller)
-        caller.require(operation.level)
         async with self._turn():  # Or a call that has read the old value would write over the new one.
             return await super().perform(operation, request, caller)
 

@@ -124,7 +124,7 @@ class PullPointFactory(Factory):
         self.container.store.write("INSERT INTO pull_points VALUES (?)", (point_id,))
         point = self.points[point_id] = PullPoint(self, point_id)
         self.container.grant(point, FOREVER)
-        self.container.began(point)
+        self.container.began(point, caller)
         return point
 
     @operation(Level.WRITE)

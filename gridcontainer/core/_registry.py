@@ -165,7 +165,7 @@ class Registry(ServiceGroup):
         entry = self.added[row[0]] = _AddedEntry(self, row[0], member, content)
         expiry = time.time() + DEFAULT_ENTRY_SECONDS
         self.container.grant(entry, Lifetime(expiry, expiry))
-        self.container.began(entry)
+        self.container.began(entry, caller)
         return entry
 
     @operation(Level.READ)

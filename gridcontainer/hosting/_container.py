@@ -10,11 +10,13 @@ from typing import Any, TypeVar, cast
 from gridcontainer.home import Home
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
+from gridcontainer.hosting._guard import Guard, audited_facts
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
 from gridcontainer.hosting._observer import Observers
 from gridcontainer.hosting._owners import Owner, current_owner
+from gridcontainer.hosting._ownership import Ownership
 from gridcontainer.hosting._ports import DirectPort, Port, Process
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store
@@ -30,7 +32,7 @@ from gridcontainer.messages.ogsi import (
     ServiceNotDestroyed,
 )
 from gridcontainer.messages.wsa import EndpointReference
-from gridcontainer.security import Caller, Level, account_name
+from gridcontainer.security import EVERY_LEVEL, Caller, Level, account_name
 from gridcontainer.settings import Settings
 from gridcontainer.soap import OGSI, AnyElement, Fault, InvalidRequest, QName, Unavailable
 from gridcontainer.soap.contracts import ContractError, Contracts
@@ -66,13 +68,14 @@ class Container:
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
             self.deployments = Deployments(self)
+            self.ownership, self.guard = Ownership(self.store), Guard(self)
         except BaseException:
             self.store.close_now()
             raise
         self.id: str = stored_id or uuid.uuid4().hex
         if not stored_id:
             self.store.write("INSERT INTO container VALUES (?)", (self.id,))
-        self.own_caller = Caller(account_name(), frozenset(Level), process.url)
+        self.own_caller = Caller(account_name(), EVERY_LEVEL, process.url)
         self.persistent: dict[str, Service] = {}
         self.transient: dict[str, tuple[type[Service], Mapping[str, Service]]] = {}
         self._hosts: dict[str, Owner] = {}  # By transient type.
@@ -140,6 +143,7 @@ class Container:
         await self.deployments.close_all()
         self.deadlines.clear_owned(self.owner)
         await self.store.close()
+        self.guard.close()
 
     def spawn(
         self, work: Coroutine[Any, Any, T], *, awaited: bool = False, shared: bool = False
@@ -216,13 +220,16 @@ class Container:
         service.changed(OGSI["terminationTime"])
         return granted
 
-    def began(self, service: Service) -> None:
-        """The owner of a new transient instance calls this once it lists it."""
+    def began(self, service: Service, creator: Caller | None = None) -> None:
+        """Whoever hosts a new transient instance calls this once it lists it. It belongs to its creator."""
+        if creator and creator.name != self.own_caller.name:
+            self.ownership.set(service.path, creator.name, durable=service.survives_restart)
         self.observers.tell(lambda observer: observer.began(service))
 
     def ended(self, service: Service) -> None:
         self.observers.tell(lambda observer: observer.ended(service))
         self.lifetimes.forget(service.path)
+        self.ownership.forget(service.path)
         self._endings[service.path] = None
         if len(self._endings) > _REMEMBERED_ENDINGS:
             del self._endings[next(iter(self._endings))]
@@ -257,7 +264,23 @@ class Container:
             raise InvalidRequest(f"{service.path} has no operation that takes {request.tag}{hint}")
         return operations[request]
 
+    async def serve(
+        self, service: Service, operation: Operation, read: Callable[[], object], caller: Caller
+    ) -> object:
+        """A call from outside. Its request is read only once the caller is known to be allowed."""
+        name = operation.contract.name
+        with self.guard.recording(caller, service.path, name, routine=operation.level is Level.READ) as facts:
+            service.authorize(operation, caller)
+            await self.guard.consult(caller, service, name)
+            facts.update(audited_facts(request := read()))
+            result = await self.call(service, operation, request, caller)
+            if operation.level is not Level.READ:
+                facts.update(audited_facts(result))
+            return result
+
     async def call(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
+        """With no check of the caller: for `serve`, and for this container's services to call each other."""
+
         async def perform() -> object:
             if not service.persistent:
                 self.find(service.path)  # It may have ended while this task waited to begin.

@@ -1,15 +1,17 @@
 """The kinds of service that the standard ports and the HTTP routes know how to drive."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
+from gridcontainer.hosting._members import Operation
 from gridcontainer.hosting._service import Service
 from gridcontainer.messages.ogsi import Locator, MembershipContentRule
-from gridcontainer.security import Caller
+from gridcontainer.security import Caller, Level
 from gridcontainer.soap import OGSI, AnyElement, LimitExceeded
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Service)
 
 MAX_SERVICE_DATA_VALUES = 2000
@@ -44,6 +46,13 @@ class LazyInstances(Mapping[str, S]):
 class Factory(Service, ABC):
     creates: ClassVar[type[Service]]
     creation_parameters: ClassVar[tuple[type, ...]] = ()
+    creation_level: ClassVar[Level] = Level.WRITE
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        if operation.contract.interface == OGSI["Factory"]:
+            caller.require(self.creation_level)
+        else:
+            super().authorize(operation, caller)
 
     @abstractmethod
     async def create(self, parameters: object, caller: Caller) -> Service:
@@ -52,6 +61,7 @@ class Factory(Service, ABC):
 
 class GroupEntry(Service, ABC):
     interface = OGSI["ServiceGroupEntry"]
+    shared = True
 
     def __init__(self, group: "ServiceGroup", path: str) -> None:
         super().__init__(group.container, path)
@@ -69,6 +79,12 @@ class ServiceGroup(Service, ABC):
     entry_type: ClassVar[type[GroupEntry]]
     content_types: ClassVar[tuple[type, ...]] = ()  # What `add` takes as content; with none, any element.
     paged_operation: ClassVar[str]  # What to call when there are too many entries to list at once.
+    registration_level: ClassVar[Level] = Level.WRITE
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        super().authorize(operation, caller)
+        if operation.contract.interface.local == "ServiceGroupRegistration":  # In either dialect.
+            caller.require(self.registration_level)
 
     @abstractmethod
     def entries(self) -> Mapping[str, GroupEntry]: ...
@@ -90,6 +106,17 @@ class Download:
 
 class FileHost(Service, ABC):
     """A service that also streams files over plain HTTP, under `<its address>/files/`."""
+
+    async def transfer(
+        self, direction: str, work: Callable[[], Awaitable[T]], name: str, caller: Caller
+    ) -> T:
+        """An upload or a download from outside, authorised and recorded as an operation is."""
+        guard, reading = self.container.guard, direction == "download"
+        with guard.recording(caller, self.path, direction, routine=reading) as facts:
+            facts["file"] = name
+            caller.require(Level.READ if reading else Level.WRITE)
+            await guard.consult(caller, self, direction)
+            return await self.container.answer(work, self)
 
     @abstractmethod
     async def upload(self, name: str, chunks: AsyncIterator[bytes], caller: Caller) -> None: ...

@@ -41,11 +41,14 @@ class Adapter(Generic[S]):
         """Set up what all instances share, before any service is deployed."""
 
 
-def operation(level: Level) -> Callable[[Method], Method]:
-    """Mark `async def name(self, request, caller)` as the operation that takes that type of request."""
+def operation(level: Level, *or_else: Level, owned: bool = False) -> Callable[[Method], Method]:
+    """Mark `async def name(self, request, caller)` as the operation that takes that type of request.
+
+    An `owned` one is for the instance's owner alone, even where others may call the rest.
+    """
 
     def mark(method: Method) -> Method:
-        method.required_level = level  # type: ignore[attr-defined]
+        vars(method).update(required_level=level, other_levels=or_else, owned=owned)
         return method
 
     return mark
@@ -83,8 +86,16 @@ class Operation:
     method: Callable[..., Awaitable[Any]]
     adapter: type[Adapter[Any]] | None
 
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """Any one will do."""
+        return (self.level, *getattr(self.method, "other_levels", ()))
+
+    @property
+    def owned(self) -> bool:
+        return getattr(self.method, "owned", False)
+
     async def invoke(self, service: "Service", request: object, caller: Caller) -> Any:
-        caller.require(self.level)
         result = await self.method(_implementer(self.adapter, service), request, caller)
         if self.level is not Level.READ:
             service.changed()

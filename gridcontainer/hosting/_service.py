@@ -9,7 +9,7 @@ from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
-from gridcontainer.security import Caller
+from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, InvalidRequest, QName
 from gridcontainer.soap.schemas import Document
 
@@ -28,6 +28,8 @@ class Service:
     contracts: ClassVar[Path | tuple[Document, ...] | None] = None  # Beside the built-in ones.
     longest_lease: ClassVar[float] = math.inf  # Seconds that one request can add to its life.
     survives_restart: ClassVar[bool] = True
+    shared: ClassVar[bool] = False  # Whether a transient instance answers others than its owner.
+    trusts: ClassVar[tuple[Level, ...]] = ()  # Levels that count as its owner, besides the administrator's.
     topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
 
     def __init__(self, container: "Container", path: str, factory: "Service | None" = None) -> None:
@@ -62,6 +64,18 @@ class Service:
     @property
     def lifetime(self) -> Lifetime:
         return FOREVER if self.persistent else self.container.lifetimes.get(self.path)
+
+    @property
+    def owner(self) -> str | None:
+        """None is the container itself."""
+        return self.container.ownership.get(self.path)
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        caller.require(*operation.levels)
+        if (operation.owned or not (self.persistent or self.shared)) and caller.levels.isdisjoint(
+            self.trusts
+        ):
+            caller.require_owner(self.owner, self.path)
 
     def changed(self, *names: QName) -> None:
         """Service data may have changed. Name only those declared `gc:notify="latest"`: the rest is compared.

@@ -78,21 +78,25 @@ class ListDeployments(Request[DeploymentList]):
 @message(CORE)
 class StartService(Request[ServiceStatus]):
     name: str
+    audited = ("name",)
 
 
 @message(CORE)
 class StopService(Request[ServiceStatus]):
     name: str
+    audited = ("name",)
 
 
 @message(CORE)
 class DeactivateService(Request[ServiceStatus]):
     name: str
+    audited = ("name",)
 
 
 @message(CORE)
 class ActivateService(Request[ServiceStatus]):
     name: str
+    audited = ("name",)
 
 
 @message(CORE)

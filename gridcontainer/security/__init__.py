@@ -1,6 +1,28 @@
 """Who is calling, and what they may do. Private."""
 
-from gridcontainer.security._callers import Caller, Level, account_name
+from gridcontainer.security._audit import Audit
+from gridcontainer.security._callers import (
+    EVERY_LEVEL,
+    HOME,
+    Caller,
+    Identity,
+    Level,
+    account_name,
+    with_implied,
+)
+from gridcontainer.security._policy import AccessSettings, is_user_name
 from gridcontainer.security._tokens import TokenAuthenticator
 
-__all__ = ["Caller", "Level", "TokenAuthenticator", "account_name"]
+__all__ = [
+    "EVERY_LEVEL",
+    "HOME",
+    "AccessSettings",
+    "Audit",
+    "Caller",
+    "Identity",
+    "Level",
+    "TokenAuthenticator",
+    "account_name",
+    "is_user_name",
+    "with_implied",
+]

@@ -1,7 +1,10 @@
+import math
 import os
 import pwd
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from fnmatch import fnmatchcase
 
 from gridcontainer.soap import SOAP_11, NotAuthorized, SoapVersion
 
@@ -9,21 +12,66 @@ from gridcontainer.soap import SOAP_11, NotAuthorized, SoapVersion
 class Level(Enum):
     READ = "read"
     WRITE = "write"
+    OWNER = "owner"  # Of the machine, as in Condor. Who owns an instance or a job is another matter.
     NEGOTIATOR = "negotiator"
     DAEMON = "daemon"
     ADMINISTRATOR = "administrator"
 
 
+EVERY_LEVEL = frozenset(Level)
+
+
+def with_implied(levels: Iterable[Level]) -> frozenset[Level]:
+    found = set(levels)
+    if found & {Level.DAEMON, Level.ADMINISTRATOR}:
+        found.add(Level.WRITE)
+    return frozenset(found | {Level.READ} if found else ())
+
+
+def matches(user: str, patterns: Iterable[str]) -> bool:
+    """Only `*` is special, since names may hold brackets."""
+    return any(fnmatchcase(user, pattern.replace("[", "[[]").replace("?", "[?]")) for pattern in patterns)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What a credential proves, before any name is mapped or any rule consulted."""
+
+    method: str  # As HTCondor's mapfile names them: SSL, SCITOKENS, IDTOKENS. Ours are HOME and TOKEN.
+    subject: str
+    grants: frozenset[Level] = frozenset()  # Given with the credential, by this container's administrator.
+    ceiling: frozenset[Level] = EVERY_LEVEL  # The most that it may be used for, as a token's scope says.
+    expires: float = math.inf
+    limited: bool = False  # A limited proxy, which may move files but not start jobs.
+
+
+HOME = Identity("HOME", "the home's token", EVERY_LEVEL)
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
-    name: str
+    name: str  # user@domain. The home's token has the bare name of the container's account.
     levels: frozenset[Level]
     base_url: str  # The container's address as this caller knows it.
     soap: SoapVersion = SOAP_11  # What it speaks, and so what its consumers are sent.
+    identity: Identity = HOME
+    portal: str | None = None  # Who is acting for `name`.
+    clients: tuple[str, ...] = ()  # Patterns for the users whom `name`, a portal, may act for.
+    peer: str = ""
 
-    def require(self, level: Level) -> None:
-        if level not in self.levels:
-            raise NotAuthorized(f"{self.name} lacks the {level.value} level")
+    def require(self, *any_of: Level) -> None:
+        if self.levels.isdisjoint(any_of):
+            raise NotAuthorized(f"{self.name} lacks the {' or '.join(one.value for one in any_of)} level")
+
+    def owns(self, owner: str | None) -> bool:
+        """None is the container itself. An administrator counts as the owner of everything."""
+        if Level.ADMINISTRATOR in self.levels or owner == self.name:
+            return True
+        return owner is not None and matches(owner, self.clients)
+
+    def require_owner(self, owner: str | None, of: str) -> None:
+        if not self.owns(owner):
+            raise NotAuthorized(f"{of} does not belong to {self.name}")
 
 
 def account_name() -> str:

@@ -2,7 +2,7 @@ import base64
 import hmac
 from collections.abc import Mapping
 
-from gridcontainer.security._callers import Caller, Level, account_name
+from gridcontainer.security._callers import Caller, Identity, Level, account_name
 from gridcontainer.soap import NotAuthorized
 
 
@@ -23,7 +23,7 @@ class TokenAuthenticator:
             )
         presented = _presented_token(authorization)
         if guest := self.guests.get(presented.decode("latin-1")):
-            return Caller(*guest, base_url)
+            return Caller(*guest, base_url, identity=Identity("TOKEN", guest[0], guest[1]))
         if not hmac.compare_digest(presented, self._token):
             raise NotAuthorized("the token is not this container's")
         return Caller(self._owner, self._levels, base_url)

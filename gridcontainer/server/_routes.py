@@ -15,6 +15,7 @@ from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller, Level, TokenAuthenticator
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
+    Element,
     Envelope,
     Fault,
     InvalidRequest,
@@ -140,9 +141,8 @@ class Routes:
             operation = container.operation(service, name)
             contract = operation.contract
             declared = contract.faults or declared
-            container.contracts.validate(payload)
-            message: object = decode(payload, operation.request_type)
-            result = await container.call(service, operation, message, caller)
+            read = partial(_read_request, container, payload, operation.request_type)
+            result = await container.serve(service, operation, read, caller)
             if contract.output is None:
                 return web.Response(status=202)
             reply = write_reply(envelope, contract.output, result, contract.reply_action)
@@ -183,13 +183,15 @@ class Routes:
     async def _upload(self, request: web.Request) -> web.Response:
         caller, host = self._caller(request), await self._file_host(request)
         name = request.match_info["name"]
-        await host.container.answer(partial(host.upload, name, request.content.iter_any(), caller), host)
+        await host.transfer(
+            "upload", partial(host.upload, name, request.content.iter_any(), caller), name, caller
+        )
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         caller, host = self._caller(request), await self._file_host(request)
         name = request.match_info["name"]
-        download = await host.container.answer(partial(host.download, name, caller), host)
+        download = await host.transfer("download", partial(host.download, name, caller), name, caller)
         response, start, stop = _download_response(request, download)
         await response.prepare(request)
         if request.method != hdrs.METH_HEAD:
@@ -204,6 +206,11 @@ class Routes:
             if start < stop:  # The status has gone, so only a closed connection can tell the client.
                 response.force_close()
         return response
+
+
+def _read_request(container: Container, payload: Element, request_type: type) -> object:
+    container.contracts.validate(payload)
+    return decode(payload, request_type)
 
 
 def _download_response(request: web.Request, download: Download) -> tuple[web.StreamResponse, int, int]:

@@ -24,14 +24,14 @@ class GridServicePort(Adapter[Service]):
         query = open_extension(self.service, request.query_expression, [ogsi.QueryByServiceDataNames])
         return _result(await read_values(self.service, query.names, caller))
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def set_service_data(self, request: ogsi.SetServiceData, caller: Caller) -> ogsi.Result:
         update_service_data(
             self.service, open_extension(self.service, request.update_expression, UPDATES), caller
         )
         return _result(())
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def request_termination_after(
         self, request: ogsi.RequestTerminationAfter, caller: Caller
     ) -> ogsi.CurrentTermination:
@@ -40,7 +40,7 @@ class GridServicePort(Adapter[Service]):
             return ogsi.CurrentTermination(current_termination(self.service))
         return await self._change(lifetime.not_before(moment))
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def request_termination_before(
         self, request: ogsi.RequestTerminationBefore, caller: Caller
     ) -> ogsi.CurrentTermination:
@@ -62,7 +62,7 @@ class GridServicePort(Adapter[Service]):
                 raise ogsi.TerminationTimeUnchanged(refusal.description) from None
         return reply
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def destroy(self, request: ogsi.Destroy, caller: Caller) -> ogsi.Done:
         await self.service.destroy()
         return ogsi.Done()

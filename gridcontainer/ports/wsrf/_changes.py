@@ -37,22 +37,22 @@ class ChangesPort(Adapter[Service]):
         WSRF_RPW["DeleteResourceProperties"],
     )
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def set(self, request: rp.SetResourceProperties, caller: Caller) -> ogsi.Done:
         if len(request.changes) > MAX_CHANGES:
             raise LimitExceeded(f"the request is past the limit of {MAX_CHANGES:,} changes")
         changes = [change.decode(_CHANGES[change.name]) for change in request.changes]
         return self._make(changes, rp.SetResourcePropertyRequestFailed, caller)
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def insert(self, request: rp.InsertResourceProperties, caller: Caller) -> ogsi.Done:
         return self._make([request.insert], rp.InsertResourcePropertiesRequestFailed, caller)
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def update(self, request: rp.UpdateResourceProperties, caller: Caller) -> ogsi.Done:
         return self._make([request.update], rp.UpdateResourcePropertiesRequestFailed, caller)
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def delete(self, request: rp.DeleteResourceProperties, caller: Caller) -> ogsi.Done:
         return self._make([request.delete], rp.DeleteResourcePropertiesRequestFailed, caller)
 
@@ -71,7 +71,7 @@ class ChangesPort(Adapter[Service]):
             raise fault(error.description, detail) from None
         return ogsi.Done()
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def put(self, request: rp.PutResourcePropertyDocument, caller: Caller) -> rp.Document:
         given = [AnyElement.from_element(child) for child in request.root.element()]
         edit = Edit(self.service, caller)

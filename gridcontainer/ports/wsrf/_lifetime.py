@@ -13,7 +13,7 @@ from gridcontainer.soap import WSRF_RLW, Expiry, Instant, instant_after
 class LifetimePort(Adapter[Service]):
     interfaces = (WSRF_RLW["ImmediateResourceTermination"], WSRF_RLW["ScheduledResourceTermination"])
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def destroy(self, request: rl.Destroy, caller: Caller) -> ogsi.Done:
         try:
             await self.service.destroy()
@@ -21,7 +21,7 @@ class LifetimePort(Adapter[Service]):
             raise rl.ResourceNotDestroyed(refusal.description) from None
         return ogsi.Done()
 
-    @operation(Level.WRITE)
+    @operation(Level.WRITE, owned=True)
     async def set_termination_time(self, request: rl.SetTerminationTime, caller: Caller) -> rl.Granted:
         service, now = self.service, time.time()
         wanted = _requested(request, now)

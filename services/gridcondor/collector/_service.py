@@ -41,6 +41,7 @@ def _key_of(ad: ClassAd) -> Key:
 class CollectorEntry(GroupEntry):
     longest_lease = 86_400
     survives_restart = False
+    trusts = (Level.DAEMON,)
 
     def __init__(self, collector: "Collector", key: Key) -> None:
         self.id = uuid.uuid4().hex
@@ -65,6 +66,7 @@ class Collector(ServiceGroup):
     content_types = (Ad,)
     paged_operation = "queryAds"
     topics = TOPICS
+    registration_level = Level.DAEMON
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -79,7 +81,6 @@ class Collector(ServiceGroup):
         return self._by_id
 
     def add(self, member: Locator, content: AnyElement, caller: Caller) -> GroupEntry:
-        caller.require(Level.DAEMON)
         try:
             ad = content.decode(Ad).parsed()
             self._check_room([ad])

@@ -16,6 +16,7 @@ IDLE_SECONDS = 600  # How long an instance waits for its job, unless asked for a
 
 class JobAttempt(Service, ABC):
     survives_restart = False
+    trusts = (Level.DAEMON,)
 
     def __init__(self, factory: Service, instance_id: str) -> None:
         super().__init__(factory.container, f"{type(self).__name__}/{instance_id}", factory)
@@ -27,6 +28,10 @@ class JobAttempt(Service, ABC):
         self._stop_reason: str | None = None
         self._default_lifetime: Lifetime | None = None
         self._changed = Pulse()
+
+    @property
+    def owner(self) -> str | None:
+        return (self._job.get_str("User") or None) if self._job is not None else None
 
     def await_job(self) -> None:
         self._live_until(time.time() + IDLE_SECONDS)

@@ -164,7 +164,6 @@ class Scheduler(FileHost):
         return await self._content.append(request)
 
     async def upload(self, name: str, chunks: AsyncIterator[bytes], caller: Caller) -> None:
-        caller.require(Level.WRITE)
         await self._content.receive(name, chunks)
 
     @operation(Level.READ)
@@ -178,7 +177,6 @@ class Scheduler(FileHost):
         return await as_user(read_chunk, source.path, request.offset, request.length)
 
     async def download(self, name: str, caller: Caller) -> Download:
-        caller.require(Level.READ)
         job_id, _, file_name = name.partition("/")
         path, file = await self._engine.files.find(JobId.parse(job_id), unescape_name(file_name))
 

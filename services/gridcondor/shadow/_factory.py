@@ -23,6 +23,7 @@ class ShadowFactory(Factory):
     interface = CONDOR["ShadowFactory"]
     creates = Shadow
     creation_parameters = (AssignJob,)
+    creation_level = Level.DAEMON
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -40,7 +41,6 @@ class ShadowFactory(Factory):
         self.container.shared(_Handover).shadows += self._shadows.values()
 
     async def create(self, parameters: object, caller: Caller) -> Service:
-        caller.require(Level.DAEMON)
         order = parameters if isinstance(parameters, AssignJob) else None
         # Named by its attempt, a Shadow has the same handle when it is made again after a restart.
         shadow_id = order.attempt if order else uuid.uuid4().hex

@@ -36,6 +36,7 @@ class Startd(Factory):
     interface = CONDOR["Startd"]
     creates = Starter
     creation_parameters = (StartJob,)
+    creation_level = Level.DAEMON
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -77,7 +78,6 @@ class Startd(Factory):
             await self._runner.close()
 
     async def create(self, parameters: object, caller: Caller) -> Service:
-        caller.require(Level.DAEMON)
         order = parameters if isinstance(parameters, StartJob) else None
         starter_id = (order and order.attempt) or uuid.uuid4().hex
         if starter_id not in self.starters:

@@ -48,5 +48,5 @@ class Club(ServiceGroup):
     def add(self, member, content, caller):
         entry = Membership(self, member, content)
         self._entries[entry.id] = entry
-        self.container.began(entry)
+        self.container.began(entry, caller)
         return entry

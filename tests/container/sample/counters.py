@@ -140,7 +140,7 @@ class CounterFactory(Factory):
         counter.save(parameters.start)
         expiry = time.time() + 3600
         self.container.grant(counter, Lifetime(expiry, expiry))
-        self.container.began(counter)
+        self.container.began(counter, caller)
         return counter
 
     @operation(Level.READ)

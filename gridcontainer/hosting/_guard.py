@@ -1,0 +1,106 @@
+"""Every call from outside passes here: it is authorised, and then recorded."""
+
+import asyncio
+import contextlib
+import logging
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from gridcontainer.hosting._threads import Threads
+from gridcontainer.security import HOME, AccessSettings, Audit, Caller
+from gridcontainer.settings import BadSetting
+from gridcontainer.soap import Fault, NotAuthorized, Unavailable
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
+    from gridcontainer.hosting._service import Service
+
+CALLOUT_SECONDS = 5
+_CALLOUT_THREADS = 16
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Settings(AccessSettings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            if self.callout is not None and not callable(pkgutil.resolve_name(self.callout)):
+                raise TypeError("it is not a function")
+        except Exception as error:
+            raise BadSetting(
+                "callout", f"cannot load {self.callout!r} as package.module:function: {error}"
+            ) from None
+
+
+class Guard:
+    def __init__(self, container: "Container") -> None:
+        self._container = container
+        self.audit = Audit(container.home.path / "audit.log")
+        self._threads = Threads("callout", _CALLOUT_THREADS)
+        self.rules()
+
+    def rules(self) -> AccessSettings:
+        """Ask at each use, since the Master can reload them."""
+        return self._container.settings.table("access", _Settings)
+
+    @contextlib.contextmanager
+    def recording(
+        self, caller: Caller, path: str, action: str, *, routine: bool
+    ) -> Iterator[dict[str, object]]:
+        """A routine action is recorded only if it is refused, or a portal's. Add facts to what this gives."""
+        facts: dict[str, object] = {"service": path, "operation": action}
+        outcome = "interrupted"
+        try:
+            yield facts
+            outcome = "done"
+        except NotAuthorized as refusal:
+            outcome, facts["reason"] = "refused", refusal.description
+            raise
+        except Exception as error:  # Its text may quote the request, and that may hold a secret.
+            outcome, facts["fault"] = "failed", type(error).__name__ if isinstance(error, Fault) else "Fault"
+            raise
+        finally:
+            if outcome == "refused" or not routine or caller.portal or caller.clients:
+                self.audit.record(caller, outcome, **facts)
+
+    async def consult(self, caller: Caller, service: "Service", action: str) -> None:
+        """The site's callout can refuse what the rules allow. If it fails, so does the call."""
+        if (name := self.rules().callout) is None or caller.identity == HOME:
+            return
+        decide: Callable[[Mapping[str, object]], object] = pkgutil.resolve_name(name)
+        question = {
+            "user": caller.name,
+            "levels": frozenset(level.value for level in caller.levels),
+            "method": caller.identity.method,
+            "subject": caller.identity.subject,
+            "portal": caller.portal,
+            "peer": caller.peer,
+            "service": service.path,
+            "owner": service.owner,
+            "operation": action,
+        }
+        try:
+            async with asyncio.timeout(CALLOUT_SECONDS):
+                answer = await asyncio.shield(
+                    await self._threads.start(lambda: decide(MappingProxyType(question)))
+                )
+        except Exception as error:
+            log.warning("the callout %s gave no answer: %r", name, error)
+            raise Unavailable("the site's policy callout gave no answer") from None
+        if answer is not True:
+            reason = f": {answer}" if isinstance(answer, str) and answer else ""
+            raise NotAuthorized(f"the site's policy refuses {action} to {caller.name}{reason}")
+
+    def close(self) -> None:
+        self.audit.close()
+        self._threads.close()
+
+
+def audited_facts(message: object) -> dict[str, object]:
+    """A message class names the fields that say what was acted on, and are never secret."""
+    return {name: value for name in getattr(message, "audited", ()) if (value := getattr(message, name))}

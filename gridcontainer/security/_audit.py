@@ -1,0 +1,69 @@
+"""Who did what, as lines of JSON."""
+
+import json
+import logging
+import os
+import time
+from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import IO, Any
+
+from gridcontainer.security._callers import Caller
+
+FILE_BYTES = 50 * 2**20
+OLD_FILES = 20
+_LONGEST_TEXT = 1000
+_LONGEST_LIST = 100
+# Anyone can be refused, and must not be able to push the other records out by it.
+_REFUSALS_A_SECOND = 20
+
+
+class _PrivateFile(RotatingFileHandler):
+    def _open(self) -> Any:
+        file: IO[str] = open(self.baseFilename, "a", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        return file
+
+
+class Audit:
+    def __init__(self, path: Path) -> None:
+        self._file = _PrivateFile(path, maxBytes=FILE_BYTES, backupCount=OLD_FILES, delay=True)
+        self._second = 0
+        self._refusals: dict[str, int] = {}  # In this second, by user.
+
+    def record(self, caller: Caller | None, outcome: str, **facts: object) -> None:
+        """The line is with the operating system when this returns."""
+        self._count_omitted()
+        if outcome == "refused":
+            user = caller.name if caller else ""
+            self._refusals[user] = self._refusals.get(user, 0) + 1
+            if self._refusals[user] > _REFUSALS_A_SECOND:
+                return
+        who: dict[str, object] = {}
+        if caller:
+            who = {"user": caller.name, "portal": caller.portal, "peer": caller.peer}
+            who |= {"method": caller.identity.method, "subject": caller.identity.subject}
+        self._write({"outcome": outcome, **who, **facts})
+
+    def _count_omitted(self, *, now: bool = False) -> None:
+        if (second := int(time.time())) != self._second or now:
+            refusals, self._refusals, self._second = self._refusals, {}, second
+            for user, count in refusals.items():
+                if count > _REFUSALS_A_SECOND:
+                    self._write({"outcome": "refused", "user": user, "omitted": count - _REFUSALS_A_SECOND})
+
+    def _write(self, facts: dict[str, object]) -> None:
+        moment = datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="milliseconds")
+        line = json.dumps({"time": moment, **{name: _short(value) for name, value in facts.items() if value}})
+        self._file.emit(logging.makeLogRecord({"msg": line}))
+
+    def close(self) -> None:
+        self._count_omitted(now=True)
+        self._file.close()
+
+
+def _short(value: object) -> object:
+    if isinstance(value, tuple | list):
+        rest = [f"and {len(value) - _LONGEST_LIST:,} more"] if len(value) > _LONGEST_LIST else []
+        return [*map(_short, value[:_LONGEST_LIST]), *rest]
+    return value if isinstance(value, int | float) else str(value)[:_LONGEST_TEXT]
