@@ -82,7 +82,7 @@ class Closed(spyne.Fault):
     pass
 
 
-class Library(GridService, namespace="urn:example:library", lifetime=600, longest_lease=3600):
+class Library(GridService, namespace="urn:example:library", lifetime=600, longest_lease=3600, shared=True):
     """Lends books."""
 
     name = ServiceData(Unicode(20), default="Branch", modifiable=True)
