@@ -1,5 +1,6 @@
 """Who is calling, and what they may do. Private."""
 
+from gridcontainer.security._accounts import AccountSettings
 from gridcontainer.security._audit import Audit
 from gridcontainer.security._callers import (
     EVERY_LEVEL,
@@ -17,6 +18,7 @@ __all__ = [
     "EVERY_LEVEL",
     "HOME",
     "AccessSettings",
+    "AccountSettings",
     "Audit",
     "Caller",
     "Identity",

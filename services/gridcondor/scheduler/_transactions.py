@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
@@ -88,6 +89,7 @@ class Transactions:
         self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
         self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
         self._engine, self._content = engine, content
+        self._accounts = scheduler.container.shared(Accounts)
         self._store.migrate("transactions", _SCHEMA)
         self._open: dict[str, Transaction] = {}
         self._receipts = RowCache(self._store, 1000, self._load_receipt)
@@ -162,6 +164,7 @@ class Transactions:
 
     def new_cluster(self, transaction: Transaction) -> StagedCluster:
         _refuse_if_prepared(transaction)
+        self._accounts.account_for(transaction.owner)
         if len(transaction.clusters) >= MAX_CLUSTERS:
             raise LimitExceeded(f"the transaction is at its limit of {MAX_CLUSTERS:,} clusters")
         cluster = StagedCluster(self._engine.reserve_cluster())

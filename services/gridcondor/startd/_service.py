@@ -3,6 +3,7 @@ import tempfile
 import time
 import uuid
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import Advertiser
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused, job_id_of
@@ -42,6 +43,7 @@ class Startd(Factory):
         super().__init__(container, path)
         settings = container.settings.table("startd", StartdSettings)
         self.scratch = ScratchRoot(settings.scratch or tempfile.gettempdir(), str(container.home.path))
+        self.accounts = container.shared(Accounts)
         self.starters: dict[str, Starter] = {}
         self._slots = Slots(make_slots(settings, self.handle, self.scratch.folder))
         self._advertiser = Advertiser(container, "Machine", self._slots.ads)
@@ -85,7 +87,7 @@ class Startd(Factory):
                 raise LimitExceeded(f"this machine is at its limit of {MAX_STARTERS:,} Starters")
             starter = Starter(self, starter_id)
             if order:
-                starter.begin(order)
+                starter.begin(order, caller)
             else:
                 starter.await_job()
             self.starters[starter_id] = starter

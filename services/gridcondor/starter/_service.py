@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import psutil
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, format_ads
 from gridcondor.common.attempt import JobAttempt
 from gridcondor.common.job_ads import checked, completed
@@ -53,6 +54,7 @@ class Seat(NamedTuple):
 class Site(Protocol):
     """What a Starter needs of its Startd."""
 
+    accounts: Accounts
     scratch: ScratchRoot
     starters: dict[str, "Starter"]
 
@@ -79,15 +81,16 @@ class Starter(JobAttempt):
     @operation(Level.DAEMON)
     async def start_job(self, request: StartJob, caller: Caller) -> Done:
         if self._phase is Phase.IDLE:
-            self.begin(request)
+            self.begin(request, caller)
         elif request.attempt is None or request.attempt != self._attempt:
             raise WrongState(f"{self.path} has had its job; a Starter runs only one")
         return Done()
 
-    def begin(self, order: StartJob) -> None:
+    def begin(self, order: StartJob, caller: Caller) -> None:
         job = order.job if order.claim_id else checked(completed(order.job))
         for file in order.inputs:
             _check_input(file, order)
+        self._site.accounts.account_for(job.get_str("User") or caller.name)
         seat = self._site.take_seat(order.claim_id, self.id, job)
         self._attempt = order.attempt
         self._take(job)
