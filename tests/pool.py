@@ -14,6 +14,7 @@ import psutil
 
 from gridcontainer.client import Client
 from gridcontainer.home import Home
+from gridcontainer.messages.core import IssueToken
 
 COMMAND = str(Path(sys.executable).with_name("gridcontainer"))
 ROOT = Path(__file__).parent.parent
@@ -84,6 +85,10 @@ class Pool:
     def up(self, *arguments):
         self.cli("up", "--detach", *arguments)
         return self
+
+    def user(self, name, *levels):
+        """A token for user@domain, by default with the write level."""
+        return self.client.call("Master", IssueToken(name, levels)).token
 
     def kill(self):
         pid = self.home.address().pid

@@ -4,11 +4,19 @@ import os
 import time
 from importlib import metadata
 
+from gridcontainer.core._tokens import IssuedToken, IssuedTokens
 from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
 from gridcontainer.messages import core
 from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import CORE, Instant, InvalidRequest
+
+DEFAULT_TOKEN_SECONDS = 30 * 86_400
+LONGEST_TOKEN_SECONDS = 3650 * 86_400
+
+
+def _summary(token: IssuedToken) -> core.TokenSummary:
+    return core.TokenSummary(token.id, token.user, tuple(token.levels.split()), token.expires)
 
 
 class Master(Service):
@@ -17,6 +25,7 @@ class Master(Service):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._started = time.time()
+        self._tokens = container.shared(IssuedTokens)
 
     @operation(Level.ADMINISTRATOR)
     async def shutdown(self, request: core.Shutdown, caller: Caller) -> Done:
@@ -63,6 +72,29 @@ class Master(Service):
     @operation(Level.ADMINISTRATOR)
     async def reload_configuration(self, request: core.ReloadConfiguration, caller: Caller) -> core.Reloaded:
         return await self.container.process.reload()
+
+    @operation(Level.ADMINISTRATOR)
+    async def issue_token(self, request: core.IssueToken, caller: Caller) -> core.NewToken:
+        known = {level.value: level for level in Level}
+        if unknown := [name for name in request.levels if name not in known]:
+            raise InvalidRequest(f"the level {unknown[0]!r} is not one of {', '.join(known)}")
+        seconds = DEFAULT_TOKEN_SECONDS if request.lifetime is None else request.lifetime
+        if not 0 < seconds <= LONGEST_TOKEN_SECONDS:
+            raise InvalidRequest(f"lifetime must be above 0 and at most {LONGEST_TOKEN_SECONDS:,} seconds")
+        levels = [known[name] for name in request.levels] or [Level.WRITE]
+        issued, token = self._tokens.issue(request.user, levels, time.time() + seconds)
+        return core.NewToken(token, _summary(issued))
+
+    @operation(Level.ADMINISTRATOR)
+    async def list_tokens(self, request: core.ListTokens, caller: Caller) -> core.TokenList:
+        current = (one for one in self._tokens.by_id.values() if one.expires > time.time())
+        return core.TokenList(tuple(map(_summary, sorted(current, key=lambda one: (one.user, one.expires)))))
+
+    @operation(Level.ADMINISTRATOR)
+    async def revoke_tokens(self, request: core.RevokeTokens, caller: Caller) -> core.TokenList:
+        chosen = [one for one in self._tokens.by_id.values() if request.id_or_user in (one.id, one.user)]
+        self._tokens.revoke(chosen)
+        return core.TokenList(tuple(map(_summary, chosen)))
 
     def _deployment(self, name: str) -> Deployment:
         deployments = self.container.deployments

@@ -109,6 +109,44 @@ class Reloaded:
 
 
 @message(CORE)
+class TokenSummary:
+    id: str
+    user: str
+    levels: tuple[str, ...]
+    expires: Instant
+
+
+@message(CORE)
+class NewToken:
+    token: str
+    summary: TokenSummary
+    audited = ("summary",)
+
+
+@message(CORE)
+class TokenList:
+    tokens: tuple[TokenSummary, ...]
+    audited = ("tokens",)
+
+
+@message(CORE)
+class IssueToken(Request[NewToken]):
+    user: str
+    levels: tuple[str, ...] = ()
+    lifetime: float | None = None
+
+
+@message(CORE)
+class ListTokens(Request[TokenList]):
+    pass
+
+
+@message(CORE)
+class RevokeTokens(Request[TokenList]):
+    id_or_user: str
+
+
+@message(CORE)
 class ReloadConfiguration(Request[Reloaded]):
     pass
 

@@ -12,7 +12,6 @@ from gridcontainer.security._callers import (
     with_implied,
 )
 from gridcontainer.security._policy import AccessSettings, is_user_name
-from gridcontainer.security._tokens import TokenAuthenticator
 
 __all__ = [
     "EVERY_LEVEL",
@@ -23,7 +22,6 @@ __all__ = [
     "Caller",
     "Identity",
     "Level",
-    "TokenAuthenticator",
     "account_name",
     "is_user_name",
     "with_implied",

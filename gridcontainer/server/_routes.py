@@ -12,7 +12,8 @@ from aiohttp import hdrs, web
 from gridcontainer.hosting import Container, Download, FileHost, Service
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
-from gridcontainer.security import Caller, Level, TokenAuthenticator
+from gridcontainer.security import Caller
+from gridcontainer.server._gate import Gate
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
     Element,
@@ -46,12 +47,11 @@ log = logging.getLogger(__name__)
 class Routes:
     def __init__(
         self,
-        authenticator: TokenAuthenticator,
         settings: Callable[[], ContainerSettings],
         current: Callable[[], Container],
     ) -> None:
         """`current` raises Unavailable while there is no container to answer."""
-        self._authenticator, self._settings, self._current = authenticator, settings, current
+        self._settings, self._current = settings, current
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=ContainerSettings.max_message_bytes)
@@ -75,17 +75,11 @@ class Routes:
         host = request.headers.get(hdrs.HOST, "")
         return f"http://{host}" if _HOST.fullmatch(host) else self._current().process.url
 
-    def _caller(self, request: web.Request) -> Caller:
-        authorization, base = request.headers.get(hdrs.AUTHORIZATION), self._base_url(request)
-        caller = self._authenticator.authenticate(authorization, base)
-        # A browser that was once given the password adds it to requests from any site's pages.
-        origin = request.headers.get(hdrs.ORIGIN)
-        if origin and origin.partition("://")[2] not in (base.split("/")[2], request.host):
-            raise NotAuthorized(f"a page from {origin} may not call this container")
-        return caller
+    async def _caller(self, request: web.Request) -> Caller:
+        return await self._current().shared(Gate).caller(request, self._base_url(request))
 
     async def _nothing(self, request: web.Request) -> web.Response:
-        self._caller(request)
+        await self._caller(request)
         raise NotFound(f"nothing answers {request.method} here; a service is at /services/NAME")
 
     async def _health(self, request: web.Request) -> web.Response:
@@ -93,7 +87,7 @@ class Routes:
         return web.Response(text="ok\n")
 
     async def _names(self, request: web.Request) -> web.Response:
-        self._caller(request).require(Level.READ)
+        await self._caller(request)
         container = self._current()
         return web.Response(
             text="".join(f"{name}\n" for name in (*container.persistent, *container.transient))
@@ -108,7 +102,7 @@ class Routes:
     async def _wsdl(self, request: web.Request) -> web.Response:
         binding = next((value.lower() for key, value in request.query.items() if key.lower() == "wsdl"), None)
         if binding is None:
-            self._caller(request)
+            await self._caller(request)
             raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
         container, base = self._current(), self._base_url(request)
         if (path := request.match_info["path"]) in container.transient:
@@ -126,7 +120,7 @@ class Routes:
         service: Service | None = None
         declared = COMMON_FAULTS
         try:
-            caller = self._caller(request)
+            caller = await self._caller(request)
             payload = read_envelope(await self._body(request), envelope, request.charset)
             if envelope.version is not caller.soap:
                 caller = replace(caller, soap=envelope.version)
@@ -181,7 +175,7 @@ class Routes:
         return service
 
     async def _upload(self, request: web.Request) -> web.Response:
-        caller, host = self._caller(request), await self._file_host(request)
+        caller, host = await self._caller(request), await self._file_host(request)
         name = request.match_info["name"]
         await host.transfer(
             "upload", partial(host.upload, name, request.content.iter_any(), caller), name, caller
@@ -189,7 +183,7 @@ class Routes:
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
-        caller, host = self._caller(request), await self._file_host(request)
+        caller, host = await self._caller(request), await self._file_host(request)
         name = request.match_info["name"]
         download = await host.transfer("download", partial(host.download, name, caller), name, caller)
         response, start, stop = _download_response(request, download)

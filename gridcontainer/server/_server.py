@@ -16,8 +16,8 @@ from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Port
 from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
-from gridcontainer.security import TokenAuthenticator
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
+from gridcontainer.server._gate import Gate
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._soap_port import SoapPort, open_session
@@ -33,7 +33,6 @@ class Server:
         self._home, self._listener, self._temporary = home, listener, temporary
         self._reloader = Reloader(home, catalogue, self.current)
         self._token = home.ensure_token()
-        self.authenticator = TokenAuthenticator(self._token)
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._container: Container | None = None
@@ -76,7 +75,7 @@ class Server:
             previous.close()
 
     async def run(self, ready: Callable[[str], None]) -> None:
-        routes = Routes(self.authenticator, lambda: self._reloader.catalogue.own_settings, self.current)
+        routes = Routes(lambda: self._reloader.catalogue.own_settings, self.current)
         runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
         await runner.setup()
         async with open_session(self._token) as self._session:
@@ -101,6 +100,7 @@ class Server:
         container = Container(self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self)
         try:
             container.attach_adapters()
+            container.shared(Gate)
             for name, cls in catalogue.classes.items():
                 container.deployments.add(name, cls)
             catalogue.settings.refuse_unread_tables()

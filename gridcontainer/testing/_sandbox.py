@@ -1,6 +1,5 @@
 import contextlib
 import math
-import secrets
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gridcontainer.api._proxy import Proxy, connect
 from gridcontainer.api._subscription import Subscription
+from gridcontainer.core import IssuedTokens
 from gridcontainer.home import Home, HomeError
 from gridcontainer.messages.core import BadConfiguration
 from gridcontainer.security import Level
@@ -29,7 +29,6 @@ class Sandbox:
         self._sources = Sources()
         self._running: Running | None = None
         self._proxies: list[Proxy] = []
-        self._guests: dict[str, tuple[str, frozenset[Level]]] = {}
         self._ahead = 0.0
         real_time = time.time
         monkeypatch.setattr(time, "time", lambda: real_time() + self._ahead)
@@ -74,15 +73,19 @@ class Sandbox:
     def connect(
         self, service: str, *, caller: str | None = None, levels: Iterable[str] | None = None
     ) -> Proxy:
-        """Connect by name or handle. With `caller` or `levels`, as someone who has those levels alone."""
+        """Connect by name or handle. With `caller` or `levels`, as a user who has been granted those."""
         server = self._up().server
         if caller is None and levels is None:
             proxy = connect(service, home=self._home.path)
         else:
-            token = secrets.token_hex(16)
-            wanted = frozenset(map(Level, ("read", "write") if levels is None else levels))
-            self._guests[token] = (caller or "guest", wanted)
-            proxy = connect(service, url=server.url, token=token)
+            name, wanted = caller or "guest", list(map(Level, ("write",) if levels is None else levels))
+
+            async def issue(server: Server) -> str:
+                user = name if "@" in name else f"{name}@localhost"
+                tokens = server.current().shared(IssuedTokens)
+                return tokens.issue(user, wanted, time.time() + 100 * 365 * 86_400)[1]
+
+            proxy = connect(service, url=server.url, token=self._up().call(issue))
         self._proxies.append(proxy)
         return proxy
 
@@ -128,7 +131,6 @@ class Sandbox:
             # An override adds to a list, so this leaves out only the services that nobody asks for.
             settings = Settings(self._home.default_config(), {"container.services": []})
             self._running = Running(self._home, Catalogue.read(settings, self._sources))
-            self._running.server.authenticator.guests = self._guests
         return self._running
 
 

@@ -142,7 +142,8 @@ def test_each_operation_needs_its_level(shared, library):
         with fault("NotAuthorized"):
             refused()
     assert (
-        shared.connect(library.handle, caller="ada", levels=["read", "administrator"]).fine(1)["by"] == "ada"
+        shared.connect(library.handle, caller="ada", levels=["read", "administrator"]).fine(1)["by"]
+        == "ada@localhost"
     )
     with fault("Fault", "peek requires only the read level"):
         reader.peek()
