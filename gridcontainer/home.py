@@ -41,6 +41,9 @@ class Home:
         self.store = self.path / "store.sqlite"
         self.log = self.path / "container.log"
         self.config = self.path / "config.toml"
+        self.authority = self.path / "ca"
+        self.host_credential = self.path / "host.pem"
+        self.trusted = self.path / "certificates"
         self._address = self.path / "address.json"
         self._token = self.path / "token"
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from gridcontainer.messages.core import Reloaded
+from gridcontainer.security import Certificates
 from gridcontainer.soap import Request, element_name
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Process(Protocol):
     """The process around a container."""
 
     url: str
+    certificates: Certificates
     always_deployed: tuple[str, ...]
 
     async def reload(self) -> Reloaded: ...

@@ -16,6 +16,7 @@ from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Port
 from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
+from gridcontainer.security import Certificates
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._reload import Reloader
@@ -32,6 +33,7 @@ class Server:
     def __init__(self, home: Home, catalogue: Catalogue, listener: socket.socket, *, temporary: bool) -> None:
         self._home, self._listener, self._temporary = home, listener, temporary
         self._reloader = Reloader(home, catalogue, self.current)
+        self.certificates = Certificates(home, lambda: self._reloader.catalogue.settings)
         self._token = home.ensure_token()
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,38 @@
+"""X.509: credentials, proxies, trust, and a small authority. Slow to import, so import it on use."""
+
+from gridcontainer.security.pki._authority import Authority
+from gridcontainer.security.pki._chains import verify_chain
+from gridcontainer.security.pki._credentials import (
+    BadCredential,
+    Credential,
+    PrivateKey,
+    chain_pem,
+    new_key,
+    read_chain,
+    write_file,
+)
+from gridcontainer.security.pki._names import parse_dn, slash_form, when
+from gridcontainer.security.pki._proxies import end_entity, expiry, is_limited, is_proxy, make_proxy
+from gridcontainer.security.pki._trust import Trust, install
+
+__all__ = [
+    "Authority",
+    "BadCredential",
+    "Credential",
+    "PrivateKey",
+    "Trust",
+    "chain_pem",
+    "end_entity",
+    "expiry",
+    "install",
+    "is_limited",
+    "is_proxy",
+    "make_proxy",
+    "new_key",
+    "parse_dn",
+    "read_chain",
+    "slash_form",
+    "verify_chain",
+    "when",
+    "write_file",
+]

@@ -1,0 +1,133 @@
+"""The one judge of certificate chains, whether they came in a handshake, a signature or a delegation.
+
+OpenSSL builds the path and checks signatures, dates, CA and name constraints, critical extensions, and the
+naming and path length of proxies. Added here is what it leaves to the application: policy languages, limited
+proxies, strength, purpose, and CRLs as a grid has them.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import dsa, ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID
+from OpenSSL import crypto
+
+from gridcontainer.security._callers import Identity
+from gridcontainer.security.pki._names import slash_form, when
+from gridcontainer.security.pki._proxies import (
+    INHERIT_ALL,
+    LIMITED,
+    ProxyInfo,
+    end_entity,
+    expiry,
+    is_limited,
+    is_proxy,
+)
+from gridcontainer.security.pki._trust import Trust
+from gridcontainer.soap import NotAuthorized
+
+LONGEST_CHAIN = 16
+
+# OpenSSL's X509_V_ERR codes.
+_NOT_YET_VALID, _EXPIRED, _PROXY_PATH_LENGTH, _PROXY_NAME = 9, 10, 38, 72
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
+_UNREADABLE = (
+    ValueError,
+    TypeError,
+    UnsupportedAlgorithm,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+    crypto.Error,
+)
+# A container calls others with its host certificate, and many CAs issue those for serving only.
+_PURPOSES = {
+    ExtendedKeyUsageOID.CLIENT_AUTH,
+    ExtendedKeyUsageOID.SERVER_AUTH,
+    ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE,
+}
+
+
+def verify_chain(chain: Sequence[x509.Certificate], trust: Trust) -> Identity:
+    """Who holds the key of `chain[0]`. The rest may be in any order. Raises NotAuthorized with the cause.
+
+    The answer holds until `expires`, or until `trust.current()` is another object.
+    """
+    if not 0 < len(chain) <= LONGEST_CHAIN:
+        raise NotAuthorized(f"a chain must have from 1 to {LONGEST_CHAIN} certificates, not {len(chain)}")
+    anchors = trust.current()
+    try:
+        path = _path(chain, anchors.store)
+        holder = end_entity(path)
+        _check_holder(holder)
+        ends = [expiry(path)]
+        for certificate, issuer in itertools.pairwise(path):
+            _check_strength(certificate)
+            if not (info := ProxyInfo.of(certificate)):
+                ends.append(anchors.check_revocation(certificate, issuer))
+            elif info.language not in (INHERIT_ALL, LIMITED):
+                raise NotAuthorized(
+                    f"{_called(certificate)} is independent or restricted by a policy;"
+                    " only full and limited proxies are accepted"
+                )
+        return Identity("SSL", slash_form(holder.subject), expires=min(ends), limited=is_limited(path))
+    except _UNREADABLE as error:
+        raise NotAuthorized(f"a certificate in the chain cannot be read: {error}") from None
+
+
+def _path(chain: Sequence[x509.Certificate], store: crypto.X509Store) -> list[x509.Certificate]:
+    first, *others = map(crypto.X509.from_cryptography, chain)
+    try:
+        path = crypto.X509StoreContext(store, first, others).get_verified_chain()
+    except crypto.X509StoreContextError as error:
+        raise NotAuthorized(
+            _cause(error.errors[0], str(error), error.certificate.to_cryptography())
+        ) from None
+    return [certificate.to_cryptography() for certificate in path]
+
+
+def _cause(code: int, text: str, culprit: x509.Certificate) -> str:
+    it, issuer = _called(culprit), slash_form(culprit.issuer)
+    if code == _EXPIRED:
+        return f"{it} expired at {when(expiry([culprit]))}"
+    if code == _NOT_YET_VALID:
+        return f"{it} is not valid until {when(culprit.not_valid_before_utc.timestamp())}"
+    if code == _PROXY_NAME:
+        return f"{it} is misnamed: its subject must be that of its issuer, {issuer}, and one more CN"
+    if code == _PROXY_PATH_LENGTH:
+        return f"{it} has more proxies below it than its path length allows"
+    if code in _UNKNOWN_ISSUER and is_proxy(culprit):
+        return f"{it} comes without the certificate of its issuer, {issuer}"
+    if code in _UNKNOWN_ISSUER:
+        return f"{it} is from {issuer}, which is not a trusted CA"
+    return f"{it} is refused: {text}"
+
+
+def _called(certificate: x509.Certificate) -> str:
+    return (
+        f"{'the proxy' if is_proxy(certificate) else 'the certificate of'} {slash_form(certificate.subject)}"
+    )
+
+
+def _check_holder(holder: x509.Certificate) -> None:
+    if not holder.subject.rdns:
+        raise NotAuthorized("the certificate has an empty subject, so it names nobody")
+    for value in (extension.value for extension in holder.extensions):
+        if isinstance(value, x509.BasicConstraints) and value.ca:
+            raise NotAuthorized(f"{_called(holder)} is a CA's, and not a user's or a host's")
+        if (isinstance(value, x509.ExtendedKeyUsage) and _PURPOSES.isdisjoint(value)) or (
+            isinstance(value, x509.KeyUsage) and not value.digital_signature
+        ):
+            raise NotAuthorized(f"{_called(holder)} was not issued for authentication")
+
+
+def _check_strength(certificate: x509.Certificate) -> None:
+    key = certificate.public_key()
+    if isinstance(key, rsa.RSAPublicKey | dsa.DSAPublicKey | ec.EllipticCurvePublicKey):
+        least = 224 if isinstance(key, ec.EllipticCurvePublicKey) else 2048
+        if key.key_size < least:
+            raise NotAuthorized(f"{_called(certificate)} has a key of {key.key_size} bits, and needs {least}")
+    if isinstance(digest := certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1):
+        raise NotAuthorized(f"{_called(certificate)} is signed with {digest.name.upper()}, which is too weak")
