@@ -1,4 +1,4 @@
-"""A CA with hosts, users and proxies, made in milliseconds: keys are slow, so a few are used over and over."""
+"""A CA with hosts, users and proxies, made in milliseconds: keys are slow, so a few are reused."""
 
 import functools
 from datetime import UTC, datetime, timedelta
@@ -17,7 +17,7 @@ def key(role):
 
 
 class Grid:
-    """Users are `/O=NAME/OU=Users/CN=...`. `folder` has the hashed CA and CRL, as X509_CERT_DIR wants them."""
+    """Users are `/O=NAME/OU=Users/CN=...`. `folder` has the hashed CA and CRL, for X509_CERT_DIR."""
 
     def __init__(self, root, name="Test"):
         self.root = root / f"grid-{name}"

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import dsa, ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from OpenSSL import crypto
 
@@ -106,9 +106,8 @@ def _cause(code: int, text: str, culprit: x509.Certificate) -> str:
 
 
 def _called(certificate: x509.Certificate) -> str:
-    return (
-        f"{'the proxy' if is_proxy(certificate) else 'the certificate of'} {slash_form(certificate.subject)}"
-    )
+    kind = "the proxy" if is_proxy(certificate) else "the certificate of"
+    return f"{kind} {slash_form(certificate.subject)}"
 
 
 def _check_holder(holder: x509.Certificate) -> None:
@@ -125,9 +124,8 @@ def _check_holder(holder: x509.Certificate) -> None:
 
 def _check_strength(certificate: x509.Certificate) -> None:
     key = certificate.public_key()
-    if isinstance(key, rsa.RSAPublicKey | dsa.DSAPublicKey | ec.EllipticCurvePublicKey):
-        least = 224 if isinstance(key, ec.EllipticCurvePublicKey) else 2048
-        if key.key_size < least:
-            raise NotAuthorized(f"{_called(certificate)} has a key of {key.key_size} bits, and needs {least}")
+    least = 224 if isinstance(key, ec.EllipticCurvePublicKey) else 2048
+    if (bits := getattr(key, "key_size", least)) < least:
+        raise NotAuthorized(f"{_called(certificate)} has a key of {bits} bits, and needs {least}")
     if isinstance(digest := certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1):
         raise NotAuthorized(f"{_called(certificate)} is signed with {digest.name.upper()}, which is too weak")
