@@ -120,6 +120,7 @@ class PullPointFactory(Factory):
     async def create(self, parameters: object, caller: Caller) -> Service:
         if len(self.points) >= MAX_PULL_POINTS:
             raise LimitExceeded(f"the container is at its limit of {MAX_PULL_POINTS:,} pull points")
+        self.container.ownership.check_room(caller, "PullPoint")
         point_id = uuid.uuid4().hex
         self.container.store.write("INSERT INTO pull_points VALUES (?)", (point_id,))
         point = self.points[point_id] = PullPoint(self, point_id)

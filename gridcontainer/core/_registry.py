@@ -155,6 +155,7 @@ class Registry(ServiceGroup):
 
     def add(self, member: ogsi.Locator, content: AnyElement, caller: Caller) -> GroupEntry:
         row = (uuid.uuid4().hex, encode(member), content.xml)
+        self.container.ownership.check_room(caller, "RegistryEntry")
         if len(self.added) >= MAX_ADDED_ENTRIES:
             raise ogsi.AddRefused(f"the registry is at its limit of {MAX_ADDED_ENTRIES:,} added entries")
         if sum(map(len, row)) > MAX_ENTRY_CHARACTERS:

@@ -75,7 +75,8 @@ class Courier:
         address = consumer.address.strip()
         if path := self._local_path(address, consumer.handles, caller):
             try:
-                self._container.operation(self._container.find(path), element_name(wsn.Notify))
+                target = self._container.find(path)
+                target.authorize(self._container.operation(target, element_name(wsn.Notify)), caller)
             except ogsi.NoReferencesAvailable as absence:
                 raise InvalidRequest(f"the consumer cannot be reached: {absence}") from None
             if terms.form is Form.RAW:

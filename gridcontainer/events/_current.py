@@ -24,4 +24,4 @@ async def current_message(service: Service, topic: Topic, caller: Caller) -> Any
         return event_topic == root.tag and f"{event_type}/".startswith(child)
 
     event = None if since is None else await container.shared(EventLog).latest(service.path, since, wanted)
-    return await payloads.of(service.path, event, (), caller) if event else None
+    return await payloads.of(service.path, event, (), caller) if event and event.is_for(caller) else None

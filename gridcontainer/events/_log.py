@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gridcontainer.events._topics import ANY_CHANGE
 from gridcontainer.hosting import Container, Pulse
+from gridcontainer.security import Caller
 from gridcontainer.soap import CORE
 
 GAP = CORE["Gap"].tag
@@ -48,6 +49,10 @@ class Event(NamedTuple):
     time: float
     details: dict[str, Any]
     snapshot: str | None = None  # The subject's state just after the event.
+
+    def is_for(self, caller: Caller) -> bool:
+        """One whose details name a `User` is for those who own what is that user's."""
+        return "User" not in self.details or caller.owns(self.details["User"])
 
 
 def gap(after: int, through: int, reason: str) -> Event:

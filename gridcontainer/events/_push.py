@@ -57,7 +57,6 @@ class _Pusher:
             subscription.container,
             subscription.terms,
         )
-        self._caller = subscription.reader.subscriber
         self._last_sent = time.time()
         # After a restart, the last message may have gone a moment ago.
         self._not_before = self._last_sent + (
@@ -71,10 +70,11 @@ class _Pusher:
     async def push(self, limit: int) -> None:
         subscription, terms, deadlines = self._subscription, self._terms, self._container.deadlines
         await _sleep_until(self._container, self._not_before)
+        caller = subscription.reader.subscriber
         if terms.max_interval and not subscription.error:
             deadlines.set(self, self._last_sent + terms.max_interval, self._remind)
         try:
-            batch = await subscription.reader.read(subscription.cursor, limit, None, self._caller)
+            batch = await subscription.reader.read(subscription.cursor, limit, None, caller)
         finally:
             deadlines.clear(self)
         subscription.advance(batch.passed_over, acknowledged=False)
@@ -83,9 +83,7 @@ class _Pusher:
             messages = batch.messages[first : first + size]
             if terms.min_interval and not set(terms.names) <= set(terms.watches):
                 await subscription.offer(messages[-1].sequence)
-            await subscription.table.courier.send(
-                subscription, subscription.reader.wrap(messages, self._caller)
-            )
+            await subscription.table.courier.send(subscription, subscription.reader.wrap(messages, caller))
             subscription.advance(messages[-1].sequence, acknowledged=True)
             self._last_sent = time.time()
             self._not_before = self._last_sent + terms.min_interval

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +15,7 @@ from gridcontainer.messages import wsn
 from gridcontainer.messages.notification import SEQUENCE, Gap
 from gridcontainer.messages.ogsi import NoReferencesAvailable, NoSuchServiceStarted, ServiceDataValues
 from gridcontainer.queries import Query, compile_query
-from gridcontainer.security import Caller
+from gridcontainer.security import Caller, Identity
 from gridcontainer.soap import AnyElement, LimitExceeded, Unavailable, element_name
 
 if TYPE_CHECKING:
@@ -54,7 +53,12 @@ class Reader:
 
     @property
     def subscriber(self) -> Caller:
-        return replace(self._container.own_caller, name=self._terms.owner, base_url=self._terms.base_url)
+        """By today's rules, so it raises NotAuthorized for one who has since been shut out."""
+        terms = self._terms
+        user, client = (terms.portal, terms.owner) if terms.portal else (terms.owner, None)
+        return self._container.guard.rules().caller(
+            Identity.restore(terms.identity), user, terms.base_url, on_behalf_of=client
+        )
 
     @cached_property
     def _content_filters(self) -> list[Query]:
@@ -89,9 +93,10 @@ class Reader:
         if after < terms.unrecorded:
             reason = "service data and membership are recorded only while someone subscribes to them"
             return [gap(after, terms.unrecorded, reason)], terms.unrecorded
-        return await self._subscription.table.log.read(
-            terms.source, after, limit, wait, frozenset(terms.families)
-        )
+        log = self._subscription.table.log
+        events, through = await log.read(terms.source, after, limit, wait, frozenset(terms.families))
+        subscriber = self.subscriber
+        return [event for event in events if event.is_for(subscriber)], through
 
     def wrap(self, messages: Sequence[Message], caller: Caller) -> tuple[wsn.NotificationMessage, ...]:
         endpoint, path = self._container.endpoint_at, self._subscription.path

@@ -77,6 +77,7 @@ class Subscriptions(Observer):
         """Refuse what cannot be delivered, and otherwise complete the terms. Nothing changes yet."""
         if len(self._by_id) >= MAX_SUBSCRIPTIONS:
             raise LimitExceeded(f"the container is at its limit of {MAX_SUBSCRIPTIONS:,} subscriptions")
+        self.container.ownership.check_room(caller, "Subscription")
         if len(terms.text()) > MAX_TERMS_CHARACTERS:
             raise LimitExceeded(f"the subscription is past the limit of {MAX_TERMS_CHARACTERS:,} characters")
         if not 0 <= (terms.start_after or 0) <= self.log.last:
@@ -89,6 +90,8 @@ class Subscriptions(Observer):
             terms,
             source=service.path,
             owner=caller.name,
+            portal=caller.portal,
+            identity=caller.identity.record(),
             base_url=caller.base_url,
             soap_12=caller.soap is SOAP_12,
             watches=tuple(watches),
@@ -111,7 +114,7 @@ class Subscriptions(Observer):
         service.changed()  # The values that later ones are compared with.
         expires = now + DEFAULT_SECONDS if expires is None else expires
         self.container.grant(subscription, Lifetime(expires, expires))
-        self.container.began(subscription)
+        self.container.began(subscription, subscription.reader.subscriber)
         subscription.deliver()
         return subscription
 

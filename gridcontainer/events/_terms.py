@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gridcontainer.events._topics import Pattern
 from gridcontainer.hosting import Topic
+from gridcontainer.security import HOME
 from gridcontainer.soap import AnyElement, QName, parse_xml
 
 
@@ -42,6 +43,8 @@ class Terms:
     # Set when the subscription is made.
     source: str = ""
     owner: str = ""
+    portal: str | None = None
+    identity: tuple[Any, ...] = HOME.record()
     base_url: str = ""
     soap_12: bool = False
     created: float = 0.0

@@ -41,14 +41,14 @@ class Adapter(Generic[S]):
         """Set up what all instances share, before any service is deployed."""
 
 
-def operation(level: Level, *or_else: Level, owned: bool = False) -> Callable[[Method], Method]:
+def operation(level: Level, *, owned: bool = False) -> Callable[[Method], Method]:
     """Mark `async def name(self, request, caller)` as the operation that takes that type of request.
 
     An `owned` one is for the instance's owner alone, even where others may call the rest.
     """
 
     def mark(method: Method) -> Method:
-        vars(method).update(required_level=level, other_levels=or_else, owned=owned)
+        vars(method).update(required_level=level, owned=owned)
         return method
 
     return mark
@@ -85,11 +85,6 @@ class Operation:
     level: Level
     method: Callable[..., Awaitable[Any]]
     adapter: type[Adapter[Any]] | None
-
-    @property
-    def levels(self) -> tuple[Level, ...]:
-        """Any one will do."""
-        return (self.level, *getattr(self.method, "other_levels", ()))
 
     @property
     def owned(self) -> bool:

@@ -71,7 +71,10 @@ class Service:
         return self.container.ownership.get(self.path)
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
-        caller.require(*operation.levels)
+        """Above the write level are roles in the pool, which do not ask who owns an instance."""
+        caller.require(operation.level)
+        if operation.level not in (Level.READ, Level.WRITE):
+            return
         if (operation.owned or not (self.persistent or self.shared)) and caller.levels.isdisjoint(
             self.trusts
         ):

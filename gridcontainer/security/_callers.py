@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
+from typing import Any
 
 from gridcontainer.soap import SOAP_11, NotAuthorized, SoapVersion
 
@@ -44,6 +45,18 @@ class Identity:
     expires: float = math.inf
     limited: bool = False  # A limited proxy, which may move files but not start jobs.
 
+    def record(self) -> tuple[Any, ...]:
+        """Plain data, for what goes on in the holder's name after the credential itself has expired."""
+        levels = (sorted(level.value for level in one) for one in (self.grants, self.ceiling))
+        return (self.method, self.subject, *levels, self.limited)
+
+    @staticmethod
+    def restore(record: tuple[Any, ...]) -> "Identity":
+        method, subject, grants, ceiling, limited = record
+        return Identity(
+            method, subject, frozenset(map(Level, grants)), frozenset(map(Level, ceiling)), limited=limited
+        )
+
 
 HOME = Identity("HOME", "the home's token", EVERY_LEVEL)
 
@@ -59,15 +72,16 @@ class Caller:
     clients: tuple[str, ...] = ()  # Patterns for the users whom `name`, a portal, may act for.
     peer: str = ""
 
-    def require(self, *any_of: Level) -> None:
-        if self.levels.isdisjoint(any_of):
-            raise NotAuthorized(f"{self.name} lacks the {' or '.join(one.value for one in any_of)} level")
+    def require(self, level: Level) -> None:
+        if level not in self.levels:
+            raise NotAuthorized(f"{self.name} lacks the {level.value} level")
 
     def owns(self, owner: str | None) -> bool:
         """None is the container itself. An administrator counts as the owner of everything."""
-        if Level.ADMINISTRATOR in self.levels or owner == self.name:
-            return True
-        return owner is not None and matches(owner, self.clients)
+        return Level.ADMINISTRATOR in self.levels or (owner is not None and self.speaks_for(owner))
+
+    def speaks_for(self, user: str) -> bool:
+        return user == self.name or matches(user, self.clients)
 
     def require_owner(self, owner: str | None, of: str) -> None:
         if not self.owns(owner):

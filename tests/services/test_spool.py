@@ -65,7 +65,7 @@ def test_an_input_of_many_jobs_is_stored_once(condor):
     ):
         condor.finish(job)
         assert int(condor.call(messages.ReadJobFile(job, "out")).data) == 2 * len(data)
-    assert [path.name for path in spool.iterdir() if path.stat().st_size == len(data)] == [sha256(data)]
+    assert [path.name[-64:] for path in spool.iterdir() if path.stat().st_size == len(data)] == [sha256(data)]
 
 
 def test_outputs_are_fetched_by_the_names_they_would_have_at_home(condor):

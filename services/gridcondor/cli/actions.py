@@ -19,7 +19,7 @@ from gridcontainer.client import Client
 
 _MOST_REFUSALS_SHOWN = 20
 
-_all_option = click.option("--all", "every", is_flag=True, help="Every job in the queue.")
+_all_option = click.option("--all", "every", is_flag=True, help="Every job in the queue that you may steer.")
 
 
 def _action(

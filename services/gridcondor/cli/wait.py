@@ -18,7 +18,7 @@ from gridcontainer.client import PATIENCE_SECONDS, Client, TimedOut
 @click.option("--timeout", metavar="S", type=click.FloatRange(0), help="Give up after this many seconds.")
 @with_client
 def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
-    """Wait for jobs to end. An ID is 12 or 12.3; the default is every queued job.
+    """Wait for jobs to end. An ID is 12 or 12.3; the default is all your queued jobs.
 
     Exits 0 if each exited 0. A job that is held, or can never match, ends the wait at once.
     """
@@ -31,5 +31,5 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     except TimedOut:
         standing = f" with {summary(watch.tally)}" if watch else ""
         raise Failure(f"timed out after {timeout:g} s{standing}") from None
-    say(summary(watch.tally) if len(watch.tally) else "The queue is empty.")
+    say(summary(watch.tally) if len(watch.tally) else "You have no jobs in the queue.")
     click.get_current_context().exit(0 if watch.tally.succeeded else 1)

@@ -60,13 +60,13 @@ class Pool(Patience):
     def find(self, ids: Collection[str], attributes: Iterable[str] = ()) -> tuple[list[ClassAd], int]:
         """These jobs, queued or finished, and the event after which to follow them.
 
-        With no ids, the whole queue. With no attributes, whole ads.
+        With no ids, the caller's queued jobs. With no attributes, whole ads.
         """
         wanted = tuple(attributes)
         projection = (*ID_ATTRIBUTES, *wanted) if wanted else ()
         found: dict[str, ClassAd] = {}
         sequences = []
-        for page, ads in self.pages(QueryJobs(tuple(ids), projections=projection)):
+        for page, ads in self.pages(QueryJobs(tuple(ids), projections=projection, own=not ids)):
             sequences.append(page.sequence or 0)
             found.update((job_id_of(job), job) for job in ads)
         # In this order, a job that ends meanwhile is seen twice and not missed.

@@ -7,7 +7,16 @@ from abc import ABC, abstractmethod
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Ad, WrongState, job_id_of
 from gridcondor.messages.execution import AttemptStatus, GetStatus, Outcome, Phase, Vacate
-from gridcontainer.hosting import FOREVER, Lifetime, Pulse, Service, bounded_wait, operation, service_data
+from gridcontainer.hosting import (
+    FOREVER,
+    Lifetime,
+    Operation,
+    Pulse,
+    Service,
+    bounded_wait,
+    operation,
+    service_data,
+)
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 
@@ -32,6 +41,12 @@ class JobAttempt(Service, ABC):
     @property
     def owner(self) -> str | None:
         return (self._job.get_str("User") or None) if self._job is not None else None
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        # A machine's owner may see that a job is on it, and send it away.
+        on_their_machine = Level.OWNER in caller.levels and self.interface.local == "Starter"
+        if not (on_their_machine and operation.contract.name in ("getStatus", "vacate")):
+            super().authorize(operation, caller)
 
     def await_job(self) -> None:
         self._live_until(time.time() + IDLE_SECONDS)

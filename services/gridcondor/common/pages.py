@@ -33,17 +33,17 @@ def page_limit(wanted: int | None) -> int:
 
 async def page_of(
     query: QueryAds | QueryJobs | QueryHistory,
-    candidates: Iterable[tuple[str, ClassAd]],
+    candidates: Iterable[tuple[str, ClassAd | None]],
     sequence: int | None = None,
 ) -> AdPage:
-    """Each candidate comes with the cursor that goes on after it."""
+    """Each candidate comes with the cursor that goes on after it. None stands for one to pass over."""
     constraint, limit = parse_constraint(query.constraint), page_limit(query.limit)
     form = query.format or AdFormat.ATTRIBUTES
     texts: list[str] = []
     ads: list[Ad] = []
     room, last, more = _PAGE_CHARACTERS[form], None, False
     async for cursor, ad in sliced(candidates):
-        if constraint and not constraint.is_true(ad):
+        if ad is None or (constraint and not constraint.is_true(ad)):
             continue
         if more := len(texts) == limit or room <= 0:
             break

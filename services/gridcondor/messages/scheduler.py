@@ -18,6 +18,7 @@ class Submitted:
     repeated: bool = False
     warnings: tuple[str, ...] = ()
     subscription: EndpointReference | None = None
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -98,6 +99,7 @@ class Refusal:
 class Acted:
     job_ids: tuple[str, ...]
     refusals: tuple[Refusal, ...]
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -105,6 +107,7 @@ class HoldJobs(Request[Acted]):
     job_ids: tuple[str, ...] = ()
     constraint: str | None = None
     reason: str | None = None
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -112,6 +115,7 @@ class ReleaseJobs(Request[Acted]):
     job_ids: tuple[str, ...] = ()
     constraint: str | None = None
     reason: str | None = None
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -119,6 +123,7 @@ class RemoveJobs(Request[Acted]):
     job_ids: tuple[str, ...] = ()
     constraint: str | None = None
     reason: str | None = None
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -126,6 +131,7 @@ class VacateJobs(Request[Acted]):
     job_ids: tuple[str, ...] = ()
     constraint: str | None = None
     reason: str | None = None
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -133,6 +139,7 @@ class EditJobs(Request[Acted]):
     job_ids: tuple[str, ...] = ()
     constraint: str | None = None
     attributes: tuple[AdAttribute, ...] = ()
+    audited = ("job_ids",)
 
 
 @message(CONDOR)
@@ -143,6 +150,7 @@ class QueryJobs(Request[AdPage]):
     format: AdFormat | None = None
     limit: int | None = None
     cursor: str | None = None
+    own: bool = False
 
 
 @message(CONDOR)
@@ -223,6 +231,7 @@ class Uploads:
 @message(CONDOR)
 class CheckUploads(Request[Uploads]):
     checksums: tuple[str, ...]
+    user: str | None = None
 
 
 @message(CONDOR)
@@ -231,6 +240,7 @@ class UploadChunk(Request[Upload]):
     size: int
     offset: int
     data: bytes
+    user: str | None = None
 
 
 @message(CONDOR)
@@ -241,6 +251,7 @@ class Files:
 @message(CONDOR)
 class ListJobFiles(Request[Files]):
     job_id: str
+    audited = ("job_id",)
 
 
 @message(CONDOR)
@@ -249,6 +260,7 @@ class ReadJobFile(Request[Chunk]):
     name: FileName
     offset: int = 0
     length: int | None = None
+    audited = ("job_id",)
 
 
 @message(CONDOR)
@@ -256,3 +268,4 @@ class ReadUpload(Request[Chunk]):
     sha256: str
     offset: int = 0
     length: int | None = None
+    user: str | None = None

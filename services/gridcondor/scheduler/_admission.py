@@ -39,10 +39,10 @@ def shared_part(jobs: Sequence[ClassAd]) -> ClassAd:
     return common
 
 
-def cluster_ad(given: ClassAd, cluster_id: int, owner: str, *, spooled: bool) -> ClassAd:
+def cluster_ad(given: ClassAd, cluster_id: int, user: str, *, spooled: bool) -> ClassAd:
     ad = ClassAd({"FileSystemDomain": HOST, **({"Iwd": SUBMIT_FOLDER} if spooled else {})})
     ad.update(_unprotected(given))
-    ad.update(MyType="Job", ClusterId=cluster_id, Owner=owner, User=f"{owner}@{HOST}")
+    ad.update(MyType="Job", ClusterId=cluster_id, Owner=user.partition("@")[0], User=user)
     ad.update(JobStatus=JobStatus.IDLE, NumJobStarts=0, RemoteWallClockTime=0.0)
     if spooled:
         ad["Spooled"] = True

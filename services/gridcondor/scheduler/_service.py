@@ -1,25 +1,29 @@
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.listed_ads import ListedAd
+from gridcondor.common.ownership import as_seen_by, user_named
 from gridcondor.common.pages import parse_constraint
 from gridcondor.engines.embedded import TOPICS, Cause, EmbeddedEngine, Stimulus
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile
+from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile, UnknownJob
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.messages.file_names import unescape_name
 from gridcondor.scheduler._admission import check_edit, check_edited
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
-from gridcondor.spool import ContentStore
+from gridcondor.spool import ContentStore, Spool
 from gridcondor.transfer import as_user, read_chunk
 from gridcontainer.hosting import (
     Container,
     Download,
     FileHost,
+    Operation,
     bounded_wait,
     operation,
     refuse_large_service_data,
@@ -28,9 +32,10 @@ from gridcontainer.hosting import (
 )
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import AnyElement, InvalidRequest
+from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
 
 MAX_REASON_CHARACTERS = 8000
+_STARTING_JOBS = ("submit", "addJobs", "commitTransaction", "editJobs", "releaseJobs")
 
 Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messages.VacateJobs
 
@@ -41,9 +46,14 @@ class Scheduler(FileHost):
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
-        self._content = container.shared(ContentStore)
-        self._engine = EmbeddedEngine(self, self._content)
-        self._transactions = Transactions(self, self._engine, self._content)
+        self._spool = container.shared(Spool)
+        self._engine = EmbeddedEngine(self, self._spool)
+        self._transactions = Transactions(self, self._engine, self._spool)
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        super().authorize(operation, caller)
+        if caller.identity.limited and operation.contract.name in _STARTING_JOBS:
+            raise NotAuthorized("a limited proxy may move files, but not start jobs")
 
     async def start(self) -> None:
         self._engine.load()
@@ -51,7 +61,7 @@ class Scheduler(FileHost):
 
     async def run(self) -> None:
         self._engine.run()
-        await self._content.sweep_forever(self._transactions.staged_content)
+        await self._spool.sweep_forever(self._transactions.staged_content)
 
     async def drain(self) -> None:
         await self._engine.dispatcher.drain()
@@ -107,42 +117,44 @@ class Scheduler(FileHost):
 
     @operation(Level.WRITE)
     async def hold_jobs(self, request: messages.HoldJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.HOLD, f"held by {caller.name}")
+        return await self._act(request, Cause.HOLD, "held", caller)
 
     @operation(Level.WRITE)
     async def release_jobs(self, request: messages.ReleaseJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.RELEASE, f"released by {caller.name}")
+        return await self._act(request, Cause.RELEASE, "released", caller)
 
     @operation(Level.WRITE)
     async def remove_jobs(self, request: messages.RemoveJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.REMOVE, f"removed by {caller.name}")
+        return await self._act(request, Cause.REMOVE, "removed", caller)
 
     @operation(Level.WRITE)
     async def vacate_jobs(self, request: messages.VacateJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.VACATE, f"vacated by {caller.name}")
+        return await self._act(request, Cause.VACATE, "vacated", caller)
 
-    async def _act(self, request: Action, cause: Cause, default_reason: str) -> messages.Acted:
-        if len(reason := request.reason or default_reason) > MAX_REASON_CHARACTERS:
+    async def _act(self, request: Action, cause: Cause, done: str, caller: Caller) -> messages.Acted:
+        if len(reason := request.reason or f"{done} by {caller.name}") > MAX_REASON_CHARACTERS:
             raise InvalidRequest(f"the reason is past the limit of {MAX_REASON_CHARACTERS:,} characters")
         return await self._engine.act(
-            *_targets(request), Stimulus(cause, reason, hold_code=HoldCode.USER_REQUEST)
+            *_targets(request), Stimulus(cause, reason, hold_code=HoldCode.USER_REQUEST), caller
         )
 
     @operation(Level.WRITE)
     async def edit_jobs(self, request: messages.EditJobs, caller: Caller) -> messages.Acted:
         check_edit(changes := Ad(request.attributes).parsed())
         stimulus = Stimulus(Cause.EDIT, attributes=changes)
-        return await self._engine.act(*_targets(request), stimulus, lambda job: check_edited(job, changes))
+        return await self._engine.act(
+            *_targets(request), stimulus, caller, lambda job: check_edited(job, changes)
+        )
 
     # Asking
 
     @operation(Level.READ)
     async def query_jobs(self, request: messages.QueryJobs, caller: Caller) -> AdPage:
-        return await self._engine.query(request)
+        return await self._engine.query(request, caller)
 
     @operation(Level.READ)
     async def query_history(self, request: messages.QueryHistory, caller: Caller) -> AdPage:
-        return await self._engine.history(request)
+        return await self._engine.history(request, caller)
 
     @operation(Level.READ)
     async def wait_for_job(self, request: messages.WaitForJob, caller: Caller) -> messages.JobState:
@@ -151,34 +163,50 @@ class Scheduler(FileHost):
 
     @operation(Level.READ)
     async def get_events(self, request: messages.GetEvents, caller: Caller) -> messages.JobEvents:
-        return await self._engine.events.read(request)
+        for job_id in request.job_ids:  # Or it would wait in vain.
+            with contextlib.suppress(UnknownJob):
+                self._own_job(job_id, caller)
+        return await self._engine.events.read(request, caller)
+
+    def _own_job(self, text: str, caller: Caller) -> JobId:
+        job_id = JobId.parse(text)
+        if not caller.owns(None):
+            self._engine.require_owner(job_id, caller)
+        return job_id
 
     # Files
 
+    def _content(self, caller: Caller, user: str | None = None) -> ContentStore:
+        """A Shadow names the user whose files it is moving."""
+        if user is not None:
+            caller.require(Level.DAEMON)
+        return self._spool.of(user or user_named(caller.name))
+
     @operation(Level.WRITE)
     async def check_uploads(self, request: messages.CheckUploads, caller: Caller) -> messages.Uploads:
-        return messages.Uploads(tuple([self._content.status(one) async for one in sliced(request.checksums)]))
+        content = self._content(caller, request.user)
+        return messages.Uploads(tuple([content.status(one) async for one in sliced(request.checksums)]))
 
     @operation(Level.WRITE)
     async def upload_chunk(self, request: messages.UploadChunk, caller: Caller) -> messages.Upload:
-        return await self._content.append(request)
+        return await self._content(caller, request.user).append(request)
 
     async def upload(self, name: str, chunks: AsyncIterator[bytes], caller: Caller) -> None:
-        await self._content.receive(name, chunks)
+        await self._content(caller).receive(name, chunks)
 
     @operation(Level.READ)
     async def list_job_files(self, request: messages.ListJobFiles, caller: Caller) -> messages.Files:
         await self._engine.events.settled()
-        return messages.Files(tuple(await self._engine.files.listing(JobId.parse(request.job_id))))
+        return messages.Files(tuple(await self._engine.files.listing(self._own_job(request.job_id, caller))))
 
     @operation(Level.READ)
     async def read_job_file(self, request: messages.ReadJobFile, caller: Caller) -> Chunk:
-        source = await self._engine.files.find(JobId.parse(request.job_id), request.name)
+        source = await self._engine.files.find(self._own_job(request.job_id, caller), request.name)
         return await as_user(read_chunk, source.path, request.offset, request.length)
 
     async def download(self, name: str, caller: Caller) -> Download:
         job_id, _, file_name = name.partition("/")
-        path, file = await self._engine.files.find(JobId.parse(job_id), unescape_name(file_name))
+        path, file = await self._engine.files.find(self._own_job(job_id, caller), unescape_name(file_name))
 
         async def read(start: int, stop: int) -> AsyncIterator[bytes]:
             while start < stop and (data := (await as_user(read_chunk, path, start, stop - start)).data):
@@ -191,18 +219,20 @@ class Scheduler(FileHost):
 
     @operation(Level.DAEMON)
     async def read_upload(self, request: messages.ReadUpload, caller: Caller) -> Chunk:
-        if not self._content.status(request.sha256).complete:
+        content = self._content(caller, request.user)
+        if not content.status(request.sha256).complete:
             raise UnknownFile(f"nothing has been uploaded with the sha256 {request.sha256}")
         return await asyncio.to_thread(
-            read_chunk, self._content.path(request.sha256), request.offset, request.length
+            read_chunk, content.path(request.sha256), request.offset, request.length
         )
 
     @operation(Level.NEGOTIATOR)
     async def get_resource_requests(
         self, request: matchmaking.GetResourceRequests, caller: Caller
     ) -> matchmaking.ResourceRequests:
+        requests = await self._engine.dispatcher.requests(request.significant_attributes)
         return matchmaking.ResourceRequests(
-            tuple(await self._engine.dispatcher.requests(request.significant_attributes))
+            tuple(replace(one, job=as_seen_by(caller, one.job)) for one in requests)
         )
 
     @operation(Level.NEGOTIATOR)
@@ -221,7 +251,7 @@ class Scheduler(FileHost):
     @service_data
     def jobs(self, caller: Caller) -> tuple[AnyElement, ...]:
         refuse_large_service_data(self._engine.counts.total(), "queryJobs")
-        return tuple(ListedAd(CONDOR["job"], ad) for ad in self._engine.ads())
+        return tuple(ListedAd(CONDOR["job"], as_seen_by(caller, ad)) for ad in self._engine.ads())
 
     @service_data
     def total_idle_jobs(self, caller: Caller) -> int:

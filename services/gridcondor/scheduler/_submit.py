@@ -30,7 +30,9 @@ async def submit_at_once(transactions: Transactions, request: Submit, caller: Ca
         jobs = [ad.difference(common) async for ad in sliced(ads)]
         spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
-        common, jobs, warnings = await asyncio.to_thread(_expand, request.submit_text, owner, cluster_id)
+        common, jobs, warnings = await asyncio.to_thread(
+            _expand, request.submit_text, owner.partition("@")[0], cluster_id
+        )
         spool = True
     if request.hold:
         for ad in (common, *jobs):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.common.ownership import user_named
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded import EmbeddedEngine
@@ -29,7 +30,7 @@ from gridcondor.messages.common import (
 )
 from gridcondor.scheduler._admission import cluster_ad, job_ad
 from gridcondor.scheduler._subscribers import Subscribers
-from gridcondor.spool import ContentStore, Manifest
+from gridcondor.spool import Manifest, Spool
 from gridcontainer.hosting import Service, sliced
 from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.security import Caller
@@ -38,6 +39,7 @@ from gridcontainer.soap import InvalidRequest, LimitExceeded
 DEFAULT_LEASE_SECONDS = 300
 LONGEST_LEASE_SECONDS = 86_400
 MAX_TRANSACTIONS = 1000
+MAX_PER_USER = 100
 MAX_CLUSTERS = 100_000  # In one transaction.
 MAX_FILES = 1_000_000  # In one cluster.
 MAX_JOBS = 2_000_000  # Queued and staged together.
@@ -80,15 +82,19 @@ class Transaction:
     clusters: dict[int, StagedCluster] = field(default_factory=dict)
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Staging pauses, and must not be overtaken.
 
+    @property
+    def user(self) -> str:
+        return user_named(self.owner)
+
     def message(self) -> messages.Transaction:
         return messages.Transaction(self.id, self.expires, self.prepared)
 
 
 class Transactions:
-    def __init__(self, scheduler: Service, engine: EmbeddedEngine, content: ContentStore) -> None:
+    def __init__(self, scheduler: Service, engine: EmbeddedEngine, spool: Spool) -> None:
         self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
         self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
-        self._engine, self._content = engine, content
+        self._engine, self._spool = engine, spool
         self._accounts = scheduler.container.shared(Accounts)
         self._store.migrate("transactions", _SCHEMA)
         self._open: dict[str, Transaction] = {}
@@ -111,8 +117,12 @@ class Transactions:
         return len(self._open)
 
     def staged_content(self) -> set[str]:
-        clusters = (cluster for one in self._open.values() for cluster in one.clusters.values())
-        return {sha256 for cluster in clusters for sha256 in cluster.inputs.checksums()}
+        return {
+            self._spool.of(one.user).key(sha256)
+            for one in self._open.values()
+            for cluster in one.clusters.values()
+            for sha256 in cluster.inputs.checksums()
+        }
 
     def receipt_for(self, owner: str, submission_id: str | None) -> Receipt | None:
         return self._receipts[_BY_SUBMISSION, owner, submission_id] if submission_id else None
@@ -128,6 +138,8 @@ class Transactions:
                 return other.message()
         if len(self._open) >= MAX_TRANSACTIONS:
             raise LimitExceeded(f"the scheduler is at its limit of {MAX_TRANSACTIONS:,} open transactions")
+        if "@" in owner and sum(one.owner == owner for one in self._open.values()) >= MAX_PER_USER:
+            raise LimitExceeded(f"{owner} is at the limit of {MAX_PER_USER} open transactions for one user")
         return self._lease(Transaction(owner, submission_id), expires)
 
     def extend(self, transaction: Transaction, duration: int | None) -> messages.Transaction:
@@ -205,12 +217,14 @@ class Transactions:
         if cluster.common is None:
             held = common.get_int("JobStatus") == JobStatus.HELD
             cluster = StagedCluster(
-                cluster_id, cluster_ad(common, cluster_id, transaction.owner, spooled=spool), spool, held
+                cluster_id, cluster_ad(common, cluster_id, transaction.user, spooled=spool), spool, held
             )
         self._check_room(cluster, len(jobs), files)
         try:
             inputs = (
-                Manifest([*cluster.inputs, *await self._content.take(files)]) if files else cluster.inputs
+                Manifest([*cluster.inputs, *await self._spool.of(transaction.user).take(files)])
+                if files
+                else cluster.inputs
             )
         except UnknownFile as fault:
             raise InvalidJob(fault.description) from None

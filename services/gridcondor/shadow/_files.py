@@ -64,6 +64,7 @@ class UserFolders:
 class Spool:
     def __init__(self, job: ClassAd, inputs: tuple[FileInfo, ...], scheduler: Port) -> None:
         self._job, self._inputs, self._scheduler = job, inputs, scheduler
+        self._user = job.get_str("User")
         self._checksums = {file.name: file.sha256 for file in inputs if file.sha256}
 
     async def inputs(self) -> tuple[FileInfo, ...]:
@@ -73,7 +74,7 @@ class Spool:
         if request.name not in self._checksums:
             raise UnknownFile(f"the job has no input {request.name}")
         return await self._scheduler.call(
-            ReadUpload(self._checksums[request.name], request.offset, request.length)
+            ReadUpload(self._checksums[request.name], request.offset, request.length, self._user)
         )
 
     async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
@@ -91,12 +92,12 @@ class Spool:
 
     async def _upload(self, file: FileInfo, starter: Port) -> None:
         checksum, offset = file.sha256 or "", 0
-        (upload,) = (await self._scheduler.call(CheckUploads((checksum,)))).uploads
+        (upload,) = (await self._scheduler.call(CheckUploads((checksum,), self._user))).uploads
         while not upload.complete:
             chunk = await starter.call(ReadFile(file.name, offset))
             try:
                 upload = await self._scheduler.call(
-                    UploadChunk(checksum, chunk.size, offset, verified(chunk))
+                    UploadChunk(checksum, chunk.size, offset, verified(chunk), self._user)
                 )
             except Fault as fault:
                 raise TransferError(f"cannot spool the output {file.name}: {fault}", errno.EIO) from None

@@ -1,6 +1,6 @@
 """Files that the Scheduler keeps for clients on other machines, each content once. Private."""
 
-from gridcondor.spool._content import ContentStore
+from gridcondor.spool._content import ContentStore, Spool
 from gridcondor.spool._manifest import SUBMIT_FOLDER, Manifest
 
-__all__ = ["SUBMIT_FOLDER", "ContentStore", "Manifest"]
+__all__ = ["SUBMIT_FOLDER", "ContentStore", "Manifest", "Spool"]

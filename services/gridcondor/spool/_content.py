@@ -28,27 +28,59 @@ _BLOCK_BYTES = 2**20
 _SCHEMA = [
     """
     CREATE TABLE spool_references (
-        holder TEXT NOT NULL, sha256 TEXT NOT NULL, PRIMARY KEY (holder, sha256)
+        holder TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (holder, key)
     ) WITHOUT ROWID;
-    CREATE INDEX spool_references_by_content ON spool_references (sha256)
+    CREATE INDEX spool_references_by_content ON spool_references (key)
     """
 ]
 
 
-class ContentStore:
+class Spool:
     def __init__(self, container: Container) -> None:
-        self._store = container.store
-        self._store.migrate("spool", _SCHEMA)
-        self._folder = container.home.path / "spool"
-        if not self._folder.exists():
-            self._folder.mkdir(mode=0o700)
+        self.store = container.store
+        self.store.migrate("spool", _SCHEMA)
+        self.folder = container.home.path / "spool"
+        if not self.folder.exists():
+            self.folder.mkdir(mode=0o700)
             sync_files([str(container.home.path)])
-        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def of(self, user: str) -> "ContentStore":
+        return ContentStore(self, user)
+
+    async def sweep_forever(self, staged: Callable[[], set[str]]) -> None:
+        """`staged` gives the keys of the content of jobs that are not queued yet."""
+        while True:
+            wanted = staged()
+            await self.store.committed()
+            async for name in sliced(await asyncio.to_thread(os.listdir, self.folder)):
+                with contextlib.suppress(FileNotFoundError):
+                    if name not in wanted and self._is_unused(name):
+                        # Out of sight at once; freeing a large file's blocks takes a while.
+                        os.rename(f"{self.folder}/{name}", doomed := f"{self.folder}/{name}.gone")
+                        await asyncio.to_thread(_unlink, doomed)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    def _is_unused(self, name: str) -> bool:
+        if os.path.getmtime(f"{self.folder}/{name}") > time.time() - UNUSED_SECONDS:
+            return False
+        return not self.store.value("SELECT 1 FROM spool_references WHERE key = ? LIMIT 1", (name,))
+
+
+class ContentStore:
+    """One user's part of the spool. Were it shared, knowing a checksum would give away the content."""
+
+    def __init__(self, spool: Spool, user: str) -> None:
+        self._store, self._folder, self._turns = spool.store, spool.folder, spool.turns
+        self._prefix = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
 
     def path(self, sha256: str) -> str:
         if not re.fullmatch("[0-9a-f]{64}", sha256):
             raise InvalidRequest(f"{sha256!r} is not a SHA-256 in lower-case hexadecimal")
-        return f"{self._folder}/{sha256}"
+        return f"{self._folder}/{self.key(sha256)}"
+
+    def key(self, sha256: str) -> str:
+        return f"{self._prefix}-{sha256}"
 
     def status(self, sha256: str) -> Upload:
         path = self.path(sha256)
@@ -61,7 +93,7 @@ class ContentStore:
     async def append(self, chunk: UploadChunk) -> Upload:
         if chunk.offset < 0 or chunk.offset + len(chunk.data) > chunk.size:
             raise InvalidRequest(f"the chunk does not lie within the size of {chunk.size:,} bytes")
-        async with self._turns.setdefault(chunk.sha256, asyncio.Lock()):
+        async with self._turns.setdefault(self.key(chunk.sha256), asyncio.Lock()):
             upload = self.status(chunk.sha256)
             if upload.complete:
                 return upload
@@ -137,26 +169,8 @@ class ContentStore:
         """Keep exactly this content for the holder, in place of what it held before."""
         self._store.write("DELETE FROM spool_references WHERE holder = ?", (holder,))
         self._store.write_many(
-            "INSERT INTO spool_references VALUES (?, ?)", ((holder, one) for one in checksums)
+            "INSERT INTO spool_references VALUES (?, ?)", ((holder, self.key(one)) for one in checksums)
         )
-
-    async def sweep_forever(self, staged: Callable[[], set[str]]) -> None:
-        """`staged` gives the content of jobs that are not queued yet."""
-        while True:
-            wanted = staged()
-            await self._store.committed()
-            async for name in sliced(await asyncio.to_thread(os.listdir, self._folder)):
-                with contextlib.suppress(FileNotFoundError):
-                    if name not in wanted and self._is_unused(name):
-                        # Out of sight at once; freeing a large file's blocks takes a while.
-                        os.rename(f"{self._folder}/{name}", doomed := f"{self._folder}/{name}.gone")
-                        await asyncio.to_thread(_unlink, doomed)
-            await asyncio.sleep(_SWEEP_SECONDS)
-
-    def _is_unused(self, name: str) -> bool:
-        if os.path.getmtime(f"{self._folder}/{name}") > time.time() - UNUSED_SECONDS:
-            return False
-        return not self._store.value("SELECT 1 FROM spool_references WHERE sha256 = ? LIMIT 1", (name,))
 
 
 @contextlib.contextmanager

@@ -1,9 +1,10 @@
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.ownership import as_seen_by, is_own, may_steer
 from gridcondor.common.pages import page_of
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._dispatch import Dispatcher
@@ -15,22 +16,23 @@ from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.machine import HOST
 from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, QueryHistory, QueryJobs, Refusal
-from gridcondor.spool import ContentStore
+from gridcondor.spool import Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service, sliced
+from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 
 _COUNTS_DELAY_SECONDS = 1.0
 
 
 class EmbeddedEngine:
-    def __init__(self, scheduler: Service, content: ContentStore) -> None:
+    def __init__(self, scheduler: Service, spool: Spool) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
         self._tables = JobTables(self._container.store)
         self._advertiser = Advertiser(self._container, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
-        self.files = JobFiles(self._tables, content, self._container.home.path / "job-logs")
+        self.files = JobFiles(self._tables, spool, self._container.home.path / "job-logs")
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
         self.cluster_observers: list[Callable[[int], None]] = []  # Told when a cluster's last job leaves.
@@ -92,19 +94,24 @@ class EmbeddedEngine:
     def ads(self) -> list[ClassAd]:
         return [self._queue.ad(job.id) for job in self._queue.jobs()]
 
-    async def query(self, request: QueryJobs) -> AdPage:
+    def require_owner(self, job_id: JobId, caller: Caller) -> None:
+        caller.require_owner(self._queue.ad(job_id).get_str("User"), f"job {job_id}")
+
+    async def query(self, request: QueryJobs, caller: Caller) -> AdPage:
         selection, after = Selection(request.job_ids), JobId(*_read_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
-        return await page_of(
-            request, ((str(job.id), ad) for job, ad in self._tables.queued(selection, after)), sequence
-        )
+        rows = ((str(job.id), ad) for job, ad in self._tables.queued(selection, after))
+        page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
+        await self.events.settled()  # The page may show what has happened since.
+        return page
 
-    async def history(self, request: QueryHistory) -> AdPage:
+    async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         selection, (before,) = Selection(request.job_ids), _read_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
-        return await page_of(
-            request, ((str(place), ad) for place, ad in self._tables.finished(selection, before)), sequence
-        )
+        rows = ((str(place), ad) for place, ad in self._tables.finished(selection, before))
+        page = await page_of(request, _shown(rows, caller), sequence)
+        await self.events.settled()
+        return page
 
     async def outcome(self, job_id: JobId, wait: float) -> ClassAd:
         """The job's ad once it has finished or is held, or else when the wait is over."""
@@ -121,10 +128,11 @@ class EmbeddedEngine:
         selection: Selection,
         constraint: Expr | None,
         stimulus: Stimulus,
+        caller: Caller,
         check: Callable[[ClassAd], None] | None = None,
     ) -> Acted:
         """`check` may refuse the whole request. A refusal is told for each id given that reaches no job."""
-        chosen, refusals = await self._choose(selection, constraint)
+        chosen, refusals = await self._choose(selection, constraint, caller)
         if check:
             async for job in sliced(chosen):
                 check(self._queue.ad(job.id))
@@ -145,7 +153,7 @@ class EmbeddedEngine:
         )
 
     async def _choose(
-        self, selection: Selection, constraint: Expr | None
+        self, selection: Selection, constraint: Expr | None, caller: Caller
     ) -> tuple[list[Job], dict[str, str]]:
         jobs = list(self._queue.jobs()) if selection.everything else []
         absent = {}
@@ -159,6 +167,11 @@ class EmbeddedEngine:
             else:
                 absent[str(job_id)] = self._absence(job_id)
         jobs.sort(key=lambda job: job.id)
+        if selection.everything and not caller.owns(None):
+            jobs = [job async for job in sliced(jobs) if may_steer(caller, self._queue.ad(job.id))]
+        elif not caller.owns(None):  # To name another's job is a mistake, where to match one is not.
+            async for job in sliced(jobs):
+                self.require_owner(job.id, caller)
         if constraint:
             jobs = [job async for job in sliced(jobs) if constraint.is_true(self._queue.ad(job.id))]
         return jobs, absent
@@ -169,6 +182,13 @@ class EmbeddedEngine:
         except UnknownJob:
             return "there is no such job"
         return "the job has left the queue"
+
+
+def _shown(
+    rows: Iterable[tuple[str, ClassAd]], caller: Caller, *, own: bool = False
+) -> Iterator[tuple[str, ClassAd | None]]:
+    for cursor, ad in rows:
+        yield cursor, None if own and not is_own(caller, ad) else as_seen_by(caller, ad)
 
 
 def _read_cursor(cursor: str | None, length: int) -> tuple[int, ...]:

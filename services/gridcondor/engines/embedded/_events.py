@@ -18,6 +18,7 @@ from gridcondor.transfer import TransferError, append_text, as_user
 from gridcondor.userlog import format_event
 from gridcontainer.events import GAP, Event, EventLog, Payloads
 from gridcontainer.hosting import Container, Pulse, bounded_wait, sliced, topic_of
+from gridcontainer.security import Caller
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, element_name
 
 _ROOT = CONDOR["Job"]
@@ -61,14 +62,14 @@ class JobEventLog:
         self,
         job_id: JobId,
         ad_text: str,
-        owner: str,
+        user: str,
         log: str | None,
         type: str,
         time: float,
         details: dict[str, Any],
     ) -> None:
         """`ad_text` has what the job does not share with its cluster."""
-        details = {"Owner": owner, **details, **({"UserLog": log} if log else {})}
+        details = {**details, "User": user, **({"UserLog": log} if log else {})}
         self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
         self._appended = self._log.last
 
@@ -80,7 +81,7 @@ class JobEventLog:
         await self._progress.until(lambda: self._written >= needed, _STUCK_LOG_SECONDS)
         return through
 
-    async def read(self, request: GetEvents) -> JobEvents:
+    async def read(self, request: GetEvents, caller: Caller) -> JobEvents:
         selection, limit = Selection(request.job_ids), page_limit(request.limit)
         if len(request.projections) > MAX_PROJECTION:
             raise LimitExceeded(f"the projection is past the limit of {MAX_PROJECTION} names")
@@ -101,7 +102,11 @@ class JobEventLog:
                 event
                 for event in events
                 if event.topic == GAP
-                or (event.topic == _ROOT.tag and JobId.parse(event.subject) in selection)
+                or (
+                    event.topic == _ROOT.tag
+                    and event.is_for(caller)
+                    and JobId.parse(event.subject) in selection
+                )
             ]
             if wanted or (not wait and after >= backlog):
                 break
@@ -121,7 +126,7 @@ class JobEventLog:
         if event.topic == GAP:
             return JobEvent(event.sequence, "0", "Gap", event.time, "", reason=event.details["reason"])
         details = dict(event.details)
-        owner = details.pop("Owner")
+        owner = details.pop("User").partition("@")[0]
         details.pop("UserLog", None)
         attributes = ClassAd() if brief else from_json_object(details)
         if projection:

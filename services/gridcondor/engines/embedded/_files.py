@@ -11,13 +11,16 @@ from gridcondor.common.job_ids import JobId
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._tables import JobTables
 from gridcondor.messages.common import FileInfo, UnknownFile
-from gridcondor.spool import ContentStore, Manifest
+from gridcondor.spool import ContentStore, Manifest, Spool
 from gridcondor.transfer import Disk, Source, as_user, inlined, plan_inputs, standard_stream, submit_path
 
 
 class JobFiles:
-    def __init__(self, tables: JobTables, content: ContentStore, logs: Path) -> None:
-        self._tables, self._content, self._logs = tables, content, logs
+    def __init__(self, tables: JobTables, spool: Spool, logs: Path) -> None:
+        self._tables, self._spool, self._logs = tables, spool, logs
+
+    def _content(self, job: ClassAd) -> ContentStore:
+        return self._spool.of(job.get_str("User"))
 
     def log_path(self, job: ClassAd) -> str | None:
         if (name := standard_stream(job, "UserLog")) is None:
@@ -29,12 +32,12 @@ class JobFiles:
         return f"{self._logs}/{job.get_int('ClusterId')}-{digest[:16]}"
 
     def keep_inputs(self, cluster: StagedCluster) -> None:
-        if cluster.spooled:
-            self._content.hold(f"inputs {cluster.id}", cluster.inputs.checksums())
+        if cluster.spooled and cluster.common is not None:
+            self._content(cluster.common).hold(f"inputs {cluster.id}", cluster.inputs.checksums())
 
     def drop_inputs(self, last_job: ClassAd) -> None:
         if last_job.get_bool("Spooled"):
-            self._content.hold(f"inputs {last_job.get_int('ClusterId')}", ())
+            self._content(last_job).hold(f"inputs {last_job.get_int('ClusterId')}", ())
 
     async def spooled_inputs(self, job: ClassAd) -> tuple[FileInfo, ...]:
         """Raises TransferError."""
@@ -43,12 +46,12 @@ class JobFiles:
         return tuple(source.file for source in sources)
 
     async def take_outputs(self, job: ClassAd, outputs: Sequence[FileInfo]) -> Manifest:
-        return Manifest(await self._content.take(outputs) if job.get_bool("Spooled") else outputs)
+        return Manifest(await self._content(job).take(outputs) if job.get_bool("Spooled") else outputs)
 
     def record_outputs(self, job_id: JobId, job: ClassAd, outputs: Manifest) -> None:
         self._tables.set_outputs(job_id, outputs)
         if job.get_bool("Spooled"):
-            self._content.hold(f"outputs {job_id}", outputs.checksums())
+            self._content(job).hold(f"outputs {job_id}", outputs.checksums())
 
     async def listing(self, job_id: JobId) -> list[FileInfo]:
         job = self._tables.ads[job_id]
@@ -68,7 +71,7 @@ class JobFiles:
     def _source(self, job: ClassAd, file: FileInfo) -> Source:
         if not job.get_bool("Spooled"):
             return Source(submit_path(job, file.name), replace(file, sha256=None))
-        return Source(self._content.path(file.sha256) if file.sha256 else "", file)
+        return Source(self._content(job).path(file.sha256) if file.sha256 else "", file)
 
     def _written_in_place(self, job: ClassAd) -> dict[str, Source]:
         paths = {}

@@ -84,7 +84,7 @@ class JobQueue:
     ) -> None:
         for event_type, details in events:
             self._events.append(
-                job.id, text, ad.get_str("Owner"), self._files.log_path(ad), event_type, now, details
+                job.id, text, ad.get_str("User"), self._files.log_path(ad), event_type, now, details
             )
 
     def _enter(self, job: Job, ad: ClassAd) -> None:

@@ -1,0 +1,113 @@
+"""Each operation in each deployed WSDL, tried by each kind of caller.
+
+The request is the operation's element with a child that no schema allows. Callers are authorised before their
+requests are read, so one who may call gets an invalid-request fault, and nothing is ever carried out.
+"""
+
+import pytest
+from lxml import etree
+
+import gridcontainer
+from gridcontainer.messages import ogsi
+from tests.container.notification.support import path_in
+from tests.container.wire import envelope, extension
+from tests.pool import eventually
+
+READER, USER, OWNER, ADMINISTRATOR = "stranger with read", "stranger with write", "owner", "administrator"
+POOL_ROLES = ("negotiator", "daemon")
+# The least that each takes. An operation that is not here fails the test, until someone has thought about it.
+NEEDS = {
+    READER: """findServiceData GetResourceProperty GetMultipleResourceProperties GetResourcePropertyDocument
+        QueryResourceProperties GetCurrentMessage findByHandle listServices queryJobs queryHistory waitForJob
+        GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile""",
+    USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
+        submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
+        abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk negotiate
+        Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
+        DestroyPullPoint vacate""",
+    OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
+        InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
+        DestroyResource SetTerminationTime""",
+    "negotiator": "getResourceRequests offerMatches",
+    "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
+        Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry Collector.remove""",
+    ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService activateService
+        reloadConfiguration issueToken listTokens revokeTokens""",
+}
+LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
+ALICES = ("Subscription", "PullPoint", "Counter", "Shadow", "Starter")  # Hers alone.
+DAEMONS = ("Shadow", "Starter", "CollectorEntry")
+
+
+def allowed(kind, operation):
+    least = LEAST.get(f"{kind}.{operation}") or LEAST[operation]
+    if least in (*POOL_ROLES, ADMINISTRATOR):
+        return {least}
+    if least == OWNER or kind in ALICES:
+        owner = {OWNER} if kind in (*ALICES, "RegistryEntry") else set()
+        return {ADMINISTRATOR, *owner, *(["daemon"] if kind in DAEMONS else [])}
+    return {ADMINISTRATOR, OWNER, USER, "daemon", *([READER, "negotiator"] if least == READER else [])}
+
+
+@pytest.fixture(scope="module")
+def instances(site):
+    """An address for every service, and for one instance of every type."""
+    alice = site.user("alice")
+    job_id = alice.condor.gated("matrix")
+    attempt = eventually(lambda: alice.condor.job(job_id).get("ShadowHandle")).rpartition("/")[2]
+    entry = alice.call(ogsi.Add(ogsi.Locator(("urn:example:x",)), extension(ogsi.QNames(()))), "Registry")
+    slot_entry = site.home.wire.data("Collector", ogsi.OGSI["entry"], ogsi.Entry)[0].service_group_entry_locator
+    counter = gridcontainer.connect("CounterFactory", url=site.pool.url, token=alice.token).create()
+    handles = (entry.service_locator.handles[0], slot_entry.handles[0], counter.handle)
+    paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
+    paths += [alice.subscriber.subscribe(to="Scheduler"), alice.subscriber.pull_point()]
+    by_type = {path.partition("/")[0]: path for path in paths}
+    names = site.home.wire.http("GET", "/services").body.decode().split()
+    yield {name: by_type.get(name, name) for name in names}
+    alice.condor.let_go("matrix")
+    alice.condor.finish(job_id)
+    alice.subscriber.close()
+
+
+def operations(wire, name):
+    root = wire.http("GET", f"/services/{name}?wsdl").root
+    for operation in root.iterfind("{*}portType/{*}operation"):
+        message = operation.find("{*}input").get("message").partition(":")[2]
+        prefix, local = root.find(f"{{*}}message[@name='{message}']/{{*}}part").get("element").split(":")
+        yield operation.get("name"), f'<x:{local} xmlns:x="{root.nsmap[prefix]}"><x:nonsense/><x:nonsense/></x:{local}>'
+
+
+def test_each_operation_admits_only_those_that_it_should(site, instances):
+    tokens = {
+        "anonymous": None,
+        READER: site.user("reader", "read").token,
+        USER: site.user("bob").token,
+        OWNER: site.user("alice").token,
+        ADMINISTRATOR: site.user("admin", "administrator").token,
+        **{role: site.user(role, role).token for role in POOL_ROLES},
+    }
+    wrong, tried = {}, set()
+    for kind, path in instances.items():
+        for operation, body in operations(site.home.wire, kind):
+            admitted = set()
+            for who, token in tokens.items():
+                headers = {"Authorization": token and f"Bearer {token}", "Content-Type": "text/xml"}
+                reply = site.home.wire.http("POST", f"/services/{path}", envelope(body).encode(), headers)
+                fault = etree.tostring(reply.detail).lower() if reply.status >= 400 else b""
+                assert b"notauthorizedfault" in fault or b"breaks its schema" in fault, (kind, operation, who, fault)
+                admitted |= set() if b"notauthorizedfault" in fault else {who}
+            tried |= {operation, f"{kind}.{operation}"}
+            if admitted != allowed(kind, operation):
+                wrong[kind, operation] = admitted
+    assert wrong == {}
+    assert set(LEAST) <= tried
+
+
+def test_a_machines_owner_may_see_and_vacate_its_jobs_and_no_more(site, instances):
+    owner = site.user("landlord", "owner").wire
+
+    def admitted(kind):
+        replies = ((name, owner.post(envelope(body), instances[kind])) for name, body in operations(owner, kind))
+        return {name for name, reply in replies if "breaks its schema" in reply.reason}
+
+    assert (admitted("Starter"), admitted("Shadow")) == ({"getStatus", "vacate"}, set())
