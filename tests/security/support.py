@@ -11,10 +11,12 @@ from tests.services.support import Condor
 class User:
     """One token's view of a pool."""
 
-    def __init__(self, pool, token, folder, on_behalf_of=None):
-        self.token, self._pool = token, pool
+    def __init__(self, pool, name, token, on_behalf_of=None):
+        self.name, self.token, self._pool = name, token, pool
         self.client = Client(url=pool.url, token=token)
-        view = SimpleNamespace(url=pool.url, token=token, client=self.client, write=pool.write, folder=folder)
+        view = SimpleNamespace(
+            url=pool.url, token=token, client=self.client, write=pool.write, folder=pool.folder
+        )
         self.wire, self.condor = Wire(view), Condor(view)
         if on_behalf_of:
             http = self.wire.http
@@ -32,11 +34,11 @@ class User:
 class Site:
     def __init__(self, pool):
         self.pool, self.user = pool, cache(self._user)
-        self.home = User(pool, pool.token, pool.folder)
+        self.home = User(pool, "home", pool.token)
 
     def _user(self, name, *levels, on_behalf_of=None):
         name = name if "@" in name else f"{name}@example.org"
-        return User(self.pool, self.pool.user(name, *levels), self.pool.folder, on_behalf_of)
+        return User(self.pool, name, self.pool.user(name, *levels), on_behalf_of)
 
     def audit(self):
         return [json.loads(line) for line in (self.pool.home.path / "audit.log").read_text().splitlines()]

@@ -9,7 +9,6 @@ from lxml import etree
 
 import gridcontainer
 from gridcontainer.messages import ogsi
-from tests.container.notification.support import path_in
 from tests.container.wire import envelope, extension
 from tests.pool import eventually
 
@@ -22,15 +21,16 @@ NEEDS = {
         GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
-        abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk negotiate
+        abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
-        DestroyPullPoint vacate""",
+        DestroyPullPoint vacate negotiate""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches",
     "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
-        Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry Collector.remove""",
+        Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry
+        Collector.remove""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService activateService
         reloadConfiguration issueToken listTokens revokeTokens""",
 }
@@ -56,7 +56,9 @@ def instances(site):
     job_id = alice.condor.gated("matrix")
     attempt = eventually(lambda: alice.condor.job(job_id).get("ShadowHandle")).rpartition("/")[2]
     entry = alice.call(ogsi.Add(ogsi.Locator(("urn:example:x",)), extension(ogsi.QNames(()))), "Registry")
-    slot_entry = site.home.wire.data("Collector", ogsi.OGSI["entry"], ogsi.Entry)[0].service_group_entry_locator
+    slot_entry = site.home.wire.data("Collector", ogsi.OGSI["entry"], ogsi.Entry)[
+        0
+    ].service_group_entry_locator
     counter = gridcontainer.connect("CounterFactory", url=site.pool.url, token=alice.token).create()
     handles = (entry.service_locator.handles[0], slot_entry.handles[0], counter.handle)
     paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
@@ -74,7 +76,10 @@ def operations(wire, name):
     for operation in root.iterfind("{*}portType/{*}operation"):
         message = operation.find("{*}input").get("message").partition(":")[2]
         prefix, local = root.find(f"{{*}}message[@name='{message}']/{{*}}part").get("element").split(":")
-        yield operation.get("name"), f'<x:{local} xmlns:x="{root.nsmap[prefix]}"><x:nonsense/><x:nonsense/></x:{local}>'
+        yield (
+            operation.get("name"),
+            f'<x:{local} xmlns:x="{root.nsmap[prefix]}"><x:nonsense/><x:nonsense/></x:{local}>',
+        )
 
 
 def test_each_operation_admits_only_those_that_it_should(site, instances):
@@ -94,7 +99,12 @@ def test_each_operation_admits_only_those_that_it_should(site, instances):
                 headers = {"Authorization": token and f"Bearer {token}", "Content-Type": "text/xml"}
                 reply = site.home.wire.http("POST", f"/services/{path}", envelope(body).encode(), headers)
                 fault = etree.tostring(reply.detail).lower() if reply.status >= 400 else b""
-                assert b"notauthorizedfault" in fault or b"breaks its schema" in fault, (kind, operation, who, fault)
+                assert b"notauthorizedfault" in fault or b"breaks its schema" in fault, (
+                    kind,
+                    operation,
+                    who,
+                    fault,
+                )
                 admitted |= set() if b"notauthorizedfault" in fault else {who}
             tried |= {operation, f"{kind}.{operation}"}
             if admitted != allowed(kind, operation):
@@ -107,7 +117,9 @@ def test_a_machines_owner_may_see_and_vacate_its_jobs_and_no_more(site, instance
     owner = site.user("landlord", "owner").wire
 
     def admitted(kind):
-        replies = ((name, owner.post(envelope(body), instances[kind])) for name, body in operations(owner, kind))
+        replies = (
+            (name, owner.post(envelope(body), instances[kind])) for name, body in operations(owner, kind)
+        )
         return {name for name, reply in replies if "breaks its schema" in reply.reason}
 
     assert (admitted("Starter"), admitted("Shadow")) == ({"getStatus", "vacate"}, set())

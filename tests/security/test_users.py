@@ -13,7 +13,9 @@ from tests.container.wire import extension
 from tests.pool import eventually
 
 SECRET = "hunter2"
-HELD = f'executable = /bin/true\ntransfer_executable = false\nenvironment = "KEY={SECRET}"\nhold = true\nqueue'
+HELD = (
+    f'executable = /bin/true\ntransfer_executable = false\nenvironment = "KEY={SECRET}"\nhold = true\nqueue'
+)
 
 
 @pytest.fixture
@@ -29,6 +31,7 @@ def bob(site):
 
 
 def submit(user, text=HELD, **options):
+    text = text if user.name.startswith("alice") else text.replace(SECRET, "other")
     return user.call(messages.Submit(text, **options)).job_ids[0]
 
 
@@ -62,7 +65,9 @@ def test_only_the_owner_or_an_administrator_steers_a_job_or_reads_its_files(site
 
 def test_a_jobs_environment_shows_to_nobody_else_in_any_way(alice, bob, consumers):
     pushed, sink = consumers(), consumers()
-    bob.subscriber.subscribe(pushed.url, expression("condor://*"), "<gc:projection>Environment</gc:projection>", to="Scheduler")
+    bob.subscriber.subscribe(
+        pushed.url, expression("condor://*"), "<gc:projection>Environment</gc:projection>", to="Scheduler"
+    )
     bob.subscriber.subscribe_ogsi("Scheduler", sink.url, "condor:job", "condor:JobEvent")
     ended, queued = submit(alice), submit(alice)
     alice.call(messages.RemoveJobs((ended,)))
@@ -70,7 +75,9 @@ def test_a_jobs_environment_shows_to_nobody_else_in_any_way(alice, bob, consumer
     assert [job["Owner"] for job in (bob.condor.job(queued), bob.condor.job(ended))] == ["alice"] * 2
     asking = f'regexp("{SECRET}", Environment)'
     assert (len(alice.condor.queue(constraint=asking)), bob.condor.queue(constraint=asking)) == (1, [])
-    query = '<wsrf-rp:QueryResourceProperties><wsrf-rp:QueryExpression Dialect="{}">{}</wsrf-rp:QueryExpression>'
+    query = (
+        '<wsrf-rp:QueryResourceProperties><wsrf-rp:QueryExpression Dialect="{}">{}</wsrf-rp:QueryExpression>'
+    )
     query += "</wsrf-rp:QueryResourceProperties>"
     condor = 'xmlns="urn:gridcontainer:condor:1"'
     for body in (
@@ -81,12 +88,23 @@ def test_a_jobs_environment_shows_to_nobody_else_in_any_way(alice, bob, consumer
         query.format("urn:gridcontainer:condor:1:classad", "JobStatus == 5"),
         query.format("http://www.w3.org/TR/1999/REC-xpath-19991116", "//*"),
     ):
-        assert [SECRET.encode() in user.wire.send(body, "Scheduler").body for user in (alice, bob)] == [True, False]
+        assert [SECRET.encode() in one.wire.send(body, "Scheduler").body for one in (alice, bob)] == [
+            True,
+            False,
+        ], body
     current = expression("condor:Job", "Simple", "Topic")
-    assert bob.subscriber.tell("Scheduler", "GetCurrentMessage", current).fault == "NoCurrentMessageOnTopicFault"
-    marker = submit(bob, HELD.replace(SECRET, "his"))
+    assert (
+        bob.subscriber.tell("Scheduler", "GetCurrentMessage", current).fault == "NoCurrentMessageOnTopicFault"
+    )
+    marker = submit(bob)
     for consumer in pushed, sink:
-        eventually(lambda one=consumer: [note for note in one.notes if marker in note.texts("jobId") or marker == note.payload.findtext("{*}jobId")])
+        eventually(
+            lambda one=consumer: [
+                note
+                for note in one.notes
+                if marker in note.texts("jobId") or marker == note.payload.findtext("{*}jobId")
+            ]
+        )
         assert {job_id for note in consumer.notes for job_id in note.texts("jobId")} == {marker}
         assert not any(SECRET in text for note in consumer.notes for text in note.payload.itertext())
 
@@ -108,7 +126,9 @@ def test_transactions_submission_ids_and_uploads_are_each_users_own(alice, bob):
 
 def test_a_users_files_go_through_the_spool_and_wait_covers_only_their_jobs(site, alice, bob):
     submit(bob)
-    site.pool.write("big.sh", "#!/bin/sh\nhead -c 3000000 /dev/zero | cat - big.in > big.out\n", executable=True)
+    site.pool.write(
+        "big.sh", "#!/bin/sh\nhead -c 3000000 /dev/zero | cat - big.in > big.out\n", executable=True
+    )
     site.pool.write("big.in", "x" * 2_000_000)
     site.pool.write("big.sub", "executable = big.sh\ntransfer_input_files = big.in\nqueue\n")
     alice.cli("run", "big.sub")
@@ -134,13 +154,27 @@ def test_a_portal_acts_for_its_users_alone_and_follows_all_their_jobs(site, alic
     theirs = [submit(alice), submit(site.user("portal", on_behalf_of=guest))]
     his = submit(bob)
     notes = portal.subscriber.pull(subscription)
-    assert [(note.text("jobId"), note.text("owner")) for note in notes] == list(zip(theirs, ["alice", "eve"], strict=True))
-    for stranger in portal, site.user("portal", on_behalf_of="bob@example.org"), site.user("alice", on_behalf_of="bob@example.org"):
+    assert [(note.text("jobId"), note.text("owner")) for note in notes] == list(
+        zip(theirs, ["alice", "eve"], strict=True)
+    )
+    for stranger in (
+        portal,
+        site.user("portal", on_behalf_of="bob@example.org"),
+        site.user("alice", on_behalf_of="bob@example.org"),
+    ):
         with pytest.raises(NotAuthorized):
             stranger.call(messages.RemoveJobs((his,)))
     (record,) = (one for one in site.audit() if one.get("user") == guest)
-    assert (record["portal"], record["operation"], record["job_ids"]) == ("portal@example.org", "submit", theirs[1:])
-    assert any(one.get("operation") == "pullEvents" for one in site.audit() if one.get("user") == "portal@example.org")
+    assert (record["portal"], record["operation"], record["job_ids"]) == (
+        "portal@example.org",
+        "submit",
+        theirs[1:],
+    )
+    assert any(
+        one.get("operation") == "pullEvents"
+        for one in site.audit()
+        if one.get("user") == "portal@example.org"
+    )
     portal.subscriber.close()
 
 
@@ -151,13 +185,19 @@ def test_the_audit_has_changes_and_refusals_and_no_secret(site, alice):
         mallory.call(messages.RemoveJobs((job_id,)))
     mallory.condor.queue()
     with pytest.raises(InvalidJob):
-        submit(mallory, f"environment = \"'{SECRET}\nqueue")
+        mallory.call(messages.Submit(f"environment = \"'{SECRET}\nqueue"))
     refused, failed = (one for one in site.audit() if one.get("user") == "mallory@example.org")
-    assert (refused["outcome"], refused["operation"], refused["job_ids"]) == ("refused", "removeJobs", [job_id])
+    assert (refused["outcome"], refused["operation"], refused["job_ids"]) == (
+        "refused",
+        "removeJobs",
+        [job_id],
+    )
     assert (refused["method"], refused["peer"], refused["service"]) == ("TOKEN", "127.0.0.1", "Scheduler")
     assert (failed["outcome"], failed["fault"]) == ("failed", "InvalidJob")
     home = site.pool.home.path
     assert (home / "audit.log").stat().st_mode & 0o777 == 0o600
     for name in "audit.log", "container.log":
-        assert not any(secret in (home / name).read_text() for secret in (SECRET, alice.token, site.pool.token))
+        assert not any(
+            secret in (home / name).read_text() for secret in (SECRET, alice.token, site.pool.token)
+        )
     assert alice.token.encode() not in b"".join(path.read_bytes() for path in home.glob("store.sqlite*"))
