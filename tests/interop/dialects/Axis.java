@@ -45,7 +45,7 @@ public class Axis {
         var payload = new MessageType(any(OGSI, "handle", "urn:payload"));
         var messages = new NotificationMessageHolderType[] {new NotificationMessageHolderType(null, topic, null, payload)};
         first.notify(new Notify(messages, null));
-        System.out.println(first.getMessages(new GetMessages())[0].getTopic().get_value());
+        System.out.println(first.getMessages(new GetMessages()).getNotificationMessage(0).getTopic().get_value());
 
         first.destroy(new Destroy());
         second.destroyResource(new org.oasis_open.docs.wsrf.rl_2.Destroy());
