@@ -81,6 +81,10 @@ class Subscriptions(Observer):
             raise LimitExceeded(f"the subscription is past the limit of {MAX_TERMS_CHARACTERS:,} characters")
         if not 0 <= (terms.start_after or 0) <= self.log.last:
             raise InvalidRequest(f"startAfter must be from 0 to the last event, which is {self.log.last}")
+        if (local_consumer := self.courier.check(terms, caller)) == service.path:
+            raise InvalidRequest(
+                f"{service.path} cannot be its own consumer: each message would make another"
+            )
         data = notifiable_data(self.container, type(service))
         watches = [name for name in data if terms.selected((name,), (ANY_CHANGE,))]
         others = (ANY_CHANGE, MEMBERSHIP) if isinstance(service, ServiceGroup) else (ANY_CHANGE,)
@@ -92,7 +96,7 @@ class Subscriptions(Observer):
             base_url=caller.base_url,
             soap_12=caller.soap is SOAP_12,
             watches=tuple(watches),
-            local_consumer=self.courier.check(terms, caller),
+            local_consumer=local_consumer,
         )
 
     def add(self, service: Service, terms: Terms, expires: float | None) -> Subscription:

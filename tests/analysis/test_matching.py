@@ -74,7 +74,7 @@ def test_an_unsupported_feature_never_matches_whatever_the_clauses_say():
 
 
 def test_no_slots_and_no_requirements():
-    assert Analyst([]).analyse(job()).verdict is Verdict.NEVER
+    assert Analyst([]).analyse(job()).verdict is Verdict.LATER
     assert rejections(Analyst([slot()]).analyse(ClassAd())) == {"undefined": 1}
 
 

@@ -15,7 +15,7 @@ from gridcondor.languages.submit import Unsupported, unsupported_features
 class Verdict(Enum):
     READY = "ready"  # A slot would take it as things stand.
     WAITING = "waiting"  # A slot would take it, but for other jobs.
-    LATER = "later"  # Only clauses that change with time reject it.
+    LATER = "later"  # Only clauses that change with time reject it, or the pool is empty.
     NEVER = "never"
 
 
@@ -79,6 +79,7 @@ class Analyst:
             hopeful += all(changes_with_time(clause, job, empty) for clause in failed) and all(
                 changes_with_time(clause, empty, job) for _, clause in refused
             )
+        hopeful += not self._slots  # A stopped Startd may be started.
         unsupported = tuple(unsupported_features(job))
         if unsupported:
             matching = free = hopeful = 0

@@ -12,7 +12,7 @@ from gridcondor.messages.scheduler import QueryJobs
 _HEADLINES = {
     Verdict.READY: "{jobs} can start now: {free} of {slots} would take {it}.",
     Verdict.WAITING: "{jobs} {is} waiting {its} turn: {matching} of {slots} would take {it} when free.",
-    Verdict.LATER: "{jobs} cannot match now, but may later: what rejects {it} changes with time.",
+    Verdict.LATER: "{jobs} cannot match now, but may later: what rejects {it} can change.",
     Verdict.NEVER: "{jobs} can never match in this pool.",
 }
 

@@ -98,3 +98,8 @@ def test_pull_points_have_a_limit(gridcontainer_sandbox, monkeypatch):
     with pytest.raises(ServiceFault, match="limit of 1 pull points") as caught:
         factory.CreatePullPoint()
     assert caught.value.name == "UnableToCreatePullPoint"
+
+
+def test_a_pull_point_cannot_follow_itself(subscriber):
+    point = subscriber.pull_point()
+    assert "its own consumer" in subscriber.request(subscriber.url(point), to=point).reason

@@ -95,16 +95,20 @@ class EmbeddedEngine:
     async def query(self, request: QueryJobs) -> AdPage:
         selection, after = Selection(request.job_ids), JobId(*_read_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
-        return await page_of(
+        page = await page_of(
             request, ((str(job.id), ad) for job, ad in self._tables.queued(selection, after)), sequence
         )
+        await self.events.settled()  # The page may show what has happened since.
+        return page
 
     async def history(self, request: QueryHistory) -> AdPage:
         selection, (before,) = Selection(request.job_ids), _read_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
-        return await page_of(
+        page = await page_of(
             request, ((str(place), ad) for place, ad in self._tables.finished(selection, before)), sequence
         )
+        await self.events.settled()
+        return page
 
     async def outcome(self, job_id: JobId, wait: float) -> ClassAd:
         """The job's ad once it has finished or is held, or else when the wait is over."""

@@ -50,7 +50,7 @@ class JobEventLog:
         self._payloads.writers[source, _ROOT.tag] = self._payload
 
     def load(self) -> None:
-        self._log.holds[self._source] = lambda: self._written
+        self._log.holds[self._source] = lambda: self._written if self._written < self._appended else self.last
         self._payloads.barriers[self._source] = self.settled
 
     @property
