@@ -61,6 +61,24 @@ def test_a_deactivated_scheduler_returns_for_the_next_call(condor):
     assert condor.finish(job)["NumJobStarts"] == 1
 
 
+def test_a_deactivated_pool_returns_for_a_job(condor):
+    for service in "Negotiator", "Startd", "ShadowFactory", "Scheduler", "Collector", "Negotiator":
+        master(condor, core.DeactivateService(service))
+    job = condor.gated()
+    condor.let_go()
+    condor.finish(job)
+
+
+def test_a_deactivated_service_returns_before_its_ads_expire(gridcontainer_sandbox):
+    sandbox = gridcontainer_sandbox
+    sandbox.configure('[container]\nservices = ["Collector", "Scheduler"]')
+    collector, its_master = sandbox.connect("Collector"), sandbox.connect("Master")
+    eventually(lambda: collector.service_data("ad"))
+    its_master.deactivateService("Scheduler")
+    sandbox.advance(601)
+    assert {one["name"]: one["state"] for one in its_master.listDeployments()}["Scheduler"] == "running"
+
+
 def test_a_reload_restarts_the_startd_under_its_job_and_down_vacates_for_a_stopped_one(fresh):
     pool = fresh.pool
     pool.configure("[startd]\ncpus = 1")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from gridcondor.classad import ClassAd
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
+from gridcondor.common.advertising import wake
 from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.pages import page_of, parse_constraint
 from gridcondor.messages import matchmaking
@@ -107,6 +108,7 @@ class Collector(ServiceGroup):
         else:
             self.container.began(entry)
         self._note_change()
+        wake(self.container, "Negotiator")  # It only ever asks, so no call would bring it back.
         return entry
 
     def drop(self, entry: CollectorEntry) -> None:

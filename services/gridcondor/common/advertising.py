@@ -10,13 +10,21 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Ad, AdFormat
 from gridcondor.messages.matchmaking import Advertise, InvalidateAds, QueryAds
 from gridcontainer.hosting import Container, Observer, Port, Pulse, Service
+from gridcontainer.messages.core import State
 from gridcontainer.soap import Fault
 
 _LIFETIME_SECONDS = 900
 _REFRESH_SECONDS = 300
+_WAKE_SECONDS = 600  # Between the two: only a service that is not running has yet to refresh its ads.
 _RETRY_SECONDS = 5
 
 log = logging.getLogger(__name__)
+
+
+def wake(container: Container, path: str) -> None:
+    """Bring a service of this container back, if it is deactivated."""
+    if (deployment := container.deployment_of(path)) and deployment.state is State.DEACTIVATED:
+        container.spawn(deployment.wake(), shared=True)
 
 
 class _CollectorWatch(Observer):
@@ -31,9 +39,11 @@ class _CollectorWatch(Observer):
 
 
 class Advertiser:
-    def __init__(self, container: Container, ad_type: str, current: Callable[[], Iterable[ClassAd]]) -> None:
+    def __init__(
+        self, container: Container, path: str, ad_type: str, current: Callable[[], Iterable[ClassAd]]
+    ) -> None:
         """`current` gives the same object for as long as an ad is unchanged; only the others are sent."""
-        self._container, self._ad_type, self._current = container, ad_type, current
+        self._container, self._path, self._ad_type, self._current = container, path, ad_type, current
         self._sent: dict[str, ClassAd] = {}
         self._due = math.inf
         self._refresh_at = 0.0
@@ -44,6 +54,7 @@ class Advertiser:
     def _send_all_again(self) -> None:
         self._refresh_at = 0.0
         self.changed()
+        wake(self._container, self._path)
 
     def changed(self, within: float = 0.0) -> None:
         """Changes that no match waits for allow a delay, so that many go in one message."""
@@ -57,6 +68,7 @@ class Advertiser:
             self._due = math.inf
             if everything := time.monotonic() >= self._refresh_at:
                 self._refresh_at = time.monotonic() + _REFRESH_SECONDS
+                self._return_before_ads_expire()
             try:
                 await self._send(everything)
                 failing = False
@@ -65,6 +77,13 @@ class Advertiser:
                     log.warning("cannot advertise %s ads: %s", self._ad_type, fault)
                 self._refresh_at, failing = time.monotonic() + _RETRY_SECONDS, True
             await self._sleep_until(self._refresh_at)
+
+    def _return_before_ads_expire(self) -> None:
+        """With its ads gone, nobody would ever make the call that brings a deactivated service back."""
+        container, path = self._container, self._path
+        container.deadlines.set(
+            (Advertiser, path), time.time() + _WAKE_SECONDS, lambda: wake(container, path), shared=True
+        )
 
     async def _sleep_until(self, latest: float) -> None:
         def hurried() -> bool:

@@ -43,7 +43,7 @@ class Startd(Factory):
         self.scratch = ScratchRoot(settings.scratch or tempfile.gettempdir(), str(container.home.path))
         self.starters: dict[str, Starter] = {}
         self._slots = Slots(make_slots(settings, self.handle, self.scratch.folder))
-        self._advertiser = Advertiser(container, "Machine", self._slots.ads)
+        self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
         self._runner: Runner | None = None
         container.host(Starter, self.starters)
 

@@ -27,7 +27,7 @@ class EmbeddedEngine:
     def __init__(self, scheduler: Service, content: ContentStore) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
         self._tables = JobTables(self._container.store)
-        self._advertiser = Advertiser(self._container, "Scheduler", self._own_ads)
+        self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
         self.files = JobFiles(self._tables, content, self._container.home.path / "job-logs")
