@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from gridcontainer.cli._support import BadInput, json_option, printable, table, with_client
-from gridcontainer.client import Client
+from gridcontainer.client import Client, is_handle, name_in
 from gridcontainer.messages import core
+from gridcontainer.soap import OGSI
 
 
 @click.group()
@@ -56,13 +57,21 @@ def _row(status: core.ServiceStatus) -> tuple[str, ...]:
     return status.name, state, since, str(status.restarts), instances, status.last_error or ""
 
 
+def _path_of(client: Client, name: str) -> str:
+    """A handle is not resolved, since that would wake its service, or be refused for a stopped one."""
+    if is_handle(name) or name_in(name):
+        own = client.service_data("Master", OGSI["gridServiceHandle"])[0].decode(str).removesuffix("Master")
+        return name.removeprefix(own).removeprefix(f"{client.endpoint()[0]}/services/")
+    return name
+
+
 def _add_move(verb: str, request: type[Any], summary: str) -> None:
     @master.command(verb, help=summary)
     @click.argument("names", nargs=-1, required=True, metavar="NAME...")
     @with_client
     def move(client: Client, names: tuple[str, ...]) -> None:
         for name in names:
-            status = client.call("Master", request(name))
+            status = client.call("Master", request(_path_of(client, name)))
             click.echo(printable(f"{status.name} is {status.state.value}."))
 
 

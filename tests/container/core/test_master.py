@@ -95,6 +95,14 @@ def test_the_registry_tells_of_services_that_a_reload_adds_and_removes(sandbox):
     ]
 
 
+def test_a_verb_takes_a_handle_or_a_url(sandbox, verb):
+    factory = sandbox.deploy(Counter)
+    assert verb("deactivate", factory.create().handle).endswith(" is deactivated.\n")
+    assert verb("stop", factory.url) == "CounterFactory is stopped.\n"
+    assert verb("start", factory.handle) == "CounterFactory is running.\n"
+    verb("stop", "gsh://another/CounterFactory", expect=2)
+
+
 def test_refusals(sandbox, verb):
     sandbox.deploy(Counter)
     for arguments, cause in [
