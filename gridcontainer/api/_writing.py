@@ -27,14 +27,23 @@ def bind(
     schema: Schema, name: str, member: Member, positional: Sequence[object], named: Mapping[str, object]
 ) -> object:
     """The value of `member` that a call's arguments stand for."""
-    names = list(schema.layout(member.type).elements) or [TEXT]
-    if len(positional) == 1 and not named and etree.iselement(positional[0]):
-        return positional[0]
+    members = schema.layout(member.type).elements
+    names = list(members) or [TEXT]
+    if len(positional) == 1 and not named and etree.iselement(lone := positional[0]):
+        first = members.get(names[0])
+        if lone.tag == member.name.tag or not (first and _is_content(schema, first, lone)):
+            return lone
     if len(positional) > len(names):
         raise TypeError(f"{signature(schema, name, member)} was given {len(positional)} arguments")
     if twice := named.keys() & names[: len(positional)]:
         raise TypeError(f"{name} was given {', '.join(twice)} twice")
     return {**dict(zip(names, positional, strict=False)), **named}
+
+
+def _is_content(schema: Schema, member: Member, element: Element) -> bool:
+    """Whether it goes inside a member that holds any XML, and not in its place."""
+    layout = schema.layout(member.type)
+    return element.tag != member.name.tag and layout.wildcard is not None and not layout.elements
 
 
 def signature(schema: Schema, name: str, member: Member) -> str:
@@ -64,7 +73,7 @@ class _Writer:
         return f"{self._prefixes.setdefault(name.namespace, f'ns{len(self._prefixes)}')}:{name.local}"
 
     def _element(self, member: Member, value: object, place: str) -> str:
-        if isinstance(value, Element):
+        if isinstance(value, Element) and not _is_content(self._schema, member, value):
             return AnyElement.from_element(value).xml
         tag, layout = self._spell(member.name), self._schema.layout(member.type)
         if value is None:

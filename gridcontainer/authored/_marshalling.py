@@ -10,12 +10,12 @@ import spyne
 from lxml import etree
 from spyne.const.xml import PREFMAP, XSI
 from spyne.interface.xml_schema import XmlSchema
-from spyne.model.binary import BINARY_ENCODING_HEX
+from spyne.model.binary import BINARY_ENCODING_HEX, BINARY_ENCODING_URLSAFE_BASE64
 from spyne.model.enum import EnumBase
 from spyne.protocol.xml import XmlDocument
 
 from gridcontainer.authored._blueprint import Part
-from gridcontainer.soap import Element, InvalidRequest
+from gridcontainer.soap import Element, InvalidRequest, parse_base64
 
 # spyne fixes a model's namespace for good, on its class, and services may share a model. So a model that
 # names none is given this one, and each service puts its own in its place.
@@ -51,6 +51,8 @@ class _Protocol(XmlDocument):  # type: ignore[misc]
             return super().from_unicode(cls, f"{whole}S") + (-fraction if text[0] == "-" else fraction)
         if issubclass(cls, spyne.ByteArray) and cls.Attributes.encoding is BINARY_ENCODING_HEX:
             return (bytes.fromhex(text or ""),)
+        if issubclass(cls, spyne.ByteArray) and cls.Attributes.encoding is not BINARY_ENCODING_URLSAFE_BASE64:
+            return (parse_base64(text or ""),)
         return super().from_unicode(cls, text, *more)
 
     def to_unicode(self, cls: Any, value: Any, *more: Any, **options: Any) -> Any:

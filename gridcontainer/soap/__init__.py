@@ -63,7 +63,7 @@ from gridcontainer.soap._names import (
     QName,
     usual_prefixes,
 )
-from gridcontainer.soap._scalars import Expiry, Instant, Scalar, instant_after
+from gridcontainer.soap._scalars import Expiry, Instant, Scalar, instant_after, parse_base64
 from gridcontainer.soap._xml import Element, escape, is_xml_text, parse_xml, quote
 
 __all__ = [
@@ -119,6 +119,7 @@ __all__ = [
     "is_one_way",
     "is_xml_text",
     "message",
+    "parse_base64",
     "parse_xml",
     "quote",
     "read_envelope",

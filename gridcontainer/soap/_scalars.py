@@ -82,6 +82,14 @@ def _parse_expiry(text: str) -> float:
     return _parse_instant(text) if end is None else end
 
 
+def parse_base64(text: str) -> bytes:
+    """libxml2's validator, like Python by default, skips characters that are not base64."""
+    try:
+        return base64.b64decode(text, validate=True)
+    except ValueError:
+        return base64.b64decode("".join(text.split()), validate=True)
+
+
 # Seconds since 1970, written as a dateTime in UTC or as OGSI's "infinity".
 Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, format_instant)]
 # An instant as OASIS has termination times: it may come as a duration from now, and infinity is nil.
@@ -92,5 +100,5 @@ BUILT_IN: dict[type, Scalar] = {
     int: Scalar(int, str),
     float: Scalar(_parse_double, _format_double),
     bool: Scalar(_parse_boolean, lambda value: "true" if value else "false"),
-    bytes: Scalar(base64.b64decode, lambda value: base64.b64encode(value).decode()),
+    bytes: Scalar(parse_base64, lambda value: base64.b64encode(value).decode()),
 }

@@ -3,7 +3,10 @@
 from decimal import Decimal
 
 import pytest
+from lxml import etree
+from spyne import AnyXml, Unicode, rpc
 
+from gridcontainer.authoring import GridService
 from tests.authoring.library import Library
 from tests.authoring.support import fault, send
 
@@ -51,6 +54,16 @@ def test_a_value_comes_back_as_it_went(shared, library, name, sent, answered):
     assert reply.texts(name) == [answered]
 
 
+def test_an_element_goes_inside_a_parameter_that_takes_any_xml(sandbox):
+    class Reader(GridService):
+        @rpc(AnyXml, _returns=Unicode)
+        def root(self, document):
+            return document.tag
+
+    reader, document = sandbox.deploy(Reader).create(), etree.fromstring("<a><b/></a>")
+    assert (reader.root(document), reader.root(document=document)) == ("a", "a")
+
+
 def test_a_subtype_keeps_its_fields_in_the_state(shared, library):
     title = f'<s:title xsi:type="xsd:string" {XSD}>World</s:title>'
     atlas = f'<s:book xsi:type="s:Atlas">{title}<s:maps>9</s:maps></s:book>'
@@ -66,6 +79,7 @@ def test_a_subtype_keeps_its_fields_in_the_state(shared, library):
         ('<s:fine><s:amount xsi:nil="true"/></s:fine>', "not 'nillable'"),
         ("<s:fine><s:amount>many</s:amount></s:fine>", "library:fine/amount breaks its schema"),
         ("<s:echo><s:moment>12031-02-03T04:05:06</s:moment></s:echo>", "a value in echo cannot be used"),
+        ("<s:echo><s:blob>AA-_EC</s:blob></s:echo>", "Only base64 data"),
     ],
 )
 def test_a_bad_request_is_refused_before_the_code_runs(shared, library, body, cause):
