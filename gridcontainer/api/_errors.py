@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gridcontainer.client import TimedOut, Unreachable
+from gridcontainer.client import BadFile, TimedOut, Unreachable
 from gridcontainer.home import HomeError
 from gridcontainer.soap import Fault
 
@@ -15,6 +15,8 @@ class ServiceFault(Exception):
 
     `name` says which, such as `InvalidRequest` or `ServiceHasTerminated`. `detail` has its fields.
     """
+
+    __module__ = "gridcontainer"  # Tracebacks and pickles name it as users must.
 
     def __init__(self, name: str, description: str, detail: dict[str, Any] | None = None) -> None:
         super().__init__(name, description, detail)
@@ -42,5 +44,7 @@ def public_errors() -> Iterator[None]:
         unnamed = fault.element == Fault.element  # Such as a refusal in plain HTTP.
         name = type(fault).__name__ if unnamed else fault_name(fault.element.local)
         raise ServiceFault(name, fault.description) from None
+    except BadFile as error:
+        raise ValueError(str(error)) from None
     except TimedOut:
         raise TimeoutError("the time ran out") from None

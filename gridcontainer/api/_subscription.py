@@ -5,7 +5,7 @@ import logging
 import time
 from typing import Self
 
-from gridcontainer.api._awaiting import Facade, Feed, awaitable
+from gridcontainer.api._awaiting import Facade, Feed, awaitable, on_thread
 from gridcontainer.api._errors import public_errors
 from gridcontainer.api._notifications import Interest, Notification, notification_of
 from gridcontainer.api.remote import Remote
@@ -71,11 +71,15 @@ class Subscription:
 
     def pull(self, wait: float = 0) -> list[Notification]:
         """The next batch, which is empty if none comes within `wait` seconds."""
+        self._wait_for_batch(wait)
+        return self._feed.drain()
+
+    def _wait_for_batch(self, wait: float) -> None:
         deadline = time.monotonic() + wait
         while True:
             self._feed.fill(lambda: self._fetch(max(deadline - time.monotonic(), 0)))
             if self._feed.ready or self._feed.ended or time.monotonic() >= deadline:
-                return self._feed.drain()
+                return
 
     def close(self) -> None:
         """End the subscription. If the container is away, its lease does that."""
@@ -101,6 +105,11 @@ class AsyncSubscription(Facade[Subscription]):
     """A `Subscription` for `async for` and `async with`."""
 
     close = awaitable(Subscription.close)
+
+    async def pull(self, wait: float = 0) -> list[Notification]:
+        """The next batch, which is empty if none comes within `wait` seconds. Cancelling it loses none."""
+        await on_thread(lambda: self._blocking._wait_for_batch(wait))
+        return self._blocking._feed.drain()
 
     def __aiter__(self) -> Self:
         return self

@@ -72,8 +72,12 @@ def test_a_held_job_ends_the_wait_and_a_submission_id_queues_once(client, case):
 def test_errors_are_pythons_own_or_a_named_fault(client, case, tmp_path):
     with pytest.raises(ValueError, match=r"^<text>:2: "):
         client.submit("executable = /bin/true\nrequest_memory = 1 (\nqueue")
-    with pytest.raises(ValueError, match=r"missing.sub: No such file"):
+    with pytest.raises(ValueError, match=r"missing.sub: No such file") as caught:
         client.submit(Path("missing.sub"))
+    assert caught.type is ValueError
+    for ids in 12, [12]:
+        with pytest.raises(TypeError, match=r"a job id is a str such as '12' or '12.3', not 12"):
+            client.wait(ids)
     with pytest.raises(ValueError, match=r"pass Path"):
         client.submit("job.sub")
     with pytest.raises(ValueError, match=r"not a job id"):

@@ -238,4 +238,7 @@ class AsyncPoolClient(Facade[PoolClient]):
 def _ids(jobs: Jobs) -> tuple[str, ...]:
     if isinstance(jobs, Submission):
         return tuple(clusters_of(jobs.job_ids))
-    return tuple(map(checked_job_id, several(jobs)))
+    ids = several(jobs) if isinstance(jobs, Iterable) else (jobs,)
+    if others := [one for one in ids if not isinstance(one, str)]:
+        raise TypeError(f"a job id is a str such as '12' or '12.3', not {others[0]!r:.80}")
+    return tuple(map(checked_job_id, ids))

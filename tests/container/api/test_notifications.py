@@ -90,7 +90,11 @@ def test_an_async_subscription_survives_a_cancelled_wait(wire):
         async with await counter.subscribe("value") as changes:
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(anext(changes), 0.1)
-            await counter.increment(7)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(changes.pull(30), 0.1)
+            await counter.increment(3)
+            assert list(map(value_in, await changes.pull(30))) == [3]
+            await counter.increment(4)
             await counter.destroy()
             assert [value_in(one) async for one in changes] == [7]
 
