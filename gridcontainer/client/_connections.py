@@ -6,12 +6,14 @@ reused only while it is fresh and still open. Redirects are not followed, and pr
 
 import contextlib
 import http.client
+import math
 import os
 import select
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from urllib.parse import urlsplit
 
 from gridcontainer.client._interruption import interruptible
@@ -19,6 +21,18 @@ from gridcontainer.soap import Unavailable
 
 _TIMEOUT_SECONDS = 180  # Well past the longest wait that a service grants.
 _FRESH_SECONDS = 4  # A front-end server may close an idle connection after as little as five.
+
+_longest_silence: ContextVar[float] = ContextVar("longest_silence", default=math.inf)
+
+
+@contextlib.contextmanager
+def silence_of_at_most(seconds: float) -> Iterator[None]:
+    """Have the exchanges made meanwhile give up sooner on a container that says nothing."""
+    reset = _longest_silence.set(seconds)
+    try:
+        yield
+    finally:
+        _longest_silence.reset(reset)
 
 
 class Unreachable(Unavailable):
@@ -29,7 +43,7 @@ class _Connection:
     def __init__(self, url: str, token: str) -> None:
         parts = urlsplit(url)
         kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        self.http = kind(parts.hostname or "", parts.port, timeout=_TIMEOUT_SECONDS)
+        self.http = kind(parts.hostname or "", parts.port)
         self.url, self.prefix = url, parts.path
         self.credential = {"Authorization": f"Bearer {token}"} if token else {}
         self.last_used = 0.0
@@ -63,8 +77,10 @@ class Connections:
     ) -> Iterator[http.client.HTTPResponse]:
         connection, response = self._take(), None
         try:
+            connection.http.timeout = min(_longest_silence.get(), _TIMEOUT_SECONDS)
             if connection.http.sock is None:
                 connection.http.connect()
+            connection.http.sock.settimeout(connection.http.timeout)
             with interruptible(connection.http.sock):
                 connection.http.request(
                     method, connection.prefix + path, body, headers | connection.credential

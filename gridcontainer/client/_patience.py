@@ -1,10 +1,12 @@
 """Riding out a container's restart, for calls that are safe to repeat."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from gridcontainer.client._client import Client
+from gridcontainer.client._connections import silence_of_at_most
 from gridcontainer.client._interruption import pause
 from gridcontainer.soap import Unavailable
 
@@ -14,6 +16,7 @@ LONGEST_WAIT_SECONDS = 60.0  # Services cut a longer one short.
 PATIENCE_SECONDS = 60.0
 
 _RETRY_SECONDS = 0.1
+_OVERTIME_SECONDS = 5.0  # For an answer that is on its way when a timeout runs out.
 # Whoever stopped the container may be about to start it with settings of their own.
 _REVIVE_AFTER_SECONDS = 2.0
 
@@ -50,8 +53,10 @@ class Patience:
     def retrying(self, action: Callable[[], T]) -> T:
         lost = None
         while True:
+            left = math.inf if self._deadline is None else max(self._deadline - time.monotonic(), 0)
             try:
-                return action()
+                with silence_of_at_most(left + _OVERTIME_SECONDS):
+                    return action()
             except Unavailable as fault:
                 if not (self._patience and (self.client.answered or self._revive)):
                     raise

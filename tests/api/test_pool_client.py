@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import threading
 from pathlib import Path
@@ -67,6 +68,19 @@ def test_a_held_job_ends_the_wait_and_a_submission_id_queues_once(client, case):
     assert (again.job_ids, again.repeated, jobs.repeated) == (jobs.job_ids, True, False)
     (outcome,) = client.wait(jobs.job_ids[0])
     assert (outcome.state, outcome.succeeded, "hold" in outcome.reason) == ("Held", False, True)
+
+
+def test_a_timeout_holds_when_the_container_goes_silent(client, case, monkeypatch):
+    monkeypatch.setattr("gridcontainer.client._patience._OVERTIME_SECONDS", 0.1)
+    jobs = client.submit("executable = /bin/true\nqueue")
+    client.wait(jobs)
+    pid = case.pool.home.address().pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(TimeoutError):
+            client.wait(jobs, timeout=0.1)
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def test_errors_are_pythons_own_or_a_named_fault(client, case, tmp_path):
