@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gridcontainer.api import several
 from gridcontainer.api._proxy import Proxy, connect
 from gridcontainer.api._subscription import Subscription
 from gridcontainer.home import Home, HomeError
@@ -80,7 +81,7 @@ class Sandbox:
             proxy = connect(service, home=self._home.path)
         else:
             token = secrets.token_hex(16)
-            wanted = frozenset(map(Level, ("read", "write") if levels is None else levels))
+            wanted = frozenset(map(Level, ("read", "write") if levels is None else several(levels)))
             self._guests[token] = (caller or "guest", wanted)
             proxy = connect(service, url=server.url, token=token)
         self._proxies.append(proxy)
@@ -92,9 +93,7 @@ class Sandbox:
 
     def advance(self, seconds: float) -> None:
         """Move `time.time()` on, and return once what fell due has happened."""
-        if not seconds >= 0:
-            raise ValueError(f"the clock moves only forwards, not by {seconds!r}")
-
+        _check_forwards(seconds)
         running = self._up()
 
         async def move(server: Server) -> None:
@@ -105,6 +104,7 @@ class Sandbox:
 
     def restart(self, *, down_for: float = 0) -> None:
         """Stop the container and start another on its store. Proxies and subscriptions carry on."""
+        _check_forwards(down_for)
         self._up().stop()
         self._running = None
         self._ahead += down_for
@@ -130,6 +130,11 @@ class Sandbox:
             self._running = Running(self._home, Catalogue.read(settings, self._sources))
             self._running.server.authenticator.guests = self._guests
         return self._running
+
+
+def _check_forwards(seconds: float) -> None:
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"the clock moves only forwards, and by a finite time, not by {seconds!r}")
 
 
 @contextlib.contextmanager

@@ -207,3 +207,9 @@ def test_limits_on_size_and_count(sandbox, probes, bench):
     probes.create()
     with pytest.raises(ValueError, match=r"config.toml:2: instances.threads: must be above 0"):
         sandbox.configure("[instances]\nthreads = 0")
+
+
+def test_the_clock_moves_only_forwards(sandbox):
+    for move in lambda: sandbox.advance(float("inf")), lambda: sandbox.restart(down_for=-1):
+        with pytest.raises(ValueError, match="only forwards"):
+            move()
