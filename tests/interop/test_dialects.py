@@ -60,7 +60,8 @@ def test_both_dialects_from_one_stub(shared_pool, build, faults, tmp_path):
         while awaited:
             awaited.discard(received.get(timeout=30))
     envelopes = (match[0] for match in re.finditer(rb"(?s)<([\w-]+:Envelope)\b.*?</\1>", relay.sent))
-    assert [etree.fromstring(text).find("{*}Body/*").tag for text in envelopes] == [
-        *(f"{WSN}Subscribe", f"{OGSI}subscribe", f"{WSN}Notify", f"{WSN}GetMessages"),
+    sent = [etree.fromstring(text).find("{*}Body/*").tag for text in envelopes]
+    assert [tag for tag in sent if tag != f"{WSN}GetMessages"] == [  # Axis asks until its Notify has arrived.
+        *(f"{WSN}Subscribe", f"{OGSI}subscribe", f"{WSN}Notify"),
         *(f"{OGSI}destroy", f"{LIFETIME}Destroy", f"{LIFETIME}Destroy", f"{OGSI}destroy"),
     ]

@@ -52,7 +52,7 @@ def wsimport(wsdl, folder):
 
 
 def wsdl2java(wsdl, folder):
-    command = ["org.apache.axis.wsdl.WSDL2Java", "--noWrapped", "--wrapArrays", "--all"]
+    command = ["org.apache.axis.wsdl.WSDL2Java", "--noWrapped", "--all"]
     return run("java", *QUICK_JVM, "-cp", class_path(AXIS_JARS), *command, "-o", folder, wsdl)
 
 

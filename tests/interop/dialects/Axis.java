@@ -45,7 +45,10 @@ public class Axis {
         var payload = new MessageType(any(OGSI, "handle", "urn:payload"));
         var messages = new NotificationMessageHolderType[] {new NotificationMessageHolderType(null, topic, null, payload)};
         first.notify(new Notify(messages, null));
-        System.out.println(first.getMessages(new GetMessages()).getNotificationMessage(0).getTopic().get_value());
+        do {  // Axis sends a one-way message from a thread of its own.
+            messages = first.getMessages(new GetMessages());
+        } while (messages == null || messages.length == 0);
+        System.out.println(messages[0].getTopic().get_value());
 
         first.destroy(new Destroy());
         second.destroyResource(new org.oasis_open.docs.wsrf.rl_2.Destroy());
