@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gridcontainer.api import several
 from gridcontainer.api._proxy import Proxy, connect
 from gridcontainer.api._subscription import Subscription
 from gridcontainer.core import IssuedTokens
@@ -78,7 +79,10 @@ class Sandbox:
         if caller is None and levels is None:
             proxy = connect(service, home=self._home.path)
         else:
-            name, wanted = caller or "guest", list(map(Level, ("write",) if levels is None else levels))
+            name, wanted = (
+                caller or "guest",
+                list(map(Level, ("write",) if levels is None else several(levels))),
+            )
 
             async def issue(server: Server) -> str:
                 user = name if "@" in name else f"{name}@localhost"
@@ -95,9 +99,7 @@ class Sandbox:
 
     def advance(self, seconds: float) -> None:
         """Move `time.time()` on, and return once what fell due has happened."""
-        if not seconds >= 0:
-            raise ValueError(f"the clock moves only forwards, not by {seconds!r}")
-
+        _check_forwards(seconds)
         running = self._up()
 
         async def move(server: Server) -> None:
@@ -108,6 +110,7 @@ class Sandbox:
 
     def restart(self, *, down_for: float = 0) -> None:
         """Stop the container and start another on its store. Proxies and subscriptions carry on."""
+        _check_forwards(down_for)
         self._up().stop()
         self._running = None
         self._ahead += down_for
@@ -132,6 +135,11 @@ class Sandbox:
             settings = Settings(self._home.default_config(), {"container.services": []})
             self._running = Running(self._home, Catalogue.read(settings, self._sources))
         return self._running
+
+
+def _check_forwards(seconds: float) -> None:
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"the clock moves only forwards, and by a finite time, not by {seconds!r}")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import threading
 from pathlib import Path
@@ -69,11 +70,28 @@ def test_a_held_job_ends_the_wait_and_a_submission_id_queues_once(client, case):
     assert (outcome.state, outcome.succeeded, "hold" in outcome.reason) == ("Held", False, True)
 
 
+def test_a_timeout_holds_when_the_container_goes_silent(client, case, monkeypatch):
+    monkeypatch.setattr("gridcontainer.client._patience._OVERTIME_SECONDS", 0.1)
+    jobs = client.submit("executable = /bin/true\nqueue")
+    client.wait(jobs)
+    pid = case.pool.home.address().pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(TimeoutError):
+            client.wait(jobs, timeout=0.1)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def test_errors_are_pythons_own_or_a_named_fault(client, case, tmp_path):
     with pytest.raises(ValueError, match=r"^<text>:2: "):
         client.submit("executable = /bin/true\nrequest_memory = 1 (\nqueue")
-    with pytest.raises(ValueError, match=r"missing.sub: No such file"):
+    with pytest.raises(ValueError, match=r"missing.sub: No such file") as caught:
         client.submit(Path("missing.sub"))
+    assert caught.type is ValueError
+    for ids in 12, [12]:
+        with pytest.raises(TypeError, match=r"a job id is a str such as '12' or '12.3', not 12"):
+            client.wait(ids)
     with pytest.raises(ValueError, match=r"pass Path"):
         client.submit("job.sub")
     with pytest.raises(ValueError, match=r"not a job id"):

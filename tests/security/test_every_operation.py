@@ -31,8 +31,8 @@ NEEDS = {
     "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
         Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry
         Collector.remove""",
-    ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService activateService
-        reloadConfiguration issueToken listTokens revokeTokens""",
+    ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
+        activateService reloadConfiguration issueToken listTokens revokeTokens""",
 }
 LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
 ALICES = ("Subscription", "PullPoint", "Counter", "Shadow", "Starter")  # Hers alone.

@@ -46,7 +46,7 @@ class Startd(Factory):
         self.accounts = container.shared(Accounts)
         self.starters: dict[str, Starter] = {}
         self._slots = Slots(make_slots(settings, self.handle, self.scratch.folder))
-        self._advertiser = Advertiser(container, "Machine", self._slots.ads)
+        self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
         self._runner: Runner | None = None
         container.host(Starter, self.starters)
 
