@@ -5,6 +5,7 @@ This module only declares. `gridcontainer.authored` is what hosts such a class.
 
 import dataclasses
 import math
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args
@@ -134,8 +135,11 @@ class _Options:
     longest_lease: float = math.inf
     state_version: int = 1
     shared: bool = False
+    factory: str | None = None
 
     def __post_init__(self) -> None:
+        if self.factory is not None and not re.fullmatch(r"[A-Za-z]\w*", str(self.factory), re.ASCII):
+            raise ValueError(f"factory must be a name such as Counters, not {self.factory!r}")
         if type(self.shared) is not bool:
             raise ValueError(f"shared must be True or False, not {self.shared!r}")
         for name in ("lifetime", "longest_lease"):
@@ -170,6 +174,7 @@ class GridService(spyne.Service, metaclass=_Meta):  # type: ignore[misc]
     lifetime: seconds that a new instance lives unless its creator says otherwise, by default for ever.
     longest_lease: the most seconds of life that one request can get.
     state_version: raise it, and write `on_migrate`, when stored state no longer fits the class.
+    factory: the name of its factory, by default `<class name>Factory`.
     shared: lets others than an instance's creator read it and call it.
     """
 

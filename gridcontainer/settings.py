@@ -121,6 +121,9 @@ class Settings:
         except BadSetting as error:
             raise self.error(name, error.key, f"{name}.{error.key}: {error}") from None
 
+    def has(self, table: str) -> bool:
+        return table in self._tables
+
     def read_again(self, file: Path | None) -> "Settings":
         return Settings(file, self._overrides)
 

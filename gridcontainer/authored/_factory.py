@@ -198,4 +198,4 @@ def _make_factory(model: Model) -> type[Service]:
         "creation_parameters": (Parameters,),
         "creation_level": model.creation.level,
     }
-    return type(f"{name}Factory", (AuthoredFactory,), of_factory)
+    return type(model.options.factory or f"{name}Factory", (AuthoredFactory,), of_factory)

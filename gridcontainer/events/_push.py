@@ -42,7 +42,7 @@ async def push_forever(subscription: "Subscription") -> None:
             await asyncio.sleep(0)
             continue
         # Outside the handler, whose traceback holds the batch.
-        await _sleep_until(subscription.container, time.time() + delay * random.uniform(0.5, 1))
+        await subscription.container.deadlines.sleep_until(time.time() + delay * random.uniform(0.5, 1))
         if delay > _FIRST_RETRY_SECONDS:  # However many are dead, they take a small share of the processor.
             async with subscription.table.retry_turn:
                 await asyncio.sleep(_RETRY_SPACING_SECONDS)
@@ -69,7 +69,7 @@ class _Pusher:
 
     async def push(self, limit: int) -> None:
         subscription, terms, deadlines = self._subscription, self._terms, self._container.deadlines
-        await _sleep_until(self._container, self._not_before)
+        await deadlines.sleep_until(self._not_before)
         caller = subscription.reader.subscriber
         if terms.max_interval and not subscription.error:
             deadlines.set(self, self._last_sent + terms.max_interval, self._remind)
@@ -91,12 +91,3 @@ class _Pusher:
                 self._remind()  # A sink has no other way to learn the values that it missed.
         subscription.advance(batch.through, acknowledged=False)
         subscription.note_error(None)
-
-
-async def _sleep_until(container: Container, moment: float) -> None:
-    if moment > time.time():
-        container.deadlines.set(rung := asyncio.Event(), moment, rung.set)
-        try:
-            await rung.wait()
-        finally:
-            container.deadlines.clear(rung)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from gridcontainer.messages.core import Reloaded
 from gridcontainer.security import Certificates
-from gridcontainer.soap import Request, element_name
+from gridcontainer.soap import AnyElement, Request, element_name, response_type
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
@@ -43,4 +43,7 @@ class DirectPort:
         container = self._container
         service = await container.reach(self._path)
         operation = container.operation(service, element_name(type(request)))
+        if operation.request_type is AnyElement:  # An authored service reads and writes XML itself.
+            reply = await container.call(service, operation, AnyElement.of(request), container.own_caller)
+            return cast(AnyElement, reply).decode(response_type(type(request)))
         return cast(T, await container.call(service, operation, request, container.own_caller))

@@ -82,6 +82,14 @@ class Deadlines:
             if self._heap[0] is deadline:
                 self._wind()
 
+    async def sleep_until(self, moment: float) -> None:
+        if moment > time.time():
+            self.set(rung := asyncio.Event(), moment, rung.set)
+            try:
+                await rung.wait()
+            finally:
+                self.clear(rung)
+
     def clear(self, key: Hashable) -> None:
         if self._by_key.pop(key, None) and len(self._heap) > 2 * len(self._by_key) + 100:
             self._sweep()

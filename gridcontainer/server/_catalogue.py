@@ -14,6 +14,7 @@ from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
+_ONLY_WITH = {"Delegation": "tls"}  # Unless it is asked for: it would add a third to every start.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Catalogue:
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
-        classes = _installed(own.services)
+        classes = _installed(own.services, settings)
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
@@ -46,10 +47,12 @@ class Catalogue:
         return Contracts(cls.contracts for cls in self.classes.values() if cls.contracts)
 
 
-def _installed(chosen: Sequence[str] | None) -> dict[str, type[Service]]:
+def _installed(chosen: Sequence[str] | None, settings: Settings) -> dict[str, type[Service]]:
     installed = plugins.installed("services")
+    if chosen is None:
+        chosen = sorted(name for name in installed if name not in _ONLY_WITH or settings.has(_ONLY_WITH[name]))
     classes: dict[str, type[Service]] = {}
-    for name in dict.fromkeys((*ALWAYS_DEPLOYED, *(sorted(installed) if chosen is None else chosen))):
+    for name in dict.fromkeys((*ALWAYS_DEPLOYED, *chosen)):
         try:
             service = deployable(loaded := installed[name].load())
         except Exception as error:

@@ -7,12 +7,15 @@ from gridcontainer.security.pki._credentials import (
     Credential,
     PrivateKey,
     chain_pem,
+    key_pem,
+    request_pem,
+    requested_key,
     new_key,
     read_chain,
     write_file,
 )
 from gridcontainer.security.pki._names import parse_dn, slash_form, when
-from gridcontainer.security.pki._proxies import end_entity, expiry, is_limited, is_proxy, make_proxy
+from gridcontainer.security.pki._proxies import check_can_sign, end_entity, expiry, is_limited, is_proxy, make_proxy
 from gridcontainer.security.pki._trust import Trust, install
 
 __all__ = [
@@ -29,6 +32,10 @@ __all__ = [
     "is_proxy",
     "make_proxy",
     "new_key",
+    "key_pem",
+    "request_pem",
+    "requested_key",
+    "check_can_sign",
     "parse_dn",
     "read_chain",
     "slash_form",

@@ -10,7 +10,7 @@ from typing import Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
@@ -55,11 +55,7 @@ class Credential:
         return cls(_parse_chain(data), _parse_key(data, None))
 
     def key_pem(self) -> bytes:
-        return self.key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        )
+        return key_pem(self.key)
 
     def pem(self) -> bytes:
         """As in a proxy's file: the certificate, the key, and the rest of the chain."""
@@ -71,6 +67,28 @@ class Credential:
             write_file(certificate, chain_pem(self.chain), 0o644)
         else:
             write_file(certificate, self.pem(), 0o600)
+
+
+def key_pem(key: PrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
+
+
+def request_pem(key: PrivateKey) -> str:
+    """A request for a certificate. Whoever signs it chooses the name."""
+    builder = x509.CertificateSigningRequestBuilder(x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "request")]))
+    return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def requested_key(request: str) -> rsa.RSAPublicKey:
+    try:
+        parsed = x509.load_pem_x509_csr(request.encode())
+        if isinstance(key := parsed.public_key(), rsa.RSAPublicKey) and key.key_size >= 2048 and parsed.is_signature_valid:
+            return key
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        pass
+    raise BadCredential("that is not a certificate request, signed with its own RSA key of 2,048 bits or more")
 
 
 def chain_pem(chain: Iterable[x509.Certificate]) -> bytes:

@@ -95,6 +95,15 @@ def draft(
     )
 
 
+def check_can_sign(chain: Sequence[x509.Certificate]) -> None:
+    name = slash_form(end_entity(chain).subject)
+    if (end := expiry(chain)) <= time.time():
+        raise BadCredential(f"the credential of {name} expired at {when(end)}")
+    for below, info in enumerate(map(ProxyInfo.of, chain)):
+        if info and info.path_length is not None and info.path_length <= below:
+            raise BadCredential(f"the path length of this proxy of {name} allows no further proxy")
+
+
 def make_proxy(
     issuer: Credential,
     public_key: CertificatePublicKeyTypes,
@@ -103,12 +112,8 @@ def make_proxy(
     path_length: int | None = None,
 ) -> x509.Certificate:
     """It lasts `lifetime` seconds, or as long as its issuer. Its chain is `(it, *issuer.chain)`."""
-    name = slash_form(end_entity(issuer.chain).subject)
-    if (end := expiry(issuer.chain)) <= time.time():
-        raise BadCredential(f"the credential of {name} expired at {when(end)}")
-    for below, info in enumerate(map(ProxyInfo.of, issuer.chain)):
-        if info and info.path_length is not None and info.path_length <= below:
-            raise BadCredential(f"the path length of this proxy of {name} allows no further proxy")
+    check_can_sign(issuer.chain)
+    end = expiry(issuer.chain)
     if path_length is not None and not 0 <= path_length <= 127:
         raise BadCredential("a path length must be from 0 to 127")
     serial, parent = 1 + secrets.randbelow(2**31 - 1), issuer.certificate.subject

@@ -1,0 +1,75 @@
+"""A job's X.509 proxy: made from the credential that the job names, for a key that stays on this machine."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+from gridcondor.classad import ClassAd
+from gridcontainer.hosting import Container
+from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
+
+if TYPE_CHECKING:
+    from gridcontainer.security import pki
+
+ATTRIBUTE = "DelegatedCredential"
+PROXY_FILE = ".x509up"
+_LONGEST_PAUSE_SECONDS = 60
+_SHORTEST_PAUSE_SECONDS = 0.25
+
+_DELEGATION = Namespace("delegation", "urn:gridcontainer:delegation:1")
+
+
+@message(_DELEGATION)
+class _Signed:
+    chain: Annotated[str, _DELEGATION["signProxyResult"]]
+
+
+@message(_DELEGATION, "signProxy")
+class _SignProxy(Request[_Signed]):
+    request: str
+    user: str
+
+
+class NoProxy(Exception):
+    """The job is to be held, for this reason."""
+
+
+class JobProxy:
+    def __init__(self, container: Container, job: ClassAd, write: Callable[[bytes], Awaitable[object]]) -> None:
+        self._container, self._write = container, write
+        self._handle, self._user = job.get_str(ATTRIBUTE), job.get_str("User")
+        self._key: pki.PrivateKey | None = None
+        self._expires = 0.0
+
+    async def renew(self) -> None:
+        """Raises NoProxy, or Unavailable if the credential cannot be asked just now."""
+        from gridcontainer.security import pki
+
+        self._key = key = self._key or await asyncio.to_thread(pki.new_key)
+        try:
+            signed = await self._container.port(self._handle).call(_SignProxy(pki.request_pem(key), self._user))
+            proxy = pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
+        except Unavailable:
+            raise
+        except (Fault, pki.BadCredential) as error:
+            raise NoProxy(f"the delegated credential {self._handle} cannot be used: {error}") from None
+        if (expires := pki.expiry(proxy.chain)) != self._expires:
+            try:
+                await self._write(proxy.pem())
+            except (OSError, Fault) as error:
+                raise NoProxy(f"the job's proxy cannot be written: {error}") from None
+            self._expires = expires
+
+    async def keep_fresh(self) -> str:
+        """Returns only when the job must stop, with the reason."""
+        while True:
+            pause = min(max((self._expires - time.time()) / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+            await self._container.deadlines.sleep_until(time.time() + pause)
+            try:
+                await self.renew()
+            except NoProxy as problem:
+                return str(problem)
+            except Unavailable as absence:
+                if 0 < self._expires <= time.time():
+                    return f"the job's proxy has expired, and its credential cannot be reached: {absence}"
