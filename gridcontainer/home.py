@@ -2,12 +2,13 @@
 
 import contextlib
 import fcntl
+import ipaddress
 import json
 import os
 import secrets
 import stat
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,15 @@ class Address:
     url: str
     pid: int
     temporary: bool  # It stops when its last user leaves.
+    fingerprint: str = field(default="", compare=False)  # Of the certificate that it presents today.
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up, since the answer could change before it is used."""
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def try_lock(file: IO[str], mode: int) -> bool:
@@ -101,7 +111,9 @@ class Home:
                     replaced = os.fstat(file.fileno()).st_ino != self._address.stat().st_ino
                     return self.address() if replaced else None
                 fields = json.load(file)
-                return Address(str(fields["url"]), fields["pid"], fields["temporary"])
+                return Address(
+                    str(fields["url"]), fields["pid"], fields["temporary"], fields.get("fingerprint", "")
+                )
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
         except OSError as error:

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from gridcontainer.security import pki
+from gridcontainer.security import account_name, pki
 
 HOUR = 3600
+ALICE = "/O=Test/OU=Users/CN=alice"
 
 
 @functools.cache
@@ -77,3 +78,13 @@ def forged(issuer, subject, *extensions, start=-60, own_key=None, signed_by=None
     for extension in extensions:
         builder = builder.add_extension(extension, critical=True)
     return pki.Credential((builder.sign(signed_by or issuer.key, hashes.SHA256()), *issuer.chain), own_key)
+
+
+def secure(pool, grid, more="", host=None):
+    """Configure a pool with TLS, where alice's certificate maps to alice@example.org, who may write."""
+    mapfile = pool.write("grid-mapfile", f'"{ALICE}" alice@example.org\n')
+    pool.configure(
+        f'{grid.settings(host)}[logins]\nmapfile = "{mapfile}"\n[accounts]\nshared = "{account_name()}"\n'
+        f'[access]\nwrite = ["*@example.org"]\n{more}'
+    )
+    return pool

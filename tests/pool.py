@@ -44,7 +44,9 @@ class Pool:
         self.folder.mkdir()
         self.scratch.mkdir()
         inherited = {
-            name: value for name, value in os.environ.items() if not name.startswith("GRIDCONTAINER")
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("GRIDCONTAINER", "X509_"))
         }
         self.environment = {
             **inherited,

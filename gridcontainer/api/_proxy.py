@@ -155,12 +155,14 @@ def connect(
     url: str | None = None,
     token: str | None = None,
     home: str | os.PathLike[str] | None = None,
+    on_behalf_of: str | None = None,
 ) -> Proxy:
     """Connect to a service by its name, such as `Scheduler`, its handle or its URL.
 
     The container is the one at `url`, or that of `home`. By default it is the one that the command uses.
+    A portal names the user@domain that it acts for in `on_behalf_of`.
     """
-    client, name = choose_service(service, url, token, home_of(home))
+    client, name = choose_service(service, url, token, home_of(home), on_behalf_of)
     return Proxy(Remote.connect(client, name))
 
 
@@ -170,6 +172,9 @@ async def connect_async(
     url: str | None = None,
     token: str | None = None,
     home: str | os.PathLike[str] | None = None,
+    on_behalf_of: str | None = None,
 ) -> AsyncProxy:
     """`connect`, for asyncio."""
-    return AsyncProxy(await on_thread(lambda: connect(service, url=url, token=token, home=home)))
+    return AsyncProxy(
+        await on_thread(lambda: connect(service, url=url, token=token, home=home, on_behalf_of=on_behalf_of))
+    )

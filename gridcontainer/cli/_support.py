@@ -64,7 +64,7 @@ url_option = click.option(
     "--url",
     metavar="URL",
     callback=_checked_url,
-    help="A container other than this home's, with $GRIDCONTAINER_TOKEN. Default: $GRIDCONTAINER_URL.",
+    help="Another container, with $GRIDCONTAINER_TOKEN or your proxy. Default: $GRIDCONTAINER_URL.",
 )
 
 

@@ -26,7 +26,9 @@ def _absolute(
 
 _SETTING_OPTIONS: list[SettingOption] = [
     SettingOption("--port", "container.port", type=click.IntRange(0, 65535), help="0 picks a free one."),
-    SettingOption("--host", "container.host", metavar="ADDRESS", help="A loopback address to listen on."),
+    SettingOption(
+        "--host", "container.host", metavar="ADDRESS", help="Where to listen. Beyond loopback, it needs TLS."
+    ),
     SettingOption(
         "--service",
         "container.extra_services",

@@ -6,6 +6,7 @@ from gridcontainer.client._connections import Unreachable
 from gridcontainer.client._interruption import Interrupted, Interruption
 from gridcontainer.client._launch import SharedContainer, start_detached
 from gridcontainer.client._patience import LONGEST_WAIT_SECONDS, PATIENCE_SECONDS, Patience, TimedOut
+from gridcontainer.client._tls import user_credential_files
 
 __all__ = [
     "LONGEST_WAIT_SECONDS",
@@ -26,4 +27,5 @@ __all__ = [
     "is_handle",
     "name_in",
     "start_detached",
+    "user_credential_files",
 ]

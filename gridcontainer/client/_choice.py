@@ -1,9 +1,11 @@
 """Which container is meant, and which token may go to it."""
 
 import os
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from gridcontainer.client._client import Client, container_of, name_in
+from gridcontainer.client._tls import user_credential_files
 from gridcontainer.home import Home
 
 
@@ -11,14 +13,19 @@ def check_url(url: str) -> None:
     try:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("it must be like http://HOST:PORT")
+            raise ValueError("it must be like https://HOST:PORT")
         if not url.isascii() or not url.isprintable() or " " in url:
             raise ValueError("it must be ASCII, with no spaces")
     except ValueError as error:
         raise ValueError(f"{url}: {error}") from None
 
 
-def choose_container(url: str | None = None, token: str | None = None, home: Home | None = None) -> Client:
+def choose_container(
+    url: str | None = None,
+    token: str | None = None,
+    home: Home | None = None,
+    on_behalf_of: str | None = None,
+) -> Client:
     """The one at `url` or of `home`; failing those, the one that the environment names."""
     if url and home:
         raise ValueError("give a URL or a home, not both")
@@ -26,40 +33,47 @@ def choose_container(url: str | None = None, token: str | None = None, home: Hom
     if not url:
         if token is not None:
             raise ValueError("a token needs a URL; a home has its own")
-        return Client(home=home or Home.default())
+        return Client(home=home or Home.default(), on_behalf_of=on_behalf_of)
     check_url(url)
     token = (os.environ.get("GRIDCONTAINER_TOKEN", "") if token is None else token).strip()
-    if not token.isascii() or not token.isprintable() or not token:
-        raise ValueError(f"set GRIDCONTAINER_TOKEN to the token that `gridcontainer info` shows at {url}")
-    return Client(url=url, token=token)
+    secure = urlsplit(url).scheme == "https"
+    if not token.isascii() or not token.isprintable() or not (token or (secure and user_credential_files())):
+        other_way = ", or make a proxy with `gridcontainer cert proxy`" if secure else ""
+        raise ValueError(f"set GRIDCONTAINER_TOKEN to a token for {url}{other_way}")
+    return Client(url=url, token=token, on_behalf_of=on_behalf_of)
 
 
 def choose_service(
-    service: str, url: str | None = None, token: str | None = None, home: Home | None = None
+    service: str,
+    url: str | None = None,
+    token: str | None = None,
+    home: Home | None = None,
+    on_behalf_of: str | None = None,
 ) -> tuple[Client, str]:
     """A client, and the name or handle to give it. `service` may also be a URL.
 
     A service's URL may have come from anywhere, such as a registry. It gets no token that is known to be
     another container's.
     """
+    choose = partial(choose_container, on_behalf_of=on_behalf_of)
     if not service.lower().startswith(("http:", "https:")):
-        return choose_container(url, token, home), service
+        return choose(url, token, home), service
     check_url(service)
     if not (name := unquote(name_in(service))):
         raise ValueError(f"{service} is not a service's URL, which ends in /services/NAME")
     if token is not None and not url:
-        return choose_container(service, token), name
+        return choose(service, token), name
     named = url or (None if home else os.environ.get("GRIDCONTAINER_URL"))
     if named and _same_container(service, named):
-        return choose_container(named, token), name
+        return choose(named, token), name
     own = home or Home.default()
     if (address := own.address()) and _same_container(service, address.url):
-        return Client(home=own), name
+        return choose(home=own), name
     if named or home:
         raise ValueError(
             f"{service} is not in the container of {named or own.path}, so it needs its own token"
         )
-    return choose_container(service), name
+    return choose(service), name
 
 
 def _same_container(one: str, other: str) -> bool:

@@ -1,10 +1,13 @@
 import http.client
+import re
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
 from gridcontainer.client._connections import Connections, Unreachable
+from gridcontainer.client._tls import by_convention, may_carry_secrets, pinned_to
 from gridcontainer.home import Home
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import (
@@ -47,10 +50,25 @@ class Client:
     A `service` is a name such as `Scheduler` or `Shadow/12`, or a handle. Threads may share a client.
     """
 
-    def __init__(self, *, home: Home | None = None, url: str | None = None, token: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        home: Home | None = None,
+        url: str | None = None,
+        token: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> None:
+        """With a URL and no token, it presents the user's proxy or certificate."""
         self.home = home
         self._url, self._token = container_of(url or ""), token or ""
-        self._connections = Connections(self.endpoint)
+        if token and not may_carry_secrets(self._url):
+            raise ValueError(f"{url}: a token would cross the network in the clear; use https")
+        if on_behalf_of is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", on_behalf_of):
+            raise ValueError(f"{on_behalf_of!r} is not of the form user@domain")
+        # http.client writes Latin-1, and the container reads UTF-8.
+        headers = {"On-Behalf-Of": on_behalf_of.encode().decode("latin-1")} if on_behalf_of else {}
+        tls = pinned_to(home) if home else partial(by_convention, with_credential=not token)
+        self._connections = Connections(self.endpoint, tls, headers)
         self._resolved: dict[str, tuple[str, float]] = {}
 
     def endpoint(self) -> tuple[str, str]:

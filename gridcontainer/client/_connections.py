@@ -9,6 +9,7 @@ import http.client
 import math
 import os
 import select
+import ssl
 import time
 import weakref
 from collections import deque
@@ -21,6 +22,7 @@ from gridcontainer.soap import Unavailable
 
 _TIMEOUT_SECONDS = 180  # Well past the longest wait that a service grants.
 _FRESH_SECONDS = 4  # A front-end server may close an idle connection after as little as five.
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes.
 
 _longest_silence: ContextVar[float] = ContextVar("longest_silence", default=math.inf)
 
@@ -40,10 +42,15 @@ class Unreachable(Unavailable):
 
 
 class _Connection:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, tls: Callable[[], ssl.SSLContext]) -> None:
         parts = urlsplit(url)
-        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        self.http = kind(parts.hostname or "", parts.port)
+        host = parts.hostname or ""
+        self._tls, self._context = tls, tls() if parts.scheme == "https" else None
+        self.http = (
+            http.client.HTTPSConnection(host, parts.port, context=self._context)
+            if self._context
+            else http.client.HTTPConnection(host, parts.port)
+        )
         self.url, self.prefix = url, parts.path
         self.credential = {"Authorization": f"Bearer {token}"} if token else {}
         self.last_used = 0.0
@@ -55,15 +62,22 @@ class _Connection:
             return False
         if self._process != os.getpid():  # After a fork, each would read the other's replies.
             return False
+        if self._context and self._context is not self._tls():  # A proxy was renewed, or a CRL.
+            return False
         poller = select.poll()
         poller.register(self.http.sock, select.POLLIN)
         return not poller.poll(0)  # All that can arrive between exchanges is the end of the stream.
 
 
 class Connections:
-    def __init__(self, endpoint: Callable[[], tuple[str, str]]) -> None:
-        """`endpoint` gives the URL and the token for each new connection."""
-        self._endpoint = endpoint
+    def __init__(
+        self,
+        endpoint: Callable[[], tuple[str, str]],
+        tls: Callable[[], ssl.SSLContext],
+        headers: dict[str, str],
+    ) -> None:
+        """`endpoint` gives the URL and the token for each new connection. Every request has `headers`."""
+        self._endpoint, self._tls, self._headers = endpoint, tls, headers
         self.answered = False
         self._idle: deque[_Connection] = deque()
         weakref.finalize(self, _close_all, self._idle)
@@ -83,7 +97,7 @@ class Connections:
             connection.http.sock.settimeout(connection.http.timeout)
             with interruptible(connection.http.sock):
                 connection.http.request(
-                    method, connection.prefix + path, body, headers | connection.credential
+                    method, connection.prefix + path, body, headers | self._headers | connection.credential
                 )
                 response = connection.http.getresponse()
                 self.answered |= response.status <= 500  # A gateway speaks in higher ones.
@@ -92,6 +106,10 @@ class Connections:
             connection.http.close()
             if not isinstance(error, OSError | http.client.HTTPException):
                 raise
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise Unreachable(f"{connection.url} is not trusted: {_distrust(error)}") from None
+            if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+                raise Unreachable(f"{connection.url} does not speak TLS") from None
             if response is None:
                 raise Unreachable(f"{connection.url} did not answer: {error}") from None
             raise Unreachable(f"the answer from {connection.url} was cut short: {error!r}") from None
@@ -106,7 +124,13 @@ class Connections:
             while not (connection := self._idle.pop()).reusable:
                 connection.http.close()
             return connection
-        return _Connection(*self._endpoint())
+        return _Connection(*self._endpoint(), self._tls)
+
+
+def _distrust(error: ssl.SSLCertVerificationError) -> str:
+    if error.verify_code in _UNKNOWN_ISSUER:
+        return "its certificate is from an unknown CA; set X509_CERT_DIR to a folder that has that CA"
+    return error.verify_message.rstrip(".")
 
 
 def _close_all(idle: deque[_Connection]) -> None:

@@ -33,7 +33,8 @@ class Interruption:
             self._asked.set()
             for blocked in self._sockets:
                 with contextlib.suppress(OSError):
-                    blocked.shutdown(socket.SHUT_RDWR)
+                    # Not an SSLSocket's own, which drops its TLS state under the thread that is using it.
+                    socket.socket.shutdown(blocked, socket.SHUT_RDWR)
 
     def check(self, wait: float = 0) -> None:
         if self._asked.wait(wait):

@@ -8,6 +8,7 @@ import ipaddress
 import re
 import resource
 import socket
+import ssl
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_to_bytes
@@ -133,7 +134,10 @@ class Courier:
             url = url.with_user(None)
         try:
             session = await self._current_session()
-            async with session.post(url, data=body, headers=headers, allow_redirects=False) as answer:
+            tls = self._tls() if url.scheme == "https" else True
+            async with session.post(
+                url, data=body, headers=headers, ssl=tls, allow_redirects=False
+            ) as answer:
                 if 300 <= answer.status < 400:
                     raise NotDelivered(
                         f"the consumer answered {answer.status}, and redirects are not followed"
@@ -147,6 +151,12 @@ class Courier:
             raise NotDelivered(f"the consumer did not answer within {ANSWER_SECONDS} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise NotDelivered(without_credentials(str(error) or repr(error))[:500]) from None
+
+    def _tls(self) -> ssl.SSLContext:
+        """No certificate is presented: a subscriber must not have us call anyone in our own name."""
+        from gridcontainer.security.dialling import verifying
+
+        return verifying(self._container.process.certificates.ca_folders(), system_too=True)
 
     async def _current_session(self) -> aiohttp.ClientSession:
         policy, stale = settings_of(self._container), self._session

@@ -11,7 +11,7 @@ from gridcontainer.security._callers import (
     account_name,
     with_implied,
 )
-from gridcontainer.security._certificates import Certificates, ca_folders
+from gridcontainer.security._certificates import Certificates
 from gridcontainer.security._policy import AccessSettings, is_user_name
 
 __all__ = [
@@ -25,7 +25,6 @@ __all__ = [
     "Identity",
     "Level",
     "account_name",
-    "ca_folders",
     "is_user_name",
     "with_implied",
 ]

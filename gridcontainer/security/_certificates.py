@@ -77,20 +77,24 @@ class Certificates:
 
     def host(self) -> "Credential | None":
         """The same object until its files change. If they are then unusable, the last good one stays."""
-        if (files := self.host_files()) and (stamp := tuple(map(_stamp, files))) != self._host_stamp:
-            from gridcontainer.security.pki import BadCredential, Credential
+        if (files := self.host_files()) and (stamps := tuple(map(stamp, files))) != self._host_stamp:
+            from gridcontainer.security.pki import BadCredential, Credential, weakness_of
 
             try:
-                self._host = Credential.read(*files)
+                host = Credential.read(*files)
+                if weakness := weakness_of(host.certificate):
+                    raise BadCredential(f"{files[0]} {weakness}")
+                self._host = host
             except BadCredential as error:
                 if self._host is None:
                     raise HomeError(f"the host certificate cannot be used: {error}") from None
                 log.warning("the old host certificate stays in use: %s", error)
-            self._host_stamp = stamp
+            self._host_stamp = stamps
         return self._host
 
 
-def _stamp(path: Path) -> object:
+def stamp(path: Path) -> object:
+    """Changes when a file does, or when a folder gains or loses one."""
     try:
         status = path.stat()
     except OSError:

@@ -87,9 +87,12 @@ class Gate:
     async def _login(self, request: web.Request) -> Login:
         if authorization := request.headers.get(hdrs.AUTHORIZATION):
             return await self.token_login(_presented_token(authorization))
+        session = request.get_extra_info("ssl_object")
+        if session and (identity := session.identity(self._container.process.certificates.trust())):
+            return Login(identity)
         raise NotAuthorized(
             "no credential: send the token from `gridcontainer info` as `Authorization: Bearer`,"
-            " or as the password of HTTP Basic"
+            " or as the password of HTTP Basic" + (", or present a certificate" if session else "")
         )
 
     async def token_login(self, token: str) -> Login:

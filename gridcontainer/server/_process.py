@@ -20,7 +20,7 @@ from aiohttp.http import HttpProcessingError
 from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._server import Server
-from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import ContractError
@@ -31,6 +31,7 @@ _LOCK_WAIT_SECONDS = 60
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
     catalogue = Catalogue.read(settings, Sources())
+    wants_tls(home, settings)
     home.create()
     _lift_descriptor_limit()
     logging.getLogger("aiohttp.server").addFilter(_is_our_failure)
@@ -88,5 +89,5 @@ def listen(home: Home, settings: ContainerSettings) -> socket.socket:
     try:
         return bind(settings.port or 0)
     except OSError as error:
-        cause = os.strerror(error.errno or 0)
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "the name is unknown"
         raise HomeError(f"cannot listen on {settings.host} port {settings.port or 0}: {cause}") from None

@@ -5,14 +5,18 @@ import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from gridcontainer.home import Home, HomeError
 from gridcontainer.hosting import Container, StoreFailed, Threads
 from gridcontainer.messages.core import BadConfiguration, Reloaded
 from gridcontainer.server._catalogue import Catalogue
+from gridcontainer.server._settings import wants_tls
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Unavailable
 from gridcontainer.soap.contracts import ContractError
+
+T = TypeVar("T")
 
 LOAD_SECONDS = 60
 _WATCH_SECONDS = 0.2  # A file gives no portable sign of being saved.
@@ -28,6 +32,7 @@ class Reloader:
         self.catalogue = catalogue
         self._home, self._current = home, current
         self._first_settings = catalogue.own_settings
+        self._wants_tls = False  # As the files stood at the last reload.
         self._turn = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
 
@@ -42,13 +47,11 @@ class Reloader:
         self.watch_if_wanted()
         fixed = {f"container.{key}": key for key in _FIXED_BY_THE_LISTENER}
         wanted, actual = self.catalogue.own_settings, self._first_settings
-        return replace(
-            done,
-            changed_settings=tuple(name for name in done.changed_settings if name not in fixed),
-            pending_settings=tuple(
-                name for name, key in fixed.items() if getattr(wanted, key) != getattr(actual, key)
-            ),
-        )
+        pending = [name for name, key in fixed.items() if getattr(wanted, key) != getattr(actual, key)]
+        if self._wants_tls != self._current().process.url.startswith("https:"):
+            pending.append("tls.certificate")
+        changed = (name for name in done.changed_settings if name not in (*fixed, *pending))
+        return replace(done, changed_settings=tuple(changed), pending_settings=tuple(pending))
 
     def watch_if_wanted(self) -> None:
         if self._watcher is None or self._watcher.done():
@@ -77,6 +80,7 @@ class Reloader:
             container, old = self._current(), self.catalogue
             try:
                 new = await _off_the_loop(lambda: Catalogue.read(next_settings(old.settings), old.sources))
+                self._wants_tls = await _off_the_loop(lambda: wants_tls(self._home, new.settings))
                 done = await _apply(container, new)
             except _REFUSALS as error:
                 raise BadConfiguration(str(error)) from None
@@ -90,7 +94,7 @@ class Reloader:
             return done
 
 
-async def _off_the_loop(read: Callable[[], Catalogue]) -> Catalogue:
+async def _off_the_loop(read: Callable[[], T]) -> T:
     threads = Threads("loader", 1)
     try:
         return await asyncio.wait_for(asyncio.shield(await threads.start(read)), LOAD_SECONDS)

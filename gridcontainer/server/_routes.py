@@ -73,7 +73,7 @@ class Routes:
         if public_url := self._settings().public_url:
             return public_url.rstrip("/")
         host = request.headers.get(hdrs.HOST, "")
-        return f"http://{host}" if _HOST.fullmatch(host) else self._current().process.url
+        return f"{request.scheme}://{host}" if _HOST.fullmatch(host) else self._current().process.url
 
     async def _caller(self, request: web.Request) -> Caller:
         return await self._current().shared(Gate).caller(request, self._base_url(request))

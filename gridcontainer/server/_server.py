@@ -6,9 +6,10 @@ import fcntl
 import logging
 import os
 import socket
+import ssl
 import threading
 from collections.abc import Awaitable, Callable
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from aiohttp import web
 
@@ -21,8 +22,14 @@ from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
+from gridcontainer.server._settings import wants_tls
 from gridcontainer.server._soap_port import SoapPort, open_session
 from gridcontainer.soap import Unavailable
+
+if TYPE_CHECKING:
+    from gridcontainer.server._tls import Listener
+
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +43,32 @@ class Server:
         self.certificates = Certificates(home, lambda: self._reloader.catalogue.settings)
         self._token = home.ensure_token()
         host, port = listener.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._tls: Listener | None = None
+        self._pinned: ssl.SSLContext | None = None
+        if wants_tls(home, catalogue.settings):
+            self._secure()
+        self.url = self._url(_LOOPBACK_FOR.get(host, host), port)
+        named = self._tls.host_name if self._tls and host in _LOOPBACK_FOR else None
+        self._announced = self._url(named, port) if named else self.url
         self._container: Container | None = None
         self._absence = "the container is starting"
         self._published: IO[str] | None = None
         self._stop_requested = asyncio.Event()
         self._keep_work = asyncio.Event()
+
+    def _secure(self) -> None:
+        from gridcontainer.security.dialling import pinning
+        from gridcontainer.server._tls import Listener
+
+        def renewed() -> None:
+            if self._published and not self._published.closed:
+                self._publish()
+
+        tls = self._tls = Listener(self.certificates, renewed)
+        self._pinned = pinning(lambda: tls.fingerprint)
+
+    def _url(self, host: str, port: int) -> str:
+        return f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
     @property
     def stopping(self) -> bool:
@@ -59,8 +86,9 @@ class Server:
         self._publish()
 
     def soap_port(self, path: str) -> Port | None:
-        forced = self._reloader.catalogue.own_settings.force_soap
-        return SoapPort(self._session, f"{self.url}/services/{path}") if forced else None
+        if not self._reloader.catalogue.own_settings.force_soap:
+            return None
+        return SoapPort(self._session, f"{self.url}/services/{path}", lambda: self._pinned, self._token)
 
     async def reload(self) -> Reloaded:
         return await self._reloader.reload()
@@ -71,8 +99,9 @@ class Server:
         return self._container
 
     def _publish(self) -> None:
-        previous = self._published
-        self._published = self._home.publish(Address(self.url, os.getpid(), self._temporary))
+        previous, fingerprint = self._published, self._tls.fingerprint if self._tls else ""
+        address = Address(self.url, os.getpid(), self._temporary, fingerprint)
+        self._published = self._home.publish(address)
         if previous:
             previous.close()
 
@@ -80,15 +109,15 @@ class Server:
         routes = Routes(lambda: self._reloader.catalogue.own_settings, self.current)
         runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
         await runner.setup()
-        async with open_session(self._token) as self._session:
+        async with open_session() as self._session:
             try:
-                await web.SockSite(runner, self._listener, backlog=1024).start()
+                await web.SockSite(runner, self._listener, ssl_context=self._tls, backlog=1024).start()
                 await self._open()
                 self._publish()
                 log.info("up at %s", self.url)
                 if self._temporary:
                     self._stop_after_last_user()
-                ready(self.url)
+                ready(self._announced)
                 await self._supervise()
             finally:
                 await self._close("the container is stopping")

@@ -1,9 +1,10 @@
-import ipaddress
 import re
 from dataclasses import dataclass, field
 
 from gridcontainer import plugins
-from gridcontainer.settings import BadSetting
+from gridcontainer.home import Home, is_loopback
+from gridcontainer.security import Certificates
+from gridcontainer.settings import BadSetting, Settings
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,6 @@ class ContainerSettings:
     max_message_bytes: int = 64 * 2**20
 
     def __post_init__(self) -> None:
-        if not _is_loopback(self.address):
-            raise BadSetting(
-                "host",
-                f"{self.host!r} is not a loopback address, and without TLS the token would cross the network"
-                " in the clear; reach this machine through an SSH tunnel or a TLS proxy",
-            )
         if self.port is not None and not 0 <= self.port <= 65535:
             raise BadSetting("port", "must be from 0 to 65535")
         if self.public_url is not None and not re.fullmatch(
@@ -49,8 +44,15 @@ class ContainerSettings:
         return "127.0.0.1" if self.host.lower() == "localhost" else self.host
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+def wants_tls(home: Home, settings: Settings) -> bool:
+    """A container with a host certificate speaks only TLS, and one without must stay on loopback."""
+    if Certificates(home, lambda: settings).host():
+        return True
+    if not is_loopback(host := settings.table("container", ContainerSettings).host):
+        raise settings.error(
+            "container",
+            "host",
+            f"container.host: {host!r} is not a loopback address, so it needs TLS;"
+            " make a certificate with `gridcontainer cert ca` and `cert host`, or set tls.certificate",
+        )
+    return False

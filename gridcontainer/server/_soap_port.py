@@ -1,3 +1,6 @@
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 import aiohttp
@@ -7,24 +10,30 @@ from gridcontainer.soap import SOAP_11, Request, Unavailable, read_reply, write_
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
 class SoapPort:
-    """Calls a service over HTTP."""
+    """Calls a service over HTTP or HTTPS."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
-        self._session, self._url = session, url
+    session: aiohttp.ClientSession
+    url: str
+    tls: Callable[[], ssl.SSLContext | None]  # Asked at each call, since certificates are renewed.
+    token: str | None = None
 
     async def call(self, request: Request[T]) -> T:
         headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        data, tls = write_request(request), self.tls() or True
         try:
-            async with self._session.post(self._url, data=write_request(request), headers=headers) as reply:
+            async with self.session.post(
+                self.url, data=data, headers=headers, ssl=tls, allow_redirects=False
+            ) as reply:
                 body = await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"{self._url} did not answer: {error}") from None
+            raise Unavailable(f"{self.url} did not answer: {error}") from None
         return read_reply(body, type(request))
 
 
-def open_session(token: str) -> aiohttp.ClientSession:
+def open_session() -> aiohttp.ClientSession:
     # No cap on connections: long polls would fill any, and starve the calls that end them.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {token}"}
-    )
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())

@@ -2,8 +2,10 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.home import Home
+from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.settings import Settings, SettingsError
+from tests.pki import Grid
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,12 @@ def test_a_bad_file_is_told_its_line(read, content, message):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "2001:db8::1", "127.0.0.1.example", "0"])
-def test_a_listener_beyond_loopback_is_refused(read, host):
+def test_a_listener_beyond_loopback_needs_tls(tmp_path, host):
+    (path := tmp_path / "c.toml").write_text(text := f'[container]\nhost = "{host}"\n')
     with pytest.raises(SettingsError, match=r"c\.toml:2: container\.host: .* is not a loopback address"):
-        read(f'[container]\nhost = "{host}"')
+        wants_tls(Home(tmp_path), Settings(path))
+    path.write_text(text + Grid(tmp_path).settings())
+    assert wants_tls(Home(tmp_path), Settings(path))
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """X.509: credentials, proxies, trust, and a small authority. Slow to import, so import it on use."""
 
 from gridcontainer.security.pki._authority import Authority
-from gridcontainer.security.pki._chains import verify_chain
+from gridcontainer.security.pki._chains import is_authority, verify_chain, weakness_of
 from gridcontainer.security.pki._credentials import (
     BadCredential,
     Credential,
+    LockedKey,
     PrivateKey,
     chain_pem,
     new_key,
     read_chain,
     write_file,
 )
-from gridcontainer.security.pki._names import parse_dn, slash_form, when
+from gridcontainer.security.pki._names import hosts_in, parse_dn, slash_form, when
 from gridcontainer.security.pki._proxies import end_entity, expiry, is_limited, is_proxy, make_proxy
 from gridcontainer.security.pki._trust import Trust, install
 
@@ -19,12 +20,15 @@ __all__ = [
     "Authority",
     "BadCredential",
     "Credential",
+    "LockedKey",
     "PrivateKey",
     "Trust",
     "chain_pem",
     "end_entity",
     "expiry",
+    "hosts_in",
     "install",
+    "is_authority",
     "is_limited",
     "is_proxy",
     "make_proxy",
@@ -33,6 +37,7 @@ __all__ = [
     "read_chain",
     "slash_form",
     "verify_chain",
+    "weakness_of",
     "when",
     "write_file",
 ]

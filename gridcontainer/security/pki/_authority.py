@@ -61,7 +61,7 @@ class Authority:
     def name_for(self, unit: str, common_name: str) -> x509.Name:
         """The CA's own name, with this unit and common name in place of its common name."""
         kept = [part for part in self.certificate.subject if part.oid != NameOID.COMMON_NAME]
-        if not 0 < len(common_name.encode()) <= 64 or not common_name.isprintable():
+        if not common_name.isprintable() or not 0 < len(common_name.encode()) <= 64:
             raise BadCredential(f"{common_name!r} must be from 1 to 64 bytes of printable text")
         added = ((NameOID.ORGANIZATIONAL_UNIT_NAME, unit), (NameOID.COMMON_NAME, common_name))
         return x509.Name([*kept, *(x509.NameAttribute(*part) for part in added)])

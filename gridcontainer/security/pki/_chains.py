@@ -64,7 +64,8 @@ def verify_chain(chain: Sequence[x509.Certificate], trust: Trust) -> Identity:
         _check_holder(holder)
         ends = [expiry(path)]
         for certificate, issuer in itertools.pairwise(path):
-            _check_strength(certificate)
+            if weakness := weakness_of(certificate):
+                raise NotAuthorized(f"{_called(certificate)} {weakness}")
             if not (info := ProxyInfo.of(certificate)):
                 ends.append(anchors.check_revocation(certificate, issuer))
             elif info.language not in (INHERIT_ALL, LIMITED):
@@ -110,22 +111,29 @@ def _called(certificate: x509.Certificate) -> str:
     return f"{kind} {slash_form(certificate.subject)}"
 
 
+def is_authority(certificate: x509.Certificate) -> bool:
+    return any(
+        isinstance(one.value, x509.BasicConstraints) and one.value.ca for one in certificate.extensions
+    )
+
+
 def _check_holder(holder: x509.Certificate) -> None:
     if not holder.subject.rdns:
         raise NotAuthorized("the certificate has an empty subject, so it names nobody")
+    if is_authority(holder):
+        raise NotAuthorized(f"{_called(holder)} is a CA's, and not a user's or a host's")
     for value in (extension.value for extension in holder.extensions):
-        if isinstance(value, x509.BasicConstraints) and value.ca:
-            raise NotAuthorized(f"{_called(holder)} is a CA's, and not a user's or a host's")
         if (isinstance(value, x509.ExtendedKeyUsage) and _PURPOSES.isdisjoint(value)) or (
             isinstance(value, x509.KeyUsage) and not value.digital_signature
         ):
             raise NotAuthorized(f"{_called(holder)} was not issued for authentication")
 
 
-def _check_strength(certificate: x509.Certificate) -> None:
+def weakness_of(certificate: x509.Certificate) -> str | None:
     key = certificate.public_key()
     least = 224 if isinstance(key, ec.EllipticCurvePublicKey) else 2048
     if (bits := getattr(key, "key_size", least)) < least:
-        raise NotAuthorized(f"{_called(certificate)} has a key of {bits} bits, and needs {least}")
+        return f"has a key of {bits} bits, and needs {least}"
     if isinstance(digest := certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1):
-        raise NotAuthorized(f"{_called(certificate)} is signed with {digest.name.upper()}, which is too weak")
+        return f"is signed with {digest.name.upper()}, which is too weak"
+    return None

@@ -22,6 +22,10 @@ class BadCredential(ValueError):
     """A certificate or key cannot be read or made as asked."""
 
 
+class LockedKey(BadCredential):
+    pass
+
+
 def new_key(bits: int = 2048) -> rsa.RSAPrivateKey:
     """RSA, since Globus's tools and WS-Security's toolkits take nothing else."""
     return rsa.generate_private_key(65537, bits)
@@ -48,7 +52,7 @@ class Credential:
         try:
             return cls(chain, _parse_key(data, passphrase))
         except BadCredential as error:
-            raise BadCredential(f"{key}: {error}") from None
+            raise type(error)(f"{key}: {error}") from None
 
     @classmethod
     def from_pem(cls, data: bytes) -> Self:
@@ -125,7 +129,7 @@ def _parse_key(data: bytes, passphrase: bytes | None) -> PrivateKey:
     try:
         key = serialization.load_pem_private_key(data, passphrase)
     except TypeError:
-        raise BadCredential("the key needs a pass phrase") from None
+        raise LockedKey("the key needs a pass phrase") from None
     except (ValueError, UnsupportedAlgorithm):
         cause = "the pass phrase is wrong" if passphrase else "there is no private key in PEM form"
         raise BadCredential(cause) from None

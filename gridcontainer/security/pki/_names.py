@@ -61,5 +61,13 @@ def parse_dn(text: str) -> x509.Name:
     return x509.Name(attributes)
 
 
+def hosts_in(certificate: x509.Certificate) -> tuple[str, ...]:
+    """The names and addresses that it is good for as a server's."""
+    for value in (extension.value for extension in certificate.extensions):
+        if isinstance(value, x509.SubjectAlternativeName):
+            return tuple(str(one.value) for one in value if isinstance(one, x509.DNSName | x509.IPAddress))
+    return ()
+
+
 def when(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))

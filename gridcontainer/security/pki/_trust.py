@@ -96,6 +96,16 @@ class Anchors:
             )
         return known.expires
 
+    def check_server(self, der: bytes) -> None:
+        """For a certificate that a handshake has verified in all but revocation."""
+        try:
+            certificate = x509.load_der_x509_certificate(der)
+            issuers = [one for one in self.authorities if one.subject == certificate.issuer]
+        except (ValueError, x509.InvalidVersion) as error:
+            raise NotAuthorized(f"it cannot be read: {error}") from None
+        for issuer in issuers:
+            self.check_revocation(certificate, issuer)
+
 
 class _Revocations:
     def __init__(self, issuer: x509.Certificate, paths: Iterable[Path], cas: list[x509.Certificate]) -> None:

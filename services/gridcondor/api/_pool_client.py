@@ -30,7 +30,7 @@ class PoolClient:
     """The pool at `url`, or that of `home`. By default it is the one that the command uses.
 
     Once the container has answered, every call rides out an outage of up to `patience` seconds.
-    Threads may share one.
+    Threads may share one. A portal names the user@domain that it acts for in `on_behalf_of`.
     """
 
     def __init__(
@@ -40,8 +40,9 @@ class PoolClient:
         token: str | None = None,
         home: Location | None = None,
         patience: float = PATIENCE_SECONDS,
+        on_behalf_of: str | None = None,
     ) -> None:
-        self._client = choose_container(url, token, home_of(home))
+        self._client = choose_container(url, token, home_of(home), on_behalf_of)
         self._patience = patience
 
     def _pool(self, timeout: float | None = None) -> Pool:
@@ -221,8 +222,11 @@ class AsyncPoolClient(Facade[PoolClient]):
         token: str | None = None,
         home: Location | None = None,
         patience: float = PATIENCE_SECONDS,
+        on_behalf_of: str | None = None,
     ) -> None:
-        super().__init__(PoolClient(url=url, token=token, home=home, patience=patience))
+        super().__init__(
+            PoolClient(url=url, token=token, home=home, patience=patience, on_behalf_of=on_behalf_of)
+        )
 
     submit = awaitable(PoolClient.submit)
     wait = awaitable(PoolClient.wait)

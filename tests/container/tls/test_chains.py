@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 from gridcontainer.security import pki
 from gridcontainer.security.pki._proxies import INHERIT_ALL, PROXY_CERT_INFO, ProxyInfo
 from gridcontainer.soap import NotAuthorized
-from tests.pki import HOUR, Grid, forged, key
+from tests.pki import ALICE, HOUR, Grid, forged, key
 from tests.pool import eventually
 
-ALICE = "/O=Test/OU=Users/CN=alice"
 FULL = ProxyInfo(INHERIT_ALL).extension()
 CA = x509.BasicConstraints(ca=True, path_length=None)
 
