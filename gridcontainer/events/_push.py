@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gridcontainer.events._courier import ConsumerEnded, NotDelivered
 from gridcontainer.events._terms import Form
-from gridcontainer.hosting import Container, StoreFailed
+from gridcontainer.hosting import StoreFailed
 from gridcontainer.queries import QueryFailed
 from gridcontainer.soap import Fault
 

@@ -50,7 +50,9 @@ class Catalogue:
 def _installed(chosen: Sequence[str] | None, settings: Settings) -> dict[str, type[Service]]:
     installed = plugins.installed("services")
     if chosen is None:
-        chosen = sorted(name for name in installed if name not in _ONLY_WITH or settings.has(_ONLY_WITH[name]))
+        chosen = sorted(
+            name for name in installed if name not in _ONLY_WITH or settings.has(_ONLY_WITH[name])
+        )
     classes: dict[str, type[Service]] = {}
     for name in dict.fromkeys((*ALWAYS_DEPLOYED, *chosen)):
         try:

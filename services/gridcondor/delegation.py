@@ -1,4 +1,4 @@
-"""The Delegation service: users' proxies, held for their jobs. No private key ever crosses the wire. Private."""
+"""The Delegation service holds users' proxies for their jobs. No private key crosses the wire. Private."""
 
 import itertools
 import time
@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from gridcondor.common.ownership import user_named
 from gridcontainer.authoring import Fault, GridService, ServiceData, State, requires
@@ -22,7 +20,9 @@ class UnusableCredential(Fault):
     pass
 
 
-class Credential(GridService, namespace="urn:gridcontainer:delegation:1", factory="Delegation", lifetime=30 * 86_400):
+class Credential(
+    GridService, namespace="urn:gridcontainer:delegation:1", factory="Delegation", lifetime=30 * 86_400
+):
     """A proxy for a key that was made here. Sign its request, and give it the result with refresh."""
 
     user = ServiceData(Unicode)
@@ -46,13 +46,15 @@ class Credential(GridService, namespace="urn:gridcontainer:delegation:1", factor
 
     @rpc(Pem, _returns=DateTime, _throws=UnusableCredential)  # type: ignore[untyped-decorator]
     def refresh(self, certificates: str) -> datetime:
-        """Takes a proxy certificate for the request, and then its issuers, in PEM form. Answers its expiry."""
+        """Takes a proxy certificate for the request and then its issuers, as PEM. Answers its expiry."""
         if "PRIVATE KEY" in certificates:
             raise UnusableCredential("that holds a private key, which must never leave its machine")
         chain = self._credential(certificates).chain
         subject = pki.slash_form(_checked(chain).subject)
         if self.subject not in (None, subject):
-            raise UnusableCredential(f"this credential is of {self.subject}, and cannot become one of {subject}")
+            raise UnusableCredential(
+                f"this credential is of {self.subject}, and cannot become one of {subject}"
+            )
         self.chain, self.subject, self.limited = pki.chain_pem(chain).decode(), subject, pki.is_limited(chain)
         self.expires = expires = datetime.fromtimestamp(pki.expiry(chain), UTC)
         return expires
@@ -67,7 +69,9 @@ class Credential(GridService, namespace="urn:gridcontainer:delegation:1", factor
             raise UnusableCredential("nothing has been delegated to the credential yet")
         issuer = self._credential(self.chain)
         try:
-            proxy = pki.make_proxy(issuer, pki.requested_key(request), pki.expiry(issuer.chain) - time.time() + 1)
+            proxy = pki.make_proxy(
+                issuer, pki.requested_key(request), pki.expiry(issuer.chain) - time.time() + 1
+            )
         except pki.BadCredential as error:
             raise UnusableCredential(str(error)) from None
         return pki.chain_pem((proxy, *issuer.chain)).decode()

@@ -91,11 +91,13 @@ def test_deny_takes_effect_at_a_reload_and_stops_subscriptions(gridcontainer_san
     factory.create()
     count = len(consumer.wait(2))
     sandbox.configure('[access]\ndeny = ["bob@*"]')
-    with pytest.raises(ServiceFault, match="refused by access.deny"):
+    with pytest.raises(ServiceFault, match=r"refused by access\.deny"):
         factory.create()
     sandbox.connect("PullPointFactory").create()
     listed = sandbox.connect("Registry").listServices()["service"]
-    subscription = sandbox.connect(next(one["handle"] for one in listed if one["name"].startswith("Subscription/")))
+    subscription = sandbox.connect(
+        next(one["handle"] for one in listed if one["name"].startswith("Subscription/"))
+    )
     assert "access.deny" in eventually(lambda: subscription.service_data("deliveryError"))
     assert len(consumer.notes) == count
 
@@ -113,7 +115,11 @@ def test_the_callout_may_refuse_and_a_broken_one_lets_nobody_in(gridcontainer_sa
 
     assert outcome("ada").startswith("gsh://")
     asked = next(one for one in questions if one["operation"] == "createService")
-    assert (asked["user"], asked["service"], asked["levels"]) == ("ada@localhost", "PullPointFactory", {"read", "write"})
+    assert (asked["user"], asked["service"], asked["levels"]) == (
+        "ada@localhost",
+        "PullPointFactory",
+        {"read", "write"},
+    )
     assert outcome("bob").endswith("to bob@localhost: not today")
     assert outcome("eve").endswith("to eve@localhost")
     for name in "unknown", "hang":

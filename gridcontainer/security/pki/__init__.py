@@ -9,16 +9,21 @@ from gridcontainer.security.pki._credentials import (
     PrivateKey,
     chain_pem,
     key_pem,
-    request_pem,
-    requested_key,
     new_key,
     read_chain,
+    request_pem,
+    requested_key,
     write_file,
 )
-from gridcontainer.security.pki._names import parse_dn, slash_form, when
-from gridcontainer.security.pki._proxies import check_can_sign, end_entity, expiry, is_limited, is_proxy, make_proxy
 from gridcontainer.security.pki._names import hosts_in, parse_dn, slash_form, when
-from gridcontainer.security.pki._proxies import end_entity, expiry, is_limited, is_proxy, make_proxy
+from gridcontainer.security.pki._proxies import (
+    check_can_sign,
+    end_entity,
+    expiry,
+    is_limited,
+    is_proxy,
+    make_proxy,
+)
 from gridcontainer.security.pki._trust import Trust, install
 
 __all__ = [
@@ -29,6 +34,7 @@ __all__ = [
     "PrivateKey",
     "Trust",
     "chain_pem",
+    "check_can_sign",
     "end_entity",
     "expiry",
     "hosts_in",
@@ -36,14 +42,13 @@ __all__ = [
     "is_authority",
     "is_limited",
     "is_proxy",
+    "key_pem",
     "make_proxy",
     "new_key",
-    "key_pem",
-    "request_pem",
-    "requested_key",
-    "check_can_sign",
     "parse_dn",
     "read_chain",
+    "request_pem",
+    "requested_key",
     "slash_form",
     "verify_chain",
     "weakness_of",

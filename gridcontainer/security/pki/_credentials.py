@@ -75,24 +75,34 @@ class Credential:
 
 def key_pem(key: PrivateKey) -> bytes:
     return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
     )
 
 
 def request_pem(key: PrivateKey) -> str:
     """A request for a certificate. Whoever signs it chooses the name."""
-    builder = x509.CertificateSigningRequestBuilder(x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "request")]))
+    builder = x509.CertificateSigningRequestBuilder(
+        x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "request")])
+    )
     return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
 
 def requested_key(request: str) -> rsa.RSAPublicKey:
     try:
         parsed = x509.load_pem_x509_csr(request.encode())
-        if isinstance(key := parsed.public_key(), rsa.RSAPublicKey) and key.key_size >= 2048 and parsed.is_signature_valid:
+        if (
+            isinstance(key := parsed.public_key(), rsa.RSAPublicKey)
+            and key.key_size >= 2048
+            and parsed.is_signature_valid
+        ):
             return key
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
         pass
-    raise BadCredential("that is not a certificate request, signed with its own RSA key of 2,048 bits or more")
+    raise BadCredential(
+        "that is not a certificate request, signed with its own RSA key of 2,048 bits or more"
+    )
 
 
 def chain_pem(chain: Iterable[x509.Certificate]) -> bytes:

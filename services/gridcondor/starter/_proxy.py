@@ -36,7 +36,9 @@ class NoProxy(Exception):
 
 
 class JobProxy:
-    def __init__(self, container: Container, job: ClassAd, write: Callable[[bytes], Awaitable[object]]) -> None:
+    def __init__(
+        self, container: Container, job: ClassAd, write: Callable[[bytes], Awaitable[object]]
+    ) -> None:
         self._container, self._write = container, write
         self._handle, self._user = job.get_str(ATTRIBUTE), job.get_str("User")
         self._key: pki.PrivateKey | None = None
@@ -48,7 +50,9 @@ class JobProxy:
 
         self._key = key = self._key or await asyncio.to_thread(pki.new_key)
         try:
-            signed = await self._container.port(self._handle).call(_SignProxy(pki.request_pem(key), self._user))
+            signed = await self._container.port(self._handle).call(
+                _SignProxy(pki.request_pem(key), self._user)
+            )
             proxy = pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
         except Unavailable:
             raise
@@ -64,7 +68,9 @@ class JobProxy:
     async def keep_fresh(self) -> str:
         """Returns only when the job must stop, with the reason."""
         while True:
-            pause = min(max((self._expires - time.time()) / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+            pause = min(
+                max((self._expires - time.time()) / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS
+            )
             await self._container.deadlines.sleep_until(time.time() + pause)
             try:
                 await self.renew()

@@ -86,7 +86,7 @@ FEATURES = (
     ),
     Feature(
         {"x509userproxy": "x509userproxy", "UseX509UserProxy": "use_x509userproxy"},
-        "this pool cannot hand an X.509 proxy to a job",
+        "a job gets its proxy from `gridcontainer delegate` and +DelegatedCredential, not from a file",
         companions="DelegateJobGSICredentialsLifetime",
     ),
     Feature(
