@@ -12,6 +12,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
+_MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's group.
+
 
 class HomeError(Exception):
     """The container cannot start, or its home cannot be used."""
@@ -54,8 +56,11 @@ class Home:
         self.authority = self.path / "ca"
         self.host_credential = self.path / "host.pem"
         self.trusted = self.path / "certificates"
+        self.runner = self.path / "runner"
         self._address = self.path / "address.json"
         self._token = self.path / "token"
+        self._container_lock = self.path / "container.lock"
+        self._users_lock = self.path / "users.lock"
 
     @classmethod
     def default(cls) -> "Home":
@@ -65,8 +70,21 @@ class Home:
 
         return cls(user_state_path("gridcontainer"))
 
+    @property
+    def multi_user(self) -> bool:
+        """Whether this is root's folder, in which a container under another account has a place."""
+        try:
+            return (
+                stat.S_IMODE(self.path.stat().st_mode) == _MULTI_USER_MODE and self._container_lock.exists()
+            )
+        except OSError:
+            return False
+
     def create(self) -> None:
         try:
+            if self.multi_user:
+                self._reserve_roots_files()
+                return
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.path.stat().st_mode & stat.S_ISVTX:  # Making /tmp private would break the machine.
                 raise HomeError(f"{self.path} is a shared folder; give the container one of its own")
@@ -74,16 +92,45 @@ class Home:
         except OSError as error:
             raise HomeError(f"cannot use {self.path} as the container's home: {error.strerror}") from None
 
+    def _reserve_roots_files(self) -> None:
+        """Root opens these by name, so the container's account must never get to make one."""
+        for path in (self.config, self.log, self._token, self._container_lock, self._users_lock):
+            with contextlib.suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+            if (status := path.lstat()).st_uid != 0 or (status.st_nlink > 1 and path != self.config):
+                raise HomeError(f"{path} must be a file of root's own; remove it")
+
+    def roots_folder(self, path: Path, mode: int = 0o755) -> Path:
+        """For a command that is about to write in it: in a multi-user home, not one that was planted."""
+        if self.multi_user:
+            with contextlib.suppress(FileExistsError):
+                path.mkdir(mode)
+            if path.lstat().st_uid != 0:
+                raise HomeError(f"{path} must be a folder of root's own; remove it")
+        return path
+
+    def share_with(self, uid: int, gid: int) -> None:
+        """As root: let this account add files of its own, and read root's through its group."""
+        self._reserve_roots_files()
+        for path in self.path.iterdir():
+            if (owner := path.lstat().st_uid) not in (0, uid):
+                raise HomeError(f"{path} belongs to uid {owner}, which is not root or accounts.container")
+        os.chown(self.path, 0, gid)
+        _share_entries(self.path, gid, (self.runner, self.authority))
+        self._users_lock.chmod(0o660)
+        self.path.chmod(_MULTI_USER_MODE)
+        self.roots_folder(self.authority, 0o700)
+
     def default_config(self) -> Path | None:
         return self.config if self.config.exists() else None
 
     def container_lock(self) -> IO[str]:
         """Held, exclusively, by the container for as long as its process lives."""
-        return (self.path / "container.lock").open("a")
+        return self._container_lock.open("a")
 
     def users_lock(self) -> IO[str]:
         """Shared by those who need a temporary container to stay."""
-        return (self.path / "users.lock").open("a")
+        return self._users_lock.open("a")
 
     def token(self) -> str:
         try:
@@ -131,10 +178,24 @@ class Home:
     @staticmethod
     def _replace(path: Path, text: str) -> IO[str]:
         draft = path.with_suffix(".new")
-        file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w")
+        draft.unlink(missing_ok=True)
+        file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w")
         fcntl.flock(file, fcntl.LOCK_EX)
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
         draft.replace(path)
         return file
+
+
+def _share_entries(folder: Path, gid: int, unshared: tuple[Path, ...]) -> None:
+    """Only root can replace what is root's in these folders, so none turns into a link meanwhile."""
+    for path in folder.iterdir():
+        status = path.lstat()
+        is_folder = stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o022
+        is_file = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+        if status.st_uid == 0 and (is_folder or is_file) and path not in unshared:
+            os.chown(path, 0, gid)
+            path.chmod(status.st_mode & 0o705 | (0o2050 if is_folder else 0o040))
+            if is_folder:
+                _share_entries(path, gid, unshared)

@@ -37,6 +37,8 @@ def is_alive(pid):
 
 
 class Pool:
+    command = (COMMAND,)
+
     def __init__(self, root):
         self.home = Home(root / "home")
         self.folder = root / "work"
@@ -64,7 +66,7 @@ class Pool:
             **options,
         }
         return subprocess.Popen(
-            [COMMAND, *map(str, arguments)], env={**self.environment, **(env or {})}, **options
+            [*self.command, *map(str, arguments)], env={**self.environment, **(env or {})}, **options
         )
 
     def cli(self, *arguments, expect=0, input="", **options):

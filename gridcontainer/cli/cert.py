@@ -62,7 +62,7 @@ def ca(name: str | None, days: float) -> None:
     if not (home := Home.default()).path.is_dir():
         home.create()
     authority = pki.Authority.create(home.authority, subject, pki.new_key(3072), days * DAY)
-    authority.publish(home.trusted)
+    authority.publish(home.roots_folder(home.trusted))
     _made("the CA", (authority.certificate,), home.authority)
     click.echo(f"Clients need a copy of {home.trusted}.")
 
@@ -86,6 +86,8 @@ def host(names: tuple[str, ...], out: Path | None, days: float) -> None:
     certificate = authority.issue(authority.name_for("Hosts", names[0]), key.public_key(), days * DAY, names)
     before = path.lstat() if not out and path.exists() else None
     pki.Credential((certificate,), key).write(path)
+    if not out and home.multi_user:
+        path.chmod(0o640)  # The container reads it through its group.
     if before and os.geteuid() == 0:  # A container that has given up root must still read it.
         os.chown(path, before.st_uid, before.st_gid, follow_symlinks=False)
     _made("the host certificate", (certificate,), path)
@@ -223,5 +225,5 @@ def revoke(which: str) -> None:
         raise Failure(f"{which} is no file, nor a serial or a name that `gridcontainer cert list` shows")
     for certificate in chosen or [pki.end_entity(pki.read_chain(Path(which)))]:
         authority.revoke(certificate)
-        authority.publish(home.trusted)
+        authority.publish(home.roots_folder(home.trusted))
         click.echo(f"Revoked {certificate.serial_number:x}, of {pki.slash_form(certificate.subject)}.")

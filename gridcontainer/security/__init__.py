@@ -1,6 +1,6 @@
 """Who is calling, and what they may do. Private."""
 
-from gridcontainer.security._accounts import AccountSettings
+from gridcontainer.security._accounts import AccountSettings, LocalAccount
 from gridcontainer.security._audit import Audit
 from gridcontainer.security._callers import (
     EVERY_LEVEL,
@@ -24,6 +24,7 @@ __all__ = [
     "Certificates",
     "Identity",
     "Level",
+    "LocalAccount",
     "account_name",
     "is_user_name",
     "with_implied",

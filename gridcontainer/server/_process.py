@@ -19,6 +19,7 @@ from aiohttp.http import HttpProcessingError
 
 from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.server._catalogue import Catalogue
+from gridcontainer.server._root import give_up_root, wanted_account
 from gridcontainer.server._server import Server
 from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.server._sources import Sources
@@ -30,27 +31,43 @@ _LOCK_WAIT_SECONDS = 60
 
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
-    catalogue = Catalogue.read(settings, Sources())
+    account = wanted_account(home, settings)
+    # Other people's services are never imported by a root that is about to be given up.
+    catalogue = None if account else Catalogue.read(settings, Sources())
+    own_settings = settings.table("container", ContainerSettings)
     wants_tls(home, settings)
     home.create()
     _lift_descriptor_limit()
     logging.getLogger("aiohttp.server").addFilter(_is_our_failure)
     try:
-        with _take_lock(home), listen(home, catalogue.own_settings) as listener:
+        with _take_lock(home), listen(home, own_settings) as listener:
+            helpers = give_up_root(home, settings, account) if account else {}
+            catalogue = catalogue or Catalogue.read(settings, Sources())
             os.chdir("/")  # Hold no one's folder in use.
-            uvloop.run(_run(Server(home, catalogue, listener, temporary=temporary), ready))
+            uvloop.run(_run(Server(home, catalogue, listener, temporary=temporary), helpers, ready))
     except (ContractError, OSError) as error:
         raise HomeError(f"the container cannot run: {error}") from error
 
 
-async def _run(server: Server, ready: Callable[[str], None]) -> None:
+async def _run(server: Server, helpers: dict[str, socket.socket], ready: Callable[[str], None]) -> None:
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     for number in (signal.SIGTERM, signal.SIGINT, *(() if under_nohup else (signal.SIGHUP,))):
         # A second signal stops waiting for work to be handed back.
         asyncio.get_running_loop().add_signal_handler(
             number, lambda: server.shut_down(keep_work=server.stopping)
         )
+    lost: list[str] = []
+
+    def lose(name: str) -> None:
+        asyncio.get_running_loop().remove_reader(helpers[name].fileno())
+        lost.append(name)
+        server.shut_down(keep_work=True)
+
+    for name, line in helpers.items():
+        asyncio.get_running_loop().add_reader(line.fileno(), lose, name)
     await server.run(ready)
+    if lost:
+        raise HomeError(f"the {lost[0]} has died, and only root can start another; start the container again")
 
 
 def _is_our_failure(record: logging.LogRecord) -> bool:

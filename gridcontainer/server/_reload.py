@@ -10,8 +10,9 @@ from typing import TypeVar
 from gridcontainer.home import Home, HomeError
 from gridcontainer.hosting import Container, StoreFailed, Threads
 from gridcontainer.messages.core import BadConfiguration, Reloaded
+from gridcontainer.security import AccountSettings
 from gridcontainer.server._catalogue import Catalogue
-from gridcontainer.server._settings import wants_tls
+from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Unavailable
 from gridcontainer.soap.contracts import ContractError
@@ -21,7 +22,12 @@ T = TypeVar("T")
 LOAD_SECONDS = 60
 _WATCH_SECONDS = 0.2  # A file gives no portable sign of being saved.
 _SAVING_SECONDS = 0.05  # An editor may save in several steps.
-_FIXED_BY_THE_LISTENER = ("host", "port")
+_FIXED_AT_THE_START = (
+    ("container", ContainerSettings, "host"),
+    ("container", ContainerSettings, "port"),
+    ("accounts", AccountSettings, "container"),
+    ("accounts", AccountSettings, "lowest_uid"),
+)
 _REFUSALS = (SettingsError, ContractError, HomeError)
 
 log = logging.getLogger(__name__)
@@ -31,7 +37,7 @@ class Reloader:
     def __init__(self, home: Home, catalogue: Catalogue, current: Callable[[], Container]) -> None:
         self.catalogue = catalogue
         self._home, self._current = home, current
-        self._first_settings = catalogue.own_settings
+        self._fixed = _fixed_settings(catalogue.settings)
         self._wants_tls = False  # As the files stood at the last reload.
         self._turn = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
@@ -45,9 +51,8 @@ class Reloader:
 
         done = await self._change(read_again)
         self.watch_if_wanted()
-        fixed = {f"container.{key}": key for key in _FIXED_BY_THE_LISTENER}
-        wanted, actual = self.catalogue.own_settings, self._first_settings
-        pending = [name for name, key in fixed.items() if getattr(wanted, key) != getattr(actual, key)]
+        fixed = _fixed_settings(self.catalogue.settings)
+        pending = [name for name, value in fixed.items() if value != self._fixed[name]]
         if self._wants_tls != self._current().process.url.startswith("https:"):
             pending.append("tls.certificate")
         changed = (name for name in done.changed_settings if name not in (*fixed, *pending))
@@ -92,6 +97,12 @@ class Reloader:
                 raise BadConfiguration(str(error.__cause__ or error)) from None
             self.catalogue = new
             return done
+
+
+def _fixed_settings(settings: Settings) -> dict[str, object]:
+    return {
+        f"{name}.{key}": getattr(settings.table(name, cls), key) for name, cls, key in _FIXED_AT_THE_START
+    }
 
 
 async def _off_the_loop(read: Callable[[], T]) -> T:

@@ -211,7 +211,7 @@ import os, sys, time
 from gridcondor.runner import jobs, launch, processes
 
 processes.adopt_orphans()  # only to stand in for init, which in a test container may never reap
-table = jobs.Jobs(adopts_orphans=False)
+table = jobs.Jobs(adopts_orphans=False, workers={})
 request = {"executable": "/bin/sh", "argv": ["sh", "-c", "sleep 300 & echo $!; exit 3"], "environment": {},
            "directory": sys.argv[1], "stdin": None, "stdout": "child", "stderr": None}
 table.add(jobs.Job("a", launch.launch(request, 1, os.open(os.devnull, os.O_RDWR)), 1, None, 0))

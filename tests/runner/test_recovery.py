@@ -194,11 +194,11 @@ async def test_a_journal_of_a_newer_version_is_refused_and_kept(site):
 
 async def test_a_runner_of_a_newer_protocol_is_refused(site, monkeypatch):
     def greet(_, writer):
-        writer.write(b'{"op":"hello","version":2,"pid":0}\n')
+        writer.write(b'{"op":"hello","version":3,"pid":0}\n')
         writer.close()
 
     site.directory.mkdir()
     monkeypatch.chdir(site.directory)
     async with await asyncio.start_unix_server(greet, "socket"):
-        with pytest.raises(RunnerError, match="speaks protocol 2"):
+        with pytest.raises(RunnerError, match="speaks protocol 3"):
             await site.connect()

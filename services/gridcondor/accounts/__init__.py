@@ -1,5 +1,5 @@
-"""The local accounts that jobs run as, and doing work as one of them. Private."""
+"""The local accounts that jobs run as, and the workers that do file work as them. Private."""
 
-from gridcondor.accounts._directory import OWN_ACCOUNT, Account, Accounts
+from gridcondor.accounts._directory import Accounts, start_runner
 
-__all__ = ["OWN_ACCOUNT", "Account", "Accounts"]
+__all__ = ["Accounts", "start_runner"]

@@ -1,10 +1,12 @@
 """Run jobs in a process that outlives the container. See docs/runner.md.
 
-`client`, `link` and `values` are the container's side. The other modules are the runner process,
-which imports only the standard library and its siblings; `wire` serves both.
+`client`, `link`, `spawner` and `values` are the container's side. The other modules are the runner process,
+which imports only the standard library and its siblings; `limits` and `wire` serve both.
 """
 
 from .client import Runner
+from .limits import Limits
+from .spawner import Spawner
 from .values import Exit, RunnerError, Spawn, SpawnFailure
 
-__all__ = ["Exit", "Runner", "RunnerError", "Spawn", "SpawnFailure"]
+__all__ = ["Exit", "Limits", "Runner", "RunnerError", "Spawn", "SpawnFailure", "Spawner"]

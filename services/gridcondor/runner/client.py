@@ -52,9 +52,9 @@ class Runner:
     recovered: Mapping[str, str]
     """The note of every unacknowledged attempt, running or ended, that was found at connect."""
 
-    def __init__(self, directory: Path, link: Link, known: list[Message]) -> None:
+    def __init__(self, directory: Path, link: Link, known: list[Message], may_start: bool) -> None:
         self.recovered = {message["attempt"]: message["note"] for message in known}
-        self._directory = directory
+        self._directory, self._may_start = directory, may_start
         self._attempts = {attempt: _Attempt() for attempt in self.recovered}
         self._unconfirmed_acknowledgements: set[str] = set()
         self._link: Link | None = None
@@ -64,15 +64,16 @@ class Runner:
         self._listener = asyncio.create_task(self._stay_connected(), name="runner-client")
 
     @classmethod
-    async def connect(cls, directory: Path) -> Self:
+    async def connect(cls, directory: Path, *, may_start: bool = True) -> Self:
         """Reach the runner of this directory, starting it if none is there. Raises RunnerError."""
         directory = directory.absolute()
         try:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            directory.chmod(0o700)
+            if may_start:
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+                directory.chmod(0o700)
         except OSError as error:
             raise RunnerError(f"cannot start the runner in {directory}: {error}") from error
-        return cls(directory, *await open_link(directory))
+        return cls(directory, *await open_link(directory, may_start=may_start), may_start)
 
     @property
     def pid(self) -> int | None:
@@ -154,7 +155,7 @@ class Runner:
                 link.close()
                 self._link = None
                 if not self._closing.is_set():
-                    _log.warning("the runner in %s has died; starting another", self._directory)
+                    _log.warning("the runner in %s has died", self._directory)
                     await self._reconnect()
                 elif message is None:
                     await link.wait_for_process_end()
@@ -175,6 +176,8 @@ class Runner:
             match message["op"]:
                 case "started":
                     attempt.set_answer(message["pid"])
+                case "failed" if isinstance(attempt.answer, int):  # it was starting when we connected
+                    attempt.lose()
                 case "failed":
                     self._fail(name, SpawnFailure(**message["failure"]))
                 case "exited":
@@ -188,7 +191,7 @@ class Runner:
     async def _reconnect(self) -> None:
         while not self._closing.is_set():
             try:
-                self._attach(*await open_link(self._directory))
+                self._attach(*await open_link(self._directory, may_start=self._may_start))
                 return
             except RunnerError as error:
                 self._suffer_outage(error)
@@ -246,4 +249,5 @@ def _start_request(spawn: Spawn) -> Message:
         "stderr": spawn.stderr,
         "lease": None if spawn.lease is None else float(spawn.lease),
         "note": spawn.note,
+        "account": spawn.account,
     }

@@ -13,6 +13,8 @@ import resource
 import signal
 import sys
 import time
+from collections.abc import MutableMapping
+from typing import Any
 
 from . import processes
 from .wire import Message, blank_exit
@@ -44,7 +46,9 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, adopts_orphans: bool) -> None:
+    def __init__(self, adopts_orphans: bool, workers: MutableMapping[int, Any]) -> None:
+        """`workers` are our other children, by pid. Each is taken out when it is reaped."""
+        self._workers = workers
         self._adopts_orphans = adopts_orphans
         self._by_tag: dict[int, Job] = {}
         self._running: dict[int, Job] = {}
@@ -138,6 +142,7 @@ class Jobs:
                 stray_owner = self._owner(pid)
         pid, status, usage = os.wait4(pid, os.WNOHANG)
         self._possible_owners.pop(pid, None)
+        self._workers.pop(pid, None)
         if job := self._running.pop(pid, None):
             job.record_status(status)
             job.add_usage(usage)
@@ -157,7 +162,7 @@ class Jobs:
         """Return the ending jobs that still have processes."""
         lingering: set[Job] = set()
         for stray in processes.children(os.getpid()):
-            if stray in self._running:
+            if stray in self._running or stray in self._workers:
                 continue
             if stray not in self._possible_owners:
                 owner = self._owner(stray)

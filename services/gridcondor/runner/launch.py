@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import os
+import signal
 import stat
 import subprocess
+from collections.abc import Iterator
 
 from . import processes
 from .wire import Message
@@ -24,6 +26,37 @@ class LaunchError(Exception):
 
 def launch(request: Message, tag: int, null: int) -> int:
     """Return the pid. `null` is a descriptor of /dev/null."""
+    if request.get("account"):
+        raise LaunchError("runner", "", errno.EPERM, "this runner has only its own account")
+    with _streams(request, null) as streams, _executing(request) as executable:
+        with processes.TaggingChildren(tag):
+            process = subprocess.Popen(
+                request["argv"] or [executable],
+                executable=executable,
+                env=_environment(request, tag),
+                cwd=request["directory"],
+                stdin=streams["stdin"],
+                stdout=streams["stdout"],
+                stderr=streams["stderr"],
+                start_new_session=True,
+            )
+        process.returncode = 0  # keeps subprocess from reaping it behind our back
+        return process.pid
+
+
+def replace_self(request: Message, tag: int) -> None:
+    """As `launch`, for a child that has become the job's account."""
+    with _streams(request, os.open(os.devnull, os.O_RDWR)) as streams, _executing(request) as executable:
+        for number, descriptor in enumerate(streams.values()):
+            os.dup2(descriptor, number)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.chdir(request["directory"])
+        os.execve(executable, request["argv"] or [executable], _environment(request, tag))
+
+
+@contextlib.contextmanager
+def _streams(request: Message, null: int) -> Iterator[dict[str, int]]:
     directory = request["directory"]
     _check_directory(directory)
     with contextlib.ExitStack() as opened:
@@ -35,7 +68,7 @@ def launch(request: Message, tag: int, null: int) -> int:
         # Two descriptors of one file, under whatever names, would overwrite each other's output.
         if streams["stderr"] != null and os.path.sameopenfile(streams["stdout"], streams["stderr"]):
             streams["stderr"] = streams["stdout"]
-        return _execute(request, tag, streams)
+        yield streams
 
 
 def _check_directory(directory: str) -> None:
@@ -65,28 +98,20 @@ def _open_stream(name: str, path: str) -> int:
     return descriptor
 
 
-def _execute(request: Message, tag: int, streams: dict[str, int]) -> int:
+def _environment(request: Message, tag: int) -> dict[str, str]:
+    return {**request["environment"], processes.MARKER_VARIABLE: processes.marker(tag)}
+
+
+@contextlib.contextmanager
+def _executing(request: Message) -> Iterator[str]:
     executable = os.path.join(request["directory"], request["executable"])
-    marker = {processes.MARKER_VARIABLE: processes.marker(tag)}
     try:
-        with processes.TaggingChildren(tag):
-            process = subprocess.Popen(
-                request["argv"] or [executable],
-                executable=executable,
-                env=request["environment"] | marker,
-                cwd=request["directory"],
-                stdin=streams["stdin"],
-                stdout=streams["stdout"],
-                stderr=streams["stderr"],
-                start_new_session=True,
-            )
+        yield executable
     except OSError as error:
         raise LaunchError("executable", executable, error.errno, _explain(executable, error.errno)) from error
     except (ValueError, TypeError) as error:
         message = f"its arguments or environment cannot be passed to a process: {error}"
         raise LaunchError("executable", executable, errno.EINVAL, message) from error
-    process.returncode = 0  # keeps subprocess from reaping it behind our back
-    return process.pid
 
 
 def _explain(executable: str, number: int | None) -> str:

@@ -74,22 +74,24 @@ class Link:
                     loop.remove_reader(handle.fileno())
 
 
-async def open_link(directory: Path) -> tuple[Link, list[Message]]:
+async def open_link(directory: Path, *, may_start: bool = True) -> tuple[Link, list[Message]]:
     """Return the link, and a `known` message for each unacknowledged attempt."""
     try:
         async with asyncio.timeout(_OPEN_PATIENCE_SECONDS):
-            return await _open_link(directory)
+            return await _open_link(directory, may_start)
     except TimeoutError:
         raise RunnerError(f"the runner in {directory} does not answer") from None
     except OSError as error:
         raise RunnerError(f"cannot start the runner in {directory}: {error}") from error
 
 
-async def _open_link(directory: Path) -> tuple[Link, list[Message]]:
+async def _open_link(directory: Path, may_start: bool) -> tuple[Link, list[Message]]:
     failed_starts = 0
     began = time.monotonic()
     while failed_starts < _MOST_FAILED_STARTS:
         existing = _connect(directory)
+        if not (existing or may_start):
+            raise RunnerError(f"the runner in {directory} has ended, and only root can start another")
         link = Link(*await asyncio.open_unix_connection(sock=existing or _start_process(directory)))
         try:
             last, known = await _read_greeting(link, directory)
@@ -127,7 +129,7 @@ async def _read_greeting(link: Link, directory: Path) -> tuple[str | None, list[
 
 
 def _connect(directory: Path) -> socket.socket | None:
-    with contextlib.ExitStack() as on_failure, _short_name(directory) as name:
+    with contextlib.ExitStack() as on_failure, short_name(directory) as name:
         connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
         connection.setblocking(False)
         try:
@@ -139,7 +141,7 @@ def _connect(directory: Path) -> socket.socket | None:
 
 
 @contextlib.contextmanager
-def _short_name(directory: Path) -> Iterator[str]:
+def short_name(directory: Path) -> Iterator[str]:
     """A name for the directory that fits in a socket address."""
     if len(os.fsencode(directory / SOCKET_NAME)) <= _LONGEST_SOCKET_PATH:
         yield str(directory)
@@ -155,6 +157,10 @@ def _short_name(directory: Path) -> Iterator[str]:
             yield f"{short}/runner"
 
 
+def passed_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}
+
+
 _started: dict[int, subprocess.Popen[bytes]] = {}
 
 
@@ -168,7 +174,7 @@ def _start_process(directory: Path) -> socket.socket:
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=log,
-            env={name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
+            env=passed_variables(),
             start_new_session=True,
         )
         on_failure.pop_all()

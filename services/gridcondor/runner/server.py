@@ -18,7 +18,10 @@ from . import processes
 from .jobs import Job, Jobs
 from .journal import JOURNAL_NAME, Journal, UnreadableJournal
 from .launch import LaunchError, launch
-from .wire import PROTOCOL_VERSION, SOCKET_NAME, Decoder, Message, blank_exit, encode
+from .launches import Launches
+from .limits import Limits
+from .wire import PROTOCOL_VERSION, SOCKET_NAME, WORKERS_SOCKET_NAME, Decoder, Message, blank_exit, encode
+from .workers import Workers
 
 LOCK_NAME = "lock"
 
@@ -74,14 +77,18 @@ class Server:
         self._directory = directory
         self._lock = lock
         self._journal = Journal(os.open(".", os.O_RDONLY))
-        self._jobs = Jobs(processes.adopt_orphans())
+        self._limits = Limits.read()
+        self._launches, self._workers = Launches(), Workers()
+        self._jobs = Jobs(processes.adopt_orphans(), self._workers.by_pid)
         self._clients: list[Client] = []
         self._null = os.open(os.devnull, os.O_RDWR)
         self._child_ended = _wake_on_child_exit()
         self._next_housekeeping = 0.0
         self._deleted = False
         self._recover()
-        self._listener = _listen()
+        self._listeners = [_listen(SOCKET_NAME, socket.SOCK_STREAM)]
+        if self._limits:
+            self._listeners.append(_listen(WORKERS_SOCKET_NAME, socket.SOCK_SEQPACKET))
 
     def run(self, first_client: Client) -> None:
         self._greet(first_client)
@@ -90,9 +97,11 @@ class Server:
             readable = self._wait()
             self._turn(readable)
             self._housekeep()
-            if self._listener in readable:
-                with contextlib.suppress(OSError):
-                    self._greet(Client(self._listener.accept()[0]))
+            for source in readable:
+                if source in self._listeners:
+                    self._accept(source)
+                elif self._limits and source in self._workers.lines:
+                    self._workers.serve(source, self._limits)
             if self._finished():
                 break
             self._part_with_clients()
@@ -107,6 +116,15 @@ class Server:
             self._journal.update(attempt, {"exit": outcome})
         self._commit(sync=False)
 
+    def _accept(self, listener: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            connection = listener.accept()[0]
+            if listener.type == socket.SOCK_STREAM:
+                self._greet(Client(connection))
+            else:  # root is starting a container, perhaps with other limits
+                self._limits = Limits.read() or self._limits
+                self._workers.admit(connection)
+
     def _greet(self, client: Client) -> None:
         self._clients.append(client)
         client.send({"op": "hello", "version": PROTOCOL_VERSION, "pid": os.getpid()})
@@ -118,7 +136,8 @@ class Server:
     def _wait(self) -> list[socket.socket]:
         self._jobs.set_attended(bool(self._clients))
         deadline = min(self._jobs.next_deadline(), self._next_housekeeping)
-        readers = [self._listener, self._child_ended, *(client.connection for client in self._clients)]
+        readers = [*self._listeners, self._child_ended, *(client.connection for client in self._clients)]
+        readers += self._launches.lines() + self._workers.lines
         writers = [client.connection for client in self._clients if client.unsent]
         return select.select(readers, writers, [], max(0.0, deadline - time.monotonic()))[0]
 
@@ -130,14 +149,15 @@ class Server:
             if client.connection in readable:
                 for request in client.receive():
                     self._take(client, request, batch)
-        exits = self._jobs.collect()
-        for attempt, outcome in exits:
+        exits = dict(self._jobs.collect())
+        self._settle_launches(exits)
+        for attempt, outcome in exits.items():
             self._journal.update(attempt, {"exit": outcome})
 
         journal_error = self._commit(sync=bool(exits or batch.new_jobs))
 
         for client in self._clients:
-            for attempt, outcome in exits:
+            for attempt, outcome in exits.items():
                 client.send({"op": "exited", "attempt": attempt, "exit": outcome})
             client.flush()
         self._start(batch, journal_error)
@@ -168,6 +188,16 @@ class Server:
             case _:
                 client.gone = True
 
+    def _settle_launches(self, exits: dict[str, Message]) -> None:
+        for attempt, failure in self._launches.settle(exits).items():
+            answer = {"op": "started", "attempt": attempt, "pid": self._journal.facts[attempt]["pid"]}
+            if failure:
+                answer = {"op": "failed", "attempt": attempt, "failure": failure}
+                self._journal.forget(attempt)
+                del exits[attempt]
+            for client in self._clients:
+                client.send(answer)
+
     def _commit(self, *, sync: bool) -> OSError | None:
         try:
             self._journal.commit(sync=sync)
@@ -182,6 +212,8 @@ class Server:
         for client, attempt in batch.starts:
             if failure := failures.get(attempt):
                 client.send({"op": "failed", "attempt": attempt, "failure": failure})
+                continue
+            if attempt in self._launches:
                 continue
             facts = self._journal.facts.get(attempt, {})
             client.send({"op": "started", "attempt": attempt, "pid": facts.get("pid", 0)})
@@ -198,7 +230,10 @@ class Server:
         tag = self._journal.facts[attempt]["tag"]
         started = time.time()
         try:
-            pid = launch(request, tag, self._null)
+            if self._limits:
+                pid = self._launches.begin(request, tag, self._limits)
+            else:
+                pid = launch(request, tag, self._null)
         except LaunchError as error:
             self._journal.forget(attempt)
             return error.failure
@@ -225,7 +260,7 @@ class Server:
             return False
         if self._deleted:
             return True
-        if not all(client.gone or client.said_bye for client in self._clients):
+        if self._workers.lines or not all(client.gone or client.said_bye for client in self._clients):
             return False
         # Exits that could not be written exist only here, so stay until they can be.
         return self._commit(sync=True) is None or not self._journal.facts
@@ -240,10 +275,11 @@ class Server:
             self._clients.remove(client)
 
     def _leave(self) -> None:
-        self._listener.close()
-        if not self._deleted:
-            with contextlib.suppress(OSError):
-                os.unlink(SOCKET_NAME)
+        for listener in self._listeners:
+            if not self._deleted:
+                with contextlib.suppress(OSError):
+                    os.unlink(listener.getsockname())
+            listener.close()
         os.close(self._lock)
 
 
@@ -255,11 +291,12 @@ def _wake_on_child_exit() -> socket.socket:
     return reader
 
 
-def _listen() -> socket.socket:
+def _listen(name: str, kind: socket.SocketKind) -> socket.socket:
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(SOCKET_NAME)
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(SOCKET_NAME)  # relative, since a full path may not fit in a socket address
+        os.unlink(name)
+    listener = socket.socket(socket.AF_UNIX, kind)
+    listener.bind(name)  # relative, since a full path may not fit in a socket address
+    os.chmod(name, 0o600)
     listener.listen()
     listener.setblocking(False)
     return listener
@@ -286,7 +323,7 @@ def main(directory: str) -> NoReturn:
         server = Server(directory, lock)
     except BlockingIOError:
         first_client.send({"op": "busy"})
-    except (OSError, UnreadableJournal) as error:
+    except (OSError, ValueError, UnreadableJournal) as error:
         first_client.send({"op": "refused", "message": str(error)})
     else:
         server.run(first_client)

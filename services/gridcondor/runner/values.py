@@ -23,6 +23,7 @@ class Spawn:
     stderr: str | None = None
     lease: float | None = None  # seconds that the job may go on with no client connected
     note: str = ""  # opaque; journalled, and given back in Runner.recovered
+    account: tuple[int, int] | None = None  # uid and gid, for a runner with limits and no other
 
 
 @dataclass(frozen=True, slots=True)

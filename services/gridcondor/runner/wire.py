@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 SOCKET_NAME = "socket"
+WORKERS_SOCKET_NAME = "spawn"
 LOG_NAME = "log"
 
 Message = dict[str, Any]

@@ -201,16 +201,20 @@ class Scheduler(FileHost):
 
     @operation(Level.READ)
     async def read_job_file(self, request: messages.ReadJobFile, caller: Caller) -> Chunk:
-        source = await self._engine.files.find(self._own_job(request.job_id, caller), request.name)
-        return await as_user(read_chunk, source.path, request.offset, request.length)
+        account, source = await self._engine.files.find(self._own_job(request.job_id, caller), request.name)
+        return await as_user(account, read_chunk, source.path, request.offset, request.length)
 
     async def download(self, name: str, caller: Caller) -> Download:
         job_id, _, file_name = name.partition("/")
-        path, file = await self._engine.files.find(self._own_job(job_id, caller), unescape_name(file_name))
+        account, (path, file) = await self._engine.files.find(
+            self._own_job(job_id, caller), unescape_name(file_name)
+        )
 
         async def read(start: int, stop: int) -> AsyncIterator[bytes]:
-            while start < stop and (data := (await as_user(read_chunk, path, start, stop - start)).data):
-                yield data
+            while start < stop and (
+                data := (await as_user(account, read_chunk, path, start, stop - start)).data
+            ):
+                yield data[: stop - start]
                 start += len(data)
 
         return Download(file.size or 0, file.sha256, read)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Chunk, FileInfo, ReadFile, UnknownFile
 from gridcondor.messages.scheduler import CheckUploads, ReadUpload, UploadChunk
 from gridcondor.transfer import (
+    Account,
     Disk,
     Source,
     TransferError,
@@ -40,24 +42,33 @@ def _inputs_on_disk(job: ClassAd) -> list[Source]:
 
 
 class UserFolders:
-    def __init__(self, job: ClassAd) -> None:
-        self._job = job
+    def __init__(self, job: ClassAd, accounts: Accounts) -> None:
+        self._job, self._accounts = job, accounts
         self._paths: dict[str, str] = {}
 
+    @property
+    def _account(self) -> Account:
+        """Not found at once: a Shadow must rejoin its Starter even if the user has lost their account."""
+        return self._accounts.account_of(self._job)
+
     async def inputs(self) -> tuple[FileInfo, ...]:
-        sources = await as_user(_inputs_on_disk, self._job)
+        sources = await as_user(self._account, _inputs_on_disk, self._job)
         self._paths = {source.file.name: source.path for source in sources}
         return tuple(source.file for source in sources)
 
     async def read(self, request: ReadFile) -> Chunk:
         if request.name not in self._paths:
             raise UnknownFile(f"the job has no input {request.name}")
-        return await as_user(read_chunk, self._paths[request.name], request.offset, request.length)
+        return await as_user(
+            self._account, read_chunk, self._paths[request.name], request.offset, request.length
+        )
 
     async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
         names = destinations(self._job, outputs)
         targets = [Source(submit_path(self._job, names[file.name]), file) for file in outputs]
-        problem = await receive(targets, lambda *place: starter.call(ReadFile(*place)), durable=True)
+        problem = await receive(
+            self._account, targets, lambda *place: starter.call(ReadFile(*place)), durable=True
+        )
         return tuple(replace(file, name=names[file.name], data=None) for file in outputs), problem
 
 
@@ -101,4 +112,6 @@ class Spool:
                 )
             except Fault as fault:
                 raise TransferError(f"cannot spool the output {file.name}: {fault}", errno.EIO) from None
+            if upload.received <= offset and not upload.complete:
+                raise TransferError(f"the output {file.name} shrank while it was being spooled", errno.EIO)
             offset = upload.received

@@ -5,6 +5,7 @@ import contextlib
 import logging
 from dataclasses import replace
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.attempt import JobAttempt
 from gridcondor.common.patience import PatientPort
@@ -54,7 +55,11 @@ class Shadow(JobAttempt):
         if not job_id_of(order.job):
             raise InvalidJob("the ad needs ClusterId and ProcId, to report on the job")
         scheduler = self._port(order.scheduler)
-        self._files = Spool(order.job, order.inputs, scheduler) if order.spooled else UserFolders(order.job)
+        self._files = (
+            Spool(order.job, order.inputs, scheduler)
+            if order.spooled
+            else UserFolders(order.job, self.container.shared(Accounts))
+        )
         self._order = order
         self._take(order.job)
         self.container.spawn(self._see_through(order, self._files, scheduler))

@@ -13,8 +13,7 @@ from gridcondor.runner import Runner, RunnerError
 from gridcondor.startd._machine import make_slots
 from gridcondor.startd._settings import StartdSettings
 from gridcondor.startd._slots import Claim, Slots
-from gridcondor.starter import Note, ScratchRoot, Seat, Starter
-from gridcondor.transfer import as_user
+from gridcondor.starter import Note, ScratchRoot, Seat, Starter, remove_scratch
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
@@ -56,8 +55,10 @@ class Startd(Factory):
         return self._runner
 
     async def start(self) -> None:
+        if self.accounts.multi_user:
+            self.scratch.check_for_many_users()
         try:
-            self._runner = await Runner.connect(self.container.home.path / "runner")
+            self._runner = await self.accounts.connect_runner()
         except RunnerError as error:
             raise HomeError(str(error)) from None
         notes = {starter_id: Note.read(text) for starter_id, text in self._runner.recovered.items()}
@@ -65,8 +66,8 @@ class Startd(Factory):
             starter = self.starters[starter_id] = Starter(self, starter_id)
             starter.rejoin(note, self._seat(self._slots.restore(note.claim), starter_id, note.job))
         in_use = {note.sandbox.scratch for note in notes.values()}
-        if litter := await as_user(self.scratch.folders_except, in_use):
-            self.container.spawn(as_user(self.scratch.remove, *litter))
+        for ids, litter in (await asyncio.to_thread(self.scratch.folders_except, in_use)).items():
+            self.container.spawn(remove_scratch(self.accounts.with_ids(ids), *litter))
 
     async def run(self) -> None:
         await self._advertiser.run()

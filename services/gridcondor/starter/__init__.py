@@ -2,6 +2,6 @@
 
 from gridcondor.starter._note import Note
 from gridcondor.starter._sandbox import ScratchRoot
-from gridcondor.starter._service import Seat, Starter
+from gridcondor.starter._service import Seat, Starter, remove_scratch
 
-__all__ = ["Note", "ScratchRoot", "Seat", "Starter"]
+__all__ = ["Note", "ScratchRoot", "Seat", "Starter", "remove_scratch"]

@@ -17,11 +17,12 @@ class Note:
     claim: list[Any]
     sandbox: Sandbox
     started: ClassAd
+    account: tuple[int, int] | None
 
     def text(self) -> str:
         job, started = to_json_object(self.job), to_json_object(self.started)
         fields = {"job": job, "claim": self.claim, "sandbox": vars(self.sandbox), "started": started}
-        return json.dumps({"format": _FORMAT, **fields}, separators=(",", ":"))
+        return json.dumps({"format": _FORMAT, "account": self.account, **fields}, separators=(",", ":"))
 
     @classmethod
     def read(cls, text: str) -> "Note":
@@ -29,4 +30,5 @@ class Note:
         if fields["format"] > _FORMAT:
             raise HomeError("a newer gridcontainer started jobs that are still here; start that one")
         job, started = from_json_object(fields["job"]), from_json_object(fields["started"])
-        return cls(job, fields["claim"], Sandbox(**fields["sandbox"]), started)
+        account = tuple(fields.get("account") or ()) or None
+        return cls(job, fields["claim"], Sandbox(**fields["sandbox"]), started, account)

@@ -10,7 +10,7 @@ from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import Ending, Outcome
 from gridcondor.runner import Exit, Spawn, SpawnFailure
 from gridcondor.starter._sandbox import JOB_AD_FILE, MACHINE_AD_FILE, Sandbox
-from gridcondor.transfer import standard_stream
+from gridcondor.transfer import Account, standard_stream
 
 DEFAULT_VACATE_SECONDS = 10
 MAX_VACATE_SECONDS = 600
@@ -40,7 +40,9 @@ _FAILURES = {
 }
 
 
-def spawn_for(attempt: str, job: ClassAd, slot: ClassAd, sandbox: Sandbox, note: str) -> Spawn:
+def spawn_for(
+    attempt: str, job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account, note: str
+) -> Spawn:
     """Raises ValueError for arguments or an environment that cannot be read."""
     executable = sandbox.path(job, job.get_str("Cmd"), "TransferExecutable")
     stdin = standard_stream(job, "In")
@@ -48,20 +50,21 @@ def spawn_for(attempt: str, job: ClassAd, slot: ClassAd, sandbox: Sandbox, note:
         attempt,
         executable,
         (executable, *job_arguments(job)),
-        _environment(job, slot, sandbox),
+        _environment(job, slot, sandbox, account),
         sandbox.folder(job),
         stdin and sandbox.path(job, stdin, "TransferIn"),
         sandbox.stream(job, "Out"),
         sandbox.stream(job, "Err"),
         note=note,
+        account=account.ids,
     )
 
 
-def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox) -> dict[str, str]:
+def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account) -> dict[str, str]:
     scratch = sandbox.scratch
     variables = {
         "PATH": _DEFAULT_PATH,
-        "HOME": os.path.expanduser("~"),
+        "HOME": (account.home or scratch) if account.ids else os.path.expanduser("~"),
         **dict.fromkeys(_THREAD_COUNTS, str(slot.get_int("Cpus"))),
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch),
         **job_environment(job),

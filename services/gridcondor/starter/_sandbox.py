@@ -24,6 +24,7 @@ from gridcondor.transfer import (
     submit_path,
     sync_files,
 )
+from gridcontainer.home import HomeError
 
 JOB_AD_FILE = ".job.ad"
 MACHINE_AD_FILE = ".machine.ad"
@@ -50,13 +51,26 @@ class ScratchRoot:
             raise
         return scratch
 
-    def folders_except(self, in_use: Collection[str]) -> list[str]:
+    def folders_except(self, in_use: Collection[str]) -> dict[tuple[int, int], list[str]]:
+        """By the uid and gid that they belong to."""
         prefix, kept = self._prefix, set(map(os.path.basename, in_use))
         try:
             names = os.listdir(self.folder)
         except PermissionError:  # Some sites let no one list the shared temporary folder.
-            return []
-        return [f"{self.folder}/{name}" for name in names if name.startswith(prefix) and name not in kept]
+            return {}
+        folders: dict[tuple[int, int], list[str]] = {}
+        for name in names:
+            if name.startswith(prefix) and name not in kept:
+                with contextlib.suppress(FileNotFoundError):
+                    status = os.lstat(path := f"{self.folder}/{name}")
+                    folders.setdefault((status.st_uid, status.st_gid), []).append(path)
+        return folders
+
+    def check_for_many_users(self) -> None:
+        if os.stat(self.folder).st_mode & 0o1003 != 0o1003:
+            raise HomeError(
+                f"every account makes its scratch folders in {self.folder}, so it needs mode 1777"
+            )
 
     @staticmethod
     def remove(*scratches: str) -> None:
@@ -78,7 +92,7 @@ def _unlock(scratch: str) -> None:
 
 
 def _identity(status: os.stat_result) -> list[int]:
-    return [status.st_ino, status.st_size, status.st_mtime_ns]
+    return [status.st_ino % 2**63, status.st_size, status.st_mtime_ns]
 
 
 def mark_inputs(scratch: str) -> dict[str, list[int]]:

@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import errno
 import logging
 import time
 from collections.abc import Callable, Coroutine
@@ -28,7 +30,17 @@ from gridcondor.runner import Exit, Runner, SpawnFailure
 from gridcondor.starter._note import Note
 from gridcondor.starter._process import exit_status, failure_outcome, spawn_for, stop_signal, usage
 from gridcondor.starter._sandbox import JOB_AD_FILE, MACHINE_AD_FILE, Sandbox, ScratchRoot, mark_inputs
-from gridcondor.transfer import Source, TransferError, as_user, check_relative, chunk_of, read_chunk, receive
+from gridcondor.transfer import (
+    Account,
+    Source,
+    TransferError,
+    WorkerFailed,
+    as_user,
+    check_relative,
+    chunk_of,
+    read_chunk,
+    receive,
+)
 from gridcontainer.hosting import Service, bounded_wait, operation
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
@@ -75,6 +87,7 @@ class Starter(JobAttempt):
         super().__init__(cast(Service, site), starter_id)
         self._site = site
         self._attempt: str | None = None
+        self._account = site.accounts.with_ids(None)
         self._sandbox: Sandbox | None = None
         self._outputs: dict[str, str] = {}
 
@@ -90,7 +103,7 @@ class Starter(JobAttempt):
         job = order.job if order.claim_id else checked(completed(order.job))
         for file in order.inputs:
             _check_input(file, order)
-        self._site.accounts.account_for(job.get_str("User") or caller.name)
+        self._account = self._site.accounts.account_for(job.get_str("User") or caller.name)
         seat = self._site.take_seat(order.claim_id, self.id, job)
         self._attempt = order.attempt
         self._take(job)
@@ -98,6 +111,7 @@ class Starter(JobAttempt):
 
     def rejoin(self, note: Note, seat: Seat) -> None:
         self._attempt, self._sandbox, self._started = self.id, note.sandbox, note.started
+        self._account = self._site.accounts.with_ids(note.account)
         self._take(note.job)
         self.container.spawn(self._see_through(self._await_exit(note.job, note.sandbox), seat))
 
@@ -118,24 +132,25 @@ class Starter(JobAttempt):
 
     async def _run(self, order: StartJob, job: ClassAd, seat: Seat) -> Outcome:
         ads = {JOB_AD_FILE: format_ads([job], "long"), MACHINE_AD_FILE: format_ads([seat.slot], "long")}
-        self._sandbox = sandbox = Sandbox(await as_user(self._site.scratch.make, ads), order.transfer)
+        self._sandbox = sandbox = Sandbox(
+            await as_user(self._account, self._site.scratch.make, ads), order.transfer
+        )
         if order.inputs:
             targets = [Source(f"{sandbox.scratch}/{file.name}", file) for file in order.inputs]
             if problem := await receive(
-                targets, lambda *place: self._read_input(order, *place), durable=False
+                self._account, targets, lambda *place: self._read_input(order, *place), durable=False
             ):
                 return Outcome(Ending.FAILED, problem.message, HoldCode.TRANSFER_INPUT.value, problem.code)
             marks, size = (
-                await as_user(mark_inputs, sandbox.scratch),
+                await as_user(self._account, mark_inputs, sandbox.scratch),
                 sum(file.size or 0 for file in order.inputs),
             )
             self._sandbox = sandbox = replace(sandbox, inputs=marks, bytes_received=size)
         self._refuse_if_stopped()
         started = _started(seat.slot, sandbox)
         try:
-            spawn = spawn_for(
-                self.id, job, seat.slot, sandbox, Note(job, seat.claim, sandbox, started).text()
-            )
+            note = Note(job, seat.claim, sandbox, started, self._account.ids)
+            spawn = spawn_for(self.id, job, seat.slot, sandbox, self._account, note.text())
         except ValueError as error:
             return Outcome(Ending.FAILED, str(error), HoldCode.FAILED_TO_CREATE_PROCESS.value, 0)
         if isinstance(answer := await self._site.runner.start(spawn), SpawnFailure):
@@ -165,7 +180,10 @@ class Starter(JobAttempt):
         if reason := self._eviction(exit):
             return Outcome(Ending.EVICTED, reason, update=update)
         self._enter(Phase.STAGING_OUT)
-        outputs, problem = await as_user(sandbox.collect, job)
+        try:
+            outputs, problem = await as_user(self._account, sandbox.collect, job)
+        except WorkerFailed as fault:
+            outputs, problem = [], TransferError(f"cannot collect the outputs: {fault}", errno.EIO)
         self._outputs = {source.file.name: source.path for source in outputs}
         files = tuple(source.file for source in outputs)
         update.update(exit_status(exit), BytesSent=sum(file.size or 0 for file in files))
@@ -194,7 +212,7 @@ class Starter(JobAttempt):
             if self._sandbox and self._started is not None:
                 if (path := self._sandbox.stream(job, attribute)) is None:
                     raise WrongState(f"the job has no `{command}` file, so that stream is not kept")
-                chunk = await as_user(read_chunk, path, request.offset, length)
+                chunk = await as_user(self._account, read_chunk, path, request.offset, length)
             if chunk.data or ended or time.monotonic() >= deadline:
                 return chunk
             await asyncio.sleep(_GROWTH_CHECK_SECONDS)  # A file gives no portable sign of growing.
@@ -204,7 +222,9 @@ class Starter(JobAttempt):
         if request.name not in self._outputs:
             raise UnknownFile(f"{self.path} has no output {request.name}")
         self._live_until(time.time() + KEEP_RESULT_SECONDS)
-        return await as_user(read_chunk, self._outputs[request.name], request.offset, request.length)
+        return await as_user(
+            self._account, read_chunk, self._outputs[request.name], request.offset, request.length
+        )
 
     async def destroy(self) -> None:
         await self.evict("its Starter was destroyed")
@@ -212,7 +232,12 @@ class Starter(JobAttempt):
             self.container.ended(self)
             self._site.runner.acknowledge(self.id)
             if self._sandbox:
-                await asyncio.shield(as_user(self._site.scratch.remove, self._sandbox.scratch))
+                await asyncio.shield(remove_scratch(self._account, self._sandbox.scratch))
+
+
+async def remove_scratch(account: Account, *folders: str) -> None:
+    with contextlib.suppress(WorkerFailed):  # The next start finds what is left.
+        await as_user(account, ScratchRoot.remove, *folders)
 
 
 def _check_input(file: FileInfo, order: StartJob) -> None:

@@ -1,8 +1,17 @@
 """File transfer as HTCondor does it: which files go where, and the one door to users' paths. Private."""
 
-from gridcondor.transfer._access import as_user
+from gridcondor.transfer._access import OWN_ACCOUNT, Account, WorkerFailed, as_user
 from gridcondor.transfer._chunks import chunk_of, read_chunk, receive, verified
-from gridcondor.transfer._disk import Disk, Draft, append_text, checksum, inlined, sync_files, write_files
+from gridcondor.transfer._disk import (
+    Disk,
+    Draft,
+    append_logs,
+    as_they_are,
+    checksum,
+    inlined,
+    sync_files,
+    write_files,
+)
 from gridcondor.transfer._plan import (
     STDERR,
     STDOUT,
@@ -19,14 +28,18 @@ from gridcondor.transfer._plan import (
 )
 
 __all__ = [
+    "OWN_ACCOUNT",
     "STDERR",
     "STDOUT",
+    "Account",
     "Disk",
     "Draft",
     "Source",
     "TransferError",
     "Tree",
-    "append_text",
+    "WorkerFailed",
+    "append_logs",
+    "as_they_are",
     "as_user",
     "check_relative",
     "checksum",

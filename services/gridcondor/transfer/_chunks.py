@@ -1,12 +1,13 @@
 """Moving a large file through a port, a checked chunk at a time."""
 
+import contextlib
 import errno
 import hashlib
 import os
 from collections.abc import Awaitable, Callable, Sequence
 
 from gridcondor.messages.common import CHUNK_BYTES, ChecksumMismatch, Chunk, UnknownFile
-from gridcondor.transfer._access import as_user
+from gridcondor.transfer._access import Account, WorkerFailed, as_user
 from gridcondor.transfer._disk import Draft, open_regular, write_files
 from gridcondor.transfer._plan import Source, TransferError
 from gridcontainer.soap import InvalidRequest, NotFound
@@ -42,15 +43,28 @@ def _append(draft: Draft, chunk: Chunk) -> None:
 
 
 async def receive(
-    targets: Sequence[Source], read: Callable[[str, int], Awaitable[Chunk]], *, durable: bool
+    account: Account,
+    targets: Sequence[Source],
+    read: Callable[[str, int], Awaitable[Chunk]],
+    *,
+    durable: bool,
 ) -> TransferError | None:
     """Write each file at its path, reading by name and offset those that are not inline."""
-    problem = await as_user(write_files, targets, durable) if targets else None
+    try:
+        return await _receive_all(account, targets, read, durable) if targets else None
+    except WorkerFailed as fault:
+        return TransferError(fault.description, errno.EIO)
+
+
+async def _receive_all(
+    account: Account, targets: Sequence[Source], read: Callable[[str, int], Awaitable[Chunk]], durable: bool
+) -> TransferError | None:
+    problem = await as_user(account, write_files, targets, durable)
     for path, file in targets:
         if file.directory or file.data is not None:
             continue
         try:
-            await _receive_one(Source(path, file), read, durable)
+            await _receive_one(account, Source(path, file), read, durable)
         except (NotFound, ChecksumMismatch) as fault:
             problem = problem or TransferError(fault.description, errno.EIO)
         except (OSError, ValueError) as error:
@@ -58,17 +72,20 @@ async def receive(
     return problem
 
 
-async def _receive_one(target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool) -> None:
-    draft = await as_user(Draft, target.path, target.file.executable)
+async def _receive_one(
+    account: Account, target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool
+) -> None:
+    draft = await as_user(account, Draft, target.path, target.file.executable)
     try:
         offset = 0
         while True:
             chunk = await read(target.file.name, offset)
-            await as_user(_append, draft, chunk)
+            await as_user(account, _append, draft, chunk)
             offset += len(chunk.data)
             if offset >= chunk.size or not chunk.data:
                 break
-        await as_user(draft.finish, durable)
+        await as_user(account, draft.finish, durable)
     except BaseException:
-        await as_user(draft.discard)
+        with contextlib.suppress(WorkerFailed):
+            await as_user(account, draft.discard)
         raise

@@ -61,6 +61,16 @@ def inlined(sources: Iterable[Source]) -> list[Source]:
     return result
 
 
+def as_they_are(sources: Iterable[Source]) -> list[Source]:
+    """Spooled content never changes. Any other file may have, or may be gone."""
+    found = []
+    for path, file in sources:
+        with contextlib.suppress(OSError, ValueError):
+            fixed = file.sha256 or not path
+            found.append(Source(path, file if fixed else replace(Disk().describe(path), name=file.name)))
+    return found
+
+
 def _widest_mode(old: int) -> int:
     """The old permissions, and leave to execute for those who could read."""
     return stat.S_IRWXU | old | (old & 0o044) >> 2
@@ -68,6 +78,11 @@ def _widest_mode(old: int) -> int:
 
 class Draft:
     """A file being written beside its destination, which it replaces only when whole."""
+
+    _path: str
+    _draft: str
+    _mode: int
+    _in_place: bool
 
     def __init__(self, path: str, executable: bool) -> None:
         self._path = os.path.realpath(path)  # Write through a link, as opening it would.
@@ -140,7 +155,19 @@ def _sync(descriptor: int) -> None:
             raise
 
 
-def append_text(path: str, blocks: Sequence[str], skip_present: bool) -> None:
+def append_logs(texts: dict[str, list[str]], skip_present: bool) -> dict[str, TransferError]:
+    problems = {}
+    for path, entries in texts.items():
+        try:
+            if entries:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                _append_text(path, entries, skip_present)
+        except (OSError, ValueError) as error:
+            problems[path] = TransferError.wrap(f"cannot write the log {path}", error)
+    return problems
+
+
+def _append_text(path: str, blocks: Sequence[str], skip_present: bool) -> None:
     """Append durably. `skip_present` leaves out blocks that a write cut short by a crash got in already."""
     encoded = [block.encode(errors="replace") for block in blocks]
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK, 0o666), "wb") as file:

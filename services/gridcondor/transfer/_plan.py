@@ -19,6 +19,9 @@ _SUBMIT_SIDE_UNIVERSES = (7, 12)  # scheduler, local
 
 
 class TransferError(Exception):
+    message: str
+    code: int
+
     def __init__(self, message: str, code: int = errno.EINVAL) -> None:
         super().__init__(message, code)
         self.message, self.code = message, code

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
@@ -32,7 +33,9 @@ class EmbeddedEngine:
         self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
-        self.files = JobFiles(self._tables, spool, self._container.home.path / "job-logs")
+        self.files = JobFiles(
+            self._tables, spool, self._container.home.path / "job-logs", self._container.shared(Accounts)
+        )
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
         self.cluster_observers: list[Callable[[int], None]] = []  # Told when a cluster's last job leaves.
@@ -47,7 +50,7 @@ class EmbeddedEngine:
 
     def run(self) -> None:
         self._container.spawn(self._advertiser.run())
-        self._container.spawn(self.events.write_user_logs(self._hold_for_log))
+        self._container.spawn(self.events.write_user_logs(self.files.account, self._hold_for_log))
         self.dispatcher.resume()
 
     def _observe(self, job: Job, ad: ClassAd) -> None:

@@ -1,7 +1,7 @@
 """Job events in the container's event log, and the users' own logs that are written from them."""
 
 import asyncio
-import os
+import errno
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,14 +12,15 @@ from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
 from gridcondor.engines.embedded._tables import JobTables
+from gridcondor.engines.embedded._user_logs import Complaint, Texts, UserLogs
 from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
-from gridcondor.transfer import TransferError, append_text, as_user
+from gridcondor.transfer import Account, TransferError
 from gridcondor.userlog import format_event
 from gridcontainer.events import GAP, Event, EventLog, Payloads
 from gridcontainer.hosting import Container, Pulse, bounded_wait, sliced, topic_of
 from gridcontainer.security import Caller
-from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, element_name
+from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAuthorized, element_name
 
 _ROOT = CONDOR["Job"]
 _TYPES = (
@@ -47,6 +48,7 @@ class JobEventLog:
         self._saved = self._written = self._log.cursor(self._consumer)
         self._appended = self._log.last  # No job event comes after this one.
         self._progress = Pulse()
+        self._user_logs = UserLogs(container)
         self._payloads = container.shared(Payloads)
         self._payloads.writers[source, _ROOT.tag] = self._payload
 
@@ -145,23 +147,29 @@ class JobEventLog:
             Ad.typed(attributes).attributes,
         )
 
-    async def write_user_logs(self, unwritable: Callable[[JobId, TransferError], None]) -> None:
+    async def write_user_logs(
+        self, account_of: Callable[[ClassAd], Account], unwritable: Callable[[JobId, TransferError], None]
+    ) -> None:
         recovering = True
         while True:
             wait = 0 if self._written < self._appended else None
             events, through = await self._log.read(self._source, self._written, _EVENTS_PER_WRITE, wait)
-            logs: dict[str, list[Event]] = defaultdict(list)
-            for event in events:
+            logs: dict[Account, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
+            async for event in sliced(events):
                 if "UserLog" in event.details:
-                    logs[event.details["UserLog"]].append(event)
+                    job_id = JobId.parse(event.subject)
+                    try:
+                        account = account_of(self._tables.ad_from(job_id.cluster, "{}"))
+                    except NotAuthorized as refusal:
+                        unwritable(job_id, TransferError(refusal.description, errno.EPERM))
+                    else:
+                        logs[account][event.details["UserLog"]].append(event)
             if logs:
                 # After a crash, the batch must begin where this one does for its written part to be found.
                 self._save_cursor()
                 await self._store.committed()
-                texts = {path: await _entries(batch) for path, batch in logs.items()}
-                for path, problem in (await as_user(_append_all, texts, recovering)).items():
-                    for job_id in dict.fromkeys(event.subject for event in logs[path]):
-                        unwritable(JobId.parse(job_id), problem)
+                batches = {account: await _batch(paths, unwritable) for account, paths in logs.items()}
+                await self._user_logs.append(batches, recovering)
             self._written, recovering = through, recovering and bool(events) and events[0].topic == GAP
             if logs or through - self._saved >= _EVENTS_PER_WRITE:
                 self._save_cursor()
@@ -174,21 +182,19 @@ class JobEventLog:
             self._saved = self._written
 
 
+async def _batch(
+    logs: dict[str, list[Event]], unwritable: Callable[[JobId, TransferError], None]
+) -> tuple[Texts, Complaint]:
+    def complain(path: str, problem: TransferError) -> None:
+        for job_id in dict.fromkeys(event.subject for event in logs[path]):
+            unwritable(JobId.parse(job_id), problem)
+
+    return {path: await _entries(events) for path, events in logs.items()}, complain
+
+
 async def _entries(events: list[Event]) -> list[str]:
     return [
         text
         async for event in sliced(events)
         if (text := format_event(event.type, *JobId.parse(event.subject), event.time, event.details))
     ]
-
-
-def _append_all(texts: dict[str, list[str]], skip_present: bool) -> dict[str, TransferError]:
-    problems = {}
-    for path, entries in texts.items():
-        try:
-            if entries:
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                append_text(path, entries, skip_present)
-        except (OSError, ValueError) as error:
-            problems[path] = TransferError.wrap(f"cannot write the log {path}", error)
-    return problems

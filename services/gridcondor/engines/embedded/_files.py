@@ -1,23 +1,38 @@
 """Where a job's files are: in its owner's folders or, if it is spooled, in the container's home."""
 
-import contextlib
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._tables import JobTables
 from gridcondor.messages.common import FileInfo, UnknownFile
 from gridcondor.spool import ContentStore, Manifest, Spool
-from gridcondor.transfer import Disk, Source, as_user, inlined, plan_inputs, standard_stream, submit_path
+from gridcondor.transfer import (
+    OWN_ACCOUNT,
+    Account,
+    Source,
+    as_they_are,
+    as_user,
+    inlined,
+    plan_inputs,
+    standard_stream,
+    submit_path,
+)
 
 
 class JobFiles:
-    def __init__(self, tables: JobTables, spool: Spool, logs: Path) -> None:
+    def __init__(self, tables: JobTables, spool: Spool, logs: Path, accounts: Accounts) -> None:
         self._tables, self._spool, self._logs = tables, spool, logs
+        self._accounts = accounts
+
+    def account(self, job: ClassAd) -> Account:
+        """Who touches the job's files. The user chooses every path, unless the job is spooled."""
+        return OWN_ACCOUNT if job.get_bool("Spooled") else self._accounts.account_of(job)
 
     def _content(self, job: ClassAd) -> ContentStore:
         return self._spool.of(job.get_str("User"))
@@ -42,7 +57,11 @@ class JobFiles:
     async def spooled_inputs(self, job: ClassAd) -> tuple[FileInfo, ...]:
         """Raises TransferError."""
         plan = plan_inputs(job, self._tables.inputs[job.get_int("ClusterId")].seen_by(job))
-        sources = await as_user(inlined, [self._source(job, source.file) for source in plan]) if plan else ()
+        sources = (
+            await as_user(OWN_ACCOUNT, inlined, [self._source(job, source.file) for source in plan])
+            if plan
+            else ()
+        )
         return tuple(source.file for source in sources)
 
     async def take_outputs(self, job: ClassAd, outputs: Sequence[FileInfo]) -> Manifest:
@@ -56,17 +75,23 @@ class JobFiles:
     async def listing(self, job_id: JobId) -> list[FileInfo]:
         job = self._tables.ads[job_id]
         sources = {file.name: self._source(job, file) for file in self._tables.outputs[job_id]}
-        found = await as_user(_as_they_are, [*(self._written_in_place(job) | sources).values()])
+        found = await self._present(job, [*(self._written_in_place(job) | sources).values()])
         return [source.file for source in found]
 
-    async def find(self, job_id: JobId, name: str) -> Source:
+    async def find(self, job_id: JobId, name: str) -> tuple[Account, Source]:
         job = self._tables.ads[job_id]
         file = self._tables.outputs[job_id].get(name)
         source = self._source(job, file) if file else self._written_in_place(job).get(name)
-        found = await as_user(_as_they_are, [source]) if source else []
+        found = await self._present(job, [source]) if source else []
         if not found or found[0].file.directory:
             raise UnknownFile(f"job {job_id} has no file {name}; listJobFiles names those that it has")
-        return found[0]
+        return self.account(job), found[0]
+
+    async def _present(self, job: ClassAd, sources: list[Source]) -> list[Source]:
+        found = await as_user(self.account(job), as_they_are, sources)
+        if job.get_bool("Spooled"):
+            return found
+        return [Source(path, replace(file, sha256=None)) for path, file in found]  # It would become a header.
 
     def _source(self, job: ClassAd, file: FileInfo) -> Source:
         if not job.get_bool("Spooled"):
@@ -82,13 +107,3 @@ class JobFiles:
         if log := self.log_path(job):
             paths[job.get_str("UserLog")] = log
         return {name: Source(path, FileInfo(name)) for name, path in paths.items()}
-
-
-def _as_they_are(sources: Iterable[Source]) -> list[Source]:
-    """Spooled content never changes. Any other file may have, or may be gone."""
-    found = []
-    for path, file in sources:
-        with contextlib.suppress(OSError, ValueError):
-            fixed = file.sha256 or not path
-            found.append(Source(path, file if fixed else replace(Disk().describe(path), name=file.name)))
-    return found
