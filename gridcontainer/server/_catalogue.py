@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridcontainer import plugins
-from gridcontainer.home import HomeError
+from gridcontainer.home import Home, HomeError
 from gridcontainer.hosting import Service
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._sources import Sources, deployable
@@ -14,7 +14,7 @@ from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
-_ONLY_WITH = {"Delegation": "tls"}  # Unless it is asked for: it would add a third to every start.
+_ONLY_WITH_TLS = ("Delegation",)  # Unless it is asked for: loading it would slow every start.
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Catalogue:
     sources: Sources
 
     @classmethod
-    def read(cls, settings: Settings, sources: Sources) -> "Catalogue":
+    def read(cls, home: Home, settings: Settings, sources: Sources) -> "Catalogue":
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
-        classes = _installed(own.services, settings)
+        classes = _installed(own.services, tls=settings.has("tls") or home.host_credential.exists())
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
@@ -47,12 +47,10 @@ class Catalogue:
         return Contracts(cls.contracts for cls in self.classes.values() if cls.contracts)
 
 
-def _installed(chosen: Sequence[str] | None, settings: Settings) -> dict[str, type[Service]]:
+def _installed(chosen: Sequence[str] | None, *, tls: bool) -> dict[str, type[Service]]:
     installed = plugins.installed("services")
     if chosen is None:
-        chosen = sorted(
-            name for name in installed if name not in _ONLY_WITH or settings.has(_ONLY_WITH[name])
-        )
+        chosen = sorted(name for name in installed if tls or name not in _ONLY_WITH_TLS)
     classes: dict[str, type[Service]] = {}
     for name in dict.fromkeys((*ALWAYS_DEPLOYED, *chosen)):
         try:

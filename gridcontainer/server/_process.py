@@ -33,7 +33,7 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
     account = wanted_account(home, settings)
     # Other people's services are never imported by a root that is about to be given up.
-    catalogue = None if account else Catalogue.read(settings, Sources())
+    catalogue = None if account else Catalogue.read(home, settings, Sources())
     own_settings = settings.table("container", ContainerSettings)
     wants_tls(home, settings)
     home.create()
@@ -42,7 +42,7 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
     try:
         with _take_lock(home), listen(home, own_settings) as listener:
             helpers = give_up_root(home, settings, account) if account else {}
-            catalogue = catalogue or Catalogue.read(settings, Sources())
+            catalogue = catalogue or Catalogue.read(home, settings, Sources())
             os.chdir("/")  # Hold no one's folder in use.
             uvloop.run(_run(Server(home, catalogue, listener, temporary=temporary), helpers, ready))
     except (ContractError, OSError) as error:

@@ -84,7 +84,9 @@ class Reloader:
         async with self._turn:
             container, old = self._current(), self.catalogue
             try:
-                new = await _off_the_loop(lambda: Catalogue.read(next_settings(old.settings), old.sources))
+                new = await _off_the_loop(
+                    lambda: Catalogue.read(self._home, next_settings(old.settings), old.sources)
+                )
                 self._wants_tls = await _off_the_loop(lambda: wants_tls(self._home, new.settings))
                 done = await _apply(container, new)
             except _REFUSALS as error:

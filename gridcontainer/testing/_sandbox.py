@@ -133,7 +133,7 @@ class Sandbox:
         if self._running is None:
             # An override adds to a list, so this leaves out only the services that nobody asks for.
             settings = Settings(self._home.default_config(), {"container.services": []})
-            self._running = Running(self._home, Catalogue.read(settings, self._sources))
+            self._running = Running(self._home, Catalogue.read(self._home, settings, self._sources))
         return self._running
 
 

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from gridcontainer.home import Home
 from gridcontainer.server import Catalogue, Sources
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap.contracts import ContractError
@@ -27,7 +28,7 @@ def load(tmp_path, monkeypatch):
         )
         config = tmp_path / "c.toml"
         config.write_text(f"[container]\nservices = []\nextra_services = {list(references or ['s.py:S'])}")
-        return Catalogue.read(Settings(config), Sources())
+        return Catalogue.read(Home(config.parent), Settings(config), Sources())
 
     return load
 

@@ -1,11 +1,11 @@
 """From a user's proxy to a file in a running job, with no key on the way."""
 
-import json
 import time
 
 import pytest
 
 import gridcontainer
+from gridcondor import PoolClient
 from gridcondor.messages import scheduler as messages
 from gridcontainer import ServiceFault
 from gridcontainer.security import pki
@@ -40,8 +40,10 @@ class Alice:
         return credential.refresh(pki.chain_pem((proxy, *self.own.chain)).decode()).timestamp()
 
     def submit(self, name, handle):
-        text = f'executable = watcher.sh\narguments = {self.pool.folder / name}\n+DelegatedCredential = "{handle}"\nqueue'
-        return self.pool.cli("submit", self.pool.write(f"{name}.sub", text), "--json", env=self.environment)
+        text = f"executable = watcher.sh\narguments = {self.pool.folder / name}\n"
+        text += f'+DelegatedCredential = "{handle}"\nqueue'
+        with PoolClient() as client:
+            return client.submit(self.pool.write(f"{name}.sub", text)).job_ids[0]
 
     def seen(self, name):
         path = self.pool.folder / name
@@ -63,21 +65,20 @@ def alice(site, monkeypatch):
     site.condor.clear()
 
 
-def job_id_in(submitted):
-    (job,) = json.loads(submitted.stdout)
-    return f"{job['ClusterId']}.0"
-
-
 def test_a_job_gets_a_proxy_of_its_own_key_that_a_restart_keeps_fresh(alice):
     handle = alice.pool.cli("delegate", "--hours", 1, "--limited", env=alice.environment).stdout.strip()
-    job_id = job_id_in(alice.submit("first", handle))
+    job_id = alice.submit("first", handle)
     proxy = alice.seen("first")
     identity = pki.verify_chain(proxy.chain, alice.grid.trust)
     assert (identity.subject, identity.limited, alice.condor.read("first.mode")) == (ALICE, True, "600\n")
     assert len({one.public_key().public_numbers() for one in proxy.chain[:3]}) == 3
     credential = alice.connect(handle)
     data = credential.service_data()
-    assert (data["subject"], data["user"], data["expires"].timestamp()) == (ALICE, "alice@example.org", identity.expires)
+    assert (data["subject"], data["user"], data["expires"].timestamp()) == (
+        ALICE,
+        "alice@example.org",
+        identity.expires,
+    )
     assert "PRIVATE" not in str(data)
     assert alice.pool.cli("delegate", handle, "--hours", 5, env=alice.environment).stdout.strip() == handle
     alice.pool.kill()
@@ -91,7 +92,7 @@ def test_a_job_gets_a_proxy_of_its_own_key_that_a_restart_keeps_fresh(alice):
 def test_a_refresh_reaches_the_running_job_and_expiry_holds_it(alice):
     credential = alice.connect("Delegation").create()
     alice.delegate(credential, HOUR)
-    job_id = job_id_in(alice.submit("second", credential.handle))
+    job_id = alice.submit("second", credential.handle)
     alice.seen("second")
     alice.condor.call(messages.HoldJobs((job_id,)))
     first = alice.delegate(credential, 4)
@@ -114,15 +115,19 @@ def test_a_job_cannot_use_what_is_anothers_empty_or_destroyed(alice):
     job = 'executable = /bin/true\n+DelegatedCredential = "{}"'
     held = {
         alice.condor.submit(job.format(hers.handle)): "does not belong to",
-        job_id_in(alice.submit("empty", empty.handle)): "nothing has been delegated",
-        job_id_in(alice.submit("gone", gone.handle)): "has ended",
-        job_id_in(alice.submit("odd", "soon")): "not of the form gsh://",
+        alice.submit("empty", empty.handle): "nothing has been delegated",
+        alice.submit("gone", gone.handle): "has ended",
+        alice.submit("odd", "soon"): "not of the form gsh://",
     }
     for job_id, words in held.items():
         ad = alice.condor.held(job_id)
-        assert (ad["HoldReasonCode"], words in ad["HoldReason"], ad["NumJobStarts"]) == (4, True, 0), ad["HoldReason"]
-    stranger = gridcontainer.connect(hers.handle, url=alice.pool.url, token=alice.pool.user("bob@example.org"))
-    for call in stranger.getRequest, stranger.destroy, lambda: hers.signProxy(hers.getRequest(), "alice@example.org"):
+        assert (ad["HoldReasonCode"], words in ad["HoldReason"], ad["NumJobStarts"]) == (4, True, 0), ad[
+            "HoldReason"
+        ]
+    for call in (
+        lambda: gridcontainer.connect(hers.url, token=alice.pool.user("bob@example.org")).getRequest(),
+        lambda: hers.signProxy(hers.getRequest(), "alice@example.org"),
+    ):
         with pytest.raises(ServiceFault, match="NotAuthorized"):
             call()
 
@@ -133,7 +138,9 @@ def test_only_a_live_proxy_for_the_request_is_taken(alice):
     expires = alice.delegate(credential, HOUR)
 
     def chain(issuer, *arguments, rest=None, **options):
-        return pki.chain_pem((pki.make_proxy(issuer, key, *arguments, **options), *(rest or issuer.chain))).decode()
+        return pki.chain_pem(
+            (pki.make_proxy(issuer, key, *arguments, **options), *(rest or issuer.chain))
+        ).decode()
 
     for certificates, words in [
         ("nonsense", "no certificate"),

@@ -9,7 +9,13 @@ from gridcondor.languages.submit import job_arguments, job_environment
 from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import Ending, Outcome
 from gridcondor.runner import Exit, Spawn, SpawnFailure
-from gridcondor.starter._sandbox import JOB_AD_FILE, MACHINE_AD_FILE, Sandbox
+from gridcondor.starter._sandbox import (
+    CREDENTIAL_ATTRIBUTE,
+    JOB_AD_FILE,
+    MACHINE_AD_FILE,
+    PROXY_FILE,
+    Sandbox,
+)
 from gridcondor.transfer import Account, standard_stream
 
 DEFAULT_VACATE_SECONDS = 10
@@ -75,6 +81,8 @@ def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account
         "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD_FILE}",
         "_CONDOR_SLOT": slot.get_str("Name").partition("@")[0],
     }
+    if CREDENTIAL_ATTRIBUTE in job:
+        variables["X509_USER_PROXY"] = f"{scratch}/{PROXY_FILE}"
     for name in resources_of(slot):
         if name not in STANDARD and (ids := slot.get_str(f"Assigned{name}")):
             variables[f"_CONDOR_Assigned{name}"] = ids

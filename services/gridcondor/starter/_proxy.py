@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
 from gridcondor.classad import ClassAd
+from gridcondor.starter._sandbox import CREDENTIAL_ATTRIBUTE
 from gridcontainer.hosting import Container
 from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
 
 if TYPE_CHECKING:
     from gridcontainer.security import pki
 
-ATTRIBUTE = "DelegatedCredential"
-PROXY_FILE = ".x509up"
 _LONGEST_PAUSE_SECONDS = 60
 _SHORTEST_PAUSE_SECONDS = 0.25
 
@@ -40,7 +39,7 @@ class JobProxy:
         self, container: Container, job: ClassAd, write: Callable[[bytes], Awaitable[object]]
     ) -> None:
         self._container, self._write = container, write
-        self._handle, self._user = job.get_str(ATTRIBUTE), job.get_str("User")
+        self._handle, self._user = job.get_str(CREDENTIAL_ATTRIBUTE), job.get_str("User")
         self._key: pki.PrivateKey | None = None
         self._expires = 0.0
 
@@ -68,9 +67,8 @@ class JobProxy:
     async def keep_fresh(self) -> str:
         """Returns only when the job must stop, with the reason."""
         while True:
-            pause = min(
-                max((self._expires - time.time()) / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS
-            )
+            left = self._expires - time.time()
+            pause = min(max(left / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
             await self._container.deadlines.sleep_until(time.time() + pause)
             try:
                 await self.renew()

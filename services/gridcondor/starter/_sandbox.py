@@ -28,6 +28,8 @@ from gridcontainer.home import HomeError
 
 JOB_AD_FILE = ".job.ad"
 MACHINE_AD_FILE = ".machine.ad"
+PROXY_FILE = ".x509up"
+CREDENTIAL_ATTRIBUTE = "DelegatedCredential"
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,14 @@ def _identity(status: os.stat_result) -> list[int]:
     return [status.st_ino % 2**63, status.st_size, status.st_mtime_ns]
 
 
+def save_proxy(scratch: str, pem: bytes) -> None:
+    """Whole or not at all, since the job may be reading it."""
+    descriptor, draft = tempfile.mkstemp(prefix=PROXY_FILE, dir=scratch)
+    with open(descriptor, "wb") as file:
+        file.write(pem)
+    os.replace(draft, f"{scratch}/{PROXY_FILE}")
+
+
 def mark_inputs(scratch: str) -> dict[str, list[int]]:
     # File times are coarse: dated now, an input that is rewritten at once would look untouched.
     earlier = time.time_ns() - 2 * 10**9
@@ -141,6 +151,7 @@ class Sandbox:
                 entry.name
                 for entry in os.scandir(self.scratch)
                 if entry.name not in (JOB_AD_FILE, MACHINE_AD_FILE)
+                and not entry.name.startswith(PROXY_FILE)
                 and self.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
             }
             outputs, problem = plan_outputs(job, Disk(), self.scratch, changed)

@@ -29,7 +29,16 @@ from gridcondor.messages.execution import Ending, Outcome, Phase, StartJob, Stre
 from gridcondor.runner import Exit, Runner, SpawnFailure
 from gridcondor.starter._note import Note
 from gridcondor.starter._process import exit_status, failure_outcome, spawn_for, stop_signal, usage
-from gridcondor.starter._sandbox import JOB_AD_FILE, MACHINE_AD_FILE, Sandbox, ScratchRoot, mark_inputs
+from gridcondor.starter._proxy import JobProxy, NoProxy
+from gridcondor.starter._sandbox import (
+    CREDENTIAL_ATTRIBUTE,
+    JOB_AD_FILE,
+    MACHINE_AD_FILE,
+    Sandbox,
+    ScratchRoot,
+    mark_inputs,
+    save_proxy,
+)
 from gridcondor.transfer import (
     Account,
     Source,
@@ -90,6 +99,7 @@ class Starter(JobAttempt):
         self._account = site.accounts.with_ids(None)
         self._sandbox: Sandbox | None = None
         self._outputs: dict[str, str] = {}
+        self._lost_proxy = False
 
     @operation(Level.DAEMON)
     async def start_job(self, request: StartJob, caller: Caller) -> Done:
@@ -113,11 +123,17 @@ class Starter(JobAttempt):
         self._attempt, self._sandbox, self._started = self.id, note.sandbox, note.started
         self._account = self._site.accounts.with_ids(note.account)
         self._take(note.job)
-        self.container.spawn(self._see_through(self._await_exit(note.job, note.sandbox), seat))
+        self.container.spawn(
+            self._see_through(
+                self._await_exit(note.job, note.sandbox, self._proxy_for(note.job, note.sandbox)), seat
+            )
+        )
 
     async def _see_through(self, work: Coroutine[Any, Any, Outcome], seat: Seat) -> None:
         try:
             outcome = await work
+        except NoProxy as problem:
+            outcome = Outcome(Ending.FAILED, str(problem), HoldCode.CORRUPTED_CREDENTIAL.value, 0)
         except _Stopped:
             outcome = Outcome(Ending.EVICTED, self._stop_reason)
         except (Fault, OSError) as error:
@@ -146,6 +162,8 @@ class Starter(JobAttempt):
                 sum(file.size or 0 for file in order.inputs),
             )
             self._sandbox = sandbox = replace(sandbox, inputs=marks, bytes_received=size)
+        if proxy := self._proxy_for(job, sandbox):
+            await proxy.renew()
         self._refuse_if_stopped()
         started = _started(seat.slot, sandbox)
         try:
@@ -156,7 +174,20 @@ class Starter(JobAttempt):
         if isinstance(answer := await self._site.runner.start(spawn), SpawnFailure):
             return failure_outcome(answer)
         self._started = started
-        return await self._await_exit(job, sandbox)
+        return await self._await_exit(job, sandbox, proxy)
+
+    def _proxy_for(self, job: ClassAd, sandbox: Sandbox) -> JobProxy | None:
+        if CREDENTIAL_ATTRIBUTE not in job:
+            return None
+        return JobProxy(
+            self.container, job, lambda pem: as_user(self._account, save_proxy, sandbox.scratch, pem)
+        )
+
+    async def _keep_fresh(self, proxy: JobProxy) -> None:
+        reason = await proxy.keep_fresh()
+        if self._stop_reason is None:
+            self._lost_proxy = True
+            self.stop_job(reason)
 
     async def _read_input(self, order: StartJob, name: str, offset: int) -> Chunk:
         self._refuse_if_stopped()
@@ -170,14 +201,21 @@ class Starter(JobAttempt):
         if self._stop_reason is not None and self._phase is Phase.RUNNING:
             self._site.runner.stop(self.id, *stop_signal(self._require_job()))
 
-    async def _await_exit(self, job: ClassAd, sandbox: Sandbox) -> Outcome:
+    async def _await_exit(self, job: ClassAd, sandbox: Sandbox, proxy: JobProxy | None) -> Outcome:
         self._enter(Phase.RUNNING)
         self._pass_on_stop()
-        exit = await self._site.runner.wait(self.id)
+        keeper = self.container.spawn(self._keep_fresh(proxy)) if proxy else None
+        try:
+            exit = await self._site.runner.wait(self.id)
+        finally:
+            if keeper:
+                keeper.cancel()
         self._live_until(max(exit.ended + KEEP_RESULT_SECONDS, time.time() + _REJOIN_SECONDS))
         update = usage(exit)
         update["BytesRecvd"] = sandbox.bytes_received
         if reason := self._eviction(exit):
+            if self._lost_proxy:
+                return Outcome(Ending.FAILED, reason, HoldCode.CORRUPTED_CREDENTIAL.value, 0, update)
             return Outcome(Ending.EVICTED, reason, update=update)
         self._enter(Phase.STAGING_OUT)
         try:
