@@ -31,6 +31,16 @@ class Address:
     fingerprint: str = field(default="", compare=False)  # Of the certificate that it presents today.
 
 
+@dataclass(frozen=True, slots=True)
+class Membership:
+    """Of the pool that a worker has joined."""
+
+    name: str  # The worker's own, as the head knows it.
+    head_url: str
+    head_id: str
+    head_subject: str
+
+
 def is_loopback(host: str) -> bool:
     """No name is looked up, since the answer could change before it is used."""
     try:
@@ -58,6 +68,7 @@ class Home:
         self.trusted = self.path / "certificates"
         self.runner = self.path / "runner"
         self._address = self.path / "address.json"
+        self._membership = self.path / "pool.json"
         self._token = self.path / "token"
         self._container_lock = self.path / "container.lock"
         self._users_lock = self.path / "users.lock"
@@ -145,6 +156,17 @@ class Home:
         if not self._token.exists() or not self.token():
             self._replace(self._token, secrets.token_hex(32) + "\n").close()
         return self.token()
+
+    def membership(self) -> Membership | None:
+        try:
+            return Membership(**json.loads(self._membership.read_bytes()))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, TypeError) as error:
+            raise HomeError(f"cannot read {self._membership}: {error}; delete it, and join again") from None
+
+    def record(self, membership: Membership) -> None:
+        self._replace(self._membership, json.dumps(asdict(membership), indent=2)).close()
 
     def publish(self, address: Address) -> IO[str]:
         """The address counts only while the returned file is open, so it dies with the container."""

@@ -121,6 +121,11 @@ class Settings:
         except BadSetting as error:
             raise self.error(name, error.key, f"{name}.{error.key}: {error}") from None
 
+    @property
+    def written(self) -> Mapping[str, Mapping[str, object]]:
+        """The tables as they were given, unchecked."""
+        return self._tables
+
     def read_again(self, file: Path | None) -> "Settings":
         return Settings(file, self._overrides)
 

@@ -1,7 +1,8 @@
 import http.client
 import re
+import ssl
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
@@ -57,6 +58,7 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         on_behalf_of: str | None = None,
+        tls: Callable[[], ssl.SSLContext] | None = None,
     ) -> None:
         """With a URL and no token, it presents the user's proxy or certificate."""
         self.home = home
@@ -67,7 +69,7 @@ class Client:
             raise ValueError(f"{on_behalf_of!r} is not of the form user@domain")
         # http.client writes Latin-1, and the container reads UTF-8.
         headers = {"On-Behalf-Of": on_behalf_of.encode().decode("latin-1")} if on_behalf_of else {}
-        tls = pinned_to(home) if home else partial(by_convention, with_credential=not token)
+        tls = tls or (pinned_to(home) if home else partial(by_convention, with_credential=not token))
         self._connections = Connections(self.endpoint, tls, headers)
         self._resolved: dict[str, tuple[str, float]] = {}
 

@@ -4,6 +4,7 @@ import os
 import time
 from importlib import metadata
 
+from gridcontainer.core._joining import Joining
 from gridcontainer.core._tokens import IssuedToken, IssuedTokens
 from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
 from gridcontainer.messages import core
@@ -25,7 +26,7 @@ class Master(Service):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._started = time.time()
-        self._tokens = container.shared(IssuedTokens)
+        self._tokens, self._joining = container.shared(IssuedTokens), container.shared(Joining)
 
     @operation(Level.ADMINISTRATOR)
     async def shutdown(self, request: core.Shutdown, caller: Caller) -> Done:
@@ -95,6 +96,19 @@ class Master(Service):
         chosen = [one for one in self._tokens.by_id.values() if request.id_or_user in (one.id, one.user)]
         self._tokens.revoke(chosen)
         return core.TokenList(tuple(map(_summary, chosen)))
+
+    @operation(Level.ADMINISTRATOR)
+    async def invite_worker(self, request: core.InviteWorker, caller: Caller) -> core.Invitation:
+        return await self._joining.invite(request)
+
+    @operation(Level.READ)  # All that an invitation grants. Nothing else gets past `join`.
+    async def join_pool(self, request: core.JoinPool, caller: Caller) -> core.Admission:
+        return await self._joining.join(request, caller)
+
+    @operation(Level.DAEMON)
+    async def announce_worker(self, request: core.AnnounceWorker, caller: Caller) -> Done:
+        await self._joining.announce(request, caller)
+        return Done()
 
     def _deployment(self, name: str) -> Deployment:
         deployments = self.container.deployments

@@ -17,6 +17,7 @@ from gridcontainer.hosting._members import Adapter, Operation, ServiceType
 from gridcontainer.hosting._observer import Observers
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._ownership import Ownership
+from gridcontainer.hosting._peers import Peers
 from gridcontainer.hosting._ports import DirectPort, Port, Process
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store
@@ -67,7 +68,7 @@ class Container:
             self.lifetimes = Lifetimes(
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
-            self.deployments = Deployments(self)
+            self.deployments, self.peers = Deployments(self), Peers(self)
             self.ownership, self.guard = Ownership(self.store), Guard(self)
         except BaseException:
             self.store.close_now()
@@ -251,7 +252,7 @@ class Container:
     def port(self, handle: str) -> Port:
         container_id, path = split_handle(handle)
         if container_id != self.id:
-            raise NoReferencesAvailable(f"{handle} is in another container, and this one has joined none")
+            return self.peers.port(container_id, path)
         return self.process.soap_port(path) or DirectPort(self, path)
 
     def operation(self, service: Service, request: QName) -> Operation:

@@ -21,9 +21,13 @@ class Port(Protocol):
 class Process(Protocol):
     """The process around a container."""
 
-    url: str
+    url: str  # For this machine to dial.
     certificates: Certificates
     always_deployed: tuple[str, ...]
+
+    @property
+    def named_url(self) -> str:
+        """For others to dial, by a name in its certificate."""
 
     async def reload(self) -> Reloaded: ...
 
@@ -33,6 +37,9 @@ class Process(Protocol):
 
     def soap_port(self, path: str) -> Port | None:
         """A port that goes out through the listener, when calls are not to be direct."""
+
+    def peer_port(self, url: str) -> Port:
+        """A port to a service in another container of the pool, over mutual TLS."""
 
 
 class DirectPort:

@@ -151,5 +151,39 @@ class ReloadConfiguration(Request[Reloaded]):
     pass
 
 
+@message(CORE)
+class Invitation:
+    url: str
+    authority: str
+    token: str
+    expires: Instant
+
+
+@message(CORE)
+class InviteWorker(Request[Invitation]):
+    hosts: tuple[str, ...]
+    lifetime: float | None = None
+    audited = ("hosts",)
+
+
+@message(CORE)
+class Admission:
+    certificate: str
+    head_id: str
+    head_subject: str
+
+
+@message(CORE)
+class JoinPool(Request[Admission]):
+    certificate_request: str
+
+
+@message(CORE)
+class AnnounceWorker(Request[Done]):
+    container_id: str
+    port: int
+    audited = ("container_id", "port")
+
+
 class BadConfiguration(Fault, namespace=CORE):
     pass

@@ -89,7 +89,7 @@ class Gate:
             return await self.token_login(_presented_token(authorization))
         session = request.get_extra_info("ssl_object")
         if session and (identity := session.identity(self._container.process.certificates.trust())):
-            return Login(identity)
+            return Login(*self._container.peers.login(identity) or (identity, None))
         raise NotAuthorized(
             "no credential: send the token from `gridcontainer info` as `Authorization: Bearer`,"
             " or as the password of HTTP Basic" + (", or present a certificate" if session else "")

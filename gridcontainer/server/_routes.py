@@ -58,6 +58,7 @@ class Routes:
         application.add_routes(
             [
                 web.get("/healthz", _plain_errors(self._health)),
+                web.get("/ca", _plain_errors(self._authority)),
                 web.get("/schemas/{name}", _plain_errors(self._schema)),
                 web.get("/services", _plain_errors(self._names)),
                 web.get(_FILES, _plain_errors(self._download)),
@@ -85,6 +86,12 @@ class Routes:
     async def _health(self, request: web.Request) -> web.Response:
         self._current()
         return web.Response(text="ok\n")
+
+    async def _authority(self, request: web.Request) -> web.Response:
+        try:
+            return web.Response(text=(self._current().home.authority / "cacert.pem").read_text())
+        except FileNotFoundError:
+            raise NotFound("this container has no CA of its own") from None
 
     async def _names(self, request: web.Request) -> web.Response:
         await self._caller(request)

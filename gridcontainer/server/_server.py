@@ -48,8 +48,6 @@ class Server:
         if wants_tls(home, catalogue.settings):
             self._secure()
         self.url = self._url(_LOOPBACK_FOR.get(host, host), port)
-        named = self._tls.host_name if self._tls and host in _LOOPBACK_FOR else None
-        self._announced = self._url(named, port) if named else self.url
         self._container: Container | None = None
         self._absence = "the container is starting"
         self._published: IO[str] | None = None
@@ -71,6 +69,12 @@ class Server:
         return f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
     @property
+    def named_url(self) -> str:
+        host, port = self._listener.getsockname()[:2]
+        names = self._tls.host_names if self._tls else []
+        return self._url(names[0], port) if names and host not in names else self.url
+
+    @property
     def stopping(self) -> bool:
         return self._stop_requested.is_set()
 
@@ -89,6 +93,14 @@ class Server:
         if not self._reloader.catalogue.own_settings.force_soap:
             return None
         return SoapPort(self._session, f"{self.url}/services/{path}", lambda: self._pinned, self._token)
+
+    def peer_port(self, url: str) -> Port:
+        from gridcontainer.security.dialling import verifying
+
+        def tls() -> ssl.SSLContext:
+            return verifying((self._home.trusted,), self.certificates.host_files(), system_too=False)
+
+        return SoapPort(self._session, url, tls)
 
     async def reload(self) -> Reloaded:
         return await self._reloader.reload()
@@ -117,7 +129,7 @@ class Server:
                 log.info("up at %s", self.url)
                 if self._temporary:
                     self._stop_after_last_user()
-                ready(self._announced)
+                ready(self.named_url)
                 await self._supervise()
             finally:
                 await self._close("the container is stopping")

@@ -46,9 +46,8 @@ class Listener(ssl.SSLContext):
         self.fingerprint = fingerprint(host.certificate.public_bytes(Encoding.DER))
 
     @property
-    def host_name(self) -> str | None:
-        """The first that the certificate is good for."""
-        return next((name for name in pki.hosts_in(self._host.certificate) if "*" not in name), None)
+    def host_names(self) -> list[str]:
+        return [name for name in pki.hosts_in(self._host.certificate) if "*" not in name]
 
     def wrap_bio(self, incoming: ssl.MemoryBIO, outgoing: ssl.MemoryBIO, *_: Any, **__: Any) -> Any:
         if (host := self._certificates.host()) is not self._host:

@@ -18,7 +18,8 @@ POOL_ROLES = ("negotiator", "daemon")
 NEEDS = {
     READER: """findServiceData GetResourceProperty GetMultipleResourceProperties GetResourcePropertyDocument
         QueryResourceProperties GetCurrentMessage findByHandle listServices queryJobs queryHistory waitForJob
-        GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile""",
+        GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile
+        joinPool""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
@@ -30,9 +31,9 @@ NEEDS = {
     "negotiator": "getResourceRequests offerMatches",
     "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
         Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry
-        Collector.remove""",
+        Collector.remove announceWorker""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
-        activateService reloadConfiguration issueToken listTokens revokeTokens""",
+        activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker""",
 }
 LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
 ALICES = ("Subscription", "PullPoint", "Counter", "Shadow", "Starter")  # Hers alone.

@@ -1,6 +1,11 @@
 """X.509: credentials, proxies, trust, and a small authority. Slow to import, so import it on use."""
 
-from gridcontainer.security.pki._authority import Authority
+from gridcontainer.security.pki._authority import (
+    Authority,
+    canonical_host,
+    certificate_request,
+    requested_key,
+)
 from gridcontainer.security.pki._chains import is_authority, verify_chain, weakness_of
 from gridcontainer.security.pki._credentials import (
     BadCredential,
@@ -23,6 +28,8 @@ __all__ = [
     "LockedKey",
     "PrivateKey",
     "Trust",
+    "canonical_host",
+    "certificate_request",
     "chain_pem",
     "end_entity",
     "expiry",
@@ -35,6 +42,7 @@ __all__ = [
     "new_key",
     "parse_dn",
     "read_chain",
+    "requested_key",
     "slash_form",
     "verify_chain",
     "weakness_of",

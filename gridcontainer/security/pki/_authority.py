@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Self
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -37,6 +39,7 @@ class Authority:
         self._folder = folder
         self._credential = credential or Credential.read(folder / "cacert.pem", folder / "cakey.pem")
         self.certificate = self._credential.certificate
+        self.fingerprint = self.certificate.fingerprint(hashes.SHA256()).hex()
         identifier = x509.SubjectKeyIdentifier.from_public_key(self.certificate.public_key())
         self._identifier = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
 
@@ -128,9 +131,30 @@ class Authority:
         write_file(self._folder / "crl.pem", crl.public_bytes(Encoding.PEM), 0o644)
 
 
+def canonical_host(name: str) -> str:
+    return str(_host(name).value)
+
+
+def certificate_request(key: PrivateKey) -> str:
+    request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256())
+    return request.public_bytes(Encoding.PEM).decode()
+
+
+def requested_key(request: str) -> CertificatePublicKeyTypes:
+    """All that is taken from a PKCS #10 request, once it shows that its maker holds the private key."""
+    try:
+        parsed = x509.load_pem_x509_csr(request.encode())
+        key = parsed.public_key()
+        if isinstance(key, rsa.RSAPublicKey) and 2048 <= key.key_size <= 8192 and parsed.is_signature_valid:
+            return key
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        pass
+    raise BadCredential("that is not a signed PKCS #10 request, in PEM, for an RSA key of 2048 to 8192 bits")
+
+
 def _host(name: str) -> x509.GeneralName:
     try:
-        return x509.IPAddress(ipaddress.ip_address(name))
+        return x509.IPAddress(ipaddress.ip_address(ipaddress.ip_address(name).packed))  # With no zone.
     except ValueError:
         if not _HOST_NAME.fullmatch(name):
             raise BadCredential(f"{name!r} is not a host's name or address") from None

@@ -1,5 +1,7 @@
 """Keeping the Collector's copy of a service's ads fresh."""
 
+import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -13,8 +15,10 @@ from gridcontainer.hosting import Container, Observer, Port, Pulse, Service
 from gridcontainer.messages.core import State
 from gridcontainer.soap import Fault
 
-_LIFETIME_SECONDS = 900
 _REFRESH_SECONDS = 300
+_WORKER_REFRESH_SECONDS = 20  # It does not hear of the head's restarts, nor the head of its death.
+_REFRESHES_IN_A_LIFETIME = 3
+_WITHDRAWAL_SECONDS = 2
 _WAKE_SECONDS = 600  # Between the two: only a service that is not running has yet to refresh its ads.
 _RETRY_SECONDS = 5
 
@@ -44,6 +48,12 @@ class Advertiser:
     ) -> None:
         """`current` gives the same object for as long as an ad is unchanged; only the others are sent."""
         self._container, self._path, self._ad_type, self._current = container, path, ad_type, current
+        # Of a worker's services, only its slots are the pool's.
+        remote = ad_type == "Machine" and container.peers.membership is not None
+        self._collector = (
+            container.peers.head_handle("Collector") if remote else container.handle("Collector")
+        )
+        self._refresh_seconds = _WORKER_REFRESH_SECONDS if remote else _REFRESH_SECONDS
         self._sent: dict[str, ClassAd] = {}
         self._due = math.inf
         self._refresh_at = 0.0
@@ -67,7 +77,7 @@ class Advertiser:
         while True:
             self._due = math.inf
             if everything := time.monotonic() >= self._refresh_at:
-                self._refresh_at = time.monotonic() + _REFRESH_SECONDS
+                self._refresh_at = time.monotonic() + self._refresh_seconds
                 self._return_before_ads_expire()
             try:
                 await self._send(everything)
@@ -93,17 +103,23 @@ class Advertiser:
             await self._hurried.until(hurried, wake_at - time.monotonic())
 
     async def _send(self, everything: bool) -> None:
-        collector = self._container.port(self._container.handle("Collector"))
+        collector = self._container.port(self._collector)
         ads = {ad.get_str("Name"): ad for ad in self._current()}
         if gone := tuple(self._sent.keys() - ads.keys()):
             await collector.call(InvalidateAds(self._ad_type, gone))
         fresh = tuple(Ad(text=ad) for name, ad in ads.items() if everything or ad is not self._sent.get(name))
         self._sent = ads
         if fresh:
-            await collector.call(Advertise(fresh, _LIFETIME_SECONDS))
+            await collector.call(Advertise(fresh, self._refresh_seconds * _REFRESHES_IN_A_LIFETIME))
         if self._first:
             await self._withdraw_inherited(collector, ads)
             self._first = False
+
+    async def leave(self) -> None:
+        """Withdraw the ads for good, if the Collector answers soon."""
+        self._current = tuple
+        with contextlib.suppress(Fault, TimeoutError):
+            await asyncio.wait_for(self._send(everything=False), _WITHDRAWAL_SECONDS)
 
     async def _withdraw_inherited(self, collector: Port, ads: Mapping[str, ClassAd]) -> None:
         """The Collector may hold ads from before this service was last stopped, of slots that are gone."""

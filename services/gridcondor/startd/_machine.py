@@ -15,11 +15,14 @@ from gridcondor.startd._slots import Share, Slot
 # What a job asks for by default. Each CPU on offer comes with at least this, so that each can run one.
 _DEFAULT_JOB_MEMORY_MIB = 128
 _DEFAULT_JOB_DISK_KIB = 2**20
+# Jobs of the scheduler and local universes run where they were submitted.
+_NOT_FOR_THE_HEAD = "TARGET.JobUniverse =!= 7 && TARGET.JobUniverse =!= 12"
 
 
-def make_slots(settings: StartdSettings, address: str, scratch: str) -> list[Slot]:
+def make_slots(settings: StartdSettings, address: str, scratch: str, worker: str | None = None) -> list[Slot]:
+    """`worker` is its name in the pool that it has joined. Unlike a host's own, that is unique there."""
     whole = _whole_machine(settings, scratch)
-    machine = _machine_ad(settings, whole, address)
+    machine = _machine_ad(settings, whole, address, worker)
     if settings.static_slots is None:
         return [Slot(1, machine, whole, partitionable=True)]
     count = settings.static_slots
@@ -62,14 +65,15 @@ def _part(whole: Share, index: int, count: int) -> Share:
     )
 
 
-def _machine_ad(settings: StartdSettings, whole: Share, address: str) -> ClassAd:
+def _machine_ad(settings: StartdSettings, whole: Share, address: str, worker: str | None) -> ClassAd:
     limits = (
         f"MY.{name} > 0 && (TARGET.Request{name} ?: 1) <= MY.{name}"
         if name in STANDARD
         else f"(TARGET.Request{name} ?: 0) <= MY.{name}"
         for name in whole.amounts
     )
-    ad = ClassAd({"Machine": HOST, "Arch": ARCH, "OpSys": OPSYS, "FileSystemDomain": HOST, "UidDomain": HOST})
+    host, also = (worker, f" && {_NOT_FOR_THE_HEAD}") if worker else (HOST, "")
+    ad = ClassAd({"Machine": host, "Arch": ARCH, "OpSys": OPSYS, "FileSystemDomain": host, "UidDomain": host})
     ad.update(settings.attributes)
     ad.update(
         {f"Total{name}": amount for name, amount in whole.amounts.items()},
@@ -84,6 +88,6 @@ def _machine_ad(settings: StartdSettings, whole: Share, address: str) -> ClassAd
         Start=parse_expr(settings.start),
         Rank=parse_expr(settings.rank),
         WithinResourceLimits=parse_expr(" && ".join(limits)),
-        Requirements=parse_expr("START && WithinResourceLimits"),
+        Requirements=parse_expr(f"START && WithinResourceLimits{also}"),
     )
     return ad

@@ -18,6 +18,7 @@ from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
     Factory,
+    Pulse,
     Service,
     operation,
     refuse_large_service_data,
@@ -30,6 +31,7 @@ from gridcontainer.soap import LimitExceeded
 UNUSED_CLAIM_SECONDS = 60
 MAX_STARTERS = 100_000
 _ACTIVITY_DELAY_SECONDS = 0.25
+_HAND_BACK_SECONDS = 10
 
 
 class Startd(Factory):
@@ -44,8 +46,12 @@ class Startd(Factory):
         self.scratch = ScratchRoot(settings.scratch or tempfile.gettempdir(), str(container.home.path))
         self.accounts = container.shared(Accounts)
         self.starters: dict[str, Starter] = {}
-        self._slots = Slots(make_slots(settings, self.handle, self.scratch.folder))
+        joined = container.peers.membership
+        self._slots = Slots(
+            make_slots(settings, self.handle, self.scratch.folder, joined.name if joined else None)
+        )
         self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
+        self._changed = Pulse()
         self._runner: Runner | None = None
         container.host(Starter, self.starters)
 
@@ -75,6 +81,9 @@ class Startd(Factory):
     async def drain(self) -> None:
         starters = list(self.starters.values())
         await asyncio.gather(*(starter.evict("the container is stopping") for starter in starters))
+        if self.container.peers.membership:  # The head is not stopping with us, and must hear of this.
+            await self._advertiser.leave()
+            await self._changed.until(lambda: not self._slots.claims, _HAND_BACK_SECONDS)
 
     async def stop(self) -> None:
         if self._runner:
@@ -111,6 +120,7 @@ class Startd(Factory):
 
     def _slots_changed(self, within: float = 0.0) -> None:
         self._advertiser.changed(within)
+        self._changed.fire()
         self.changed(CONDOR["slot"])
 
     def _refuse_if_draining(self) -> None:

@@ -1,0 +1,139 @@
+"""The head's side of joining a pool.
+
+An invitation is a short-lived token that may only read, and a record of the host names that it is good for.
+Its holder trades it, once, for a certificate with those names. So whoever invites chooses the names, and the
+worker's key stays where it was made.
+"""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+from gridcontainer.core._tokens import IssuedTokens
+from gridcontainer.hosting import Container, Peer
+from gridcontainer.messages import core, ogsi
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import CORE, AnyElement, Fault, InvalidRequest, NotAuthorized
+
+if TYPE_CHECKING:
+    from gridcontainer.security import pki
+
+DEFAULT_INVITATION_SECONDS = 900
+LONGEST_INVITATION_SECONDS = 86_400
+WORKER_CERTIFICATE_SECONDS = 397 * 86_400
+_CALL_BACK_SECONDS = 10
+
+_SCHEMA = ["CREATE TABLE invitations (token_id TEXT PRIMARY KEY, hosts TEXT NOT NULL) WITHOUT ROWID"]
+
+
+class Joining:
+    """Get it with `container.shared(Joining)`."""
+
+    def __init__(self, container: Container) -> None:
+        self._container, self._store = container, container.store
+        self._tokens = container.shared(IssuedTokens)
+        self._store.migrate("invitations", _SCHEMA)
+        self._hosts: dict[str, str] = dict(self._store.read("SELECT * FROM invitations"))  # By token id.
+
+    async def _authority(self) -> tuple["pki.Authority", "pki.Credential"]:
+        from gridcontainer.security import pki
+
+        process = self._container.process
+        if not (host := process.certificates.host()) or not process.url.startswith("https:"):
+            raise InvalidRequest(
+                "a head needs TLS: run `gridcontainer cert ca` and `cert host`, and restart it"
+            )
+        try:
+            authority = await asyncio.to_thread(pki.Authority, self._container.home.authority)
+        except pki.BadCredential as error:
+            raise InvalidRequest(str(error)) from None
+        if host.certificate.issuer != authority.certificate.subject:
+            raise InvalidRequest(
+                "a head's host certificate must be from its own CA, which is all workers trust"
+            )
+        return authority, host
+
+    async def invite(self, request: core.InviteWorker) -> core.Invitation:
+        from gridcontainer.security import pki
+
+        seconds = DEFAULT_INVITATION_SECONDS if request.lifetime is None else request.lifetime
+        if not 0 < seconds <= LONGEST_INVITATION_SECONDS:
+            raise InvalidRequest(
+                f"lifetime must be above 0 and at most {LONGEST_INVITATION_SECONDS:,} seconds"
+            )
+        authority, own = await self._authority()
+        try:
+            hosts = [pki.canonical_host(name) for name in request.hosts]
+            authority.name_for("Hosts", hosts[0])
+        except pki.BadCredential as error:
+            raise InvalidRequest(str(error)) from None
+        if taken := set(hosts) & set(pki.hosts_in(own.certificate)):
+            raise InvalidRequest(f"{min(taken)} is a name of the head, which a worker must not pass for")
+        for spent in self._hosts.keys() - self._tokens.by_id.keys():
+            self._forget(spent)
+        issued, token = self._tokens.issue(f"invited@{hosts[0]}", [Level.READ], time.time() + seconds)
+        self._hosts[issued.id] = " ".join(hosts)
+        self._store.write("INSERT INTO invitations VALUES (?, ?)", (issued.id, self._hosts[issued.id]))
+        return core.Invitation(
+            self._container.process.named_url, authority.fingerprint, token, issued.expires
+        )
+
+    def _forget(self, token_id: str) -> str:
+        self._store.write("DELETE FROM invitations WHERE token_id = ?", (token_id,))
+        return self._hosts.pop(token_id)
+
+    async def join(self, request: core.JoinPool, caller: Caller) -> core.Admission:
+        from gridcontainer.security import pki
+
+        def invitation() -> str:
+            token_id = caller.identity.subject
+            if caller.identity.method != "TOKEN" or not (
+                token_id in self._hosts and token_id in self._tokens.by_id
+            ):
+                raise NotAuthorized("joining takes an unused secret from `gridcontainer invite`")
+            return token_id
+
+        invitation()
+        authority, own = await self._authority()
+        token_id = invitation()  # Again, and with no wait from here on: it may have been used meanwhile.
+        hosts = self._hosts[token_id].split()
+        try:
+            name, key = authority.name_for("Hosts", hosts[0]), pki.requested_key(request.certificate_request)
+            certificate = authority.issue(name, key, WORKER_CERTIFICATE_SECONDS, hosts)
+        except pki.BadCredential as error:
+            raise InvalidRequest(str(error)) from None
+        self._forget(token_id)
+        self._tokens.revoke([self._tokens.by_id[token_id]])
+        subject, peers = pki.slash_form(name), self._container.peers
+        peers.remember(peers.workers.get(subject) or Peer(subject, hosts[0]))
+        self._container.guard.audit.record(
+            caller, "done", service="Master", operation="joinPool", worker=subject
+        )
+        head = pki.slash_form(own.certificate.subject)
+        return core.Admission(pki.chain_pem([certificate]).decode(), self._container.id, head)
+
+    async def announce(self, request: core.AnnounceWorker, caller: Caller) -> None:
+        """It is believed only once it has answered there, under its own name and with that id."""
+        container, peers = self._container, self._container.peers
+        if caller.identity.method != "SSL" or not (worker := peers.workers.get(caller.identity.subject)):
+            raise NotAuthorized(f"{caller.name} has not joined this pool")
+        url = f"https://{_in_url(worker.host)}:{request.port}"
+        query = ogsi.Extensibility(AnyElement.of(ogsi.QueryByServiceDataNames((CORE["containerId"],))))
+        try:
+            async with asyncio.timeout(_CALL_BACK_SECONDS):
+                reply = await container.process.peer_port(f"{url}/services/Master").call(
+                    ogsi.FindServiceData(query)
+                )
+        except (Fault, TimeoutError) as error:
+            raise InvalidRequest(
+                f"the head cannot call the worker at {url}: {str(error) or 'no answer'}"
+            ) from None
+        found = [value.decode(str) for value in reply.result.value.decode(ogsi.ServiceDataValues).values]
+        holder = peers.worker_with(request.container_id) or worker
+        if found != [request.container_id] or holder.subject != worker.subject or found == [container.id]:
+            raise InvalidRequest(f"{request.container_id} is another container's id; was its home copied?")
+        peers.remember(worker._replace(container_id=request.container_id, url=url))
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
