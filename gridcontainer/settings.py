@@ -121,8 +121,10 @@ class Settings:
         except BadSetting as error:
             raise self.error(name, error.key, f"{name}.{error.key}: {error}") from None
 
-    def has(self, table: str) -> bool:
-        return table in self._tables
+    @property
+    def written(self) -> Mapping[str, Mapping[str, object]]:
+        """The tables as they were given, unchecked."""
+        return self._tables
 
     def read_again(self, file: Path | None) -> "Settings":
         return Settings(file, self._overrides)

@@ -28,7 +28,7 @@ class Catalogue:
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
-        classes = _installed(own.services, tls=settings.has("tls") or home.host_credential.exists())
+        classes = _installed(own.services, tls="tls" in settings.written or home.host_credential.exists())
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()

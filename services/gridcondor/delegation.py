@@ -36,7 +36,7 @@ class Credential(
     def on_create(self) -> None:
         self.user = user_named(self.caller or "")
         key = pki.new_key()
-        self.key, self.request = pki.key_pem(key).decode(), pki.request_pem(key)
+        self.key, self.request = pki.key_pem(key).decode(), pki.certificate_request(key)
 
     @requires("read")
     @rpc(_returns=Unicode)  # type: ignore[untyped-decorator]

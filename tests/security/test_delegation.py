@@ -43,7 +43,7 @@ class Alice:
         text = f"executable = watcher.sh\narguments = {self.pool.folder / name}\n"
         text += f'+DelegatedCredential = "{handle}"\nqueue'
         with PoolClient() as client:
-            return client.submit(self.pool.write(f"{name}.sub", text)).job_ids[0]
+            return client.submit(self.pool.write(f"{name}.sub", text), folder=self.pool.folder).job_ids[0]
 
     def seen(self, name):
         path = self.pool.folder / name

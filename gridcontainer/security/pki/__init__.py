@@ -1,6 +1,11 @@
 """X.509: credentials, proxies, trust, and a small authority. Slow to import, so import it on use."""
 
-from gridcontainer.security.pki._authority import Authority
+from gridcontainer.security.pki._authority import (
+    Authority,
+    canonical_host,
+    certificate_request,
+    requested_key,
+)
 from gridcontainer.security.pki._chains import is_authority, verify_chain, weakness_of
 from gridcontainer.security.pki._credentials import (
     BadCredential,
@@ -11,8 +16,6 @@ from gridcontainer.security.pki._credentials import (
     key_pem,
     new_key,
     read_chain,
-    request_pem,
-    requested_key,
     write_file,
 )
 from gridcontainer.security.pki._names import hosts_in, parse_dn, slash_form, when
@@ -33,6 +36,8 @@ __all__ = [
     "LockedKey",
     "PrivateKey",
     "Trust",
+    "canonical_host",
+    "certificate_request",
     "chain_pem",
     "check_can_sign",
     "end_entity",
@@ -47,7 +52,6 @@ __all__ = [
     "new_key",
     "parse_dn",
     "read_chain",
-    "request_pem",
     "requested_key",
     "slash_form",
     "verify_chain",

@@ -10,7 +10,7 @@ from typing import Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
@@ -78,30 +78,6 @@ def key_pem(key: PrivateKey) -> bytes:
         serialization.Encoding.PEM,
         serialization.PrivateFormat.TraditionalOpenSSL,
         serialization.NoEncryption(),
-    )
-
-
-def request_pem(key: PrivateKey) -> str:
-    """A request for a certificate. Whoever signs it chooses the name."""
-    builder = x509.CertificateSigningRequestBuilder(
-        x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "request")])
-    )
-    return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
-
-
-def requested_key(request: str) -> rsa.RSAPublicKey:
-    try:
-        parsed = x509.load_pem_x509_csr(request.encode())
-        if (
-            isinstance(key := parsed.public_key(), rsa.RSAPublicKey)
-            and key.key_size >= 2048
-            and parsed.is_signature_valid
-        ):
-            return key
-    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
-        pass
-    raise BadCredential(
-        "that is not a certificate request, signed with its own RSA key of 2,048 bits or more"
     )
 
 

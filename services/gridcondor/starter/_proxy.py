@@ -50,7 +50,7 @@ class JobProxy:
         self._key = key = self._key or await asyncio.to_thread(pki.new_key)
         try:
             signed = await self._container.port(self._handle).call(
-                _SignProxy(pki.request_pem(key), self._user)
+                _SignProxy(pki.certificate_request(key), self._user)
             )
             proxy = pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
         except Unavailable:
