@@ -84,12 +84,9 @@ def host(names: tuple[str, ...], out: Path | None, days: float) -> None:
     names = names or tuple(dict.fromkeys((socket.getfqdn(), socket.gethostname(), "localhost", "127.0.0.1")))
     authority, key = pki.Authority(home.authority), pki.new_key()
     certificate = authority.issue(authority.name_for("Hosts", names[0]), key.public_key(), days * DAY, names)
-    before = path.lstat() if not out and path.exists() else None
     pki.Credential((certificate,), key).write(path)
     if not out and home.multi_user:
         path.chmod(0o640)  # The container reads it through its group.
-    if before and os.geteuid() == 0:  # A container that has given up root must still read it.
-        os.chown(path, before.st_uid, before.st_gid, follow_symlinks=False)
     _made("the host certificate", (certificate,), path)
     if not out and (address := home.address()) and not address.fingerprint:
         click.echo("The container will speak TLS from its next start.")

@@ -54,7 +54,7 @@ def join(home: Home, secret: Secret) -> Membership:
             raise NotAuthorized(f"the secret is used up or too old, so ask for another: {refusal}") from None
     credential = pki.Credential(tuple(x509.load_pem_x509_certificates(admission.certificate.encode())), key)
     name = pki.hosts_in(credential.certificate)[0]
-    pki.install(home.trusted, authority, None)
+    pki.install(home.roots_folder(home.trusted), authority, None)
     home.record(membership := Membership(name, secret.url, admission.head_id, admission.head_subject))
     credential.write(home.host_credential)
     return membership

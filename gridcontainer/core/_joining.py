@@ -6,6 +6,7 @@ worker's key stays where it was made.
 """
 
 import asyncio
+import os
 import time
 from typing import TYPE_CHECKING
 
@@ -43,8 +44,14 @@ class Joining:
             raise InvalidRequest(
                 "a head needs TLS: run `gridcontainer cert ca` and `cert host`, and restart it"
             )
+        home = self._container.home
+        if home.multi_user and not os.access(home.authority / "cakey.pem", os.R_OK):
+            raise InvalidRequest(
+                "this container has given up root, and has no CA's key to sign a worker's certificate with;"
+                " `gridcontainer invite --share-ca`, as root on the head, lets it read that of `cert ca`"
+            )
         try:
-            authority = await asyncio.to_thread(pki.Authority, self._container.home.authority)
+            authority = await asyncio.to_thread(pki.Authority, home.authority)
         except pki.BadCredential as error:
             raise InvalidRequest(str(error)) from None
         if host.certificate.issuer != authority.certificate.subject:

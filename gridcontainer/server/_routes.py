@@ -90,8 +90,8 @@ class Routes:
     async def _authority(self, request: web.Request) -> web.Response:
         try:
             return web.Response(text=(self._current().home.authority / "cacert.pem").read_text())
-        except FileNotFoundError:
-            raise NotFound("this container has no CA of its own") from None
+        except OSError:
+            raise NotFound("this container has no CA of its own, or may not read it") from None
 
     async def _names(self, request: web.Request) -> web.Response:
         await self._caller(request)

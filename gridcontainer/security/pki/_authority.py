@@ -2,6 +2,7 @@
 
 import fcntl
 import ipaddress
+import os
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -34,7 +35,7 @@ _HOST_NAME = re.compile(r"(?=.{1,253}$)\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCI
 
 class Authority:
     def __init__(self, folder: Path, credential: Credential | None = None) -> None:
-        if not credential and not (folder / "cacert.pem").exists():
+        if not credential and not os.path.exists(folder / "cacert.pem"):
             raise BadCredential(f"there is no CA in {folder}; `gridcontainer cert ca` makes one")
         self._folder = folder
         self._credential = credential or Credential.read(folder / "cacert.pem", folder / "cakey.pem")
@@ -114,6 +115,12 @@ class Authority:
         with (self._folder / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             install(folder, self.certificate, self.crl())
+
+    def share_with(self, gid: int) -> None:
+        """Let a group issue certificates, and do nothing else here."""
+        for name, mode in (("cakey.pem", 0o640), ("issued", 0o1770), (".", 0o750)):
+            os.chown(self._folder / name, -1, gid)
+            os.chmod(self._folder / name, mode)
 
     def _write_crl(self, entries: Iterable[x509.RevokedCertificate], number: int) -> None:
         # It lasts as long as the CA: nothing here would renew it, and a lapse would lock everyone out.

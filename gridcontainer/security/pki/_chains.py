@@ -2,7 +2,7 @@
 
 OpenSSL builds the path and checks signatures, dates, CA and name constraints, critical extensions, and the
 naming and path length of proxies. Added here is what it leaves to the application: policy languages, limited
-proxies, strength, purpose, and CRLs as a grid has them.
+proxies, strength, purpose, and CRLs and signing policies as a grid has them.
 """
 
 import itertools
@@ -32,7 +32,7 @@ from gridcontainer.soap import NotAuthorized
 LONGEST_CHAIN = 16
 
 # OpenSSL's X509_V_ERR codes.
-_NOT_YET_VALID, _EXPIRED, _PROXY_PATH_LENGTH, _PROXY_NAME = 9, 10, 38, 72
+_NOT_YET_VALID, _EXPIRED, _PROXY_PATH_LENGTH, _PROXY_NAME, _NOT_A_CA = 9, 10, 38, 72, 79
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 _UNREADABLE = (
     ValueError,
@@ -67,6 +67,7 @@ def verify_chain(chain: Sequence[x509.Certificate], trust: Trust) -> Identity:
             if weakness := weakness_of(certificate):
                 raise NotAuthorized(f"{_called(certificate)} {weakness}")
             if not (info := ProxyInfo.of(certificate)):
+                anchors.check_namespace(certificate, issuer)
                 ends.append(anchors.check_revocation(certificate, issuer))
             elif info.language not in (INHERIT_ALL, LIMITED):
                 raise NotAuthorized(
@@ -99,6 +100,8 @@ def _cause(code: int, text: str, culprit: x509.Certificate) -> str:
         return f"{it} is misnamed: its subject must be that of its issuer, {issuer}, and one more CN"
     if code == _PROXY_PATH_LENGTH:
         return f"{it} has more proxies below it than its path length allows"
+    if code == _NOT_A_CA:
+        return f"{it} has signed one that is not an RFC 3820 proxy, and is not a CA's"
     if code in _UNKNOWN_ISSUER and is_proxy(culprit):
         return f"{it} comes without the certificate of its issuer, {issuer}"
     if code in _UNKNOWN_ISSUER:

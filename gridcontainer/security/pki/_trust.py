@@ -17,10 +17,11 @@ from OpenSSL import crypto
 
 from gridcontainer.security.pki._credentials import BadCredential, chain_pem, read_chain, write_file
 from gridcontainer.security.pki._names import slash_form, when
+from gridcontainer.security.pki._namespaces import namespaces, within
 from gridcontainer.soap import NotAuthorized
 
 RESCAN_SECONDS = 1.0
-_HASHED = re.compile(r"[0-9a-f]{8}\.r?\d+")
+_HASHED = re.compile(r"[0-9a-f]{8}\.(r?\d+|signing_policy)")
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +60,12 @@ class Anchors:
     def __init__(self, files: dict[str, object]) -> None:
         self.files = files
         self._lists: dict[x509.Certificate, _Revocations] = {}
+        self._namespaces: dict[x509.Certificate, list[list[str]]] = {}
 
     @cached_property
     def authorities(self) -> list[x509.Certificate]:
         found: list[x509.Certificate] = []
-        for path in (path for path in map(Path, sorted(self.files)) if not path.suffix.startswith(".r")):
+        for path in (path for path in map(Path, sorted(self.files)) if path.suffix[1:].isdigit()):
             try:
                 found += read_chain(path)
             except BadCredential as error:
@@ -78,12 +80,26 @@ class Anchors:
             store.add_cert(crypto.X509.from_cryptography(authority))
         return store
 
+    def _files_of(self, issuer: x509.Certificate, kind: str) -> list[Path]:
+        stem = f"{_hash(issuer)}.{kind}"
+        return [path for path in map(Path, self.files) if path.name.startswith(stem)]
+
+    def check_namespace(self, certificate: x509.Certificate, issuer: x509.Certificate) -> None:
+        """A CA with no signing policy may issue any name."""
+        name, authority = slash_form(certificate.subject), slash_form(issuer.subject)
+        if issuer not in self._namespaces:
+            try:
+                texts = (path.read_text("utf-8-sig", "replace") for path in self._files_of(issuer, "signing"))
+                self._namespaces[issuer] = [namespaces(text, authority) for text in texts]
+            except (OSError, ValueError):
+                raise NotAuthorized(f"the signing policy of {authority} cannot be read") from None
+        if not all(within(name, patterns) for patterns in self._namespaces[issuer]):
+            raise NotAuthorized(f"the signing policy of {authority} does not let it issue {name}")
+
     def check_revocation(self, certificate: x509.Certificate, issuer: x509.Certificate) -> float:
         """Returns when the answer goes stale. As in Globus, a CA may have no CRL, but not a bad one."""
         if issuer not in self._lists:
-            stem = f"{_hash(issuer)}.r"
-            paths = (path for path in map(Path, self.files) if path.name.startswith(stem))
-            self._lists[issuer] = _Revocations(issuer, paths, self.authorities)
+            self._lists[issuer] = _Revocations(issuer, self._files_of(issuer, "r"), self.authorities)
         known = self._lists[issuer]
         if (moment := known.serials.get(certificate.serial_number)) is not None:
             raise NotAuthorized(

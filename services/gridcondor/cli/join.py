@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 import time
 from datetime import UTC, datetime
@@ -28,12 +29,15 @@ _SLOT_WAIT_SECONDS = 30
     show_default=True,
     help="How long the secret lasts.",
 )
+@click.option("--share-ca", is_flag=True, help="Let a multi-user head read its CA's key from now on.")
 @json_option
 @with_client
-def invite(client: Client, names: tuple[str, ...], minutes: float, as_json: bool) -> None:
+def invite(client: Client, names: tuple[str, ...], minutes: float, share_ca: bool, as_json: bool) -> None:
     """Print a secret with which one worker may join. The head will dial it by the first NAME."""
     from gridcontainer.client.joining import Secret
 
+    if share_ca:
+        _share_authority(client.home)
     invitation = client.call("Master", InviteWorker(names, minutes * 60))
     secret = Secret(invitation.url, invitation.authority, invitation.token).text()
     if as_json:
@@ -42,6 +46,17 @@ def invite(client: Client, names: tuple[str, ...], minutes: float, as_json: bool
     else:
         click.echo(f"Give this to `gridcontainer join` on {names[0]}, within {minutes:g} minutes:", err=True)
         click.echo(secret)
+
+
+def _share_authority(home: Home | None) -> None:
+    from gridcontainer.security import pki
+
+    if home is None or not home.multi_user:
+        raise click.UsageError("--share-ca is for root, in the home of a multi-user head")
+    try:
+        pki.Authority(home.roots_folder(home.authority, 0o700)).share_with(home.path.stat().st_gid)
+    except pki.BadCredential as error:
+        raise Failure(str(error)) from None
 
 
 @click.command()
@@ -64,8 +79,8 @@ def join(secret: str, shared_account: bool, host: str | None, port: int | None, 
     home = Home.default()
     if home.address():
         raise Failure(f"a container is up in {home.path}; `gridcontainer down` stops it")
-    if not home.membership() and (home.authority.exists() or home.host_credential.exists()):
-        raise Failure(f"{home.path} has certificates of its own; set GRIDCONTAINER_HOME to a new folder")
+    if not home.membership() and home.host_credential.exists():
+        raise Failure(f"{home.path} has a certificate of its own; set GRIDCONTAINER_HOME to a new folder")
     chosen: dict[str, dict[str, object]] = {
         "container": {"host": host, "port": port},
         "startd": {"cpus": slots},
@@ -79,6 +94,10 @@ def join(secret: str, shared_account: bool, host: str | None, port: int | None, 
         config.write(addition)
     click.echo(f"Joined {membership.head_url} as {membership.name}.")
     url = start_detached(home, home.config, {})
+    if os.geteuid() == 0 and not home.multi_user:
+        click.echo(
+            "Running as root: the pool's jobs run as root here, unless accounts.container is set.", err=True
+        )
     with contextlib.closing(joining.head_of(home, membership)) as head:
         _await_slots(home, head, membership, urlsplit(url).port or 0)
     click.echo(f"Up at {url}, and offering slots.")

@@ -78,8 +78,8 @@ def test_a_path_length_is_respected(grid, alice):
         ("/O=Test/OU=Users/CN=bob/CN=1", [FULL], "is misnamed"),
         (ALICE + "/CN=1/CN=2", [FULL], "is misnamed"),
         (ALICE + "/OU=1", [FULL], "is misnamed"),
-        ("/O=Test/OU=Users/CN=bob", [], "invalid CA"),
-        (ALICE + "/CN=proxy", [], "invalid CA"),
+        ("/O=Test/OU=Users/CN=bob", [], "not an RFC 3820 proxy"),
+        (ALICE + "/CN=proxy", [], "not an RFC 3820 proxy"),
         (ALICE + "/CN=1", [FULL, CA], "is refused|without the certificate"),
         (ALICE + "/CN=1", [ProxyInfo(bytes.fromhex("2b06010505071502")).extension()], "is independent"),
         (ALICE + "/CN=1", [ProxyInfo(bytes.fromhex("2a0304")).extension()], "restricted by a policy"),
@@ -153,6 +153,20 @@ def test_a_ca_may_have_no_crl_but_not_a_bad_one(grid, alice):
     assert "cannot be read" in refusal(alice, grid)
     path.unlink()
     assert pki.verify_chain(alice.chain, grid.trust).subject == ALICE
+
+
+def test_a_signing_policy_confines_a_ca_to_its_names(grid, alice):
+    path = next(grid.folder.glob("*.0")).with_suffix(".signing_policy")
+    path.write_bytes(
+        b"\xef\xbb\xbf# It's a comment\r\n"
+        b"access_id_CA X509 '/O=Other/CN=CA'\r\npos_rights globus CA:sign\r\ncond_subjects globus '\"*\"'\r\n"
+        b"access_id_CA\tX509 '/O=Test/CN=CA'\r\n pos_rights globus CA:sign\r\n"
+        b'cond_subjects globus \'"/O=Some Lab/*" "/O=Test/OU=Users/*"\'\r\n'
+    )
+    assert pki.verify_chain(grid.proxy(alice).chain, grid.trust).subject == ALICE
+    assert "does not let it issue /O=Test/OU=Hosts/CN=localhost" in refusal(grid.host(), grid)
+    path.write_text("access_id_CA X509")
+    assert "cannot be read" in refusal(alice, grid)
 
 
 def name(*rdns):
