@@ -1,8 +1,17 @@
+import signal
+
 import pytest
 
 from tests.consumer import Consumer
 from tests.container.wire import schema
 from tests.pool import Pool
+
+
+def pytest_configure():
+    """In the background or under nohup these are ignored, and the programs under test would inherit that."""
+    for number in signal.SIGINT, signal.SIGHUP, signal.SIGQUIT:
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *arguments: None)
 
 
 @pytest.fixture
