@@ -13,7 +13,7 @@ from tests.authoring.conftest import library, shared
 
 __all__ = ["library", "shared"]
 
-KEY = uuid.uuid4()
+KEY = uuid.UUID(int=2**100 + 7)
 NOON = datetime(2031, 2, 3, 12, 0, 0, 250, UTC)
 
 
