@@ -1,14 +1,19 @@
+import compileall
 import signal
 
 import pytest
 
 from tests.consumer import Consumer
 from tests.container.wire import schema
-from tests.pool import Pool
+from tests.pool import ROOT, Pool
 
 
-def pytest_configure():
-    """In the background or under nohup these are ignored, and the programs under test would inherit that."""
+def pytest_configure(config):
+    # The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source.
+    if not hasattr(config, "workerinput"):
+        for package in "gridcontainer", "services":
+            compileall.compile_dir(ROOT / package, quiet=2)
+    # In the background or under nohup these are ignored, and the programs under test would inherit that.
     for number in signal.SIGINT, signal.SIGHUP, signal.SIGQUIT:
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *arguments: None)
