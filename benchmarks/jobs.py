@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import statistics
 import subprocess
 import sys
@@ -21,14 +22,27 @@ WORK = {
         transfer_input_files = in.dat
     """,
 }
+# Ids that no account has. The home's token bears the name of the first.
+ACCOUNTS = f"""
+[accounts]
+container = "60900:60900"
+users."uid60900@{platform.node()}" = "60901:60901"
+"""
 
 
-def seconds_for(text, slots):
+def seconds_for(text, slots, accounts):
     """From starting `run` to its exit. Without `slots`, that includes starting and stopping a container."""
     # Under the working directory, since /tmp may be memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder = Path(name).absolute()
-        environment = {**os.environ, "GRIDCONTAINER_HOME": str(folder / "home"), "GRIDCONTAINER_URL": ""}
+        home, folder = folder / "home", folder / "work"
+        environment = {**os.environ, "GRIDCONTAINER_HOME": str(home), "GRIDCONTAINER_URL": ""}
+        folder.mkdir()
+        if accounts:
+            os.chmod(name, 0o755)
+            os.chown(folder, 60901, 60901)
+            home.mkdir()
+            (home / "config.toml").write_text(ACCOUNTS)
 
         def command(*arguments):
             subprocess.run(
@@ -56,12 +70,15 @@ def main():
     parser.add_argument("--jobs", type=int, default=1000)
     parser.add_argument("--slots", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--accounts", action="store_true", help="as root: a multi-user container")
     options = parser.parse_args()
     rounds = range(options.rounds)
     for name, text in WORK.items():
-        rates = [options.jobs / seconds_for(f"{text}\nqueue {options.jobs}\n", options.slots) for _ in rounds]
+        text += f"\nqueue {options.jobs}\n"
+        rates = [options.jobs / seconds_for(text, options.slots, options.accounts) for _ in rounds]
         print(f"{name}: {spread(rates, '.0f')} jobs/s", flush=True)
-    print(f"One job from cold: {spread([seconds_for(TRIVIAL + 'queue', None) for _ in rounds], '.2f')} s")
+    cold = [seconds_for(TRIVIAL + "queue", None, options.accounts) for _ in rounds]
+    print(f"One job from cold: {spread(cold, '.2f')} s")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ the container adds its own files there, and cannot replace the configuration or 
 """
 
 import contextlib
+import grp
 import os
+import pwd
 import socket
 import stat
 import sys
@@ -41,12 +43,24 @@ def wanted_account(home: Home, settings: Settings) -> LocalAccount | None:
         _require_roots_own(settings.file, "the configuration", public=settings.file != home.config)
     if home.store.exists() and not home.multi_user:
         raise HomeError(f"{home.path} has been a single-user container's home; begin with a new one")
-    return LocalAccount.written(written)
+    account = LocalAccount.written(written)
+    assert account, "the settings have been checked"
+    if others := _others_in_group(account):
+        cause = f"the home is open to its group, so it needs one of its own, and {min(others)} is in this one"
+        raise settings.error("accounts", "container", f"accounts.container: {cause}")
+    return account
+
+
+def _others_in_group(account: LocalAccount) -> set[str]:
+    members = {entry.pw_name for entry in pwd.getpwall() if entry.pw_gid == account.gid}
+    with contextlib.suppress(KeyError):
+        members.update(grp.getgrgid(account.gid).gr_mem)
+    return members - {account.name, "root"}
 
 
 def _loaded_code() -> set[str]:
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return {os.path.dirname(file) for file in files if file}
+    return {file for file in files if file}
 
 
 def _require_roots_own(path: Path, what: str, *, public: bool = True) -> None:

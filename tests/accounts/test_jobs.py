@@ -167,3 +167,21 @@ def test_a_stopped_worker_costs_only_its_own_user(site, alice, bob):
     finally:
         site.configure(SETTINGS)
         site.client.call("Master", ReloadConfiguration())
+
+
+def test_a_stalled_log_holds_up_no_one_else_and_is_caught_up_in_order(site, alice, bob):
+    job_id = alice.submit("executable = /bin/true\nlog = log", hold=True)
+    eventually(lambda: (alice.folder / "log").exists())
+    for worker in (stopped := site.workers(ALICE)):
+        worker.send_signal(signal.SIGSTOP)
+    try:
+        alice.call(messages.RemoveJobs((job_id,)))
+        alice.submit("executable = /bin/true\nlog = log", hold=True)
+        bob.finish(bob.script("true", "log = log"))
+        assert "Job terminated" in bob.read("log")
+        assert "aborted" not in alice.read("log")
+    finally:
+        for worker in stopped:
+            worker.send_signal(signal.SIGCONT)
+    eventually(lambda: alice.read("log").count("Job submitted") == 2)
+    assert alice.read("log").index("aborted") < alice.read("log").rindex("Job submitted")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pwd
 import subprocess
 
 import pytest
@@ -86,6 +87,8 @@ def test_root_refuses_to_start_from_what_others_could_have_changed(new_site):
     assert f"others can change {theirs}" in refusal("--config", theirs / "config.toml")
     path = {"PYTHONPATH": f"{new_site.environment['PYTHONPATH']}:{theirs}"}
     assert f"Python and its packages, and others can change {theirs}" in refusal(env=path)
+    new_site.configure(f'[accounts]\ncontainer = "{CONTAINER}:{pwd.getpwnam("daemon").pw_gid}"')
+    assert "and daemon is in this one" in new_site.cli("up", expect=2).stderr
     new_site.home.store.touch()
     assert "has been a single-user container's home" in refusal()
 

@@ -73,6 +73,7 @@ def framed(data):
         (LENGTH.pack(2**31), "past the limit of 67,108,864 bytes"),
         (framed(b"\0\xff\xff\xff\xff"), "past the limit of 500,000 items"),
         (framed(b"\0\0\0\0\0more"), "goes on past its end"),
+        (framed(b"\1" + framed(b"\0") + bytes(8)), "holds a NUL"),
         (LENGTH.pack(9), "did not answer in time"),
     ],
 )

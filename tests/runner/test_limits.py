@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pwd
 import sys
 
 import pytest
@@ -34,3 +35,9 @@ async def test_nothing_runs_under_ids_outside_the_limits(site):
 async def test_a_runner_without_limits_does_not_run_anothers_job_as_itself(site):
     failure = await (await site.connect()).start(site.shell("a", "true", account=(60_901, 60_901)))
     assert "only its own account" in failure.message
+
+
+def test_an_account_keeps_its_groups_but_roots_and_the_containers(monkeypatch):
+    nobody = pwd.getpwnam("nobody")
+    monkeypatch.setattr(os, "getgrouplist", lambda name, gid: [gid, 0, 44, LIMITS.container_gid])
+    assert LIMITS.groups(nobody.pw_uid, nobody.pw_gid) == [nobody.pw_gid, 44]

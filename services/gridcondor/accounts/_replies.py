@@ -17,6 +17,7 @@ from gridcontainer.soap import InvalidRequest
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_ITEMS = 500_000  # In all the lists and dictionaries of one reply.
+MAX_TEXT_BYTES = 2**16  # Text ends up in ads and events.
 
 # The first that fits is the one that travels.
 _ERRORS = (TransferError, UnknownFile, ChecksumMismatch, InvalidRequest, OSError, ValueError, WorkerFailed)
@@ -68,7 +69,7 @@ def _write(output: bytearray, value: Any, hint: Any) -> None:
     elif hint is int:
         output += value.to_bytes(8, signed=True)
     elif hint in (str, bytes):
-        data = value.encode(errors="surrogatepass") if hint is str else value
+        data = value.encode(errors="surrogateescape") if hint is str else value
         output += len(data).to_bytes(4) + data
     elif origin in (Union, UnionType):  # Only `X | None`.
         output.append(value is not None)
@@ -86,6 +87,13 @@ def _write(output: bytearray, value: Any, hint: Any) -> None:
     elif hint is not NoneType:
         for name, part in _hints(hint).items():
             _write(output, getattr(value, name), part)
+
+
+def _text(data: bytes) -> str:
+    """Nothing that a file's name could not hold."""
+    if len(data) > MAX_TEXT_BYTES or b"\0" in data:
+        raise ValueError(f"a text in it holds a NUL, or is past the limit of {MAX_TEXT_BYTES:,} bytes")
+    return data.decode(errors="surrogateescape")
 
 
 class _Reader:
@@ -118,7 +126,7 @@ class _Reader:
             return int.from_bytes(self._take(8), signed=True)
         if hint in (str, bytes):
             data = self._take(int.from_bytes(self._take(4)))
-            return data.decode(errors="surrogatepass") if hint is str else data
+            return _text(data) if hint is str else data
         if origin in (Union, UnionType):
             return self._read(parts[0]) if self.choice(2) else None
         if origin in (list, dict):

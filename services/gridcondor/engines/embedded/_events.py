@@ -12,7 +12,7 @@ from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
 from gridcondor.engines.embedded._tables import JobTables
-from gridcondor.engines.embedded._user_logs import Complaint, Texts, UserLogs
+from gridcondor.engines.embedded._user_logs import Batch, UserLogs
 from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
 from gridcondor.transfer import Account, TransferError
@@ -182,14 +182,12 @@ class JobEventLog:
             self._saved = self._written
 
 
-async def _batch(
-    logs: dict[str, list[Event]], unwritable: Callable[[JobId, TransferError], None]
-) -> tuple[Texts, Complaint]:
+async def _batch(logs: dict[str, list[Event]], unwritable: Callable[[JobId, TransferError], None]) -> Batch:
     def complain(path: str, problem: TransferError) -> None:
         for job_id in dict.fromkeys(event.subject for event in logs[path]):
             unwritable(JobId.parse(job_id), problem)
 
-    return {path: await _entries(events) for path, events in logs.items()}, complain
+    return Batch({path: await _entries(events) for path, events in logs.items()}, complain)
 
 
 async def _entries(events: list[Event]) -> list[str]:
