@@ -10,9 +10,10 @@ import pytest
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.execution import StartJob
 from gridcontainer.client import Client
-from gridcontainer.security import account_name
+from gridcontainer.security import AccountSettings, account_name
+from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import NotAuthorized
-from tests.accounts.support import ALICE, CONTAINER, SETTINGS
+from tests.accounts.support import ALICE, BOB, CONTAINER, SETTINGS
 from tests.pool import eventually, is_alive
 from tests.services.support import Condor, creation
 
@@ -22,7 +23,11 @@ def test_a_job_outlives_a_restart_and_a_dead_runner_stops_the_container(new_site
     alice = new_site.person("alice", ALICE)
     job_id = alice.gated(text="should_transfer_files = YES\nlog = log")
     new_site.cli("down", "--keep-jobs")
+    (scratch,) = new_site.scratch.iterdir()
+    (litter := scratch.with_name(f"{scratch.name}-left-behind")).mkdir(0o700)
+    os.chown(litter, BOB, BOB)
     new_site.up()
+    eventually(lambda: not litter.exists())
     alice.let_go()
     assert alice.finish(job_id)["NumJobStarts"] == 1
     assert alice.read("gate.result") == "done\n"
@@ -103,11 +108,10 @@ def test_root_refuses_to_start_from_what_others_could_have_changed(new_site):
         ('shared = "someone-else"', "jobs can run only as"),
     ],
 )
-def test_bad_settings_are_refused_with_their_line(pool, settings, cause):
-    pool.configure(f"[accounts]\n{settings}")
-    stderr = pool.cli("up", expect=2).stderr
-    assert f"config.toml:{2 + settings.count(chr(10))}: " in stderr
-    assert cause in stderr
+def test_bad_settings_are_refused_with_their_line(tmp_path, settings, cause):
+    (file := tmp_path / "config.toml").write_text(text := f"[accounts]\n{settings}")
+    with pytest.raises(SettingsError, match=f"config.toml:{len(text.splitlines())}: .*{cause}"):
+        Settings(file).table("accounts", AccountSettings)
 
 
 def test_a_single_user_container_runs_anothers_job_only_when_told_to_share(pool):
