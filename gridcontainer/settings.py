@@ -146,7 +146,7 @@ class Settings:
     def error(self, table: str, key: str, cause: str) -> SettingsError:
         if f"{table}.{key}" in self._overrides or not self._path:
             return SettingsError(cause)
-        line = _line_of(self._text, [name for name in (table, key) if name])
+        line = _line_of(self._text, [name for name in (table, *key.split(".")) if name])
         return SettingsError(f"{self._path}:{line}: {cause}")
 
 

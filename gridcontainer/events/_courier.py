@@ -82,6 +82,8 @@ class Courier:
                 raise InvalidRequest(f"the consumer cannot be reached: {absence}") from None
             if terms.form is Form.RAW:
                 raise InvalidRequest(f"{path} takes no raw messages")
+            if terms.signed:
+                raise InvalidRequest(f"{path} is in this container, and keeps no signatures")
             return path
         try:
             url = URL(address)
@@ -124,7 +126,16 @@ class Courier:
         if terms.soap_12:
             http_headers = {"Content-Type": f'{SOAP_12.media_type}; charset=utf-8; action="{action}"'}
         envelope = write_request(body, SOAP_12 if terms.soap_12 else SOAP_11, headers)
-        return await self._post(address, envelope, http_headers)
+        return await self._post(
+            address, await self._signed(envelope) if terms.signed else envelope, http_headers
+        )
+
+    async def _signed(self, envelope: bytes) -> bytes:
+        from gridcontainer.security import signatures
+
+        if (host := self._container.process.certificates.host()) is None:
+            raise NotDelivered("there is no host certificate to sign with")
+        return await signatures.sign(envelope, host)
 
     async def _post(self, address: str, body: bytes, headers: dict[str, str]) -> None:
         url = URL(address)

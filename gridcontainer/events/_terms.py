@@ -39,6 +39,7 @@ class Terms:
     min_interval: float = 0.0
     max_interval: float | None = None
     as_given: tuple[str, ...] = ()  # The request's own XML, which the subscription's service data shows.
+    signed: bool = False
 
     # Set when the subscription is made.
     source: str = ""

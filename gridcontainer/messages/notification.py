@@ -8,6 +8,7 @@ from gridcontainer.soap import CORE, WSNT, Request, message
 SEQUENCE = CORE["sequence"]
 START_AFTER = CORE["startAfter"]
 PROJECTION = CORE["projection"]
+SIGNED = CORE["signed"]
 
 
 @message(CORE, "Gap")

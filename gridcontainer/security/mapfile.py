@@ -10,12 +10,23 @@ import regex
 
 from gridcontainer.security._callers import Identity
 from gridcontainer.settings import SettingsError
+from gridcontainer.soap import NotAuthorized
 
 MAX_FILE_BYTES = 32 * 2**20
 _MATCH_SECONDS = 0.1
 _FIELD = re.compile(r'\s*("(?:\\.|[^"\\])*"|[^\s"]\S*)')
 _PATTERN = re.compile(r"\s*/((?:\\.|[^/\\])*)/([a-zA-Z]*)(?=\s)")
-_METHOD_NAMES = {"GSI": "SSL", "IDTOKEN": "IDTOKENS", "SCITOKEN": "SCITOKENS"}
+_GROUP = re.compile(r"\\([0-9])")
+_METHODS = ("SSL", "SCITOKENS", "IDTOKENS")
+# A pool's mapfile may have lines for these too.
+_NOT_OFFERED = ("ANONYMOUS", "CLAIMTOBE", "FS", "FS_REMOTE", "KERBEROS", "MUNGE", "NTSSPI", "PASSWORD")
+_METHOD_NAMES = {
+    "GSI": "SSL",
+    "TOKEN": "IDTOKENS",
+    "TOKENS": "IDTOKENS",
+    "IDTOKEN": "IDTOKENS",
+    "SCITOKEN": "SCITOKENS",
+}
 _OLD_DN_NAMES = {"e": "emailAddress", "email": "emailAddress", "userid": "UID"}
 
 
@@ -36,12 +47,15 @@ class Mapfile:
         self._read(path, included=False)
 
     def user_for(self, identity: Identity) -> str | None:
+        """Raises NotAuthorized if a line matches and gives no usable name."""
         before, name = self._exact.get((identity.method, identity.subject), (None, None))
-        for rule in self._patterns[:before]:
-            if rule.method == identity.method and (
-                match := rule.pattern.search(identity.subject, timeout=_MATCH_SECONDS)
-            ):
-                return re.sub(r"\\(\d)", lambda group: match[int(group[1])] or "", rule.name)
+        for rule in (rule for rule in self._patterns[:before] if rule.method == identity.method):
+            try:
+                match = rule.pattern.search(identity.subject, timeout=_MATCH_SECONDS)
+            except TimeoutError:
+                raise NotAuthorized(f"a pattern of the mapfile is too slow on {identity.subject!r}") from None
+            if match:
+                return _expand(rule.name, match)
         return name
 
     def _read(self, path: Path, *, included: bool) -> None:
@@ -87,6 +101,10 @@ class Mapfile:
         name, rest = _field(rest)
         if rest.partition("#")[0].strip():
             raise ValueError("expected METHOD SUBJECT USER, with the subject in quotes if it has spaces")
+        if method in _NOT_OFFERED:
+            return
+        if method not in _METHODS:
+            raise ValueError(f"the method {method} is not one of {', '.join(_METHODS)}")
         if pattern:
             self._patterns.append(_Rule(method, _compile(pattern[1], pattern[2], name), name))
         else:
@@ -131,6 +149,17 @@ def _compile(text: str, flags: str, name: str) -> regex.Pattern[str]:
         pattern = regex.compile(text, regex.IGNORECASE if flags else 0)
     except regex.error as error:
         raise ValueError(f"the pattern is not valid: {error}") from None
-    if any(int(group) > pattern.groups for group in re.findall(r"\\(\d)", name)):
+    if any(int(group) > pattern.groups for group in _GROUP.findall(name)):
         raise ValueError(f"{name} refers to a group that the pattern does not have")
+    if _GROUP.search(name.partition("@")[2]):
+        raise ValueError(f"{name} would let a subject choose its own domain; spell the domain out")
     return pattern
+
+
+def _expand(name: str, match: regex.Match[str]) -> str:
+    expanded = _GROUP.sub(lambda group: match[int(group[1])] or "", name)
+    if expanded.count("@") != name.count("@"):
+        raise NotAuthorized(
+            f"the mapfile's {name} takes an @ from {match.string!r}, which may not choose its domain"
+        )
+    return expanded

@@ -12,6 +12,7 @@ from gridcontainer.hosting import Container, StoreFailed, Threads
 from gridcontainer.messages.core import BadConfiguration, Reloaded
 from gridcontainer.security import AccountSettings
 from gridcontainer.server._catalogue import Catalogue
+from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Unavailable
@@ -155,6 +156,7 @@ def _adopt(container: Container, new: Catalogue, added: list[str]) -> None:
         container.settings = new.settings
         for name in added:
             container.deployments.add(name, new.classes[name])
+        check_signature_settings(container)
         new.settings.refuse_unread_tables()
     except BaseException:
         for name in container.deployments.keys() & set(added):

@@ -4,7 +4,6 @@ import base64
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from aiohttp import hdrs, web
@@ -13,11 +12,11 @@ from gridcontainer.hosting import Container, Download, FileHost, Service
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller
+from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
     Element,
-    Envelope,
     Fault,
     InvalidRequest,
     LimitExceeded,
@@ -26,8 +25,6 @@ from gridcontainer.soap import (
     QName,
     Unavailable,
     decode,
-    read_envelope,
-    version_for,
     write_fault,
     write_reply,
 )
@@ -76,8 +73,12 @@ class Routes:
         host = request.headers.get(hdrs.HOST, "")
         return f"{request.scheme}://{host}" if _HOST.fullmatch(host) else self._current().process.url
 
-    async def _caller(self, request: web.Request) -> Caller:
-        return await self._current().shared(Gate).caller(request, self._base_url(request))
+    async def _caller(self, request: web.Request, of_files: bool = False) -> Caller:
+        with self._current().shared(Gate).attempt(request, self._base_url(request)) as attempt:
+            caller = attempt.admit(await attempt.login())
+            if of_files:
+                refuse_unsigned(self._current(), request.match_info["path"], caller)
+            return caller
 
     async def _nothing(self, request: web.Request) -> web.Response:
         await self._caller(request)
@@ -123,14 +124,12 @@ class Routes:
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
     async def _soap(self, request: web.Request) -> web.Response:
-        envelope = Envelope(version_for(request.content_type))
+        exchange = Exchange(request, self._current)
+        envelope = exchange.envelope
         service: Service | None = None
         declared = COMMON_FAULTS
         try:
-            caller = await self._caller(request)
-            payload = read_envelope(await self._body(request), envelope, request.charset)
-            if envelope.version is not caller.soap:
-                caller = replace(caller, soap=envelope.version)
+            payload, caller = await exchange.open(self._base_url(request), self._settings())
             container = self._current()
             path, name = request.match_info["path"], QName.from_tag(payload.tag)
             try:
@@ -146,34 +145,27 @@ class Routes:
             result = await container.serve(service, operation, read, caller)
             if contract.output is None:
                 return web.Response(status=202)
-            reply = write_reply(envelope, contract.output, result, contract.reply_action)
+            reply = await exchange.seal(write_reply(envelope, contract.output, result, contract.reply_action))
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
             fault = _as_fault(error)
+        exchange.explain(fault)
         if envelope.operation and envelope.operation.oasis_style:
             detail = oasis_detail(fault, service.container.endpoint(service, caller) if service else None)
         else:
             detail = ogsi_detail(fault, Locator((service.handle,) if service else ()), declared)
         status, reply = write_fault(envelope, fault, detail)
         headers = {"Retry-After": "1"} if isinstance(fault, Unavailable) else {}
-        if isinstance(fault, NotAuthorized) and service is None:
+        if isinstance(fault, NotAuthorized) and service is None and not exchange.has_own_credential:
             status, headers = 401, _CHALLENGE
         media_type = envelope.version.media_type
         return web.Response(
-            status=status, headers=headers, body=reply, content_type=media_type, charset="utf-8"
+            status=status,
+            headers=headers,
+            body=await exchange.seal(reply),
+            content_type=media_type,
+            charset="utf-8",
         )
-
-    async def _body(self, request: web.Request) -> bytes:
-        limit = self._settings().max_message_bytes
-        too_large = LimitExceeded(f"the message is past the limit of {limit:,} bytes; send files in chunks")
-        if (request.content_length or 0) > limit:
-            raise too_large
-        if request.client_max_size != limit:
-            request = request.clone(client_max_size=limit)
-        try:
-            return await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
 
     async def _file_host(self, request: web.Request) -> FileHost:
         service = await self._current().reach(request.match_info["path"])
@@ -182,7 +174,7 @@ class Routes:
         return service
 
     async def _upload(self, request: web.Request) -> web.Response:
-        caller, host = await self._caller(request), await self._file_host(request)
+        caller, host = await self._caller(request, of_files=True), await self._file_host(request)
         name = request.match_info["name"]
         await host.transfer(
             "upload", partial(host.upload, name, request.content.iter_any(), caller), name, caller
@@ -190,7 +182,7 @@ class Routes:
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
-        caller, host = await self._caller(request), await self._file_host(request)
+        caller, host = await self._caller(request, of_files=True), await self._file_host(request)
         name = request.match_info["name"]
         download = await host.transfer("download", partial(host.download, name, caller), name, caller)
         response, start, stop = _download_response(request, download)

@@ -19,6 +19,7 @@ from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Certificates
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
+from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
@@ -146,6 +147,7 @@ class Server:
             container.shared(Gate)
             for name, cls in catalogue.classes.items():
                 container.deployments.add(name, cls)
+            check_signature_settings(container)
             catalogue.settings.refuse_unread_tables()
             await container.start()
         except BaseException:

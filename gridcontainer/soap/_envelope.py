@@ -80,6 +80,11 @@ def read_envelope(data: bytes, envelope: Envelope, encoding: str | None = None) 
 
 
 def _open(root: Element, envelope: Envelope) -> Element:
+    return open_body(split_envelope(root, envelope), envelope)
+
+
+def split_envelope(root: Element, envelope: Envelope) -> Element:
+    """Gather the headers that are for us, with none processed yet, and return the Body."""
     if name_of(root) not in _BY_ROOT:
         problem = _VersionMismatch if name_of(root).local == "Envelope" else InvalidRequest
         raise problem(f"expected a SOAP 1.1 or 1.2 Envelope, not {name_of(root)}")
@@ -93,29 +98,32 @@ def _open(root: Element, envelope: Envelope) -> Element:
         raise InvalidRequest(
             f"the Envelope must hold a Body in its own namespace, after any Header, not {found}"
         )
-    headers = [
+    envelope.headers = [
         header
         for block in children(root, soap["Header"])
         for header in block
         if header.get(soap[version.role_attribute].tag, "").strip() in version.our_roles
     ]
-    if headers:
-        envelope.headers = headers
+    return root[-1]
+
+
+def open_body(body: Element, envelope: Envelope) -> Element:
+    """Process the headers that are left, and return the body's element."""
+    if headers := envelope.headers:
         envelope.addressing = read_addressing(headers)
-        mandatory = [name_of(header) for header in headers if _is_mandatory(header, soap)]
+        mandatory = [name_of(header) for header in headers if is_mandatory(header, envelope.version)]
         if unknown := [name for name in mandatory if not understands(name)]:
             raise _MustUnderstand(unknown)
         if envelope.addressing:
             envelope.addressing.check()
-    payloads = root[-1]
-    if len(payloads) != 1:
-        raise InvalidRequest(f"the Body must hold one element, not {len(payloads)}")
-    envelope.operation = name_of(payloads[0])
-    return payloads[0]
+    if len(body) != 1:
+        raise InvalidRequest(f"the Body must hold one element, not {len(body)}")
+    envelope.operation = name_of(body[0])
+    return body[0]
 
 
-def _is_mandatory(header: Element, soap: Namespace) -> bool:
-    value = header.get(soap["mustUnderstand"].tag, "0").strip()
+def is_mandatory(header: Element, version: SoapVersion) -> bool:
+    value = header.get(version.namespace["mustUnderstand"].tag, "0").strip()
     if value not in ("1", "true", "0", "false"):
         raise InvalidRequest(f"mustUnderstand on {name_of(header)} must be 1 or 0, not {value!r}")
     return value in ("1", "true")

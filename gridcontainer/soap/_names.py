@@ -108,3 +108,7 @@ WSRF_SGW = Namespace("wsrf-sgw", "http://docs.oasis-open.org/wsrf/sgw-2", oasis_
 WSNT = Namespace("wsnt", "http://docs.oasis-open.org/wsn/b-2", oasis_style=True)
 WSNTW = Namespace("wsntw", "http://docs.oasis-open.org/wsn/bw-2", oasis_style=True)
 WSTOP = Namespace("wstop", "http://docs.oasis-open.org/wsn/t-1", oasis_style=True)
+WSSE = Namespace("wsse", "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd")
+WSSE_11 = Namespace("wsse11", "http://docs.oasis-open.org/wss/oasis-wss-wssecurity-secext-1.1.xsd")
+WSU = Namespace("wsu", "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd")
+DS = Namespace("ds", "http://www.w3.org/2000/09/xmldsig#")

@@ -41,7 +41,7 @@ def _format_double(value: float) -> str:
     return repr(value).replace("inf", "INF").replace("nan", "NaN")
 
 
-def _parse_instant(text: str) -> float:
+def parse_instant(text: str) -> float:
     text = text.strip()
     if text == "infinity":
         return math.inf
@@ -79,7 +79,7 @@ def instant_after(start: float, duration: str) -> float | None:
 
 def _parse_expiry(text: str) -> float:
     end = instant_after(time.time(), text.strip())
-    return _parse_instant(text) if end is None else end
+    return parse_instant(text) if end is None else end
 
 
 def parse_base64(text: str) -> bytes:
@@ -91,7 +91,7 @@ def parse_base64(text: str) -> bytes:
 
 
 # Seconds since 1970, written as a dateTime in UTC or as OGSI's "infinity".
-Instant: TypeAlias = Annotated[float, Scalar(_parse_instant, format_instant)]
+Instant: TypeAlias = Annotated[float, Scalar(parse_instant, format_instant)]
 # An instant as OASIS has termination times: it may come as a duration from now, and infinity is nil.
 Expiry: TypeAlias = Annotated[float, Scalar(_parse_expiry, format_instant, nil=math.inf)]
 

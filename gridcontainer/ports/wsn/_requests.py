@@ -17,7 +17,7 @@ from gridcontainer.events import (
 )
 from gridcontainer.hosting import Service
 from gridcontainer.messages import wsa, wsn
-from gridcontainer.messages.notification import PROJECTION, START_AFTER
+from gridcontainer.messages.notification import PROJECTION, SIGNED, START_AFTER
 from gridcontainer.queries import BadQuery, UnknownDialect, compile_query
 from gridcontainer.security import Caller
 from gridcontainer.soap import WSNT, AnyElement, Fault, InvalidRequest, LimitExceeded, QName, encode
@@ -44,9 +44,9 @@ def prepare_subscription(service: Service, request: wsn.Subscribe, caller: Calle
         raise wsn.InvalidFilter(
             f"{unknown[0]} is not one of {_TOPICS}, {_CONTENT} and {_PROPERTIES}", wsn.UnknownFilters(unknown)
         )
-    if unknown := _others(policies, _RAW, START_AFTER, PROJECTION):
+    if unknown := _others(policies, _RAW, START_AFTER, PROJECTION, SIGNED):
         raise wsn.UnrecognizedPolicyRequest(
-            f"{unknown[0]} is not one of {_RAW}, {START_AFTER} and {PROJECTION}",
+            f"{unknown[0]} is not one of {_RAW}, {START_AFTER}, {PROJECTION} and {SIGNED}",
             wsn.UnrecognizedPolicies(unknown),
         )
     topics = tuple(
@@ -63,7 +63,10 @@ def prepare_subscription(service: Service, request: wsn.Subscribe, caller: Calle
         projection=_projection(service, policies),
         start_after=max(_opened(policies, START_AFTER, int, wsn.SubscribeCreationFailed), default=None),
         as_given=tuple(encode(value, WSNT[name]) for value, name in given if value),
+        signed=any(_opened(policies, SIGNED, bool, wsn.SubscribeCreationFailed)),
     )
+    if terms.signed and (problem := _why_unsigned(service, terms)):
+        raise wsn.UnsupportedPolicyRequest(problem, wsn.UnsupportedPolicies((SIGNED,)))
     if not any(map(terms.selected, topics_of(service))):
         raise wsn.TopicNotSupported("no topic matches all of the topic expressions; join alternatives with |")
     try:
@@ -113,6 +116,14 @@ def _form(consumer: wsa.EndpointReference, policies: Sequence[AnyElement]) -> Fo
     if raw:
         raise wsn.UnsupportedPolicyRequest("pulled messages cannot be raw", wsn.UnsupportedPolicies((_RAW,)))
     return Form.PULL
+
+
+def _why_unsigned(service: Service, terms: Terms) -> str | None:
+    if terms.form is Form.PULL:
+        return "pulled messages come in replies, which are signed if the request is"
+    return (
+        None if service.container.process.certificates.host() else "there is no host certificate to sign with"
+    )
 
 
 def _projection(service: Service, policies: Sequence[AnyElement]) -> tuple[str, ...]:
