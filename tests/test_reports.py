@@ -22,8 +22,7 @@ import time
 
 import pytest
 import zeep
-from lxml import etree
-from zeep.wsse.username import UsernameToken
+from zeep.wsa import WsAddressingPlugin
 
 from gridcondor.messages.common import CONDOR
 from gridcontainer.messages.wsa import ANONYMOUS
@@ -31,9 +30,9 @@ from gridcontainer.messages.wsn import SIMPLE
 from tests.container.ports.test_lifetime import SPELLINGS
 from tests.container.wire import SOAP_11, SOAP_12, Wire, from_now, seconds
 from tests.pool import eventually
+from tests.security.signing import SigningSite
 
 FAILS = "executable = /bin/sh\narguments = \"-c 'exit 3'\"\nqueue"
-WSSE = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd"
 
 
 @pytest.fixture(scope="module")
@@ -92,20 +91,13 @@ def test_a_notification_makes_sense_without_its_topic(wire, scheduler):
     ]
 
 
-def test_a_client_that_sends_a_security_header_gets_an_answer_that_it_can_read(wire):
-    """The container checks no signatures, so it refuses to let a client believe that it did."""
-
-    class Mandatory(UsernameToken):
-        def apply(self, envelope, headers):
-            envelope, headers = super().apply(envelope, headers)
-            envelope.find(f".//{{{WSSE}}}Security").set(f"{{{SOAP_11}}}mustUnderstand", "1")
-            return envelope, headers
-
-    name = etree.QName(CONDOR["openTransactions"].tag)
-    assert wire.zeep("Scheduler", wsse=UsernameToken("a", "b")).service.GetResourceProperty(name) == [0]
-    with pytest.raises(zeep.exceptions.Fault, match=r"not understood: .*Security") as caught:
-        wire.zeep("Scheduler", wsse=Mandatory("a", "b")).service.GetResourceProperty(name)
-    assert caught.value.code.endswith(":MustUnderstand")
+def test_a_signing_client_is_shown_its_fault(pool, tmp_path):
+    """zeep verifies an answer before it looks for a fault, so an unsigned one would crash it."""
+    site = SigningSite(pool, tmp_path)
+    for credential, cause in (site.alice, "99.0"), (site.grid.proxy(site.alice, -10), "expired at"):
+        client = site.zeep("Scheduler", wsse=site.example_signer(credential), plugins=[WsAddressingPlugin()])
+        with pytest.raises(zeep.exceptions.Fault, match=cause):
+            client.service.waitForJob("99.0", 0)
 
 
 def timed_requests(wire, content, attributes=""):

@@ -4,6 +4,7 @@ A credential inside the message outranks that of the connection, and a signature
 """
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -111,8 +112,8 @@ class Exchange:
 
     def explain(self, fault: Fault) -> None:
         """To its sender, a prefix that was dropped for being unsigned looks well declared."""
-        if self._confirmation and fault.blames_sender and "prefix" in fault.description:
-            fault.description += (
+        if self._confirmation and re.search("prefix|namespace declaration", fault.description):
+            fault.description = fault.description.rstrip(".") + (
                 "; a prefix that only text uses is signed only if InclusiveNamespaces lists it"
             )
 
