@@ -14,7 +14,7 @@ from yarl import URL
 
 from gridcontainer.hosting import Container
 from gridcontainer.security import HOME, Caller
-from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate, Login
+from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate
 from gridcontainer.server._replays import Replays
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.soap import (
@@ -66,9 +66,13 @@ def check_signature_settings(container: Container) -> None:
 
 
 def refuse_unsigned(container: Container, path: str, caller: Caller) -> None:
-    """A service's name covers the instances that it hosts. The home's token could change the setting."""
+    """A service's name covers the instances that it hosts.
+
+    The home's token could change the setting, and joined containers call each other over mutual TLS, unsigned.
+    """
     required = container.settings.table("signatures", SignatureSettings).required
-    if required and caller.identity != HOME:
+    identity = caller.identity
+    if required and identity != HOME and not (identity.method == "SSL" and container.peers.login(identity)):
         deployment = container.deployment_of(path)
         if {"*", path.partition("/")[0], deployment and deployment.name}.intersection(required):
             raise NotAuthorized(f"{path} takes only SOAP messages with a WS-Security signature")
@@ -176,7 +180,7 @@ class Exchange:
             if name_of(header) == _CLIENT or is_mandatory(header, self.envelope.version):
                 raise NotAuthorized(f"the signature does not cover the header {name_of(header)}")
         self.envelope.headers = [signed.parts[header] for header in headers if header in signed.parts]
-        caller = attempt.admit(Login(signed.identity), self._take_client())
+        caller = attempt.admit(attempt.certificate_login(signed.identity), self._take_client())
         by_the_signer = isinstance(sender, Caller) and sender.name == (caller.portal or caller.name)
         self._check_destination(self._host, settings, by_the_signer)
         await (
