@@ -71,6 +71,25 @@ class Request(Generic[R_co]):
     __slots__ = ()
 
 
+def _compared(value: Any) -> tuple[Any, ...]:
+    return tuple(getattr(value, field.name) for field in dataclasses.fields(value) if field.compare)
+
+
+def _equals(value: object, other: object) -> bool:
+    return type(value) is type(other) and _compared(value) == _compared(other)
+
+
+def _hash(value: object) -> int:
+    return hash(_compared(value))
+
+
+def _repr(value: Any) -> str:
+    shown = (
+        f"{field.name}={getattr(value, field.name)!r}" for field in dataclasses.fields(value) if field.repr
+    )
+    return f"{type(value).__name__}({', '.join(shown)})"
+
+
 @dataclass_transform(frozen_default=True)
 def message(
     namespace: Namespace, element: str | None = None, *, xsi_type: str | None = None
@@ -78,7 +97,16 @@ def message(
     """Make a class a message. Standing alone, `HoldJobs` is the element `holdJobs`."""
 
     def declare(cls: type[T]) -> type[T]:
-        cls = dataclasses.dataclass(frozen=True, slots=True)(cls)
+        # Generating these for each of some hundreds of classes would be felt at every start.
+        shared = {
+            "__doc__": cls.__doc__ or cls.__name__,
+            "__eq__": _equals,
+            "__hash__": _hash,
+            "__repr__": _repr,
+        }
+        for name, member in shared.items():
+            setattr(cls, name, member)
+        cls = dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
         _ELEMENT_NAMES[cls] = namespace[element] if element else namespace.named(cls.__name__)
         if xsi_type:
             _XSI_TYPES[cls] = namespace[xsi_type]
