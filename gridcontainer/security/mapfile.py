@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from gridcontainer.security._callers import Identity
+from gridcontainer.security._policy import is_user_name
 from gridcontainer.settings import SettingsError
 from gridcontainer.soap import NotAuthorized
 
@@ -74,7 +75,9 @@ class Mapfile:
     def _include(self, path: Path, name: str, *, nested: bool) -> None:
         if nested or not name:
             raise ValueError("@include needs a file or folder, and cannot be in an included file")
-        if not (target := path.parent / name).is_dir():
+        if not (target := path.parent / name).exists():
+            raise ValueError(f"{target}: No such file or folder")
+        if not target.is_dir():
             return self._read(target, included=True)
         self.files.append(target)
         for file in sorted(target.iterdir()):
@@ -111,6 +114,7 @@ class Mapfile:
             self._add_exact(method, subject, name)
 
     def _add_exact(self, method: str, subject: str, name: str) -> None:
+        _check_name(name)
         if method == "SSL":
             subject = re.sub(
                 r"(?<=/)\w+(?==)", lambda key: _OLD_DN_NAMES.get(key[0].lower(), key[0]), subject
@@ -142,7 +146,13 @@ def _field(text: str) -> tuple[str, str]:
     return field, text[found.end() :]
 
 
+def _check_name(name: str) -> None:
+    if not is_user_name(name if "@" in name else f"{name}@domain"):
+        raise ValueError(f"{name} is not a user's name, or user@domain")
+
+
 def _compile(text: str, flags: str, name: str) -> regex.Pattern[str]:
+    _check_name(name)
     if flags not in ("", "i"):
         raise ValueError(f"the only flag that a pattern may have is i, not {flags}")
     try:

@@ -64,7 +64,7 @@ _METHODS = frozenset(
 )
 _SIGNED_HEADERS = (WSA.uri, WSA_2004.uri, WSNT.uri)
 _ID = WSU["Id"].tag
-_count_nodes = etree.XPath("count(.//* | .//@*)")
+_count_nodes = etree.XPath("count(.//*) + count(.//@*)")
 
 
 class Signed(NamedTuple):

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 # All that is read from a sender whom the connection does not vouch for.
 UNPROVEN_BYTES = 2**17
+UNPROVEN_MARKS = 2000  # Of < and =, since the work is in elements and attributes.
 UNPROVEN_SECONDS = 10
 
 _CLIENT = CORE["onBehalfOf"]
@@ -68,7 +69,7 @@ def check_signature_settings(container: Container) -> None:
 def refuse_unsigned(container: Container, path: str, caller: Caller) -> None:
     """A service's name covers the instances that it hosts.
 
-    The home's token could change the setting, and joined containers call each other over mutual TLS, unsigned.
+    The home's token could change the setting, and joined containers use mutual TLS instead.
     """
     required = container.settings.table("signatures", SignatureSettings).required
     identity = caller.identity
@@ -131,9 +132,16 @@ class Exchange:
         try:
             async with asyncio.timeout(UNPROVEN_SECONDS):
                 data = await _bytes_of(request, UNPROVEN_BYTES)
-            return data, split_envelope(parse_request(data, request.charset), self.envelope)
+            if b"Security" not in data:
+                raise sender
+            if data.count(b"<") + data.count(b"=") > UNPROVEN_MARKS:
+                raise LimitExceeded("too many elements and attributes")
+            return data, split_envelope(parse_request(data, None, only_utf_8=True), self.envelope)
         except LimitExceeded:
-            hint = f"a credential inside a message counts only up to {UNPROVEN_BYTES:,} bytes"
+            hint = (
+                f"a credential inside a message counts only up to {UNPROVEN_BYTES:,} bytes,"
+                f" {UNPROVEN_MARKS:,} of them < or ="
+            )
             raise NotAuthorized(f"{sender.description}; {hint}") from None
         except (Fault, TimeoutError):
             raise sender from None

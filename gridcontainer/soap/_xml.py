@@ -54,12 +54,12 @@ def parse_xml(data: bytes, encoding: str | None = None) -> Element:
     return root
 
 
-def parse_request(data: bytes, charset: str | None) -> Element:
+def parse_request(data: bytes, charset: str | None, *, only_utf_8: bool = False) -> Element:
     """Parse what a client sent, with the character set that it claimed."""
     tags = data.count(b"<")
     if tags > MAX_TAGS:
         raise LimitExceeded(f"the message is past the limit of {MAX_TAGS:,} tags")
-    root = parse_xml(data, _encoding(data, (charset or "").lower()))
+    root = parse_xml(data, "utf-8" if only_utf_8 else _encoding(data, (charset or "").lower()))
     if tags > MAX_DEPTH and _is_too_deep(root):
         raise LimitExceeded(_TOO_DEEP)
     return root

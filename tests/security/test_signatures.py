@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import json
 import sqlite3
@@ -13,15 +14,17 @@ from lxml import etree
 from zeep.wsa import WsAddressingPlugin
 from zeep.wsse.signature import BinarySignature, Signature, verify_envelope
 from zeep.wsse.username import UsernameToken
-from zeep.wsse.utils import ID_ATTR, WSSE, get_security_header
+from zeep.wsse.utils import ID_ATTR, WSSE, WSU, get_security_header, get_timestamp
 
 from gridcontainer.messages.core import BadConfiguration, ReloadConfiguration
-from gridcontainer.security import pki
+from gridcontainer.security import pki, signatures
 from gridcontainer.server._exchange import UNPROVEN_BYTES
+from gridcontainer.soap import write_request
 from tests.container.notification.support import path_in, subscription_terms
 from tests.container.wire import PREFIXES, SOAP_11, SOAP_12, Wire, envelope
 from tests.pki import ALICE, Grid
 from tests.pool import Pool, eventually
+from tests.security.issuer import new_key
 from tests.security.signing import ASK, EXAMPLE, SigningSite, covered, sign, timestamp, token_of
 
 SETTINGS = """
@@ -53,7 +56,6 @@ def bearer(token):
 def assert_refused(site, reply, cause):
     assert (reply.fault, cause in reply.reason) == ("notAuthorizedFault", True), reply.reason
     assert {"Body", "Timestamp"} <= covered(reply.root, site.host)
-    assert (last_record(site)["outcome"], last_record(site)["reason"]) == ("refused", reply.reason)
 
 
 def pull_point(site):
@@ -101,7 +103,10 @@ def test_a_certificate_is_no_use_without_its_key(site):
     request.find(".//{*}BinarySecurityToken").text = alices.text
     reply = site.post(request)
     assert_refused(site, reply, "not by the certificate's key")
-    assert ("subject" in last_record(site), reply.texts("SignatureConfirmation")) == (False, [])
+    assert reply.texts("SignatureConfirmation") == []
+    # Only so many refusals are recorded in a second.
+    eventually(lambda: site.post(request).reason == last_record(site).get("reason"))
+    assert (last_record(site)["outcome"], "subject" in last_record(site)) == ("refused", False)
 
 
 @pytest.mark.parametrize("name", ["GetResourceProperty", "To", "Created", "DigestValue"])
@@ -281,6 +286,15 @@ def test_a_service_can_require_signatures_for_itself_and_its_instances(site):
         assert "takes only" in session.get(site.url("PullPointFactory/files/a"), headers=token).text
 
 
+def test_a_host_with_an_elliptic_key_signs_too(site):
+    certificate = site.grid.authority.issue(
+        site.host.certificate.subject, (own := new_key()).public_key(), 60
+    )
+    host = pki.Credential((certificate, site.grid.authority.certificate), own)
+    signed = asyncio.run(signatures.sign(write_request(ReloadConfiguration()), host))
+    assert covered(etree.fromstring(signed), host) == {"Body", "Timestamp"}
+
+
 def test_a_misspelt_service_is_not_left_open(site):
     config = site.pool.home.config
     good = config.read_text()
@@ -294,7 +308,8 @@ def test_a_misspelt_service_is_not_left_open(site):
 
 def test_little_is_read_from_a_sender_that_the_connection_does_not_vouch_for(site):
     large = site.message(ASK + " " * UNPROVEN_BYTES)
-    for data in etree.tostring(large), iter([etree.tostring(large)]):
+    intricate = site.message(headers="<s:a>" + "<s:b/>" * 2000 + "</s:a>")
+    for data in large, iter([etree.tostring(large)]), intricate:
         reply = site.post(data)
         assert (reply.status, "counts only up to 131,072 bytes" in reply.reason) == (401, True)
     assert site.post(large, certificate=site.alice).status == 200
@@ -363,7 +378,7 @@ def test_zeeps_own_signers_over_mutual_tls(site, stock):
 
     class Signer(stock):
         def apply(self, envelope, headers):
-            get_security_header(envelope).append(timestamp())
+            get_security_header(envelope).append(WSU.Timestamp(WSU.Created(get_timestamp())))
             return super().apply(envelope, headers)
 
         def verify(self, envelope):
