@@ -83,7 +83,7 @@ async def verify(security: SecurityHeader, body: Element, size: int, trust: pki.
     assert security.signature is not None
     _check_size(security.element)
     places = _signed_places(security, security.signature, body)
-    chain = _chain(security.element, security.signature)
+    chain = _chain(security.element, security.signature, places)
     identity = pki.verify_chain(chain, trust)
     results = await _unless_small(size, partial(_verify, security.element, chain[0], len(places)))
     parts = dict(zip(places, (cast(Element, result.signed_xml) for result in results), strict=True))
@@ -145,7 +145,7 @@ def _algorithms(parent: Element, path: str) -> list[str]:
     return [element.get("Algorithm", "") for element in parent.iterfind(path)]
 
 
-def _chain(security: Element, signature: Element) -> list[x509.Certificate]:
+def _chain(security: Element, signature: Element, places: list[Element]) -> list[x509.Certificate]:
     """The signer's certificate is the one that KeyInfo has or points to. Other tokens may be its issuers."""
     key_info = f"{DS['KeyInfo'].tag}//"
     tokens = security.findall(WSSE["BinarySecurityToken"].tag)
@@ -153,6 +153,9 @@ def _chain(security: Element, signature: Element) -> list[x509.Certificate]:
     named = [token for token in tokens if f"#{token.get(_ID)}" in uris]
     named += signature.findall(key_info + DS["X509Certificate"].tag)
     named += signature.findall(f"{key_info}{WSSE['KeyIdentifier'].tag}[@ValueType='{_X509}']")
+    # Anyone can make a proxy of their own for the signer's key. A signed token cannot be swapped for it.
+    if signed := [token for token in tokens if token in places]:
+        named = [*(token for token in named if token in signed), *signed, *named]
     if not named:
         raise NotAuthorized("KeyInfo must hold the signer's certificate, or point to its BinarySecurityToken")
     chain: list[x509.Certificate] = []

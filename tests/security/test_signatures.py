@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import xmlsec
@@ -16,10 +17,12 @@ from zeep.wsse.signature import BinarySignature, Signature, verify_envelope
 from zeep.wsse.username import UsernameToken
 from zeep.wsse.utils import ID_ATTR, WSSE, WSU, get_security_header, get_timestamp
 
+from gridcontainer.hosting._store import Store
 from gridcontainer.messages.core import BadConfiguration, ReloadConfiguration
 from gridcontainer.security import pki, signatures
+from gridcontainer.server import _replays
 from gridcontainer.server._exchange import UNPROVEN_BYTES
-from gridcontainer.soap import write_request
+from gridcontainer.soap import Unavailable, write_request
 from tests.container.notification.support import path_in, subscription_terms
 from tests.container.wire import PREFIXES, SOAP_11, SOAP_12, Wire, envelope
 from tests.pki import ALICE, Grid
@@ -107,6 +110,15 @@ def test_a_certificate_is_no_use_without_its_key(site):
     # Only so many refusals are recorded in a second.
     eventually(lambda: site.post(request).reason == last_record(site).get("reason"))
     assert (last_record(site)["outcome"], "subject" in last_record(site)) == ("refused", False)
+
+
+def test_a_signed_certificate_cannot_be_swapped_for_another_with_the_same_key(site):
+    request = etree.fromstring(envelope(CREATE, f"<wsa:To>{site.url('PullPointFactory')}</wsa:To>"))
+    site.example_signer().apply(request, {})
+    other = site.grid.user("nobody").certificate
+    assert other.public_key() == site.alice.certificate.public_key()
+    request.find(".//{*}X509Certificate").text = token_of(other.public_bytes(Encoding.DER)).text
+    assert (site.post(request, "PullPointFactory").status, last_record(site)["subject"]) == (200, ALICE)
 
 
 @pytest.mark.parametrize("name", ["GetResourceProperty", "To", "Created", "DigestValue"])
@@ -271,6 +283,21 @@ def test_a_message_is_forgotten_once_it_is_stale(site):
     assert overdue()
     eventually(lambda: "stale" in site.post(request).reason)
     assert not overdue()
+
+
+def test_one_signer_cannot_fill_the_memory_of_messages(tmp_path, monkeypatch):
+    monkeypatch.setattr(_replays, "MAX_REMEMBERED_EACH", 1)
+
+    async def admit():
+        replays, later = _replays.Replays(SimpleNamespace(store=store)), time.time() + 100
+        await replays.admit(b"1", later, "alice")
+        with pytest.raises(Unavailable, match="too many signed messages"):
+            await replays.admit(b"2", later, "alice")
+        await replays.admit(b"3", later, "bob")
+
+    store = Store(tmp_path / "store")
+    asyncio.run(admit())
+    store.close_now()
 
 
 def test_a_service_can_require_signatures_for_itself_and_its_instances(site):

@@ -1,5 +1,6 @@
 """zeep, signing each request with an X.509 proxy and verifying each answer."""
 
+import base64
 import os
 import uuid
 from datetime import UTC, datetime
@@ -7,13 +8,14 @@ from pathlib import Path
 
 import zeep
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from lxml import etree
 from signxml import SignatureConfiguration, SignatureReference, XMLSigner, XMLVerifier, methods
 from zeep.wsa import WsAddressingPlugin
-from zeep.wsse.utils import ID_ATTR, WSU, get_security_header
+from zeep.wsse.utils import ID_ATTR, WSSE, WSU, get_security_header
 
 EXCLUSIVE = "http://www.w3.org/2001/10/xml-exc-c14n#"
+X509_TOKEN = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-x509-token-profile-1.0#X509v3"
 
 
 class Signed:
@@ -28,8 +30,10 @@ class Signed:
         parts = [*envelope.iterfind("{*}Header/*"), envelope.find("{*}Body")]
         security = get_security_header(envelope)
         security.append(WSU.Timestamp(WSU.Created(datetime.now(UTC).isoformat())))
+        certificate = base64.b64encode(self.chain[0].public_bytes(Encoding.DER)).decode()
+        security.append(WSSE.BinarySecurityToken(certificate, ValueType=X509_TOKEN))
         references = []
-        for part in *parts, security[-1]:
+        for part in *parts, *security:
             part.set(ID_ATTR, name := f"id-{uuid.uuid4()}")
             # A prefix that only text uses, as in a query, is signed only if it is listed.
             prefixes = sorted({prefix for one in part.iter() for prefix in one.nsmap if prefix})
