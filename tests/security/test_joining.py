@@ -60,9 +60,11 @@ def test_a_worker_joins_runs_the_heads_jobs_and_is_revoked(head, pool):
     with pytest.raises(NotAuthorized, match="lacks the administrator level"):
         head_of(pool.home, pool.home.membership()).call("Master", core.InviteWorker(("127.0.0.3",)))
 
-    # It leaves with a job running, and comes back at another port.
+    # A job outlives the head's restart. Then the worker leaves, and comes back at another port.
     case.job(case.pause)
     case.wait_until_started(job := case.submit())
+    head.kill()
+    head.up()
     pool.cli("down")
     assert (slots(head), case.statuses(job)) == ([], [IDLE])
     assert "used up" in pool.cli("join", secret, expect=1).stderr

@@ -6,6 +6,7 @@ proxies, strength, purpose, and CRLs and signing policies as a grid has them.
 """
 
 import itertools
+import time
 from collections.abc import Sequence
 
 from cryptography import x509
@@ -26,10 +27,11 @@ from gridcontainer.security.pki._proxies import (
     is_limited,
     is_proxy,
 )
-from gridcontainer.security.pki._trust import Trust
+from gridcontainer.security.pki._trust import Anchors, Trust
 from gridcontainer.soap import NotAuthorized
 
 LONGEST_CHAIN = 16
+_REMEMBERED_CHAINS = 10_000
 
 # OpenSSL's X509_V_ERR codes.
 _NOT_YET_VALID, _EXPIRED, _PROXY_PATH_LENGTH, _PROXY_NAME, _NOT_A_CA = 9, 10, 38, 72, 79
@@ -57,7 +59,17 @@ def verify_chain(chain: Sequence[x509.Certificate], trust: Trust) -> Identity:
     """
     if not 0 < len(chain) <= LONGEST_CHAIN:
         raise NotAuthorized(f"a chain must have from 1 to {LONGEST_CHAIN} certificates, not {len(chain)}")
-    anchors = trust.current()
+    anchors, key = trust.current(), b"".join(one.fingerprint(hashes.SHA256()) for one in chain)
+    # Judging costs as much as a handshake, and some stubs connect anew for each call.
+    if (identity := anchors.accepted.get(key)) is None or identity.expires <= time.time():
+        identity = _judge(chain, anchors)
+        if len(anchors.accepted) >= _REMEMBERED_CHAINS:
+            anchors.accepted.clear()
+        anchors.accepted[key] = identity
+    return identity
+
+
+def _judge(chain: Sequence[x509.Certificate], anchors: Anchors) -> Identity:
     try:
         path = _path(chain, anchors.store)
         holder = end_entity(path)

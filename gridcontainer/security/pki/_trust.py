@@ -15,6 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from OpenSSL import crypto
 
+from gridcontainer.security._callers import Identity
 from gridcontainer.security.pki._credentials import BadCredential, chain_pem, read_chain, write_file
 from gridcontainer.security.pki._names import slash_form, when
 from gridcontainer.security.pki._namespaces import namespaces, within
@@ -59,6 +60,7 @@ def _scan(folders: Iterable[Path]) -> dict[str, object]:
 class Anchors:
     def __init__(self, files: dict[str, object]) -> None:
         self.files = files
+        self.accepted: dict[bytes, Identity] = {}  # By the fingerprints of a chain.
         self._lists: dict[x509.Certificate, _Revocations] = {}
         self._namespaces: dict[x509.Certificate, list[list[str]]] = {}
 

@@ -125,6 +125,7 @@ def test_a_ca_with_the_name_of_a_trusted_one_is_not_it(grid, tmp_path):
 
 def test_a_revocation_is_noticed_and_covers_proxies(grid, alice):
     trust, proxy = grid.trust, grid.proxy(alice)
+    assert pki.verify_chain(proxy.chain, trust).subject == ALICE
     before = trust.current()
     grid.revoke(alice)
     eventually(lambda: trust.current() is not before)
