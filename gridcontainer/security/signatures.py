@@ -134,6 +134,10 @@ def _signed_places(security: SecurityHeader, signature: Element, body: Element) 
         if uri not in by_uri or not re.fullmatch(r"#[\w.:-]+", uri):
             raise NotAuthorized(f"the signature covers {uri[:80]!r}, which is neither the Body nor a header")
         places.append(by_uri[uri])
+    # Moved here, a header would still verify, and the message be acted on without it.
+    for name in (name_of(one) for one in security.element if one in places):
+        if name.namespace not in (WSSE.uri, WSSE_11.uri, WSU.uri):
+            raise NotAuthorized(f"{name} is signed, and does not belong in wsse:Security")
     if body not in places:
         raise NotAuthorized("the signature does not cover the Body")
     if security.timestamp is None or security.timestamp not in places:

@@ -121,6 +121,12 @@ def test_a_signed_certificate_cannot_be_swapped_for_another_with_the_same_key(si
     assert (site.post(request, "PullPointFactory").status, last_record(site)["subject"]) == (200, ALICE)
 
 
+def test_a_signed_header_cannot_be_moved_out_of_sight(site):
+    request = site.message(headers=FOR_GUEST)
+    request.find(".//{*}Security").append(request.find(".//{*}onBehalfOf"))
+    assert_refused(site, site.post(request), "gc:onBehalfOf is signed, and does not belong in wsse:Security")
+
+
 @pytest.mark.parametrize("name", ["GetResourceProperty", "To", "Created", "DigestValue"])
 def test_an_altered_message_is_refused_whatever_the_connection_proves(site, name):
     request = site.message()
