@@ -29,6 +29,7 @@ class NewInstance:
     handle: str
     url: str
     endpoint: EndpointReference
+    audited = ("handle",)
 
 
 class AuthoredFactory(Factory):

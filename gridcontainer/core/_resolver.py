@@ -49,6 +49,8 @@ class HandleResolver(Service):
     def _elsewhere(self, container_id: str, caller: Caller) -> ogsi.Redirection | ogsi.NoReferencesAvailable:
         registry = self.container.persistent.get("Registry")
         for entry in registry.added.values() if isinstance(registry, Registry) else ():
+            if entry.owner not in (None, caller.name):
+                continue  # A client that followed it would take its credential to that user's server.
             if f"gsh://{container_id}/HandleResolver" in (resolver := entry.member(caller)).handles:
                 return ogsi.Redirection(f"ask the resolver of {container_id}", ogsi.Located(resolver))
         return ogsi.NoReferencesAvailable(

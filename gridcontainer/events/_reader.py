@@ -56,9 +56,12 @@ class Reader:
         """By today's rules, so it raises NotAuthorized for one who has since been shut out."""
         terms = self._terms
         user, client = (terms.portal, terms.owner) if terms.portal else (terms.owner, None)
-        return self._container.guard.rules().caller(
+        caller = self._container.guard.rules().caller(
             Identity.restore(terms.identity), user, terms.base_url, on_behalf_of=client
         )
+        if terms.source_access:
+            terms.source_access.require(caller, terms.source)
+        return caller
 
     @cached_property
     def _content_filters(self) -> list[Query]:

@@ -93,6 +93,7 @@ class Subscriptions(Observer):
         return replace(
             terms,
             source=service.path,
+            source_access=service.access if service.owner_only else None,
             owner=caller.name,
             portal=caller.portal,
             identity=caller.identity.record(),

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from gridcontainer.events._topics import Pattern
-from gridcontainer.hosting import Topic
+from gridcontainer.hosting import Access, Topic
 from gridcontainer.security import HOME
 from gridcontainer.soap import AnyElement, QName, parse_xml
 
@@ -43,6 +43,7 @@ class Terms:
 
     # Set when the subscription is made.
     source: str = ""
+    source_access: Access | None = None  # If the source is for its owner only.
     owner: str = ""
     portal: str | None = None
     identity: tuple[Any, ...] = HOME.record()
@@ -81,6 +82,8 @@ class Terms:
     def read(text: str) -> "Terms":
         fields: dict[str, Any] = {name: _frozen(value) for name, value in json.loads(text).items()}
         fields["form"] = Form(fields["form"])
+        if access := fields.get("source_access"):
+            fields["source_access"] = Access(*access)
         fields["topics"] = tuple(tuple(map(Pattern._make, patterns)) for patterns in fields["topics"])
         for name, cls in (
             ("content", QuerySource),

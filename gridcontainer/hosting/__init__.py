@@ -18,7 +18,7 @@ from gridcontainer.hosting._members import Adapter, DataElement, Members, Operat
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._peers import Peer
 from gridcontainer.hosting._ports import Port
-from gridcontainer.hosting._service import Service
+from gridcontainer.hosting._service import Access, Service
 from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed
 from gridcontainer.hosting._threads import Threads
@@ -27,6 +27,7 @@ from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 __all__ = [
     "FOREVER",
     "MAX_SERVICE_DATA_VALUES",
+    "Access",
     "Adapter",
     "Container",
     "DataElement",

@@ -102,5 +102,14 @@ class Guard:
 
 
 def audited_facts(message: object) -> dict[str, object]:
-    """A message class names the fields that say what was acted on, and are never secret."""
-    return {name: value for name in getattr(message, "audited", ()) if (value := getattr(message, name))}
+    """A message class names the fields that say what was acted on, and are never secret.
+
+    A locator or an endpoint reference is recorded as `handle`.
+    """
+    facts = {}
+    for name in getattr(message, "audited", ()):
+        if handles := getattr(value := getattr(message, name), "handles", None):
+            facts["handle"] = handles[0]
+        elif value:
+            facts[name] = value
+    return facts

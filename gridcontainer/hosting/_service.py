@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Members, Operation, members_of
@@ -15,6 +15,20 @@ from gridcontainer.soap.schemas import Document
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
+
+
+class Access(NamedTuple):
+    """Who counts as an instance's owner. Plain data, since a subscription can outlast the instance."""
+
+    owner: str | None
+    levels: tuple[str, ...]
+
+    def admits(self, caller: Caller) -> bool:
+        return caller.owns(self.owner) or not caller.levels.isdisjoint(map(Level, self.levels))
+
+    def require(self, caller: Caller, path: str) -> None:
+        if not self.admits(caller):
+            caller.require_owner(self.owner, path)
 
 
 class Service:
@@ -70,15 +84,21 @@ class Service:
         """None is the container itself."""
         return self.container.ownership.get(self.path)
 
+    @property
+    def access(self) -> Access:
+        return Access(self.owner, tuple(level.value for level in self.trusts))
+
+    @property
+    def owner_only(self) -> bool:
+        return not (self.persistent or self.shared)
+
     def authorize(self, operation: Operation, caller: Caller) -> None:
         """Above the write level are roles in the pool, which do not ask who owns an instance."""
         caller.require(operation.level)
         if operation.level not in (Level.READ, Level.WRITE):
             return
-        if (operation.owned or not (self.persistent or self.shared)) and caller.levels.isdisjoint(
-            self.trusts
-        ):
-            caller.require_owner(self.owner, self.path)
+        if operation.owned or self.owner_only:
+            self.access.require(caller, self.path)
 
     def changed(self, *names: QName) -> None:
         """Service data may have changed. Name only those declared `gc:notify="latest"`: the rest is compared.

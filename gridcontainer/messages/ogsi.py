@@ -147,6 +147,7 @@ class Created:
     locator: Locator
     current_termination_time: TerminationTime
     extensibility_output: Extensibility | None = None
+    audited = ("locator",)
 
 
 @message(OGSI)
@@ -169,6 +170,7 @@ class SubscribeByServiceDataNames:
 class Subscribed:
     subscription_instance_locator: Locator
     current_termination_time: TerminationTime
+    audited = ("subscription_instance_locator",)
 
 
 @message(OGSI)
@@ -208,6 +210,7 @@ class Entry:
 class Added:
     service_locator: Locator
     current_termination_time: TerminationTime
+    audited = ("service_locator",)
 
 
 @message(OGSI)

@@ -65,6 +65,7 @@ class Subscribed:
     subscription_reference: EndpointReference
     current_time: Instant | None = None
     termination_time: Expiry | None = None
+    audited = ("subscription_reference",)
 
 
 @message(WSNT)
@@ -115,6 +116,7 @@ class ResumeSubscription(Request[Done]):
 @message(WSNT)
 class PullPointCreated:
     pull_point: EndpointReference
+    audited = ("pull_point",)
 
 
 @message(WSNT)

@@ -59,6 +59,7 @@ class Added:
     service_group_entry_reference: EndpointReference
     termination_time: Expiry
     current_time: Instant
+    audited = ("service_group_entry_reference",)
 
 
 @message(WSRF_SG)

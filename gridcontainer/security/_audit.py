@@ -1,5 +1,6 @@
 """Who did what, as lines of JSON."""
 
+import dataclasses
 import json
 import logging
 import os
@@ -63,6 +64,8 @@ class Audit:
 
 
 def _short(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: _short(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, tuple | list):
         rest = [f"and {len(value) - _LONGEST_LIST:,} more"] if len(value) > _LONGEST_LIST else []
         return [*map(_short, value[:_LONGEST_LIST]), *rest]

@@ -128,6 +128,11 @@ def test_match_macros_within_an_expressions_strings_stay_strings():
     assert substitute_match(ad, SLOT).evaluate("Where") == 'on slot "1"!'
 
 
+def test_a_default_in_the_environment_is_recorded_nowhere_else():
+    changes = substitute_match(ClassAd({"Env": "A=$$(Missing:secret);B=$$(Name)"}), SLOT)
+    assert set(changes) == {"Env", "MATCH_EXP_Env", "MATCH_Name"}
+
+
 def test_a_job_without_match_macros_is_unchanged():
     assert not substitute_match(job("arguments = $$ $$(date +%s)"), SLOT)
 

@@ -153,3 +153,15 @@ def test_a_flood_of_refusals_is_counted_and_text_stays_on_its_line(tmp_path):
     assert len(records) < 100
     assert sum(record.get("omitted", 1) for record in records) == 500
     assert len(records[0]["reason"]) == 1000
+
+
+def test_a_subscription_to_anothers_instance_stops_with_the_right_to_it(gridcontainer_sandbox):
+    sandbox = gridcontainer_sandbox
+    sandbox.configure('[access.portals]\n"portal@localhost" = ["ada@localhost"]')
+    point = sandbox.connect("PullPointFactory", caller="ada").create()
+    subscription = sandbox.capture(sandbox.connect(point.handle, caller="portal"))
+    assert subscription.pull() == []
+    sandbox.configure("")
+    sandbox.restart()
+    with pytest.raises(ServiceFault, match="does not belong to portal@localhost"):
+        subscription.pull()

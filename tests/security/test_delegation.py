@@ -154,3 +154,12 @@ def test_only_a_live_proxy_for_the_request_is_taken(alice):
         with pytest.raises(ServiceFault, match=f"UnusableCredential.*{words}"):
             credential.refresh(certificates)
     assert credential.service_data("expires").timestamp() == expires
+
+
+def test_a_limited_proxy_can_look_but_not_submit(alice, monkeypatch):
+    limited = alice.grid.proxy(alice.own, limited=True)
+    monkeypatch.setenv("X509_USER_PROXY", str(alice.grid.file(limited)))
+    scheduler = alice.connect("Scheduler")
+    assert scheduler.service_data("totalIdleJobs") == 0
+    with pytest.raises(ServiceFault, match=r"a limited proxy .* not start jobs"):
+        scheduler.submit("executable = /bin/true\ntransfer_executable = false\nqueue")

@@ -4,9 +4,12 @@ import hashlib
 
 import pytest
 
+from gridcondor.classad import ClassAd
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, UnknownTransaction
-from gridcontainer.messages import ogsi
+from gridcondor.messages.execution import GetStatus, StartJob
+from gridcontainer.messages import ogsi, wsn
+from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.soap import NotAuthorized
 from tests.container.notification.support import expression
 from tests.container.wire import extension
@@ -201,3 +204,56 @@ def test_the_audit_has_changes_and_refusals_and_no_secret(site, alice):
             secret in (home / name).read_text() for secret in (SECRET, alice.token, site.pool.token)
         )
     assert alice.token.encode() not in b"".join(path.read_bytes() for path in home.glob("store.sqlite*"))
+
+
+@pytest.mark.parametrize("value", [f"a$$(b:{SECRET}", f"a$$({SECRET})", f"a $$(b:{SECRET})"])
+def test_a_hold_reason_does_not_quote_the_environment(alice, bob, value):
+    job_id = submit(alice)
+    alice.call(messages.EditJobs((job_id,), attributes=(AdAttribute("Environment", f"KEY={value}"),)))
+    alice.call(messages.ReleaseJobs((job_id,)))
+    assert "Environment" in eventually(lambda: bob.condor.job(job_id).get("HoldReason"))
+    assert SECRET not in str(bob.condor.job(job_id))
+
+
+def test_a_machines_owner_does_not_get_a_jobs_output(site, alice):
+    job = {"Cmd": "/bin/echo", "TransferExecutable": False, "Arguments": SECRET, "Out": "out"}
+    order = extension(StartJob(ClassAd({**job, "User": alice.name})))
+    created = site.home.call(ogsi.CreateService(creation_parameters=order), "Startd")
+    starter = created.locator.handles[0].split("/", 3)[3]
+    outcome = eventually(lambda: alice.call(GetStatus(), starter).outcome)
+    assert [file.data for file in outcome.outputs] == [f"{SECRET}\n".encode()]
+    seen = site.user("landlord", "owner").call(GetStatus(), starter).outcome
+    site.home.call(ogsi.Destroy(), starter)
+    assert (seen.ending, seen.outputs) == (outcome.ending, ())
+
+
+def test_a_users_entry_neither_redirects_others_nor_keeps_them_from_removing_theirs(alice, bob):
+    member = ogsi.Locator(("gsh://elsewhere/HandleResolver",))
+    addition, search = (
+        ogsi.Add(member, extension(ogsi.QNames(()))),
+        ogsi.FindByHandle(ogsi.Locator(("gsh://elsewhere/Scheduler",))),
+    )
+    bob.call(addition, "Registry")
+    with pytest.raises(ogsi.NoReferencesAvailable, match="not in the Registry"):
+        alice.call(search, "HandleResolver")
+    alice.call(addition, "Registry")
+    for user in alice, bob:
+        with pytest.raises(ogsi.Redirection):
+            user.call(search, "HandleResolver")
+        user.call(ogsi.Remove(extension(ogsi.MatchByLocatorEquivalence((member,)))), "Registry")
+
+
+def test_the_audit_names_tokens_and_new_instances(site, bob):
+    carol = site.user("carol")
+    summaries = [one["summary"] for one in site.audit() if one.get("operation") == "issueToken"]
+    assert (summaries[-1]["user"], summaries[-1]["levels"]) == (carol.name, ["write"])
+    point = carol.subscriber.pull_point()
+    paths = [point, carol.subscriber.subscribe(to="Master")]
+    counter = carol.call(ogsi.CreateService(), "CounterFactory").locator.handles[0]
+    handles = [one["handle"] for one in site.audit() if one.get("user") == carol.name]
+    assert [handle.split("/", 3)[3] for handle in handles[:2]] + handles[2:] == [*paths, counter]
+    to_hers = wsn.Subscribe(EndpointReference(carol.subscriber.url(point)))
+    with pytest.raises(NotAuthorized, match="does not belong to bob"):
+        submit(bob, subscription=to_hers)
+    assert site.audit()[-1]["outcome"] == "refused"
+    carol.subscriber.close()

@@ -74,9 +74,10 @@ class RegistrationPort(Adapter[ServiceGroup]):
             raise ogsi.MatchFailed("no entry has such a member locator")
         if fixed := [entry for entry in found if entry.fixed_lifetime]:
             raise ogsi.RemoveFailed(f"{fixed[0].path} lasts as long as its member")
-        for entry in found if caller.levels.isdisjoint(self.service.entry_type.trusts) else ():
-            caller.require_owner(entry.owner, entry.path)
-        for entry in found:
+        # Anyone can add the same member, and must not be able to block its removal by that.
+        if not (own := [entry for entry in found if entry.access.admits(caller)]):
+            found[0].access.require(caller, found[0].path)
+        for entry in own:
             await entry.destroy()
         return ogsi.Done()
 

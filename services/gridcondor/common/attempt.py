@@ -3,6 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Ad, WrongState, job_id_of
@@ -93,7 +94,10 @@ class JobAttempt(Service, ABC):
     async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
         await self._changed.until(lambda: self._phase is not request.known_phase, bounded_wait(request.wait))
         job_id = job_id_of(self._job) if self._job is not None else ""
-        return AttemptStatus(self._phase, job_id or None, self._started, self._outcome)
+        outcome = self._outcome
+        if outcome and not self.access.admits(caller):  # The machine's owner. Small files are inline.
+            outcome = replace(outcome, outputs=())
+        return AttemptStatus(self._phase, job_id or None, self._started, outcome)
 
     @operation(Level.WRITE)
     async def vacate(self, request: Vacate, caller: Caller) -> Done:

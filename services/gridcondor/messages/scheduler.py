@@ -18,7 +18,7 @@ class Submitted:
     repeated: bool = False
     warnings: tuple[str, ...] = ()
     subscription: EndpointReference | None = None
-    audited = ("job_ids",)
+    audited = ("job_ids", "subscription")
 
 
 @message(CONDOR)

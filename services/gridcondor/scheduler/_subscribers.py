@@ -9,7 +9,7 @@ from gridcontainer.hosting import Service
 from gridcontainer.messages import wsn
 from gridcontainer.ports.wsn import prepare_subscription
 from gridcontainer.security import Caller
-from gridcontainer.soap import Fault, InvalidRequest
+from gridcontainer.soap import Fault, InvalidRequest, NotAuthorized
 
 
 class Subscribers:
@@ -22,6 +22,8 @@ class Subscribers:
         """Call just before the jobs are queued, which a refusal prevents. Returns the subscription's path."""
         try:
             terms = prepare_subscription(self._scheduler, request, caller)
+        except NotAuthorized:
+            raise
         except Fault as refusal:
             raise InvalidRequest(f"Subscribe: {refusal}") from None
         if terms.watches or terms.start_after is not None:

@@ -5,6 +5,7 @@ import re
 from gridcondor.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, Expr, Value, parse_expr, unparse
 
 from .._errors import excerpt
+from ._environment import job_environment
 
 MAX_SUBSTITUTED_LENGTH = 4_000_000
 
@@ -13,18 +14,45 @@ _OPENING = re.compile(r"\$\$\((\[|[\w.]+[:)])", re.ASCII)
 
 def substitute_match(job: ClassAd, slot: ClassAd) -> ClassAd:
     """Return the attributes that change on this slot, with the MATCH_* attributes that record why."""
-    changes = ClassAd()
+    changes, private = ClassAd(), ClassAd()
     for name, value in job.items():
-        if isinstance(value, str):
-            if "$$(" in value and _OPENING.search(value) and not name.upper().startswith("MATCH_"):
-                changes[name] = changes["MATCH_EXP_" + name] = _substitute(value, job, slot, changes)
-        elif isinstance(value, Expr) and "$$(" in (text := str(value)):
-            text = _substitute(text, job, slot, changes, within_literal=True)
-            try:
-                changes[name] = parse_expr(text)
-            except ClassAdSyntaxError:
-                raise ValueError(f"{name} is not an expression once its $$() are expanded") from None
+        if isinstance(value, Expr) or (isinstance(value, str) and "$$(" in value):
+            if name.lower() in ("env", "environment"):
+                private[name] = value
+            else:
+                _change(name, value, job, slot, changes)
+    if private:
+        changes.update(_environment_changes(private, job, slot))
     return changes
+
+
+def _environment_changes(environment: ClassAd, job: ClassAd, slot: ClassAd) -> ClassAd:
+    """Hold reasons and MATCH_* attributes are public, so neither may quote the environment."""
+    changes = ClassAd(parent=job)
+    try:
+        for name, value in environment.items():
+            _change(name, value, job, slot, changes)
+        job_environment(changes)
+    except ValueError:
+        raise ValueError(
+            f"the $$() macros in {' and '.join(environment)} cannot be expanded to NAME=VALUE entries on this"
+            " slot; $$(NAME:VALUE) gives a default, and $$(DOLLARDOLLAR) a literal $$"
+        ) from None
+    public = {f"match_{name.lower()}" for name in slot}
+    kept = public | {f"{prefix}{name.lower()}" for name in environment for prefix in ("", "match_exp_")}
+    return ClassAd({name: value for name, value in changes.own().items() if name.lower() in kept})
+
+
+def _change(name: str, value: Value | Expr, job: ClassAd, slot: ClassAd, changes: ClassAd) -> None:
+    if isinstance(value, str):
+        if _OPENING.search(value) and not name.upper().startswith("MATCH_"):
+            changes[name] = changes["MATCH_EXP_" + name] = _substitute(value, job, slot, changes)
+    elif isinstance(value, Expr) and "$$(" in (text := str(value)):
+        text = _substitute(text, job, slot, changes, within_literal=True)
+        try:
+            changes[name] = parse_expr(text)
+        except ClassAdSyntaxError:
+            raise ValueError(f"{name} is not an expression once its $$() are expanded") from None
 
 
 def _substitute(text: str, job: ClassAd, slot: ClassAd, record: ClassAd, within_literal: bool = False) -> str:
