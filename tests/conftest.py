@@ -7,6 +7,34 @@ from tests.consumer import Consumer
 from tests.container.wire import schema
 from tests.pool import ROOT, Pool
 
+# These kill and start many processes, or need other programs. They run when named, or with --slow.
+SLOW = (
+    "tests/accounts/",
+    "tests/api/test_examples.py",
+    "tests/container/cli/test_browse.py",
+    "tests/container/server/test_reload.py",
+    "tests/container/tls/",
+    "tests/faults/",
+    "tests/interop/",
+    "tests/security/test_delegation.py",
+    "tests/security/test_joining.py",
+    "tests/security/test_signatures.py",
+    "tests/services/test_master.py",
+    "tests/services/test_matchmaking.py",
+    "tests/services/test_recovery.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--slow", action="store_true", help="run the tests that are otherwise left out, and no others"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.args_source is not pytest.Config.ArgsSource.ARGS:
+        items[:] = [item for item in items if item.nodeid.startswith(SLOW) == config.getoption("slow")]
+
 
 def pytest_configure(config):
     # The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source.

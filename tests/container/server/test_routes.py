@@ -54,7 +54,7 @@ def check_calls_between_services(wire, direct):
     client.call(handle, ogsi.Destroy())
     with pytest.raises(ogsi.ServiceHasTerminated):
         client.call("CounterFactory", Relay(handle, 1))
-    with pytest.raises(ogsi.NoReferencesAvailable, match="another container"):
+    with pytest.raises(ogsi.NoReferencesAvailable, match="not of this pool"):
         client.call("CounterFactory", Relay("gsh://stranger/Counter/1", 1))
 
 

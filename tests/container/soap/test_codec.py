@@ -80,9 +80,10 @@ NARROWER = {
     ),
     **dict.fromkeys(["after", "before", "good_until", "termination_time"], INSTANTS | st.just(float("inf"))),
     **dict.fromkeys(["min_interval", "max_interval"], st.just("PT1.5S")),
+    "port": st.integers(0, 65_535),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
-AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names"}
+AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names", "hosts"}
 PLAIN = {
     str: TEXT,
     int: st.integers(-(2**31), 2**31 - 1),
@@ -132,7 +133,11 @@ def values(hint, field="", reached=None):
         items = values(arguments[0], field, reached)
         return st.lists(items, min_size=field in AT_LEAST_ONE, max_size=2).map(tuple)
     if hint in PLAIN:
-        return NARROWER[field] if hint in (str, AnyElement) and field in NARROWER else PLAIN[hint]
+        return (
+            NARROWER[field]
+            if (hint in (str, AnyElement) and field in NARROWER) or field == "port"
+            else PLAIN[hint]
+        )
     if issubclass(hint, Enum):
         return st.sampled_from(hint)
     if reached is not None:
