@@ -8,6 +8,8 @@ CONFIGURATION = f"""
 [container]
 extra_services = ["{{counter}}:Counter"]
 
+[tls]  # With no certificate, this only deploys the services that come with TLS.
+
 [accounts]
 shared = "{account_name()}"
 

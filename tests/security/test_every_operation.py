@@ -19,24 +19,24 @@ NEEDS = {
     READER: """findServiceData GetResourceProperty GetMultipleResourceProperties GetResourcePropertyDocument
         QueryResourceProperties GetCurrentMessage findByHandle listServices queryJobs queryHistory waitForJob
         GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile
-        joinPool""",
+        joinPool getRequest""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
-        DestroyPullPoint vacate negotiate""",
+        DestroyPullPoint vacate negotiate createCredential refresh""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches",
     "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
         Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry
-        Collector.remove announceWorker""",
+        Collector.remove announceWorker signProxy""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker""",
 }
 LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
-ALICES = ("Subscription", "PullPoint", "Counter", "Shadow", "Starter")  # Hers alone.
+ALICES = ("Subscription", "PullPoint", "Counter", "Credential", "Shadow", "Starter")  # Hers alone.
 DAEMONS = ("Shadow", "Starter", "CollectorEntry")
 
 
@@ -60,8 +60,9 @@ def instances(site):
     slot_entry = site.home.wire.data("Collector", ogsi.OGSI["entry"], ogsi.Entry)[
         0
     ].service_group_entry_locator
-    counter = gridcontainer.connect("CounterFactory", url=site.pool.url, token=alice.token).create()
-    handles = (entry.service_locator.handles[0], slot_entry.handles[0], counter.handle)
+    handles = [entry.service_locator.handles[0], slot_entry.handles[0]]
+    for factory in "CounterFactory", "Delegation":
+        handles.append(gridcontainer.connect(factory, url=site.pool.url, token=alice.token).create().handle)
     paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
     paths += [alice.subscriber.subscribe(to="Scheduler"), alice.subscriber.pull_point()]
     by_type = {path.partition("/")[0]: path for path in paths}

@@ -245,7 +245,7 @@ def test_a_users_entry_neither_redirects_others_nor_keeps_them_from_removing_the
 
 def test_the_audit_names_tokens_and_new_instances(site, bob):
     carol = site.user("carol")
-    summaries = [one["summary"] for one in site.audit() if one.get("operation") == "issueToken"]
+    summaries = [one["summary"] for one in site.audit() if "summary" in one]
     assert (summaries[-1]["user"], summaries[-1]["levels"]) == (carol.name, ["write"])
     point = carol.subscriber.pull_point()
     paths = [point, carol.subscriber.subscribe(to="Master")]
@@ -255,5 +255,5 @@ def test_the_audit_names_tokens_and_new_instances(site, bob):
     to_hers = wsn.Subscribe(EndpointReference(carol.subscriber.url(point)))
     with pytest.raises(NotAuthorized, match="does not belong to bob"):
         submit(bob, subscription=to_hers)
-    assert site.audit()[-1]["outcome"] == "refused"
+    assert [one["outcome"] for one in site.audit() if one.get("user") == bob.name][-1] == "refused"
     carol.subscriber.close()
