@@ -21,6 +21,7 @@ from gridcontainer.security.pki._names import slash_form, when
 from gridcontainer.security.pki._proxies import (
     INHERIT_ALL,
     LIMITED,
+    PROXY_CERT_INFO,
     ProxyInfo,
     end_entity,
     expiry,
@@ -74,18 +75,19 @@ def _judge(chain: Sequence[x509.Certificate], anchors: Anchors) -> Identity:
         path = _path(chain, anchors.store)
         holder = end_entity(path)
         _check_holder(holder)
+        if weakness := _weakness_of_key(path[-1]):
+            raise NotAuthorized(f"{_called(path[-1])} {weakness}")
         ends = [expiry(path)]
-        for certificate, issuer in itertools.pairwise(path):
+        for place, (certificate, issuer) in enumerate(itertools.pairwise(path), 1):
             if weakness := weakness_of(certificate):
                 raise NotAuthorized(f"{_called(certificate)} {weakness}")
-            if not (info := ProxyInfo.of(certificate)):
-                anchors.check_namespace(certificate, issuer)
+            if info := ProxyInfo.of(certificate):
+                _check_proxy(certificate, info)
+            else:
+                # A CA that the site has not installed can do no more than the one that it descends from.
+                installed = next(one for one in path[place:] if one in anchors.authorities)
+                anchors.check_namespace(certificate, installed)
                 ends.append(anchors.check_revocation(certificate, issuer))
-            elif info.language not in (INHERIT_ALL, LIMITED):
-                raise NotAuthorized(
-                    f"{_called(certificate)} is independent or restricted by a policy;"
-                    " only full and limited proxies are accepted"
-                )
         return Identity("SSL", slash_form(holder.subject), expires=min(ends), limited=is_limited(path))
     except _UNREADABLE as error:
         raise NotAuthorized(f"a certificate in the chain cannot be read: {error}") from None
@@ -137,18 +139,41 @@ def _check_holder(holder: x509.Certificate) -> None:
         raise NotAuthorized("the certificate has an empty subject, so it names nobody")
     if is_authority(holder):
         raise NotAuthorized(f"{_called(holder)} is a CA's, and not a user's or a host's")
-    for value in (extension.value for extension in holder.extensions):
+    _check_purpose(holder)
+
+
+def _check_proxy(proxy: x509.Certificate, info: ProxyInfo) -> None:
+    if info.language not in (INHERIT_ALL, LIMITED):
+        raise NotAuthorized(
+            f"{_called(proxy)} is independent or restricted by a policy;"
+            " only full and limited proxies are accepted"
+        )
+    if not proxy.extensions.get_extension_for_oid(PROXY_CERT_INFO).critical:
+        raise NotAuthorized(f"{_called(proxy)} must have its ProxyCertInfo marked critical")
+    if (info.path_length or 0) < 0:  # OpenSSL takes -1 for no limit.
+        raise NotAuthorized(f"{_called(proxy)} has a negative path length")
+    _check_purpose(proxy)
+
+
+def _check_purpose(certificate: x509.Certificate) -> None:
+    for value in (extension.value for extension in certificate.extensions):
         if (isinstance(value, x509.ExtendedKeyUsage) and _PURPOSES.isdisjoint(value)) or (
             isinstance(value, x509.KeyUsage) and not value.digital_signature
         ):
-            raise NotAuthorized(f"{_called(holder)} was not issued for authentication")
+            raise NotAuthorized(f"{_called(certificate)} was not issued for authentication")
 
 
-def weakness_of(certificate: x509.Certificate) -> str | None:
+def _weakness_of_key(certificate: x509.Certificate) -> str | None:
     key = certificate.public_key()
     least = 224 if isinstance(key, ec.EllipticCurvePublicKey) else 2048
     if (bits := getattr(key, "key_size", least)) < least:
         return f"has a key of {bits} bits, and needs {least}"
+    return None
+
+
+def weakness_of(certificate: x509.Certificate) -> str | None:
+    if weakness := _weakness_of_key(certificate):
+        return weakness
     if isinstance(digest := certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1):
         return f"is signed with {digest.name.upper()}, which is too weak"
     return None

@@ -134,8 +134,8 @@ class _Revocations:
             try:
                 crl = _read_crl(path)
                 if _signed(crl, issuer):
-                    if any(isinstance(one.value, x509.DeltaCRLIndicator) for one in crl.extensions):
-                        raise ValueError("a delta CRL")
+                    if any(map(_changes_the_meaning, crl.extensions)):
+                        raise ValueError("not a plain CRL")
                     self.serials |= {one.serial_number: one.revocation_date_utc.timestamp() for one in crl}
                     ends.append(crl.next_update_utc.timestamp() if crl.next_update_utc else math.inf)
                 elif not any(_signed(crl, namesake) for namesake in cas):
@@ -143,6 +143,11 @@ class _Revocations:
             except (OSError, ValueError, TypeError, x509.InvalidVersion):
                 self.problem = f"in {path.name} cannot be read"
         self.expires = max(ends, default=math.inf)
+
+
+def _changes_the_meaning(extension: x509.Extension[x509.ExtensionType]) -> bool:
+    unknown = extension.critical and isinstance(extension.value, x509.UnrecognizedExtension)
+    return unknown or isinstance(extension.value, x509.DeltaCRLIndicator)
 
 
 def _read_crl(path: Path) -> x509.CertificateRevocationList:

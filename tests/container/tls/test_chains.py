@@ -13,13 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridcontainer.security import pki
-from gridcontainer.security.pki._proxies import INHERIT_ALL, PROXY_CERT_INFO, ProxyInfo
+from gridcontainer.security.pki._proxies import INHERIT_ALL, PROXY_CERT_INFO, ProxyInfo, draft, key_usage
 from gridcontainer.soap import NotAuthorized
 from tests.pki import ALICE, HOUR, Grid, forged, key
 from tests.pool import eventually
 
 FULL = ProxyInfo(INHERIT_ALL).extension()
 CA = x509.BasicConstraints(ca=True, path_length=None)
+FOR_MAIL = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.EMAIL_PROTECTION])
 
 
 @pytest.fixture
@@ -82,6 +83,9 @@ def test_a_path_length_is_respected(grid, alice):
         (ALICE + "/CN=proxy", [], "not an RFC 3820 proxy"),
         (ALICE + "/CN=1", [FULL, CA], "is refused|without the certificate"),
         (ALICE + "/CN=1", [ProxyInfo(bytes.fromhex("2b06010505071502")).extension()], "is independent"),
+        (ALICE + "/CN=1", [FULL, key_usage("key_encipherment")], "not issued for authentication"),
+        (ALICE + "/CN=1", [FULL, FOR_MAIL], "not issued for authentication"),
+        (ALICE + "/CN=1", [ProxyInfo(INHERIT_ALL, -1).extension()], "path length|is refused"),
         (ALICE + "/CN=1", [ProxyInfo(bytes.fromhex("2a0304")).extension()], "restricted by a policy"),
         (ALICE + "/CN=1", [x509.UnrecognizedExtension(PROXY_CERT_INFO, b"\x30")], "is refused|without the"),
         (
@@ -96,6 +100,20 @@ def test_a_user_can_sign_nothing_but_a_proper_proxy(grid, alice, subject, extens
         pki.verify_chain(forged(alice, subject, *extensions).chain, grid.trust)
 
 
+def test_a_proxys_extension_must_be_critical(grid, alice):
+    name, public = pki.parse_dn(ALICE + "/CN=1"), key("proxy").public_key()
+    builder = draft(name, alice.certificate.subject, public, 1, time.time() + HOUR)
+    proxy = builder.add_extension(FULL, critical=False).sign(alice.key, hashes.SHA256())
+    assert "marked critical" in refusal(pki.Credential((proxy, *alice.chain), key("proxy")), grid)
+
+
+def test_a_roots_key_must_be_strong_too(grid, tmp_path):
+    weak = pki.Authority.create(tmp_path / "weak", pki.parse_dn("/CN=Weak"), pki.new_key(1024), HOUR)
+    weak.publish(grid.folder)
+    certificate = weak.issue(pki.parse_dn(ALICE), key("user").public_key(), HOUR)
+    assert "/CN=Weak has a key of 1024 bits" in refusal(pki.Credential((certificate,), key("user")), grid)
+
+
 def test_each_refusal_names_its_cause(grid, alice, tmp_path):
     assert "expired at" in refusal(grid.proxy(alice, -1), grid)
     assert f"the certificate of {ALICE} expired at" in refusal(grid.user("alice", -1), grid)
@@ -106,8 +124,7 @@ def test_each_refusal_names_its_cause(grid, alice, tmp_path):
     assert "comes without the certificate of its issuer" in refusal(alone, grid)
     assert "signature failure" in refusal(forged(alice, ALICE + "/CN=1", FULL, signed_by=key("host")), grid)
     assert "is a CA's" in refusal(signer(grid), grid)
-    for_mail = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.EMAIL_PROTECTION])
-    assert "not issued for authentication" in refusal(forged(signer(grid), ALICE, for_mail), grid)
+    assert "not issued for authentication" in refusal(forged(signer(grid), ALICE, FOR_MAIL), grid)
     assert "1024 bits" in refusal(forged(alice, ALICE + "/CN=1", FULL, own_key=pki.new_key(1024)), grid)
     below = forged(forged(signer(grid), "/CN=Sub", CA), ALICE)
     assert "path length constraint" in refusal(below, grid)
@@ -167,6 +184,33 @@ def test_a_signing_policy_confines_a_ca_to_its_names(grid, alice):
     assert pki.verify_chain(grid.proxy(alice).chain, grid.trust).subject == ALICE
     assert "does not let it issue /O=Test/OU=Hosts/CN=localhost" in refusal(grid.host(), grid)
     path.write_text("access_id_CA X509")
+    assert "cannot be read" in refusal(alice, grid)
+
+
+def test_a_ca_cannot_escape_its_signing_policy_through_one_that_it_makes(grid):
+    name, own = pki.parse_dn("/O=Lab/CN=Root"), key("host")
+    builder = draft(name, name, own.public_key(), 1, time.time() + HOUR).add_extension(CA, critical=True)
+    root = pki.Credential((builder.sign(own, hashes.SHA256()),), own)
+    before = set(grid.folder.glob("*.0"))
+    pki.install(grid.folder, root.certificate, None)
+    (path,) = set(grid.folder.glob("*.0")) - before
+    path.with_suffix(".signing_policy").write_text(
+        "access_id_CA X509 '/O=Lab/CN=Root' pos_rights globus CA:sign cond_subjects globus '/O=Lab/*'"
+    )
+    below = forged(root, "/O=Lab/CN=Below", CA, own_key=key("user"))
+    assert pki.verify_chain(forged(below, "/O=Lab/CN=eve").chain, grid.trust).subject == "/O=Lab/CN=eve"
+    assert f"/O=Lab/CN=Root does not let it issue {ALICE}" in refusal(forged(below, ALICE), grid)
+    pki.install(grid.folder, below.certificate, None)  # Now it is trusted by the site's own choice.
+    assert pki.verify_chain(forged(below, ALICE).chain, grid.trust).subject == ALICE
+
+
+def test_a_crl_with_a_critical_extension_that_is_unknown_is_not_relied_on(grid, alice):
+    now, unknown = datetime.now(UTC), x509.UnrecognizedExtension(x509.ObjectIdentifier("1.2.3"), b"\x05\x00")
+    builder = x509.CertificateRevocationListBuilder(
+        grid.authority.certificate.subject, now, now + timedelta(hours=1)
+    )
+    crl = builder.add_extension(unknown, critical=True).sign(key("Test's CA"), hashes.SHA256())
+    next(grid.folder.glob("*.r0")).write_bytes(crl.public_bytes(Encoding.DER))
     assert "cannot be read" in refusal(alice, grid)
 
 
