@@ -105,7 +105,7 @@ def _mention_absent_services(home: Home) -> None:
 
 def _announce(url: str) -> None:
     if os.geteuid() == 0 and not Home.default().multi_user:
-        click.echo("Running as root: this container serves one user, and its jobs run as root.", err=True)
+        click.echo("Running as root: every job of this container runs as root.", err=True)
     click.echo(f"Up at {url}")
 
 
