@@ -78,7 +78,9 @@ class Joining:
             raise InvalidRequest(f"{min(taken)} is a name of the head, which a worker must not pass for")
         for spent in self._hosts.keys() - self._tokens.by_id.keys():
             self._forget(spent)
-        issued, token = self._tokens.issue(f"invited@{hosts[0]}", [Level.READ], time.time() + seconds)
+        issued, token = self._tokens.issue(
+            f"invited@{hosts[0]}", [Level.READ], time.time() + seconds, capped=True
+        )
         self._hosts[issued.id] = " ".join(hosts)
         self._store.write("INSERT INTO invitations VALUES (?, ?)", (issued.id, self._hosts[issued.id]))
         return core.Invitation(

@@ -22,7 +22,8 @@ _SCHEMA = [
         user TEXT NOT NULL,
         levels TEXT NOT NULL,
         expires REAL NOT NULL,
-        sha256 TEXT NOT NULL
+        sha256 TEXT NOT NULL,
+        capped INTEGER NOT NULL
     ) WITHOUT ROWID
     """
 ]
@@ -34,6 +35,7 @@ class IssuedToken(NamedTuple):
     levels: str
     expires: float
     sha256: str  # The secret is 256 random bits, so a slow hash would add nothing.
+    capped: bool  # It has only its own levels, whatever the rules give its user.
 
 
 def _digest(token: str) -> str:
@@ -48,7 +50,9 @@ class IssuedTokens:
         self._store.migrate("tokens", _SCHEMA)
         self.by_id = {row[0]: IssuedToken(*row) for row in self._store.read("SELECT * FROM tokens")}
 
-    def issue(self, user: str, levels: Iterable[Level], expires: float) -> tuple[IssuedToken, str]:
+    def issue(
+        self, user: str, levels: Iterable[Level], expires: float, *, capped: bool = False
+    ) -> tuple[IssuedToken, str]:
         if not is_user_name(user):
             raise InvalidRequest(f"{user!r} is not of the form user@domain")
         forgotten = time.time() - (_EXPLAINED_SECONDS if len(self.by_id) < MAX_TOKENS else 0)
@@ -58,8 +62,8 @@ class IssuedTokens:
         token_id = secrets.token_hex(8)
         token = f"{TOKEN_PREFIX}{token_id}_{secrets.token_hex(32)}"
         names = " ".join(sorted({level.value for level in levels}))
-        issued = self.by_id[token_id] = IssuedToken(token_id, user, names, expires, _digest(token))
-        self._store.write("INSERT INTO tokens VALUES (?, ?, ?, ?, ?)", issued)
+        issued = self.by_id[token_id] = IssuedToken(token_id, user, names, expires, _digest(token), capped)
+        self._store.write("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)", issued)
         return issued, token
 
     def revoke(self, tokens: list[IssuedToken]) -> None:
@@ -74,4 +78,5 @@ class IssuedTokens:
         if issued.expires <= time.time():
             raise NotAuthorized(f"the token {issued.id} of {issued.user} has expired")
         grants = frozenset(map(Level, issued.levels.split()))
-        return Identity("TOKEN", issued.id, grants, expires=issued.expires), issued.user
+        ceiling = grants if issued.capped else frozenset(Level)
+        return Identity("TOKEN", issued.id, grants, ceiling, issued.expires), issued.user

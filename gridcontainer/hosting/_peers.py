@@ -9,8 +9,8 @@ from gridcontainer.hosting._handles import make_handle
 from gridcontainer.hosting._ports import Port
 from gridcontainer.messages.core import AnnounceWorker
 from gridcontainer.messages.ogsi import NoReferencesAvailable
-from gridcontainer.security import Identity, Level
-from gridcontainer.soap import Request
+from gridcontainer.security import Caller, Identity, Level
+from gridcontainer.soap import NotAuthorized, Request
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
@@ -58,6 +58,11 @@ class Peers:
         else:
             return None
         return replace(identity, grants=frozenset({Level.DAEMON})), f"daemon@{host}"
+
+    def refuse_worker(self, caller: Caller, path: str) -> None:
+        """The daemon level goes both ways, but only a head gives orders."""
+        if caller.identity.method == "SSL" and caller.identity.subject in self.workers:
+            raise NotAuthorized(f"{caller.name} is a worker, and may not call its head's {path}")
 
     def worker_with(self, container_id: str) -> Peer | None:
         return self._by_id.get(container_id)

@@ -29,11 +29,12 @@ NEEDS = {
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches",
-    "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim assignJob startJob
-        Startd.createService ShadowFactory.createService Collector.add Collector.AddEntry
+    "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim startJob
+        Startd.createService Collector.add Collector.AddEntry
         Collector.remove announceWorker signProxy""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
-        activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker""",
+        activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
+        assignJob ShadowFactory.createService""",
 }
 LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
 ALICES = ("Subscription", "PullPoint", "Counter", "Credential", "Shadow", "Starter")  # Hers alone.

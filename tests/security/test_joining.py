@@ -5,13 +5,16 @@ import os
 import pytest
 from cryptography import x509
 
+from gridcondor.classad import ClassAd
 from gridcondor.messages.common import AdFormat
+from gridcondor.messages.execution import AssignJob, StartJob
 from gridcondor.messages.matchmaking import QueryAds
-from gridcontainer.client import Client
+from gridcondor.messages.scheduler import BeginTransaction
+from gridcontainer.client import Client, joining
 from gridcontainer.client.joining import Secret, head_of
-from gridcontainer.messages import core
-from gridcontainer.security import dialling, pki
-from gridcontainer.soap import Fault, InvalidRequest, NotAuthorized
+from gridcontainer.messages import core, ogsi
+from gridcontainer.security import account_name, dialling, pki
+from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized
 from tests.cli.support import IDLE, Case
 from tests.pki import key
 from tests.pool import Pool, eventually
@@ -117,3 +120,34 @@ def test_an_invitation_is_good_once_and_briefly_for_its_own_names(head):
     for name, cause in [("127.0.0.1", "a name of the head"), ("*.example", "not a host's name")]:
         with pytest.raises(InvalidRequest, match=cause):
             invitation(head, "node9", name)
+
+
+@pytest.fixture(scope="module")
+def open_head(tmp_path_factory):
+    """It has slots, and lets anyone it knows submit."""
+    pool = Pool(tmp_path_factory.mktemp("open"))
+    pool.configure('[access]\nwrite = ["*"]')
+    pool.cli("cert", "ca")
+    pool.cli("cert", "host", "127.0.0.1")
+    yield pool.up()
+    pool.close()
+
+
+def test_no_rule_lends_a_secret_more_than_the_read_level(open_head):
+    tls = dialling.verifying((open_head.home.trusted,), system_too=False)
+    client = Client(url=open_head.url, token=invitation(open_head, "node7").token, tls=lambda: tls)
+    with pytest.raises(NotAuthorized, match="lacks the write level"):
+        client.call("Scheduler", BeginTransaction())
+
+
+@pytest.mark.parametrize("factory", ["Startd", "ShadowFactory"])
+def test_a_worker_cannot_have_the_head_act_as_a_user(open_head, pool, factory):
+    pool.home.create()
+    worker = head_of(pool.home, joining.join(pool.home, invitation(open_head, "node8")))
+    job = ClassAd({"Cmd": "/bin/true", "Iwd": "/", "ClusterId": 1, "ProcId": 0, "User": account_name()})
+    idle = open_head.client.call(factory, ogsi.CreateService()).locator.handles[0]
+    order = StartJob(job, transfer=False) if factory == "Startd" else AssignJob("a", job, idle, idle, "c")
+    creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
+    for service, request in ((factory, creation), (idle, order)):
+        with pytest.raises(NotAuthorized, match=r"is a worker|lacks the administrator level"):
+            worker.call(service, request)

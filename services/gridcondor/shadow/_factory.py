@@ -23,7 +23,7 @@ class ShadowFactory(Factory):
     interface = CONDOR["ShadowFactory"]
     creates = Shadow
     creation_parameters = (AssignJob,)
-    creation_level = Level.DAEMON
+    creation_level = Level.ADMINISTRATOR  # A Shadow reads and writes as whichever user its order names.
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)

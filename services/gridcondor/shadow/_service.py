@@ -43,7 +43,7 @@ class Shadow(JobAttempt):
         self._files: SubmitSide | None = None
         self._starter: Port | None = None
 
-    @operation(Level.DAEMON)
+    @operation(Level.ADMINISTRATOR)
     async def assign_job(self, request: AssignJob, caller: Caller) -> ogsi.Done:
         if self._phase is Phase.IDLE:
             self.begin(request)
@@ -99,16 +99,16 @@ class Shadow(JobAttempt):
         self._unlist()
 
     async def _run(self, order: AssignJob, files: SubmitSide, scheduler: Port) -> Outcome:
-        if order.resume:
-            handle = f"gsh://{split_handle(order.startd)[0]}/Starter/{order.attempt}"
-        else:
+        # Never the handle that the Startd answers: it could name anything here, for us to destroy.
+        handle = f"gsh://{split_handle(order.startd)[0]}/Starter/{order.attempt}"
+        if not order.resume:
             transfer = order.job.get_str("ShouldTransferFiles").upper() != "NO"
             inputs = await files.inputs() if transfer else ()
             if self._stop_reason is not None:
                 return Outcome(Ending.EVICTED, self._stop_reason)
             start = StartJob(order.job, order.attempt, order.claim_id, self.handle, transfer, inputs)
             creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(start)))
-            handle = (await self._port(order.startd).call(creation)).locator.handles[0]
+            await self._port(order.startd).call(creation)
         self._starter = starter = self._port(handle)
         self._pass_on_stop()
         outcome = await self._follow(order, starter, scheduler)

@@ -18,6 +18,7 @@ from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
     Factory,
+    Operation,
     Pulse,
     Service,
     operation,
@@ -54,6 +55,10 @@ class Startd(Factory):
         self._changed = Pulse()
         self._runner: Runner | None = None
         container.host(Starter, self.starters)
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        self.container.peers.refuse_worker(caller, self.path)
+        super().authorize(operation, caller)
 
     @property
     def runner(self) -> Runner:

@@ -50,7 +50,7 @@ from gridcondor.transfer import (
     read_chunk,
     receive,
 )
-from gridcontainer.hosting import Service, bounded_wait, operation
+from gridcontainer.hosting import Operation, Service, bounded_wait, operation
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
@@ -100,6 +100,10 @@ class Starter(JobAttempt):
         self._sandbox: Sandbox | None = None
         self._outputs: dict[str, str] = {}
         self._lost_proxy = False
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        self.container.peers.refuse_worker(caller, self.path)
+        super().authorize(operation, caller)
 
     @operation(Level.DAEMON)
     async def start_job(self, request: StartJob, caller: Caller) -> Done:
