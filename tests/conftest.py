@@ -33,7 +33,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        items[:] = [item for item in items if item.nodeid.startswith(SLOW) == config.getoption("slow")]
+        wanted = {item: item.nodeid.startswith(SLOW) == config.getoption("slow") for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+        items[:] = filter(wanted.get, items)
 
 
 def pytest_configure(config):

@@ -100,6 +100,7 @@ class AuthoredFactory(Factory):
             raise LimitExceeded(
                 f"{self.path} is at its limit of {self.limits.max_count:,} instances (instances.max_count)"
             )
+        self.container.ownership.check_room(caller, self.model.name)
         instance = self.creates(self, uuid.uuid4().hex)
         self._being_made += 1
         try:

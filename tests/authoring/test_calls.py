@@ -6,6 +6,7 @@ import pytest
 from lxml import etree
 from spyne import AnyXml, Unicode, rpc
 
+from gridcontainer import ServiceFault
 from gridcontainer.authoring import GridService
 from tests.authoring.library import Library
 from tests.authoring.support import fault, send
@@ -162,3 +163,11 @@ def test_each_operation_needs_its_level(shared, library):
     with fault("Fault", "peek requires only the read level"):
         reader.peek()
     assert library.service_data("name") == "Branch"
+
+
+def test_one_user_cannot_make_every_instance(shared, monkeypatch):
+    monkeypatch.setattr("gridcontainer.hosting._ownership.MAX_PER_USER", 1)
+    factory = shared.connect("LibraryFactory", caller="greedy")
+    factory.create()
+    with pytest.raises(ServiceFault, match="limit of 1 instances of Library for one user"):
+        factory.create()
