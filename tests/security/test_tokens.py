@@ -76,7 +76,9 @@ def test_tokens_and_revocations_survive_a_crash_and_no_secret_is_on_disk(pool):
     assert not any(token.rpartition("_")[2].encode() in stored for token in (kept, revoked))
     records = map(json.loads, (pool.home.path / "audit.log").read_text().splitlines())
     assert any(
-        "flo@example.org" in one.get("summary", "") for one in records if one.get("operation") == "issueToken"
+        "flo@example.org" in one["summary"].values()
+        for one in records
+        if one.get("operation") == "issueToken"
     )
 
 
