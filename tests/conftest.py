@@ -5,6 +5,8 @@ import pytest
 
 from tests.consumer import Consumer
 from tests.container.wire import schema
+from tests.htcondor.front import Front
+from tests.htcondor.site import Site
 from tests.pool import ROOT, Pool
 
 # These kill and start many processes, or need other programs. They run when named, or with --slow.
@@ -15,6 +17,7 @@ SLOW = (
     "tests/container/server/test_reload.py",
     "tests/container/tls/",
     "tests/faults/",
+    "tests/htcondor/",
     "tests/interop/",
     "tests/security/test_delegation.py",
     "tests/security/test_joining.py",
@@ -63,6 +66,23 @@ def shared_pool(tmp_path_factory):
     pool = Pool(tmp_path_factory.mktemp("pool"))
     yield pool.up("--slots", 4)
     pool.close()
+
+
+@pytest.fixture(scope="session")
+def htcondor_site():
+    """A real pool, which other tests use before and after: leave its daemons up and its queue empty."""
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def htcondor_pool(htcondor_site):
+    """A container that is up in front of it."""
+    pool = Front(htcondor_site)
+    try:
+        yield pool.up()
+    finally:
+        pool.close()
 
 
 @pytest.fixture
