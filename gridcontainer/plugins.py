@@ -2,6 +2,18 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
+BUILT_IN_ENGINE = "embedded"
+_ENGINES = "gridcontainer.engines."
+
 
 def installed(kind: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=f"gridcontainer.{kind}")}
+
+
+def engines() -> set[str]:
+    return {group.removeprefix(_ENGINES) for group in entry_points().groups if group.startswith(_ENGINES)}
+
+
+def services(engine: str) -> dict[str, EntryPoint]:
+    """An engine is a group of services that stand in for the usual ones of the same names."""
+    return installed("services") | installed(f"engines.{engine}")

@@ -30,6 +30,9 @@ _SETTING_OPTIONS: list[SettingOption] = [
         "--host", "container.host", metavar="ADDRESS", help="Where to listen. Beyond loopback, it needs TLS."
     ),
     SettingOption(
+        "--engine", "container.engine", metavar="NAME", help="What runs the jobs: embedded, or htcondor."
+    ),
+    SettingOption(
         "--service",
         "container.extra_services",
         metavar="FILE.py:CLASS",

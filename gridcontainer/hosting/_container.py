@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
+from gridcontainer import plugins
 from gridcontainer.home import Home
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
@@ -85,6 +86,10 @@ class Container:
         self._shared: dict[object, object] = {}
         self._endings: dict[str, None] = {}
         self.draining = False
+
+    @property
+    def engine(self) -> str:
+        return str(self.settings.written.get("container", {}).get("engine", plugins.BUILT_IN_ENGINE))
 
     # Deployment and life cycle
 

@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gridcontainer.children import keep_process, kill
 from gridcontainer.queries._dialects import QueryFailed
 
 if TYPE_CHECKING:
@@ -98,27 +99,13 @@ class _Lane:
             )
         except OSError as error:
             raise QueryFailed(f"no process can be started to evaluate the query: {error}") from None
-        self._container.spawn(_keep(process), shared=True)
+        self._container.spawn(keep_process(process), shared=True)
         return process
 
     def _dismiss(self) -> None:
         if self._process:
-            _kill(self._process)
+            kill(self._process)
             self._process = None
-
-
-def _kill(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()
-
-
-async def _keep(process: asyncio.subprocess.Process) -> None:
-    """Ends the worker when the container stops."""
-    try:
-        await process.wait()
-    finally:
-        _kill(process)
-        await process.wait()
 
 
 class Workers:

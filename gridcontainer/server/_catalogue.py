@@ -1,6 +1,5 @@
 """What a configuration asks to have deployed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +27,7 @@ class Catalogue:
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
-        classes = _installed(own.services, tls="tls" in settings.written or home.host_credential.exists())
+        classes = _installed(own, tls="tls" in settings.written or home.host_credential.exists())
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
@@ -47,8 +46,8 @@ class Catalogue:
         return Contracts(cls.contracts for cls in self.classes.values() if cls.contracts)
 
 
-def _installed(chosen: Sequence[str] | None, *, tls: bool) -> dict[str, type[Service]]:
-    installed = plugins.installed("services")
+def _installed(own: ContainerSettings, *, tls: bool) -> dict[str, type[Service]]:
+    installed, chosen = plugins.services(own.engine), own.services
     if chosen is None:
         chosen = sorted(name for name in installed if tls or name not in _ONLY_WITH_TLS)
     classes: dict[str, type[Service]] = {}

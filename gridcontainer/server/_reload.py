@@ -88,6 +88,10 @@ class Reloader:
                 new = await _off_the_loop(
                     lambda: Catalogue.read(self._home, next_settings(old.settings), old.sources)
                 )
+                if new.own_settings.engine != old.own_settings.engine:
+                    raise new.settings.error(
+                        "container", "engine", "container.engine changes only at a start"
+                    )
                 self._wants_tls = await _off_the_loop(lambda: wants_tls(self._home, new.settings))
                 done = await _apply(container, new)
             except _REFUSALS as error:

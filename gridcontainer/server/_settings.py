@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 
 from gridcontainer import plugins
 from gridcontainer.home import Home, is_loopback
+from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Certificates
 from gridcontainer.settings import BadSetting, Settings
 
@@ -12,6 +13,7 @@ class ContainerSettings:
     host: str = "127.0.0.1"
     port: int | None = None  # None: the last one if it is free, so that generated stubs keep working.
     public_url: str | None = None
+    engine: str = BUILT_IN_ENGINE
     services: list[str] | None = None  # None: all that are installed.
     extra_services: list[str] = field(default_factory=list)
     reload_code: bool = False
@@ -25,8 +27,10 @@ class ContainerSettings:
             r"https?://[^\s/?#]+(/[^\s?#]*)?", self.public_url
         ):
             raise BadSetting("public_url", "must be an http or https URL with no query")
+        if self.engine != BUILT_IN_ENGINE and self.engine not in (engines := plugins.engines()):
+            raise BadSetting("engine", f"must be one of {', '.join(sorted({BUILT_IN_ENGINE, *engines}))}")
         if self.services and (
-            unknown := set(self.services) - (known := plugins.installed("services").keys())
+            unknown := set(self.services) - (known := plugins.services(self.engine).keys())
         ):
             raise BadSetting("services", f"{min(unknown)} is not among {', '.join(sorted(known))}")
         for reference in self.extra_services:

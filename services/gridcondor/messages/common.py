@@ -215,3 +215,7 @@ class ChecksumMismatch(_SenderFault, namespace=CONDOR):
 
 class ClaimRefused(Fault, namespace=CONDOR):
     pass
+
+
+class NotSupported(_SenderFault, namespace=CONDOR):
+    """This engine cannot do it. The service data `unsupported` lists all such things."""

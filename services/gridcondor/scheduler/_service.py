@@ -17,6 +17,7 @@ from gridcondor.messages.file_names import unescape_name
 from gridcondor.scheduler._admission import check_edit, check_edited
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
+from gridcondor.site import Site
 from gridcondor.spool import ContentStore, Spool
 from gridcondor.transfer import as_user, read_chunk
 from gridcontainer.hosting import (
@@ -276,6 +277,12 @@ class Scheduler(FileHost):
     @service_data
     def last_event_sequence(self, caller: Caller) -> int:
         return self._engine.events.last
+
+
+class HTCondorScheduler(Scheduler):
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        container.shared(Site)
 
 
 def _targets(request: Action | messages.EditJobs) -> tuple[Selection, Expr | None]:

@@ -1,0 +1,46 @@
+"""A worker: `python -m gridcondor.bindings PARENT SCHEDD COLLECTOR`.
+
+Each request on standard input is a pickled call, and each reply a pickled result and error, after a length.
+"""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from gridcondor.bindings._library import Refused, Unreachable, library, schedd_location, target
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+    try:
+        return function(*arguments), None
+    except Refused as refusal:
+        return None, refusal
+    except (Unreachable, OSError, library().HTCondorException) as error:
+        schedd_location.cache_clear()  # It may come back elsewhere.
+        return None, Unreachable(str(error))
+    except Exception as error:
+        return None, Refused(f"{type(error).__name__}: {error}")
+
+
+def main() -> None:
+    # A worker that outlived its container could commit jobs after the next one had looked for them.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != int(sys.argv[1]):
+        return
+    target.schedd, target.collector = (name or None for name in sys.argv[2:])
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # The library prints.
+    while length := sys.stdin.buffer.readline():
+        reply = pickle.dumps(_perform(*pickle.loads(sys.stdin.buffer.read(int(length)))))
+        replies.write(b"%d\n" % len(reply))
+        replies.write(reply)
+        replies.flush()
+
+
+main()

@@ -1,0 +1,42 @@
+"""Loading the library, and finding the daemons."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+
+class Unreachable(Exception):
+    """No answer came, so the work may or may not have been done."""
+
+
+class Refused(Exception):
+    """HTCondor said no, in these words."""
+
+
+@dataclass
+class Target:
+    schedd: str | None = None  # None: the one that the configuration names, or this machine's.
+    collector: str | None = None
+
+
+target = Target()  # Set once, as the worker starts.
+
+
+@functools.cache
+def library() -> Any:
+    return importlib.import_module("htcondor2")
+
+
+def collector() -> Any:
+    return library().Collector(target.collector)
+
+
+@functools.cache
+def schedd_location() -> Any:
+    kind = library().DaemonType.Schedd
+    return collector().locate(kind, target.schedd) if target.schedd else library().Collector().locate(kind)
+
+
+def schedd() -> Any:
+    return library().Schedd(schedd_location())
