@@ -1,8 +1,10 @@
 import compileall
+import contextlib
 import signal
 
 import pytest
 
+from gridcontainer.security import account_name
 from tests.consumer import Consumer
 from tests.container.wire import schema
 from tests.htcondor.front import Front
@@ -16,6 +18,9 @@ SLOW = (
     "tests/container/cli/test_browse.py",
     "tests/container/server/test_reload.py",
     "tests/container/tls/",
+    "tests/contract/test_command.py",
+    "tests/contract/test_parity.py",
+    "tests/contract/test_restart.py",
     "tests/faults/",
     "tests/htcondor/",
     "tests/interop/",
@@ -34,9 +39,14 @@ def pytest_addoption(parser):
     )
 
 
+def is_slow(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return item.nodeid.startswith(SLOW) or parameters.get("engine") == "htcondor"
+
+
 def pytest_collection_modifyitems(config, items):
     if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        wanted = {item: item.nodeid.startswith(SLOW) == config.getoption("slow") for item in items}
+        wanted = {item: is_slow(item) == config.getoption("slow") for item in items}
         config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
         items[:] = filter(wanted.get, items)
 
@@ -83,6 +93,41 @@ def htcondor_pool(htcondor_site):
         yield pool.up()
     finally:
         pool.close()
+
+
+@pytest.fixture(scope="session")
+def embedded_pool(tmp_path_factory):
+    """The embedded engine's counterpart of `htcondor_pool`, which also takes other users' jobs."""
+    pool = Pool(tmp_path_factory.mktemp("embedded"))
+    pool.configure(f'[accounts]\nshared = "{account_name()}"')
+    yield pool.up("--slots", 8)
+    pool.close()
+
+
+@pytest.fixture(params=["embedded", "htcondor"])
+def engine(request):
+    """A test that asks for this runs on each engine. On HTCondor it is one of the slow tests."""
+    return request.param
+
+
+@pytest.fixture
+def engine_pool(engine, request):
+    """A container that is up on the engine, with eight CPUs. Other tests share it."""
+    return request.getfixturevalue(f"{engine}_pool")
+
+
+@pytest.fixture
+def own_pool(engine, pool):
+    """Makes a pool on the engine for this test alone, with so many CPUs. Its container is not yet up."""
+    with contextlib.ExitStack() as stack:
+
+        def make(cpus):
+            if engine == "embedded":
+                pool.configure(f"[startd]\ncpus = {cpus}")
+                return pool
+            return stack.enter_context(contextlib.closing(Front(stack.enter_context(Site(slots=cpus)))))
+
+        yield make
 
 
 @pytest.fixture

@@ -15,12 +15,12 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("name", ENDINGS)
-def test_an_example_runs_as_written(shared_pool, name):
-    remote = {"GRIDCONTAINER_URL": shared_pool.url, "GRIDCONTAINER_TOKEN": shared_pool.token}
+def test_an_example_runs_as_written(engine_pool, name):
+    remote = {"GRIDCONTAINER_URL": engine_pool.url, "GRIDCONTAINER_TOKEN": engine_pool.token}
     done = subprocess.run(
         [sys.executable, "-W", "error::ResourceWarning", ROOT / "examples" / name],
-        env=shared_pool.environment | (remote if name.startswith("clients") else {}),
-        cwd=shared_pool.folder,
+        env=engine_pool.environment | (remote if name.startswith("clients") else {}),
+        cwd=engine_pool.folder,
         capture_output=True,
         text=True,
     )

@@ -32,7 +32,7 @@ def test_every_example_is_run():
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_client_misses_and_repeats_no_event_across_a_kill(pool, name, tmp_path, request):
+def test_a_client_misses_and_repeats_no_event_across_a_kill(own_pool, name, tmp_path, request):
     NEEDS.get(name, list)()
     folder = shutil.copytree(
         tools.CLIENTS / name, tmp_path / name, ignore=shutil.ignore_patterns("build", "node_modules")
@@ -40,7 +40,7 @@ def test_a_client_misses_and_repeats_no_event_across_a_kill(pool, name, tmp_path
     if name == "node":
         (folder / "node_modules").symlink_to(request.getfixturevalue("node_modules"))
     # The one slot is taken, so the client's job is still waiting when the container dies.
-    case = Case(pool.up("--slots", 1))
+    case = Case(pool := own_pool(1).up())
     case.job("exec sleep 400")
     blocker = case.submit()
     case.wait_until_started(blocker)
@@ -51,7 +51,7 @@ def test_a_client_misses_and_repeats_no_event_across_a_kill(pool, name, tmp_path
         try:
             output = read_until(client.stdout, "Submit")
             pool.kill()
-            pool.up("--slots", 1).cli("rm", blocker)
+            pool.up().cli("rm", blocker)
             output += client.stdout.read()
             assert client.wait() == 0
         finally:

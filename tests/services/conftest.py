@@ -1,5 +1,7 @@
 import pytest
 
+from tests.container.notification.support import Subscriber
+from tests.container.wire import Wire
 from tests.services.support import Condor
 
 
@@ -15,3 +17,10 @@ def condor(shared_pool, tmp_path):
 def fresh(pool):
     """A pool of this test's own, not yet up."""
     return Condor(pool)
+
+
+@pytest.fixture
+def subscriber(condor):
+    subscriber = Subscriber(Wire(condor.pool))
+    yield subscriber
+    subscriber.close()

@@ -19,6 +19,11 @@ GATED = """
     until [ -e "$1.go" ]; do sleep 0.02; done
     echo done > "$(basename "$1").result"
 """
+EXIT = "executable = /bin/sh\ntransfer_executable = false\narguments = \"-c 'exit $(Process)'\"\n"
+
+
+def attributes(note):
+    return dict(zip(note.texts("attribute/name"), note.texts("attribute/value"), strict=True))
 
 
 def creation(parameters=None):
@@ -87,6 +92,9 @@ class Condor:
     def held(self, job_id):
         assert self.wait(job_id).state.value == "Held"
         return self.job(job_id)
+
+    def until_gone(self, *job_ids):
+        eventually(lambda: not self.queue(*job_ids, limit=1))
 
     def queue(self, *job_ids, **options):
         return self.call(messages.QueryJobs(job_ids, format=AdFormat.JSON, **options)).parsed()

@@ -2,10 +2,9 @@ import os
 import signal
 
 import psutil
-import pytest
 
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import Ad, FileInfo, UnknownTransaction
+from gridcondor.messages.common import FileInfo
 from gridcondor.messages.execution import GetStatus, Phase
 from tests.pool import eventually, is_alive
 
@@ -82,36 +81,6 @@ def test_kills_under_load_lose_nothing_and_repeat_nothing(fresh):
     assert len(list(fresh.folder.glob("out.*"))) == 120
     assert sorted(logged(fresh)) == ["000"] * 120 + ["001"] * 120 + ["005"] * 120
     assert sorted(event.job_id for event in fresh.events() if event.type == "Terminated") == sorted(jobs)
-
-
-def test_what_was_acknowledged_survives_a_kill(fresh):
-    fresh.pool.up()
-
-    def staged(**options):
-        transaction = fresh.call(messages.BeginTransaction(**options)).transaction_id
-        cluster = fresh.call(messages.NewCluster(transaction)).cluster_id
-        job = Ad(text=fresh.ads_of("executable = /bin/cat\ninput = in\noutput = out")[0])
-        files = (FileInfo("in", data=b"kept"),)
-        fresh.call(messages.AddJobs(transaction, cluster, jobs=(job,), spool=True, files=files))
-        return transaction, cluster
-
-    submit = messages.Submit("executable = /bin/true\nqueue 2", submission_id="once", hold=True)
-    first = fresh.call(submit)
-    (prepared, cluster), (open_one, last_cluster) = staged(submission_id="two-phase"), staged()
-    fresh.call(messages.PrepareTransaction(prepared))
-    fresh.pool.kill()
-    fresh.pool.up()
-
-    again = fresh.call(submit)
-    assert (again.job_ids, again.sequence, again.repeated) == (first.job_ids, first.sequence, True)
-    assert [job["JobStatus"] for job in fresh.queue()] == [5, 5]
-    with pytest.raises(UnknownTransaction):
-        fresh.call(messages.CommitTransaction(open_one))
-    assert fresh.call(messages.BeginTransaction(submission_id="two-phase")).transaction_id == prepared
-    assert fresh.call(messages.CommitTransaction(prepared)).job_ids == (f"{cluster}.0",)
-    fresh.finish(f"{cluster}.0")
-    assert fresh.call(messages.ReadJobFile(f"{cluster}.0", "out")).data == b"kept"
-    assert staged()[1] == last_cluster + 1
 
 
 def test_the_spool_drops_only_old_content_that_no_job_needs(fresh):

@@ -14,14 +14,6 @@ def tree(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
-def test_inputs_arrive_side_by_side(condor):
-    for name in ("a.txt", "deep/b é.txt", "whole/x/c", "contents/d", "stdin"):
-        condor.write(name, name)
-    listing = "transfer_input_files = a.txt, deep/b é.txt, whole, contents/\ninput = stdin"
-    condor.finish(condor.script("find . -type f ! -name '[._]*' | LC_ALL=C sort; cat", listing))
-    assert condor.read("out") == "./a.txt\n./b é.txt\n./d\n./job.sh\n./stdin\n./whole/x/c\nstdin"
-
-
 def test_new_and_changed_files_come_back_by_themselves(condor):
     for name in ("in/changed", "in/untouched", "in/renamed"):
         condor.write(name, "old\n")
@@ -45,11 +37,6 @@ def test_new_and_changed_files_come_back_by_themselves(condor):
         condor.call(messages.ReadJobFile(job, "job.sh"))
 
 
-def test_a_job_that_never_ran_has_no_outputs(condor):
-    condor.write("out", "from another job")
-    assert condor.call(messages.ListJobFiles(condor.script("true", "hold = true"))).files == ()
-
-
 def test_listed_outputs_are_remapped_under_initialdir(condor):
     (condor.folder / "run").mkdir()
     body = "mkdir -p res/sub deep; touch res/sub/a deep/b c unlisted; chmod +x c"
@@ -70,24 +57,11 @@ def test_listed_outputs_are_remapped_under_initialdir(condor):
     assert os.access(condor.folder / "absolute", os.X_OK)
 
 
-def test_relative_paths_can_be_preserved(condor):
-    condor.write("data/in", "x")
-    text = "preserve_relative_paths = true\ntransfer_input_files = data/in\ntransfer_output_files = data/copy"
-    condor.finish(condor.script("cp data/in data/copy", text))
-    assert condor.read("data/copy") == "x"
-
-
 @pytest.mark.parametrize("mode", ["", "should_transfer_files = NO", "universe = local"])
 def test_on_a_shared_disk_the_job_runs_in_its_folder(condor, mode):
     condor.finish(condor.script("pwd; mkdir made; echo > made/here", mode))
     assert condor.read("out") == f"{condor.folder.resolve()}\n"
     assert (condor.folder / "made/here").exists()
-
-
-@pytest.mark.parametrize("mode", ["", YES])
-def test_output_and_error_may_be_one_file(condor, mode):
-    condor.finish(condor.script("echo 1; echo 2 >&2; echo 3", mode + "error = ./out"))
-    assert condor.read("out") == "1\n2\n3\n"
 
 
 def test_a_missing_output_holds_the_job_and_keeps_its_exit_code_and_stderr(condor):

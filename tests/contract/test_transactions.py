@@ -1,3 +1,5 @@
+"""Submitting: transactions, submission ids, and what is refused."""
+
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,13 +43,26 @@ def test_jobs_appear_together_at_the_commit(condor):
     assert condor.data("Scheduler", "openTransactions", int) == [1]
 
     submitted = condor.call(messages.CommitTransaction(transaction))
-    assert submitted.job_ids == (f"{one}.0", f"{one}.1", f"{one}.2", f"{other}.0")
+    first, second = (job_id.partition(".")[0] for job_id in submitted.job_ids[::3])
+    assert submitted.job_ids == (f"{first}.0", f"{first}.1", f"{first}.2", f"{second}.0")
     assert [(job["N"], job["HoldReasonCode"]) for job in condor.queue()] == [(n, 15) for n in range(4)]
-    assert condor.call(messages.GetEvents(submitted.sequence)).events[0].job_id == f"{one}.0"
+    assert condor.call(messages.GetEvents(submitted.sequence, 30)).events[0].job_id == f"{first}.0"
     assert condor.call(messages.CommitTransaction(transaction)).job_ids == submitted.job_ids
     with pytest.raises(WrongState, match="committed"):
         condor.call(messages.AbortTransaction(transaction))
     assert len(condor.queue()) == 4
+
+
+def test_an_id_from_before_the_commit_still_names_its_job(condor):
+    transaction, cluster = begin(condor)
+    condor.call(messages.AddJobs(transaction, cluster, 0, COMMON, numbered(0, 1)))
+    kept, gone = condor.call(messages.CommitTransaction(transaction)).job_ids
+    assert [job["N"] for job in condor.queue(str(cluster))] == [0, 1]
+    assert condor.call(messages.RemoveJobs((f"{cluster}.1",))).job_ids == (gone,)
+    condor.until_gone(gone)
+    assert condor.wait(f"{cluster}.1").state.value == "Removed"
+    assert [job["N"] for job in condor.history(f"{cluster}.1")] == [1]
+    assert {event.job_id for event in condor.events(f"{cluster}.0")} == {kept}
 
 
 @pytest.mark.parametrize("prepared", [False, True])
@@ -105,7 +120,7 @@ def test_a_few_typed_attributes_make_a_job(condor):
     )
     (job_id,) = condor.call(messages.Submit(jobs=(Ad(attributes),))).job_ids
     job = condor.finish(job_id)
-    assert (job["MemoryProvisioned"], job["Spooled"]) == (64, True)
+    assert (job.get_int("RequestMemory"), job["ExitCode"]) == (64, 0)
     assert job["Owner"] != "someone else"
     assert condor.call(messages.ReadJobFile(job_id, "out")).data == b"a  b <c>\n"
 
@@ -157,6 +172,6 @@ def test_text_gets_its_warnings_and_its_cluster_id(condor):
     assert submitted.warnings[0].startswith("submitText:3: warning: ")
     assert "request_memory" in submitted.warnings[0]
     (job,) = condor.queue()
-    assert job["Args"] == str(job["ClusterId"])
+    assert job["Args"] == str(job["ClusterId"]) == submitted.job_ids[0].partition(".")[0]
     with pytest.raises(InvalidRequest, match="either"):
         condor.call(messages.Submit())

@@ -1,3 +1,5 @@
+"""Jobs whose files are sent to the container, and fetched from it."""
+
 import hashlib
 import os
 
@@ -96,3 +98,28 @@ def test_outputs_are_fetched_by_the_names_they_would_have_at_home(condor):
             condor.call(messages.ReadJobFile(job, name))
         with pytest.raises(NotFound):
             next(condor.pool.client.download("Scheduler", f"{job}/{name}"))
+
+
+def test_a_spooled_job_waits_on_hold_with_its_files(condor):
+    files = (FileInfo("in", data=b"kept\n"),)
+    text = "executable = /bin/cat\ninput = in\noutput = out\nqueue"
+    (job,) = condor.call(messages.Submit(text, files=files, hold=True)).job_ids
+    assert condor.held(job)["HoldReasonCode"] == 15
+    condor.call(messages.ReleaseJobs((job,)))
+    condor.finish(job)
+    assert condor.call(messages.ReadJobFile(job, "out")).data == b"kept\n"
+    assert condor.types(job) == ["Submit", "Held", "Released", "Execute", "Terminated"]
+    assert (condor.queue(job), len(condor.history(job))) == ([], 1)
+
+
+def test_each_job_of_a_cluster_has_its_own_inputs_and_outputs(condor):
+    large = os.urandom(5 * 2**20)  # More than one chunk.
+    contents = {"a": b"small", "b": large}
+    files = tuple(FileInfo(f"{name}/in", data=data) for name, data in contents.items())
+    text = "shell = cat in in > twice\ninitialdir = $(name)\ntransfer_input_files = in\nqueue name in a b"
+    jobs = condor.call(messages.Submit(text, files=files)).job_ids
+    for job, data in zip(jobs, contents.values(), strict=True):
+        condor.finish(job)
+        assert [file.name for file in condor.call(messages.ListJobFiles(job)).files] == ["twice"]
+        assert b"".join(condor.pool.client.download("Scheduler", f"{job}/twice")) == data * 2
+        assert condor.types(job) == ["Submit", "Execute", "Terminated"]
