@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from gridcondor.messages.common import job_id_of
 from tests.cli.support import cluster_in
 from tests.contract.support import Submitter
 
@@ -60,7 +61,7 @@ def result(condor, run):
     files = (path.relative_to(condor.folder) for path in condor.folder.rglob("*") if path.is_file())
     return (
         run.returncode,
-        [(ending(job), " ".join(condor.types(f"{cluster}.{job['ProcId']}"))) for job in jobs],
+        [(ending(job), " ".join(condor.types(job_id_of(job)))) for job in jobs],
         {str(name): condor.read(name) for name in files if not (FILES / name).exists()},
     )
 

@@ -1,0 +1,88 @@
+"""One token serves every user, and each job runs under its owner's account."""
+
+import contextlib
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gridcondor.messages import scheduler as messages
+from gridcontainer.soap import Fault
+from tests.contract.support import User
+from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
+from tests.htcondor.support import HELD, workers
+
+WHO = "shell = id -un\noutput = out\n"
+
+
+def test_jobs_run_as_their_owners_spooled_or_not(shared):
+    with User(shared.pool, ALICE) as alice, User(shared.pool, BOB) as bob:
+        started = [
+            (user, name, job_id)
+            for user, name in ((alice, ALICE), (bob, BOB), (shared, SERVICE))
+            for job_id in (user.submit(WHO), *user.call(messages.Submit(WHO + "queue")).job_ids)
+        ]
+        for user, name, job_id in started:
+            assert user.finish(job_id)["Owner"] == name
+            assert user.call(messages.ReadJobFile(job_id, "out")).data.decode() == f"{name}\n"
+            assert (user.folder / "out").owner() == name
+
+
+@pytest.mark.parametrize("spool", [False, True], ids=["in place", "spooled"])
+def test_the_container_reads_for_a_user_only_what_their_account_could(shared, spool):
+    for owner in "root", BOB, SERVICE:
+        private = shared.write(owner, "not for alice")
+        private.chmod(0o600)
+        shutil.chown(private, owner)
+    text = f"shell = ln -sf {shared.folder}/$(whose) $(whose).out\noutput = $(whose).out\n"
+    text += f"queue whose in root {BOB} {SERVICE}"
+    with User(shared.pool, ALICE) as alice:
+        jobs = alice.call(messages.Submit(text)).job_ids if spool else alice.submit_all(text)
+        for job_id, owner in zip(jobs, ("root", BOB, SERVICE), strict=True):
+            assert alice.wait(job_id).state.value in ("Completed", "Held")
+            seen = b""
+            with contextlib.suppress(Fault):
+                seen += alice.call(messages.ReadJobFile(job_id, f"{owner}.out")).data
+            with contextlib.suppress(Fault):
+                seen += b"".join(alice.client.download("Scheduler", f"{job_id}/{owner}.out"))
+            assert b"not for alice" not in seen
+
+
+def test_users_of_other_domains_need_a_mapping_and_stay_apart_on_one_account(alone):
+    condor = alone(toml=f'[accounts.users]\n"ann@far.test" = "{BOB}"\n"cy@far.test" = "{BOB}"')
+    pool = condor.pool.up()
+    for name, domain in (ALICE, "far.test"), ("root", DOMAIN), ("daemon", DOMAIN):
+        with User(pool, name, domain) as stranger, pytest.raises(Fault, match=name):
+            stranger.submit(HELD)
+    assert pool.site.queue() == []
+    with User(pool, "ann", "far.test") as ann, User(pool, "cy", "far.test") as cy:
+        hers = ann.submit(WHO, hold=True)
+        assert cy.call(messages.RemoveJobs(constraint="true")).job_ids == ()
+        ann.call(messages.ReleaseJobs((hers,)))
+        ann.finish(hers)
+        assert (ann.read("out"), cy.events()) == (f"{BOB}\n", ())
+
+
+def test_hundreds_of_users_share_a_few_workers(alone):
+    condor = alone(personal=True, keys={"workers": 3})
+    pool, seen = condor.pool.up(), set()
+    users = {f"user{number}": User(pool, f"user{number}") for number in range(200)}
+
+    def submit(user):
+        job_id = user.submit(HELD)
+        user.client.close()
+        return job_id
+
+    with ThreadPoolExecutor(8) as threads:
+        jobs = {}
+        for name, job_id in zip(users, threads.map(submit, users.values()), strict=True):
+            jobs[name] = job_id
+            if len(jobs) % 20 == 0:
+                seen |= set(workers(pool))
+    assert 1 <= len(seen) <= 3
+    assert {ad["Owner"]: f"{ad['ClusterId']}.0" for ad in pool.site.queue()} == jobs
+    for name in list(users)[::20]:
+        with users[name] as user:
+            assert user.call(messages.RemoveJobs(constraint="true")).job_ids == (jobs[name],)
+            assert {event.job_id for event in user.events()} == {jobs[name]}
+    assert len(pool.site.queue("JobStatus == 5")) == 190
