@@ -260,6 +260,10 @@ class Container:
             return self.peers.port(container_id, path)
         return self.process.soap_port(path) or DirectPort(self, path)
 
+    def port_as(self, caller: Caller, path: str) -> Port:
+        """To a service of this container, which authorises and records each call as the caller's own."""
+        return DirectPort(self, path, caller)
+
     def operation(self, service: Service, request: QName) -> Operation:
         operations = self.type_of(type(service)).operations
         if request not in operations:
@@ -274,15 +278,18 @@ class Container:
         self, service: Service, operation: Operation, read: Callable[[], object], caller: Caller
     ) -> object:
         """A call from outside. Its request is read only once the caller is known to be allowed."""
-        name = operation.contract.name
-        with self.guard.recording(caller, service.path, name, routine=operation.level is Level.READ) as facts:
-            service.authorize(operation, caller)
-            await self.guard.consult(caller, service, name)
-            facts.update(audited_facts(request := read()))
-            result = await self.call(service, operation, request, caller)
-            if operation.level is not Level.READ:
-                facts.update(audited_facts(result))
-            return result
+        name, reading = operation.contract.name, operation.level is Level.READ
+        try:
+            with self.guard.recording(caller, service.path, name, routine=reading) as facts:
+                service.authorize(operation, caller)
+                await self.guard.consult(caller, service, name)
+                facts.update(audited_facts(request := read()))
+                result = await self.call(service, operation, request, caller)
+                if not reading:
+                    facts.update(audited_facts(result))
+                return result
+        except Fault as fault:
+            return service.reply_to_fault(operation, fault)
 
     async def call(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
         """With no check of the caller: for `serve`, and for this container's services to call each other."""

@@ -43,6 +43,8 @@ class Deployments(Mapping[str, Deployment]):
         """Deploy a service, which rests until it is started."""
         if name in self._container.transient:
             raise ContractError(f"{name} cannot be deployed: another service has that name")
+        if taken := next(filter(self.with_alias, cls.aliases), None):
+            raise ContractError(f"{name} cannot be deployed: another service answers at {taken}")
         deployment = self._by_name[name] = Deployment(self._container, name, cls)
         try:
             deployment.build()
@@ -57,6 +59,9 @@ class Deployments(Mapping[str, Deployment]):
         container.persistent.pop(name, None)
         for type_name in container.hosted_by(name):
             container.unhost(type_name)
+
+    def with_alias(self, url_path: str) -> Deployment | None:
+        return next((one for one in self._by_name.values() if url_path in one.cls.aliases), None)
 
     def is_stopped(self, name: str) -> bool:
         return name in self._stopped

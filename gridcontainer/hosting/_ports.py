@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from gridcontainer.messages.core import Reloaded
-from gridcontainer.security import Certificates
+from gridcontainer.security import Caller, Certificates
 from gridcontainer.soap import AnyElement, Request, element_name, response_type
 
 if TYPE_CHECKING:
@@ -43,14 +43,18 @@ class Process(Protocol):
 
 
 class DirectPort:
-    def __init__(self, container: "Container", path: str) -> None:
-        self._container, self._path = container, path
+    def __init__(self, container: "Container", path: str, caller: Caller | None = None) -> None:
+        """With no caller, the calls are the container's own, and are not checked."""
+        self._container, self._path, self._caller = container, path, caller
 
     async def call(self, request: Request[T]) -> T:
         container = self._container
         service = await container.reach(self._path)
         operation = container.operation(service, element_name(type(request)))
-        if operation.request_type is AnyElement:  # An authored service reads and writes XML itself.
-            reply = await container.call(service, operation, AnyElement.of(request), container.own_caller)
-            return cast(AnyElement, reply).decode(response_type(type(request)))
-        return cast(T, await container.call(service, operation, request, container.own_caller))
+        as_xml = operation.request_type is AnyElement  # An authored service reads and writes XML itself.
+        sent = AnyElement.of(request) if as_xml else request
+        if self._caller:
+            reply = await container.serve(service, operation, lambda: sent, self._caller)
+        else:
+            reply = await container.call(service, operation, sent, container.own_caller)
+        return cast(AnyElement, reply).decode(response_type(type(request))) if as_xml else cast(T, reply)

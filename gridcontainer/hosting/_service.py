@@ -10,7 +10,7 @@ from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import AnyElement, InvalidRequest, QName
+from gridcontainer.soap import AnyElement, Fault, InvalidRequest, QName
 from gridcontainer.soap.schemas import Document
 
 if TYPE_CHECKING:
@@ -45,6 +45,10 @@ class Service:
     shared: ClassVar[bool] = False  # Whether a transient instance answers others than its owner.
     trusts: ClassVar[tuple[Level, ...]] = ()  # Levels that count as its owner, besides the administrator's.
     topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
+    aliases: ClassVar[Mapping[str, QName]] = {}  # More URL paths for it, with the interface each describes.
+    relays_to: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Called in its callers' names: their need of signatures is its.
 
     def __init__(self, container: "Container", path: str, factory: "Service | None" = None) -> None:
         self.container = container
@@ -114,6 +118,10 @@ class Service:
     async def perform(self, operation: Operation, request: object, caller: Caller) -> Any:
         """Every call of an operation comes through here, the standards' too."""
         return await operation.invoke(self, request, caller)
+
+    def reply_to_fault(self, operation: Operation, fault: Fault) -> object:
+        """For a protocol that tells an outside caller of errors in an ordinary reply."""
+        raise fault
 
     async def start(self) -> None:
         """Load stored state. No service answers yet."""

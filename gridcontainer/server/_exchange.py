@@ -67,7 +67,7 @@ def check_signature_settings(container: Container) -> None:
 
 
 def refuse_unsigned(container: Container, path: str, caller: Caller) -> None:
-    """A service's name covers the instances that it hosts.
+    """A service's name covers the instances that it hosts, and the services that relay calls to it.
 
     The home's token could change the setting, and joined containers use mutual TLS instead.
     """
@@ -75,13 +75,15 @@ def refuse_unsigned(container: Container, path: str, caller: Caller) -> None:
     identity = caller.identity
     if required and identity != HOME and not (identity.method == "SSL" and container.peers.login(identity)):
         deployment = container.deployment_of(path)
-        if {"*", path.partition("/")[0], deployment and deployment.name}.intersection(required):
+        covering = (deployment.name, *deployment.cls.relays_to) if deployment else ()
+        if {"*", path.partition("/")[0], *covering}.intersection(required):
             raise NotAuthorized(f"{path} takes only SOAP messages with a WS-Security signature")
 
 
 class Exchange:
-    def __init__(self, request: web.Request, current: Callable[[], Container]) -> None:
-        self._request, self._current = request, current
+    def __init__(self, request: web.Request, path: str, current: Callable[[], Container]) -> None:
+        """`path` is that of the instance that the request is for."""
+        self._request, self._path, self._current = request, path, current
         self.envelope = Envelope(version_for(request.content_type))
         self.has_own_credential = False
         self._host: Credential | None = None  # Set if the answer is to be signed.
@@ -101,7 +103,7 @@ class Exchange:
                 body, caller = await self._open_signed(attempt, sender, security, body, len(data), settings)
             else:
                 caller = await self._unsigned_caller(attempt, sender, security)
-                refuse_unsigned(self._current(), self._request.match_info["path"], caller)
+                refuse_unsigned(self._current(), self._path, caller)
             if security:
                 security.check_understood(self.envelope.version)
         if self.envelope.version is not caller.soap:
@@ -215,8 +217,7 @@ class Exchange:
             raise NotAuthorized(
                 "the signature must cover wsa:To, unless the connection has the signer's own credential"
             )
-        path = f"/services/{self._request.match_info['path']}"
-        ours = [base + path for base in _own_urls(self._current(), host, settings)]
+        ours = [base + self._request.path for base in _own_urls(self._current(), host, settings)]
         for address in addresses:
             if _normal(address) not in map(_normal, ours):
                 raise NotAuthorized(f"the message was signed for {address[:200]}, and this is {ours[0]}")

@@ -62,7 +62,7 @@ class Routes:
                 web.put(_FILES, _plain_errors(self._upload)),
                 web.get(_INSTANCE, _plain_errors(self._wsdl)),
                 web.post(_INSTANCE, self._soap),
-                web.route("*", "/{path:.*}", _plain_errors(self._nothing)),
+                web.route("*", "/{path:.*}", _plain_errors(self._elsewhere)),
             ]
         )
         return application
@@ -80,7 +80,14 @@ class Routes:
                 refuse_unsigned(self._current(), request.match_info["path"], caller)
             return caller
 
-    async def _nothing(self, request: web.Request) -> web.Response:
+    async def _elsewhere(self, request: web.Request) -> web.Response:
+        alias = request.path.removesuffix("/")
+        if deployment := self._current().deployments.with_alias(alias):
+            if request.method == hdrs.METH_POST:
+                return await self._answer(request, deployment.name)
+            if request.method in (hdrs.METH_GET, hdrs.METH_HEAD):
+                binding = await self._binding(request)
+                return self._describe(request, deployment.cls.aliases[alias], alias, binding)
         await self._caller(request)
         raise NotFound(f"nothing answers {request.method} here; a service is at /services/NAME")
 
@@ -107,31 +114,40 @@ class Routes:
             raise NotFound("there is no such schema")
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
-    async def _wsdl(self, request: web.Request) -> web.Response:
+    async def _binding(self, request: web.Request) -> str:
         binding = next((value.lower() for key, value in request.query.items() if key.lower() == "wsdl"), None)
         if binding is None:
             await self._caller(request)
             raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
-        container, base = self._current(), self._base_url(request)
+        return binding
+
+    async def _wsdl(self, request: web.Request) -> web.Response:
+        binding, container = await self._binding(request), self._current()
         if (path := request.match_info["path"]) in container.transient:
             interface, path = container.transient[path][0].interface, f"{path}/ID"
         else:
             interface = container.find(path, resting_too=True).interface
-        address = f"{base}/services/{path}"
+        return self._describe(request, interface, f"/services/{path}", binding)
+
+    def _describe(self, request: web.Request, interface: QName, url_path: str, binding: str) -> web.Response:
+        contracts, base = self._current().contracts, self._base_url(request)
         text = compose_wsdl(
-            container.contracts, interface, address, f"{base}/schemas", soap_12=binding == "soap12"
+            contracts, interface, base + url_path, f"{base}/schemas", soap_12=binding == "soap12"
         )
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
     async def _soap(self, request: web.Request) -> web.Response:
-        exchange = Exchange(request, self._current)
+        return await self._answer(request, request.match_info["path"])
+
+    async def _answer(self, request: web.Request, path: str) -> web.Response:
+        exchange = Exchange(request, path, self._current)
         envelope = exchange.envelope
         service: Service | None = None
         declared = COMMON_FAULTS
         try:
             payload, caller = await exchange.open(self._base_url(request), self._settings())
             container = self._current()
-            path, name = request.match_info["path"], QName.from_tag(payload.tag)
+            name = QName.from_tag(payload.tag)
             try:
                 service = await container.reach(path)
             except Unavailable:  # It is still this service's fault, in a form that the operation declares.

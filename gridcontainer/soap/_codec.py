@@ -238,7 +238,7 @@ def _layout(cls: type) -> _Layout:
     for field in dataclasses.fields(cls):
         shape = _shape(hints[field.name])
         local = camel_case(field.name.removesuffix("s") if shape.repeated and not shape.place else field.name)
-        name = QName(own.namespace, local)
+        name = own.child(local)
         if own.oasis_style:
             name = QName("" if shape.place else own.namespace, local[0].upper() + local[1:])
         members.append((field.name, shape.name or name, shape))

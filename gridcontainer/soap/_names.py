@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 _USUAL_PREFIXES: dict[str, str] = {}
 _OASIS_STYLE: set[str] = set()
+_UNQUALIFIED: set[str] = set()
 
 
 class QName(NamedTuple):
@@ -19,6 +20,10 @@ class QName(NamedTuple):
     @property
     def oasis_style(self) -> bool:
         return self.namespace in _OASIS_STYLE
+
+    def child(self, local: str) -> "QName":
+        """The name of an element that is declared inside this one."""
+        return QName("" if self.namespace in _UNQUALIFIED else self.namespace, local)
 
     @classmethod
     def from_tag(cls, tag: str) -> "QName":
@@ -41,12 +46,15 @@ class Namespace:
     """`OGSI["destroy"]` is a QName. Making a namespace also fixes the prefix it is written with.
 
     In OASIS's style, names begin with a capital, attributes are unqualified and faults extend BaseFault.
+    `qualified` is its schema's elementFormDefault.
     """
 
-    def __init__(self, prefix: str, uri: str, *, oasis_style: bool = False) -> None:
+    def __init__(self, prefix: str, uri: str, *, oasis_style: bool = False, qualified: bool = True) -> None:
         self.uri = uri
         if oasis_style:
             _OASIS_STYLE.add(uri)
+        if not qualified:
+            _UNQUALIFIED.add(uri)
         if prefix not in _USUAL_PREFIXES.values():
             _USUAL_PREFIXES.setdefault(uri, prefix)
 

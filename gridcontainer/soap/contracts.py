@@ -1,9 +1,10 @@
 """The contracts in `wsdl/`: what each interface offers, and the schemas that requests must meet.
 
 Interfaces are written in WSDL 2.0, which has the inheritance that OGSI needs, with `sd:serviceData`
-declarations inside them. Clients are served WSDL 1.1, composed from them. Three attributes are our own:
+declarations inside them. Clients are served WSDL 1.1, composed from them. Four attributes are our own:
 
     gc:accompanies, on an interface: it is part of every service that has the interface named
+    gc:plain, on an interface: it was fixed elsewhere, and is served alone with no faults or actions added
     element, on service data: an element that a schema declares, in place of a name and a type
     gc:notify, on service data: see `Notify`
 """
@@ -88,6 +89,7 @@ class Interface:
     service_data: tuple[ServiceDataContract, ...]
     documentation: str
     accompanies: QName | None = None
+    plain: bool = False
 
 
 def built_in_folder() -> Path:
@@ -179,7 +181,7 @@ def _read_interface(element: Element, namespace: str) -> Interface:
         if (len(inputs), len(outputs)) != (1, 0 if one_way else 1):
             raise ValueError(f"the operation {operation.get('name')} needs one input and one output")
         # By convention here, an outfault refers to its element.
-        faults = () if one_way else (*names(operation, "outfault", "ref"), *common_faults)
+        faults = () if one_way or plain else (*names(operation, "outfault", "ref"), *common_faults)
         output = None if one_way else outputs[0]
         return OperationContract(
             operation.get("name", ""), name, inputs[0], output, faults, _documentation(operation)
@@ -192,7 +194,7 @@ def _read_interface(element: Element, namespace: str) -> Interface:
         if namespace == OGSI.uri
         else COMMON_FAULTS
     )
-    accompanied = element.get(CORE["accompanies"].tag)
+    accompanied, plain = element.get(CORE["accompanies"].tag), element.get(CORE["plain"].tag) == "true"
     return Interface(
         name,
         tuple(qname_in(element, text) for text in element.get("extends", "").split()),
@@ -200,6 +202,7 @@ def _read_interface(element: Element, namespace: str) -> Interface:
         tuple(_read_service_data(data, namespace) for data in children(element, SD["serviceData"])),
         _documentation(element),
         qname_in(element, accompanied) if accompanied else None,
+        plain,
     )
 
 

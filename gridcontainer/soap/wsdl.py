@@ -52,16 +52,20 @@ def _fault_name(element: QName) -> str:
 def compose_wsdl(
     contracts: Contracts, name: QName, address: str, schemas_url: str, *, soap_12: bool = False
 ) -> bytes:
-    soap, binding_name = (
-        (WSDL_SOAP_12, f"{name.local}Soap12") if soap_12 else (WSDL_SOAP_11, f"{name.local}Soap")
-    )
     lineage = contracts.lineage(name)
+    plain = lineage[0].plain
+    soap, suffix = (WSDL_SOAP_12, "Soap12") if soap_12 else (WSDL_SOAP_11, "" if plain else "Soap")
+    binding_name = name.local + suffix
     operations = [operation for interface in lineage for operation in interface.operations]
     faults = list(dict.fromkeys(fault for operation in operations for fault in operation.faults))
     prefixes = Prefixes()
-    for namespace in (WSDL, XSD, GWSDL, SD, JAXWS, WSRF_RP, _PROPERTIES, soap):
+    used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
+    used |= {data.name.namespace for interface in lineage for data in interface.service_data}
+    used |= {interface.name.namespace for interface in lineage} | (set() if plain else {SD.uri, CORE.uri})
+    imports = {uri: f"{schemas_url}/{file}" for uri, file in contracts.schema_files.items() if uri in used}
+    for namespace in (WSDL, XSD, *(() if plain else (GWSDL, SD, JAXWS, WSRF_RP, _PROPERTIES)), soap):
         prefixes.spell(namespace[""])
-    for uri in (*contracts.schema_files, *(interface.name.namespace for interface in lineage)):
+    for uri in (*(imports if plain else contracts.schema_files), *(one.name.namespace for one in lineage)):
         prefixes.spell(QName(uri, ""))
 
     def own(local: str) -> str:
@@ -70,19 +74,16 @@ def compose_wsdl(
     root = parse_xml(f"<wsdl:definitions{declarations(prefixes)}/>".encode())
     root.attrib.update({"name": name.local, "targetNamespace": name.namespace})
     _document(root, lineage[0].documentation)
-    # Otherwise wsimport makes each field a parameter, and fails on a keyword or a name also in the reply.
-    _add(_add(root, JAXWS["bindings"]), JAXWS["enableWrapperStyle"]).text = "false"
+    if not plain:
+        # Otherwise wsimport makes each field a parameter, and fails on a keyword or a name also in the reply.
+        _add(_add(root, JAXWS["bindings"]), JAXWS["enableWrapperStyle"]).text = "false"
 
     schema = _add(_add(root, WSDL["types"]), XSD["schema"], targetNamespace=_PROPERTIES.uri)
-    # In an annotation, since generators warn of unknown elements anywhere else.
-    _describe_service_data(_add(_add(schema, XSD["annotation"]), XSD["appinfo"]), prefixes, lineage)
-    used = {element.namespace for element in (*faults, *(operation.input for operation in operations))}
-    used |= {data.name.namespace for interface in lineage for data in interface.service_data}
-    used |= {interface.name.namespace for interface in lineage} | {SD.uri, CORE.uri}
-    for uri, file_name in contracts.schema_files.items():
-        if uri in used:
-            _add(schema, XSD["import"], namespace=uri, schemaLocation=f"{schemas_url}/{file_name}")
-    _declare_properties(schema, prefixes, lineage)
+    if not plain:
+        # In an annotation, since generators warn of unknown elements anywhere else.
+        _describe_service_data(_add(_add(schema, XSD["annotation"]), XSD["appinfo"]), prefixes, lineage)
+    for uri, location in imports.items():
+        _add(schema, XSD["import"], namespace=uri, schemaLocation=location)
 
     def add_message(message: str, part: str, element: QName) -> None:
         parts = _add(root, WSDL["message"], name=message)
@@ -96,7 +97,9 @@ def compose_wsdl(
         add_message(_fault_name(fault), "fault", fault)
 
     port_type = _add(root, WSDL["portType"], name=f"{name.local}PortType")
-    port_type.set(WSRF_RP["ResourceProperties"].tag, prefixes.spell(properties_document(name)))
+    if not plain:
+        _declare_properties(schema, prefixes, lineage)
+        port_type.set(WSRF_RP["ResourceProperties"].tag, prefixes.spell(properties_document(name)))
     for operation in operations:
         element = _add(port_type, WSDL["operation"], name=operation.name)
         _document(element, operation.documentation)
@@ -106,18 +109,19 @@ def compose_wsdl(
         for fault in operation.faults:
             _add(element, WSDL["fault"], name=_fault_name(fault), message=own(_fault_name(fault)))
 
-    _bind(_add(root, WSDL["binding"], name=binding_name, type=own(f"{name.local}PortType")), soap, operations)
-    service = _add(root, WSDL["service"], name=f"{name.local}Service")
+    binding = _add(root, WSDL["binding"], name=binding_name, type=own(f"{name.local}PortType"))
+    _bind(binding, soap, operations, plain=plain)
+    service = _add(root, WSDL["service"], name=name.local if plain else f"{name.local}Service")
     port = _add(service, WSDL["port"], name=binding_name, binding=own(binding_name))
     _add(port, soap["address"], location=address)
     return etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True)
 
 
-def _bind(binding: Element, soap: Namespace, operations: list[OperationContract]) -> None:
+def _bind(binding: Element, soap: Namespace, operations: list[OperationContract], *, plain: bool) -> None:
     _add(binding, soap["binding"], style="document", transport=_HTTP)
     for operation in operations:
         element = _add(binding, WSDL["operation"], name=operation.name)
-        _add(element, soap["operation"], soapAction=operation.action)
+        _add(element, soap["operation"], soapAction="" if plain else operation.action)
         for direction in ("input", "output") if operation.output else ("input",):
             _add(_add(element, WSDL[direction]), soap["body"], use="literal")
         for fault in map(_fault_name, operation.faults):
