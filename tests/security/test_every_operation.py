@@ -1,7 +1,7 @@
 """Each operation in each deployed WSDL, tried by each kind of caller.
 
 The request is the operation's element with a child that no schema allows. Callers are authorised before their
-requests are read, so one who may call gets an invalid-request fault, and nothing is ever carried out.
+requests are read, so one who may call hears that the request is invalid, and nothing is ever carried out.
 """
 
 import pytest
@@ -19,19 +19,22 @@ NEEDS = {
     READER: """findServiceData GetResourceProperty GetMultipleResourceProperties GetResourcePropertyDocument
         QueryResourceProperties GetCurrentMessage findByHandle listServices queryJobs queryHistory waitForJob
         GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile
-        joinPool getRequest""",
+        joinPool getRequest getVersionString getPlatformString createJobTemplate discoverJobRequirements
+        getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
+        queryLicenseAds queryStorageAds queryAnyAds""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
-        DestroyPullPoint vacate negotiate createCredential refresh""",
+        DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
+        holdJob releaseJob removeJob removeCluster requestReschedule""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches",
     "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim startJob
         Startd.createService Collector.add Collector.AddEntry
-        Collector.remove announceWorker signProxy""",
+        Collector.remove announceWorker signProxy insertAd""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
         assignJob ShadowFactory.createService""",
@@ -101,14 +104,11 @@ def test_each_operation_admits_only_those_that_it_should(site, instances):
             for who, token in tokens.items():
                 headers = {"Authorization": token and f"Bearer {token}", "Content-Type": "text/xml"}
                 reply = site.home.wire.http("POST", f"/services/{path}", envelope(body).encode(), headers)
-                fault = etree.tostring(reply.detail).lower() if reply.status >= 400 else b""
-                assert b"notauthorizedfault" in fault or b"breaks its schema" in fault, (
-                    kind,
-                    operation,
-                    who,
-                    fault,
-                )
-                admitted |= set() if b"notauthorizedfault" in fault else {who}
+                # BirdBath tells of both in an ordinary reply.
+                answer = etree.tostring(reply.detail if reply.status >= 400 else reply.payload).lower()
+                refused = b"notauthorizedfault" in answer or b"<message>permission denied" in answer
+                assert refused or b"breaks its schema" in answer, (kind, operation, who, answer)
+                admitted |= set() if refused else {who}
             tried |= {operation, f"{kind}.{operation}"}
             if admitted != allowed(kind, operation):
                 wrong[kind, operation] = admitted

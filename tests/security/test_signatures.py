@@ -328,6 +328,22 @@ def test_a_host_with_an_elliptic_key_signs_too(site):
     assert covered(etree.fromstring(signed), host) == {"Body", "Timestamp"}
 
 
+def test_birdbath_is_no_way_around_the_schedulers_need_of_signatures(site):
+    config, address = site.pool.home.config, f"{site.pool.url}/birdbath/schedd"
+    good, ask = config.read_text(), '<c:getJobAds xmlns:c="urn:condor"/>'
+    config.write_text(good.replace('"PullPointFactory"', '"Scheduler"'))
+    try:
+        site.pool.client.call("Master", ReloadConfiguration())
+        with site.session(site.alice) as session:
+            assert "takes only" in session.post(address, envelope(ask)).text
+        signed = etree.tostring(sign(envelope(ask, f"<wsa:To>{address}</wsa:To>"), site.alice))
+        with site.session() as session:
+            assert "<code>SUCCESS" in session.post(address, signed).text
+    finally:
+        config.write_text(good)
+        site.pool.client.call("Master", ReloadConfiguration())
+
+
 def test_a_misspelt_service_is_not_left_open(site):
     config = site.pool.home.config
     good = config.read_text()

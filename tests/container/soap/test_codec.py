@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from gridcondor.classad import ClassAd
+from gridcondor.messages import birdbath
 from gridcontainer.messages import base_faults, ogsi, wsrf_lifetime, wsrf_properties
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.soap import (
@@ -172,7 +173,11 @@ def seeded(examples):
     )
 
 
-@pytest.mark.parametrize("name", ROOTS, ids=str)
+# Each stands for several schema types. Every reply that tests/birdbath gets is validated instead.
+MANY_SHAPED = (birdbath.ResultReply, birdbath.AdsReply)
+
+
+@pytest.mark.parametrize("name", [name for name in ROOTS if ROOTS[name] not in MANY_SHAPED], ids=str)
 def test_a_message_is_valid_and_decodes_to_itself(name):
     @seeded(8)
     @given(values(ROOTS[name]))
@@ -207,7 +212,7 @@ def test_a_fault_is_valid_as_itself_and_as_a_subtype(cls):
 
 
 def test_no_class_and_no_operation_is_left_out():
-    reached = {ogsi.FaultDetail}
+    reached = {ogsi.FaultDetail, birdbath.JobRequest, birdbath.SpoolFile}
     for cls in *ROOTS.values(), *filter(None, (fault.extension_type for fault in FAULTS)):
         values(cls, reached=reached)
     assert set(MESSAGES) - reached == set()
