@@ -52,13 +52,13 @@ class AccountSettings:
     patience: float = 30  # Seconds for which a user's worker may be silent.
 
     def __post_init__(self) -> None:
-        if self.container is None:
-            self._check_single_user()
-            return
-        if (own := LocalAccount.written(self.container)) is None:
-            raise BadSetting("container", f"{self.container!r} is not an account of this machine, or uid:gid")
-        if 0 in (own.uid, own.gid):
-            raise BadSetting("container", "must not be root, or have root's group")
+        if self.container is not None:
+            if (own := LocalAccount.written(self.container)) is None:
+                raise BadSetting(
+                    "container", f"{self.container!r} is not an account of this machine, or uid:gid"
+                )
+            if 0 in (own.uid, own.gid):
+                raise BadSetting("container", "must not be root, or have root's group")
         if self.domain is not None and not is_user_name(f"user@{self.domain}"):
             raise BadSetting("domain", "must be what follows the @ in a user's name, such as example.org")
         for user, account in self.users.items():
@@ -66,16 +66,19 @@ class AccountSettings:
                 raise BadSetting("users", f"{user!r} is not of the form user@domain")
             if not (_IDS.fullmatch(account) or _NAME.fullmatch(account)):
                 raise BadSetting("users", f"{account!r} is not the name of an account, or uid:gid")
-        if self.shared is not None and LocalAccount.written(self.shared) is None:
+        if self.container and self.shared is not None and LocalAccount.written(self.shared) is None:
             raise BadSetting("shared", f"{self.shared!r} is not an account of this machine, or uid:gid")
         if self.lowest_uid < 1:
             raise BadSetting("lowest_uid", "must be at least 1")
         if not 1 <= self.patience <= 3600:
             raise BadSetting("patience", "must be from 1 to 3600 seconds")
 
-    def _check_single_user(self) -> None:
-        for key in ("domain", "users", "lowest_uid", "patience"):
+    def check_effect(self, *, runs_jobs: bool) -> None:
+        """A container with one account can still name others, to an engine that runs the jobs for it."""
+        if self.container is not None:
+            return
+        for key in (*(("domain", "users") if runs_jobs else ()), "lowest_uid", "patience"):
             if getattr(self, key) not in ({}, getattr(AccountSettings, key, None)):
                 raise BadSetting(key, "has no effect unless accounts.container is set")
-        if self.shared not in (None, own := account_name()):
+        if runs_jobs and self.shared not in (None, own := account_name()):
             raise BadSetting("shared", f"without accounts.container, jobs can run only as {own}")

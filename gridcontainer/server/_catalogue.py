@@ -6,6 +6,7 @@ from pathlib import Path
 from gridcontainer import plugins
 from gridcontainer.home import Home, HomeError
 from gridcontainer.hosting import Service
+from gridcontainer.security import AccountSettings
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._sources import Sources, deployable
 from gridcontainer.settings import BadSetting, Settings, SettingsError
@@ -27,6 +28,12 @@ class Catalogue:
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
+        try:
+            settings.table("accounts", AccountSettings).check_effect(
+                runs_jobs=own.engine == plugins.BUILT_IN_ENGINE
+            )
+        except BadSetting as error:
+            raise settings.error("accounts", error.key, f"accounts.{error.key}: {error}") from None
         classes = _installed(own, tls="tls" in settings.written or home.host_credential.exists())
         try:
             for service in sources.load(

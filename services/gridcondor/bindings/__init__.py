@@ -5,6 +5,7 @@ interpreter lock while it waits and can crash on odd input. The container import
 so they take and return plain data, and reach the library through `library()`.
 """
 
+from gridcondor.bindings._confinement import can_confine
 from gridcondor.bindings._library import Refused, Target, Unreachable, collector, library, schedd, target
 
-__all__ = ["Refused", "Target", "Unreachable", "collector", "library", "schedd", "target"]
+__all__ = ["Refused", "Target", "Unreachable", "can_confine", "collector", "library", "schedd", "target"]

@@ -3,17 +3,14 @@
 Each request on standard input is a pickled call, and each reply a pickled result and error, after a length.
 """
 
-import ctypes
 import os
 import pickle
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from gridcondor.bindings._confinement import die_with
 from gridcondor.bindings._library import Refused, Unreachable, library, schedd_location, target
-
-_PR_SET_PDEATHSIG = 1
 
 
 def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
@@ -30,9 +27,7 @@ def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
 
 def main() -> None:
     # A worker that outlived its container could commit jobs after the next one had looked for them.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != int(sys.argv[1]):
-        return
+    die_with(int(sys.argv[1]))
     target.schedd, target.collector = (name or None for name in sys.argv[2:])
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The library prints.

@@ -9,6 +9,7 @@ from pathlib import Path
 from gridcondor.classad import ClassAd
 from gridcondor.client.local_host import LocalHost
 from gridcondor.client.source import read_source
+from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
 from gridcontainer.client import BadFile
@@ -61,6 +62,8 @@ class JobFile:
         jobs = (self._expand(cluster_id) if again else self._first).jobs
         if jobs and jobs[0].parent is not None:
             jobs[0].parent["ClusterId"] = cluster_id
+            if again:
+                ask_to_renumber(jobs[0].parent, cluster_id)
         return jobs if self._slots is None else self._fitted(jobs, self._slots)
 
     def _fitted(self, jobs: list[ClassAd], slots: list[ClassAd]) -> list[ClassAd]:

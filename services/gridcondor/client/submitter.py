@@ -9,6 +9,7 @@ from typing import TypeVar
 from gridcondor.classad import ClassAd
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.common.renumbering import RENUMBER, renumber
 from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
 from gridcondor.messages.scheduler import (
     AbortTransaction,
@@ -62,7 +63,16 @@ class Submitter:
             raise
         for warning in submitted.warnings:
             self._pool.warn(warning)
+        if submitted.job_ids:
+            self._take_id(int(submitted.job_ids[0].partition(".")[0]))
         return submitted
+
+    def _take_id(self, final: int) -> None:
+        common = self.jobs[0].parent if self.jobs else None
+        if common is not None and self.cluster_id and self.cluster_id != final:
+            for ad in (common, *self.jobs) if RENUMBER in common else (common,):
+                renumber(ad, self.cluster_id, final)
+        self.cluster_id = final
 
     def _stage(self, transaction_id: str) -> None:
         keep_alive = _lease_keeper(self._pool.client, transaction_id)

@@ -4,7 +4,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.machine import HOST
 from gridcontainer.security import Caller
 
-_PRIVATE = frozenset({"env", "environment", "match_exp_env", "match_exp_environment"})
+PRIVATE = frozenset({"env", "environment", "match_exp_env", "match_exp_environment"})
 
 
 def user_named(name: str) -> str:
@@ -25,6 +25,8 @@ def is_own(caller: Caller, job: ClassAd) -> bool:
 
 def as_seen_by(caller: Caller, job: ClassAd) -> ClassAd:
     """Apply a stranger's constraint to this too, or it could ask about what it may not see."""
-    if may_steer(caller, job):
-        return job
-    return ClassAd({name: value for name, value in job.items() if name.lower() not in _PRIVATE})
+    return job if may_steer(caller, job) else without_secrets(job)
+
+
+def without_secrets(job: ClassAd) -> ClassAd:
+    return ClassAd({name: value for name, value in job.items() if name.lower() not in PRIVATE})

@@ -37,20 +37,45 @@ async def page_of(
     sequence: int | None = None,
 ) -> AdPage:
     """Each candidate comes with the cursor that goes on after it. None stands for one to pass over."""
-    constraint, limit = parse_constraint(query.constraint), page_limit(query.limit)
-    form = query.format or AdFormat.ATTRIBUTES
+    constraint, names = parse_constraint(query.constraint), query.projections or None
+
+    def text_of(ad: ClassAd | None) -> str | None:
+        wanted = ad is not None and (not constraint or constraint.is_true(ad))
+        return _encode(to_json_object(ad, names)) if ad is not None and wanted else None
+
+    return await page_of_texts(query, ((cursor, text_of(ad)) for cursor, ad in candidates), sequence)
+
+
+async def page_of_texts(
+    query: QueryAds | QueryJobs | QueryHistory,
+    matches: Iterable[tuple[str, str | None]],
+    sequence: int | None = None,
+    *,
+    more: bool = False,
+) -> AdPage:
+    """From ads in JSON that have been chosen and projected already. With `more`, others follow these."""
+    limit, form = page_limit(query.limit), query.format or AdFormat.ATTRIBUTES
     texts: list[str] = []
     ads: list[Ad] = []
-    room, last, more = _PAGE_CHARACTERS[form], None, False
-    async for cursor, ad in sliced(candidates):
-        if ad is None or (constraint and not constraint.is_true(ad)):
-            continue
-        if more := len(texts) == limit or room <= 0:
-            break
-        projected = to_json_object(ad, query.projections or None)
-        texts.append(_encode(projected))
-        if form is AdFormat.ATTRIBUTES:
-            ads.append(Ad.typed(from_json_object(projected)))
-        room, last = room - len(texts[-1]), cursor
-    text = f"[{','.join(texts)}]" if form is AdFormat.JSON else None
-    return AdPage(tuple(ads), text, last if more else None, sequence)
+    room, last = _PAGE_CHARACTERS[form], None
+    async for cursor, text in sliced(matches):
+        if text is not None:
+            if len(texts) == limit or room <= 0:
+                more = True
+                break
+            texts.append(text)
+            if form is AdFormat.ATTRIBUTES:
+                ads.append(Ad.typed(from_json_object(json.loads(text))))
+            room -= len(text)
+        last = cursor
+    joined = f"[{','.join(texts)}]" if form is AdFormat.JSON else None
+    return AdPage(tuple(ads), joined, last if more else None, sequence)
+
+
+def numbers_in_cursor(cursor: str | None, length: int) -> tuple[int, ...]:
+    parts = cursor.split(".") if cursor else []
+    if len(parts) not in (0, length) or not all(
+        part.isascii() and part.isdigit() and len(part) < 19 for part in parts
+    ):
+        raise InvalidRequest("the cursor is not one that this query gave")
+    return tuple(map(int, parts))

@@ -1,5 +1,5 @@
 """The Scheduler: submitting, querying and steering jobs, in front of an engine. Private."""
 
-from gridcondor.scheduler._service import HTCondorScheduler, Scheduler
+from gridcondor.scheduler._embedded import Scheduler
 
-__all__ = ["HTCondorScheduler", "Scheduler"]
+__all__ = ["Scheduler"]

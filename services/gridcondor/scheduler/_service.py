@@ -1,23 +1,21 @@
 import asyncio
 import contextlib
+from abc import abstractmethod
 from collections.abc import AsyncIterator
-from dataclasses import replace
+from typing import Generic, TypeVar
 
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.listed_ads import ListedAd
-from gridcondor.common.ownership import as_seen_by, user_named
+from gridcondor.common.ownership import user_named
 from gridcondor.common.pages import parse_constraint
-from gridcondor.engines.embedded import TOPICS, Cause, EmbeddedEngine, Stimulus
-from gridcondor.messages import matchmaking
+from gridcondor.engines import TOPICS, Engine, Order, Verb
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, HoldCode, JobStatus, UnknownFile, UnknownJob
-from gridcondor.messages.execution import ReportAttempt
+from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, JobStatus, UnknownFile, UnknownJob
 from gridcondor.messages.file_names import unescape_name
 from gridcondor.scheduler._admission import check_edit, check_edited
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
-from gridcondor.site import Site
 from gridcondor.spool import ContentStore, Spool
 from gridcondor.transfer import as_user, read_chunk
 from gridcontainer.hosting import (
@@ -38,18 +36,24 @@ from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
 MAX_REASON_CHARACTERS = 8000
 _STARTING_JOBS = ("submit", "addJobs", "commitTransaction", "editJobs", "releaseJobs")
 
+E = TypeVar("E", bound=Engine)
 Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messages.VacateJobs
 
 
-class Scheduler(FileHost):
+class BaseScheduler(FileHost, Generic[E]):
+    """All that users ask of a Scheduler, whatever its engine."""
+
     interface = CONDOR["Scheduler"]
     topics = TOPICS
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._spool = container.shared(Spool)
-        self._engine = EmbeddedEngine(self, self._spool)
+        self._engine = self._make_engine()
         self._transactions = Transactions(self, self._engine, self._spool)
+
+    @abstractmethod
+    def _make_engine(self) -> E: ...
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
         super().authorize(operation, caller)
@@ -57,15 +61,16 @@ class Scheduler(FileHost):
             raise NotAuthorized("a limited proxy may move files, but not start jobs")
 
     async def start(self) -> None:
-        self._engine.load()
+        self._engine.load(self._transactions)
         self._transactions.load()
 
     async def run(self) -> None:
-        self._engine.run()
-        await self._spool.sweep_forever(self._transactions.staged_content)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._engine.run())
+            group.create_task(self._spool.sweep_forever(self._transactions.staged_content))
 
     async def drain(self) -> None:
-        await self._engine.dispatcher.drain()
+        await self._engine.drain()
         await self._engine.events.settled()
 
     # Submitting
@@ -90,7 +95,7 @@ class Scheduler(FileHost):
     @operation(Level.WRITE)
     async def new_cluster(self, request: messages.NewCluster, caller: Caller) -> messages.Cluster:
         transaction = self._transactions.find(caller.name, request.transaction_id)
-        return messages.Cluster(self._transactions.new_cluster(transaction).id)
+        return messages.Cluster((await self._transactions.new_cluster(transaction)).id)
 
     @operation(Level.WRITE)
     async def add_jobs(self, request: messages.AddJobs, caller: Caller) -> Done:
@@ -111,41 +116,37 @@ class Scheduler(FileHost):
 
     @operation(Level.WRITE)
     async def abort_transaction(self, request: messages.AbortTransaction, caller: Caller) -> Done:
-        self._transactions.abort(caller.name, request.transaction_id)
+        await self._transactions.abort(caller.name, request.transaction_id)
         return Done()
 
     # Steering
 
     @operation(Level.WRITE)
     async def hold_jobs(self, request: messages.HoldJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.HOLD, "held", caller)
+        return await self._act(request, Verb.HOLD, caller)
 
     @operation(Level.WRITE)
     async def release_jobs(self, request: messages.ReleaseJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.RELEASE, "released", caller)
+        return await self._act(request, Verb.RELEASE, caller)
 
     @operation(Level.WRITE)
     async def remove_jobs(self, request: messages.RemoveJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.REMOVE, "removed", caller)
+        return await self._act(request, Verb.REMOVE, caller)
 
     @operation(Level.WRITE)
     async def vacate_jobs(self, request: messages.VacateJobs, caller: Caller) -> messages.Acted:
-        return await self._act(request, Cause.VACATE, "vacated", caller)
+        return await self._act(request, Verb.VACATE, caller)
 
-    async def _act(self, request: Action, cause: Cause, done: str, caller: Caller) -> messages.Acted:
-        if len(reason := request.reason or f"{done} by {caller.name}") > MAX_REASON_CHARACTERS:
+    async def _act(self, request: Action, verb: Verb, caller: Caller) -> messages.Acted:
+        if len(reason := request.reason or f"{verb.value} by {caller.name}") > MAX_REASON_CHARACTERS:
             raise InvalidRequest(f"the reason is past the limit of {MAX_REASON_CHARACTERS:,} characters")
-        return await self._engine.act(
-            *_targets(request), Stimulus(cause, reason, hold_code=HoldCode.USER_REQUEST), caller
-        )
+        return await self._engine.act(Order(verb, *_targets(request), reason), caller)
 
     @operation(Level.WRITE)
     async def edit_jobs(self, request: messages.EditJobs, caller: Caller) -> messages.Acted:
         check_edit(changes := Ad(request.attributes).parsed())
-        stimulus = Stimulus(Cause.EDIT, attributes=changes)
-        return await self._engine.act(
-            *_targets(request), stimulus, caller, lambda job: check_edited(job, changes)
-        )
+        order = Order(Verb.EDIT, *_targets(request), "", changes, lambda job: check_edited(job, changes))
+        return await self._engine.act(order, caller)
 
     # Asking
 
@@ -160,19 +161,19 @@ class Scheduler(FileHost):
     @operation(Level.READ)
     async def wait_for_job(self, request: messages.WaitForJob, caller: Caller) -> messages.JobState:
         job_id = JobId.parse(request.job_id)
-        return _state_of(job_id, await self._engine.outcome(job_id, bounded_wait(request.wait, default=60)))
+        wait = bounded_wait(request.wait, default=60)
+        return _state_of(job_id, await self._engine.outcome(await self._engine.find(job_id), wait))
 
     @operation(Level.READ)
     async def get_events(self, request: messages.GetEvents, caller: Caller) -> messages.JobEvents:
-        for job_id in request.job_ids:  # Or it would wait in vain.
+        for text in () if caller.owns(None) else request.job_ids:  # Or it would wait in vain.
             with contextlib.suppress(UnknownJob):
-                self._own_job(job_id, caller)
-        return await self._engine.events.read(request, caller)
+                await self._engine.find(JobId.parse(text), caller)
+        return await self._engine.read_events(request, caller)
 
-    def _own_job(self, text: str, caller: Caller) -> JobId:
-        job_id = JobId.parse(text)
-        if not caller.owns(None):
-            self._engine.require_owner(job_id, caller)
+    async def _job_with_files(self, text: str, caller: Caller) -> JobId:
+        job_id = await self._engine.find(JobId.parse(text), caller)
+        await self._engine.outputs_arrived(job_id)
         return job_id
 
     # Files
@@ -197,18 +198,20 @@ class Scheduler(FileHost):
 
     @operation(Level.READ)
     async def list_job_files(self, request: messages.ListJobFiles, caller: Caller) -> messages.Files:
+        job_id = await self._job_with_files(request.job_id, caller)
         await self._engine.events.settled()
-        return messages.Files(tuple(await self._engine.files.listing(self._own_job(request.job_id, caller))))
+        return messages.Files(tuple(await self._engine.files.listing(job_id)))
 
     @operation(Level.READ)
     async def read_job_file(self, request: messages.ReadJobFile, caller: Caller) -> Chunk:
-        account, source = await self._engine.files.find(self._own_job(request.job_id, caller), request.name)
+        job_id = await self._job_with_files(request.job_id, caller)
+        account, source = await self._engine.files.find(job_id, request.name)
         return await as_user(account, read_chunk, source.path, request.offset, request.length)
 
     async def download(self, name: str, caller: Caller) -> Download:
         job_id, _, file_name = name.partition("/")
         account, (path, file) = await self._engine.files.find(
-            self._own_job(job_id, caller), unescape_name(file_name)
+            await self._job_with_files(job_id, caller), unescape_name(file_name)
         )
 
         async def read(start: int, stop: int) -> AsyncIterator[bytes]:
@@ -231,32 +234,12 @@ class Scheduler(FileHost):
             read_chunk, content.path(request.sha256), request.offset, request.length
         )
 
-    @operation(Level.NEGOTIATOR)
-    async def get_resource_requests(
-        self, request: matchmaking.GetResourceRequests, caller: Caller
-    ) -> matchmaking.ResourceRequests:
-        requests = await self._engine.dispatcher.requests(request.significant_attributes)
-        return matchmaking.ResourceRequests(
-            tuple(replace(one, job=as_seen_by(caller, one.job)) for one in requests)
-        )
-
-    @operation(Level.NEGOTIATOR)
-    async def offer_matches(self, request: matchmaking.OfferMatches, caller: Caller) -> Done:
-        # Answering after the claims keeps the next cycle from offering the same slots for the same jobs.
-        await asyncio.gather(*map(self._engine.dispatcher.claim, request.offers))
-        return Done()
-
-    @operation(Level.DAEMON)
-    async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
-        await self._engine.dispatcher.report(request)
-        return Done()
-
     # Service data
 
     @service_data
     def jobs(self, caller: Caller) -> tuple[AnyElement, ...]:
         refuse_large_service_data(self._engine.counts.total(), "queryJobs")
-        return tuple(ListedAd(CONDOR["job"], as_seen_by(caller, ad)) for ad in self._engine.ads())
+        return tuple(ListedAd(CONDOR["job"], ad) for ad in self._engine.ads(caller))
 
     @service_data
     def total_idle_jobs(self, caller: Caller) -> int:
@@ -278,18 +261,16 @@ class Scheduler(FileHost):
     def last_event_sequence(self, caller: Caller) -> int:
         return self._engine.events.last
 
-
-class HTCondorScheduler(Scheduler):
-    def __init__(self, container: Container, path: str) -> None:
-        super().__init__(container, path)
-        container.shared(Site)
+    @service_data
+    def engine(self, caller: Caller) -> str:
+        return self.container.engine
 
 
-def _targets(request: Action | messages.EditJobs) -> tuple[Selection, Expr | None]:
-    selection, constraint = Selection(request.job_ids), parse_constraint(request.constraint)
-    if selection.everything and not constraint:
+def _targets(request: Action | messages.EditJobs) -> tuple[tuple[str, ...], Expr | None]:
+    constraint = parse_constraint(request.constraint)
+    if Selection(request.job_ids).everything and not constraint:
         raise InvalidRequest("give a job id or a constraint; the constraint `true` selects every job")
-    return selection, constraint
+    return request.job_ids, constraint
 
 
 def _state_of(job_id: JobId, job: ClassAd) -> messages.JobState:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import NO_HOST, expand_submit
 from gridcondor.messages.common import InvalidJob, JobStatus
@@ -22,7 +23,7 @@ async def submit_at_once(transactions: Transactions, request: Submit, caller: Ca
     if receipt := transactions.receipt_for(owner, request.submission_id):
         return transactions.answer(receipt, caller, repeated=True)
     transaction = Transaction(owner, request.submission_id)
-    cluster_id = transactions.new_cluster(transaction).id
+    cluster_id = (await transactions.new_cluster(transaction)).id
     warnings: list[str] = []
     if request.submit_text is None:
         ads = [ad.parsed() async for ad in sliced(request.jobs)]
@@ -38,7 +39,8 @@ async def submit_at_once(transactions: Transactions, request: Submit, caller: Ca
         for ad in (common, *jobs):
             ad["JobStatus"] = JobStatus.HELD
     await transactions.stage(transaction, cluster_id, common, jobs, request.files, spool=spool)
-    return replace(transactions.commit(transaction, request.subscription, caller), warnings=tuple(warnings))
+    submitted = await transactions.commit(transaction, request.subscription, caller)
+    return replace(submitted, warnings=(*warnings, *submitted.warnings))
 
 
 def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[ClassAd], list[str]]:
@@ -50,4 +52,6 @@ def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[Class
         raise InvalidJob(str(error)) from None
     jobs = submission.jobs
     common = jobs[0].parent if jobs else None
+    if common is not None and submission.uses_cluster_id:
+        ask_to_renumber(common, cluster_id)
     return common or ClassAd(), [job.own() for job in jobs], list(map(str, submission.warnings))

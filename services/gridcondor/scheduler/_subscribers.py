@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gridcondor.engines.embedded import EmbeddedEngine
-from gridcontainer.events import Subscriptions
+from gridcondor.engines import Engine
+from gridcontainer.events import Subscriptions, Terms
 from gridcontainer.hosting import Service
 from gridcontainer.messages import wsn
 from gridcontainer.ports.wsn import prepare_subscription
@@ -13,13 +13,12 @@ from gridcontainer.soap import Fault, InvalidRequest, NotAuthorized
 
 
 class Subscribers:
-    def __init__(self, scheduler: Service, engine: EmbeddedEngine) -> None:
+    def __init__(self, scheduler: Service, engine: Engine) -> None:
         self._scheduler, self._engine = scheduler, engine
         self._subscriptions = scheduler.container.shared(Subscriptions)
-        engine.cluster_observers.append(self._cluster_left)
 
-    def add(self, request: wsn.Subscribe, clusters: Sequence[int], caller: Caller) -> str:
-        """Call just before the jobs are queued, which a refusal prevents. Returns the subscription's path."""
+    def prepare(self, request: wsn.Subscribe, caller: Caller) -> str:
+        """The terms as text, or a refusal. Nothing changes yet."""
         try:
             terms = prepare_subscription(self._scheduler, request, caller)
         except NotAuthorized:
@@ -31,13 +30,17 @@ class Subscribers:
                 "Subscribe: it follows the new jobs from their start, so it takes only topics under"
                 " condor:Job, and no startAfter"
             )
-        terms = replace(terms, families=tuple(map(str, clusters)))
-        subscription = self._subscriptions.add(self._scheduler, terms, request.initial_termination_time)
+        return terms.text()
+
+    def add(self, prepared: str, expires: float | None, clusters: Sequence[int]) -> str:
+        """Call just before the jobs' first events. Returns the subscription's path."""
+        terms = replace(Terms.read(prepared), families=tuple(map(str, clusters)))
+        subscription = self._subscriptions.add(self._scheduler, terms, expires)
         if not clusters:
             subscription.finish(subscription.cursor)
         return subscription.path
 
-    def _cluster_left(self, cluster: int) -> None:
+    def cluster_left(self, cluster: int) -> None:
         for subscription in self._subscriptions.following(self._scheduler.path, str(cluster)):
             if not any(self._engine.has_cluster(int(one)) for one in reversed(subscription.terms.families)):
                 subscription.finish(self._subscriptions.log.last)

@@ -9,16 +9,15 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
 from gridcondor.common.ownership import user_named
 from gridcondor.common.row_cache import RowCache
-from gridcondor.engines import StagedCluster
-from gridcondor.engines.embedded import EmbeddedEngine
+from gridcondor.engines import Engine, Promise, StagedCluster
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import (
     FileInfo,
@@ -91,14 +90,15 @@ class Transaction:
 
 
 class Transactions:
-    def __init__(self, scheduler: Service, engine: EmbeddedEngine, spool: Spool) -> None:
+    def __init__(self, scheduler: Service, engine: Engine, spool: Spool) -> None:
         self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
         self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
         self._engine, self._spool = engine, spool
-        self._accounts = scheduler.container.shared(Accounts)
         self._store.migrate("transactions", _SCHEMA)
         self._open: dict[str, Transaction] = {}
         self._receipts = RowCache(self._store, 1000, self._load_receipt)
+        self._committing: dict[str, Receipt | None] = {}  # By transaction.
+        self._submissions: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def load(self) -> None:
         for transaction_id, expires, owner, submission_id, text in self._store.read(
@@ -174,9 +174,11 @@ class Transactions:
 
     # Staging
 
-    def new_cluster(self, transaction: Transaction) -> StagedCluster:
+    async def new_cluster(self, transaction: Transaction) -> StagedCluster:
+        await self._engine.admit(transaction.owner)
         _refuse_if_prepared(transaction)
-        self._accounts.account_for(transaction.owner)
+        if transaction.id in self._committing:
+            raise WrongState(f"transaction {transaction.id} is being committed")
         if len(transaction.clusters) >= MAX_CLUSTERS:
             raise LimitExceeded(f"the transaction is at its limit of {MAX_CLUSTERS:,} clusters")
         cluster = StagedCluster(self._engine.reserve_cluster())
@@ -259,30 +261,55 @@ class Transactions:
             return self._lease(transaction, expires)
 
     async def commit_by_id(self, caller: Caller, request: messages.CommitTransaction) -> messages.Submitted:
-        if transaction := self._open.get(request.transaction_id):
-            async with transaction.turn:
-                pass
-        if receipt := self._receipts[_BY_TRANSACTION, caller.name, request.transaction_id]:
-            return self.answer(receipt, caller, repeated=True)
-        return self.commit(self.find(caller.name, request.transaction_id), request.subscription, caller)
+        async with self._turn_of(caller.name, request.transaction_id):
+            await self._engine.settle(caller.name)
+            if receipt := self._receipts[_BY_TRANSACTION, caller.name, request.transaction_id]:
+                return self.answer(receipt, caller, repeated=True)
+            transaction = self.find(caller.name, request.transaction_id)
+            return await self.commit(transaction, request.subscription, caller)
 
-    def commit(
+    def _turn_of(self, owner: str, transaction_id: str) -> asyncio.Lock:
+        transaction = self._open.get(transaction_id)
+        return transaction.turn if transaction and transaction.owner == owner else asyncio.Lock()
+
+    async def commit(
         self, transaction: Transaction, subscribe: Subscribe | None, caller: Caller
     ) -> messages.Submitted:
-        receipt = earlier = self.receipt_for(transaction.owner, transaction.submission_id)
-        if receipt is None:
-            clusters = _filled(transaction)
-            sizes = [(cluster.id, len(cluster.jobs)) for cluster in clusters]
-            path = (
-                self._subscribers.add(subscribe, [one.id for one in clusters], caller) if subscribe else None
-            )
-            receipt = Receipt(transaction.id, self._engine.enqueue(clusters), sizes, path)
-        if transaction.submission_id and not earlier:
-            self._keep((_BY_SUBMISSION, transaction.owner, transaction.submission_id), receipt)
-        if transaction.submission_id or transaction.id in self._open:
-            self._keep((_BY_TRANSACTION, transaction.owner, transaction.id), receipt)
-        self._close(transaction)
-        return self.answer(receipt, caller, repeated=earlier is not None)
+        owner, named = transaction.owner, transaction.id in self._open
+        async with self._submissions.setdefault(
+            (owner, transaction.submission_id or transaction), asyncio.Lock()
+        ):
+            await self._engine.settle(owner)
+            if earlier := self.receipt_for(owner, transaction.submission_id):
+                self._keep((_BY_TRANSACTION, owner, transaction.id), earlier)
+                self._close(transaction)
+                return self.answer(earlier, caller, repeated=True)
+            terms = self._subscribers.prepare(subscribe, caller) if subscribe else None
+            expires = subscribe.initial_termination_time if subscribe else None
+            promise = Promise(transaction.id, owner, transaction.submission_id, named, terms, expires)
+            self._committing[transaction.id] = None
+            try:
+                warnings = await self._engine.enqueue(_filled(transaction), promise)
+            finally:
+                receipt = self._committing.pop(transaction.id)
+        assert receipt, "the engine has called `queued`"
+        return replace(self.answer(receipt, caller, repeated=False), warnings=tuple(warnings))
+
+    def queued(self, promise: Promise, sizes: Mapping[int, int]) -> None:
+        terms, expires = promise.subscription, promise.subscription_expires
+        path = self._subscribers.add(terms, expires, list(sizes)) if terms else None
+        receipt = Receipt(promise.transaction_id, self._engine.events.last, list(sizes.items()), path)
+        if promise.submission_id:
+            self._keep((_BY_SUBMISSION, promise.owner, promise.submission_id), receipt)
+        if promise.submission_id or promise.named:
+            self._keep((_BY_TRANSACTION, promise.owner, promise.transaction_id), receipt)
+        if transaction := self._open.get(promise.transaction_id):
+            self._close(transaction)
+        if promise.transaction_id in self._committing:
+            self._committing[promise.transaction_id] = receipt
+
+    def cluster_left(self, cluster: int) -> None:
+        self._subscribers.cluster_left(cluster)
 
     def answer(self, receipt: Receipt, caller: Caller, *, repeated: bool) -> messages.Submitted:
         job_ids = tuple(f"{cluster}.{proc}" for cluster, count in receipt.clusters for proc in range(count))
@@ -294,8 +321,10 @@ class Transactions:
         self._store.write("INSERT INTO receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt)))
         self._receipts[key] = receipt
 
-    def abort(self, owner: str, transaction_id: str) -> None:
-        self._close(self.find(owner, transaction_id))
+    async def abort(self, owner: str, transaction_id: str) -> None:
+        async with self._turn_of(owner, transaction_id):
+            await self._engine.settle(owner)
+            self._close(self.find(owner, transaction_id))
 
 
 def _expiry(duration: int | None, default: int) -> float:

@@ -146,6 +146,15 @@ class ContentStore:
                 await asyncio.to_thread(self._store_all, fresh)
         return described
 
+    def move_in(self, path: str) -> str:
+        """Take a file that lies in the home, and return its checksum. This blocks."""
+        sha256 = checksum(path)
+        sync_files([path])
+        os.replace(path, self.path(sha256))
+        os.utime(self.path(sha256))  # Or it could be swept before a job holds it.
+        sync_files([str(self._folder)])
+        return sha256
+
     def _store_all(self, contents: dict[str, bytes]) -> None:
         for sha256, data in contents.items():
             _write(draft := f"{self.path(sha256)}.{uuid.uuid4().hex}", data)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from gridcondor.classad import ClassAd
-from gridcondor.languages.submit import file_list, output_remaps
+from gridcondor.languages.submit import file_list, output_remaps, url_scheme
 from gridcondor.messages.common import FileInfo
 
 STDOUT = "_condor_stdout"
@@ -99,10 +99,11 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
 
     keep_paths = job.get_bool("PreserveRelativePaths")
     for written in _listed(job, "TransferInput"):
-        add("input", written, keep_path=keep_paths)
+        if not url_scheme(written):  # Whatever runs the job fetches those.
+            add("input", written, keep_path=keep_paths)
     if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True):
         add("standard input", stdin)
-    if job.get_bool("TransferExecutable", True):
+    if job.get_bool("TransferExecutable", True) and job.get_str("Cmd"):
         add("executable", job.get_str("Cmd"))
     return list(plan.values())
 

@@ -11,8 +11,8 @@ from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered, requested
-from gridcondor.engines.embedded._files import JobFiles
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
+from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._states import Cause, Stage, Stimulus, ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
@@ -42,7 +42,7 @@ class Dispatcher:
         container: Container,
         scheduler: str,
         queue: JobQueue,
-        files: JobFiles,
+        files: FilesWithInputs,
         ask: Callable[[float], None],
     ) -> None:
         """`ask` gets the negotiator's attention within so many seconds."""

@@ -1,57 +1,56 @@
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import as_seen_by, is_own, may_steer
-from gridcondor.common.pages import page_of
-from gridcondor.engines import StagedCluster
+from gridcondor.common.pages import numbers_in_cursor, page_of
+from gridcondor.engines import Listener, Order, Promise, StagedCluster
 from gridcondor.engines.embedded._dispatch import Dispatcher
-from gridcondor.engines.embedded._events import JobEventLog
-from gridcondor.engines.embedded._files import JobFiles
+from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._states import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
 from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, UnknownJob
-from gridcondor.messages.scheduler import Acted, QueryHistory, QueryJobs, Refusal
-from gridcondor.spool import Spool
+from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs, Refusal
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service, sliced
 from gridcontainer.security import Caller
-from gridcontainer.soap import InvalidRequest
 
 _COUNTS_DELAY_SECONDS = 1.0
 
 
 class EmbeddedEngine:
-    def __init__(self, scheduler: Service, spool: Spool) -> None:
+    def __init__(self, scheduler: Service) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
         self._tables = JobTables(self._container.store)
         self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
-        self.files = JobFiles(
-            self._tables, spool, self._container.home.path / "job-logs", self._container.shared(Accounts)
-        )
+        self.files = FilesWithInputs(self._container, self._tables)
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
-        self.cluster_observers: list[Callable[[int], None]] = []  # Told when a cluster's last job leaves.
         self.dispatcher = Dispatcher(
             self._container, scheduler.handle, self._queue, self.files, self._advertiser.changed
         )
 
-    def load(self) -> None:
+    def load(self, listener: Listener) -> None:
+        self._listener = listener
         self.events.load()
         self._queue.load()
         self._queue.observers.append(self._announce)
 
-    def run(self) -> None:
+    async def run(self) -> None:
         self._container.spawn(self._advertiser.run())
         self._container.spawn(self.events.write_user_logs(self.files.account, self._hold_for_log))
         self.dispatcher.resume()
+
+    async def drain(self) -> None:
+        await self.dispatcher.drain()
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
         self._changed.fire()
@@ -59,8 +58,7 @@ class EmbeddedEngine:
 
     def _announce(self, job: Job, ad: ClassAd) -> None:
         if not self.has_cluster(job.id.cluster):
-            for observer in self.cluster_observers:
-                observer(job.id.cluster)
+            self._listener.cluster_left(job.id.cluster)
         self._scheduler.changed(CONDOR["job"])
 
     def has_cluster(self, cluster: int) -> bool:
@@ -87,21 +85,37 @@ class EmbeddedEngine:
     def reserve_cluster(self) -> int:
         return self._tables.reserve_cluster()
 
-    def enqueue(self, clusters: Sequence[StagedCluster]) -> int:
-        """Queue all these jobs in one commit. Their events come after the sequence number returned."""
-        sequence = self.events.last
+    async def admit(self, owner: str) -> None:
+        self._container.shared(Accounts).account_for(owner)
+
+    async def enqueue(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
+        self._listener.queued(promise, {cluster.id: len(cluster.jobs) for cluster in clusters})
         for cluster in clusters:
             self._queue.add(cluster)
-        return sequence
+        return []
 
-    def ads(self) -> list[ClassAd]:
-        return [self._queue.ad(job.id) for job in self._queue.jobs()]
+    async def settle(self, owner: str) -> None:
+        """The queue and the promise share one commit, so none is ever in doubt."""
 
-    def require_owner(self, job_id: JobId, caller: Caller) -> None:
+    def ads(self, caller: Caller) -> list[ClassAd]:
+        return [as_seen_by(caller, self._queue.ad(job.id)) for job in self._queue.jobs()]
+
+    async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
+        if owner and not owner.owns(None):
+            self._require_owner(job_id, owner)
+        return job_id
+
+    def _require_owner(self, job_id: JobId, caller: Caller) -> None:
         caller.require_owner(self._queue.ad(job_id).get_str("User"), f"job {job_id}")
 
+    async def read_events(self, request: GetEvents, caller: Caller) -> JobEvents:
+        return await self.events.read(request, caller)
+
+    async def outputs_arrived(self, job_id: JobId) -> None:
+        """A job completes only once they have."""
+
     async def query(self, request: QueryJobs, caller: Caller) -> AdPage:
-        selection, after = Selection(request.job_ids), JobId(*_read_cursor(request.cursor, 2) or (0, 0))
+        selection, after = Selection(request.job_ids), JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
         rows = ((str(job.id), ad) for job, ad in self._tables.queued(selection, after))
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
@@ -109,7 +123,7 @@ class EmbeddedEngine:
         return page
 
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
-        selection, (before,) = Selection(request.job_ids), _read_cursor(request.cursor, 1) or (None,)
+        selection, (before,) = Selection(request.job_ids), numbers_in_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
         rows = ((str(place), ad) for place, ad in self._tables.finished(selection, before))
         page = await page_of(request, _shown(rows, caller), sequence)
@@ -117,7 +131,6 @@ class EmbeddedEngine:
         return page
 
     async def outcome(self, job_id: JobId, wait: float) -> ClassAd:
-        """The job's ad once it has finished or is held, or else when the wait is over."""
         self._queue.ad(job_id)
         await self._changed.until(
             lambda: not (job := self._queue.get(job_id)) or job.stage is Stage.HELD, wait
@@ -126,19 +139,13 @@ class EmbeddedEngine:
         await self.events.settled()
         return ad
 
-    async def act(
-        self,
-        selection: Selection,
-        constraint: Expr | None,
-        stimulus: Stimulus,
-        caller: Caller,
-        check: Callable[[ClassAd], None] | None = None,
-    ) -> Acted:
-        """`check` may refuse the whole request. A refusal is told for each id given that reaches no job."""
-        chosen, refusals = await self._choose(selection, constraint, caller)
-        if check:
+    async def act(self, order: Order, caller: Caller) -> Acted:
+        selection = Selection(order.job_ids)
+        stimulus = Stimulus(Cause[order.verb.name], order.reason, order.changes or {}, HoldCode.USER_REQUEST)
+        chosen, refusals = await self._choose(selection, order.constraint, caller)
+        if order.check:
             async for job in sliced(chosen):
-                check(self._queue.ad(job.id))
+                order.check(self._queue.ad(job.id))
         done, reached = [], set()
         async for job in sliced(chosen):
             named = str(job.id) if job.id in selection.jobs else str(job.id.cluster)
@@ -174,7 +181,7 @@ class EmbeddedEngine:
             jobs = [job async for job in sliced(jobs) if may_steer(caller, self._queue.ad(job.id))]
         elif not caller.owns(None):  # To name another's job is a mistake, where to match one is not.
             async for job in sliced(jobs):
-                self.require_owner(job.id, caller)
+                self._require_owner(job.id, caller)
         if constraint:
             jobs = [job async for job in sliced(jobs) if constraint.is_true(self._queue.ad(job.id))]
         return jobs, absent
@@ -192,12 +199,3 @@ def _shown(
 ) -> Iterator[tuple[str, ClassAd | None]]:
     for cursor, ad in rows:
         yield cursor, None if own and not is_own(caller, ad) else as_seen_by(caller, ad)
-
-
-def _read_cursor(cursor: str | None, length: int) -> tuple[int, ...]:
-    parts = cursor.split(".") if cursor else []
-    if len(parts) not in (0, length) or not all(
-        part.isascii() and part.isdigit() and len(part) < 19 for part in parts
-    ):
-        raise InvalidRequest("the cursor is not one that this query gave")
-    return tuple(map(int, parts))

@@ -8,10 +8,10 @@ from typing import Any
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.engines import StagedCluster
-from gridcondor.engines.embedded._events import JobEventLog
-from gridcondor.engines.embedded._files import JobFiles
+from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._states import FINAL, STATUS, WITHOUT_ATTEMPT, Stage, Stimulus, decide
 from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
 from gridcondor.messages.common import JobStatus, ad_to_text
 
@@ -19,7 +19,7 @@ _NOTES = {"LogNotes": "SubmitEventNotes", "UserNotes": "SubmitEventUserNotes"}
 
 
 class JobQueue:
-    def __init__(self, tables: JobTables, events: JobEventLog, files: JobFiles) -> None:
+    def __init__(self, tables: JobTables, events: JobEventLog, files: FilesWithInputs) -> None:
         self._tables, self._events, self._files = tables, events, files
         self._clusters: dict[int, dict[int, Job]] = {}
         self.counts: Counter[JobStatus] = Counter()

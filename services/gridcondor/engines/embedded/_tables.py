@@ -1,4 +1,4 @@
-"""Jobs on disk. A cluster's jobs share one stored ad, and each row has only what is its own."""
+"""The queue and the history on disk."""
 
 import heapq
 import json
@@ -11,7 +11,8 @@ from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded._states import Stage
-from gridcondor.messages.common import UnknownJob, ad_to_text
+from gridcondor.engines.tables import AdTables
+from gridcondor.messages.common import ad_to_text
 from gridcondor.messages.execution import Ending
 from gridcondor.spool import Manifest
 from gridcontainer.hosting import Store
@@ -69,36 +70,15 @@ class Job:
     attempt: Attempt | None = None
 
 
-class JobTables:
+class JobTables(AdTables):
     def __init__(self, store: Store) -> None:
         store.migrate("jobs", _SCHEMA)
-        self._store = store
+        super().__init__(store)
         self._last_cluster: int = store.value("SELECT last FROM cluster_counter")
-        self._common = RowCache(store, 1000, self._load_common)
-        self.ads = RowCache(store, 10_000, self._load_ad)
         self.inputs = RowCache(store, 32, self._load_inputs)
-        self.outputs = RowCache(store, 32, self._load_outputs)
-
-    def _load_common(self, cluster: int) -> ClassAd:
-        return from_json_object(
-            json.loads(self._store.value("SELECT ad FROM clusters WHERE id = ?", (cluster,)))
-        )
-
-    def _load_ad(self, job_id: JobId) -> ClassAd:
-        if (text := self._store.value("SELECT ad FROM jobs WHERE cluster = ? AND proc = ?", job_id)) is None:
-            raise UnknownJob(f"there is no job {job_id} in the queue or the history")
-        return self.ad_from(job_id.cluster, text)
 
     def _load_inputs(self, cluster: int) -> Manifest:
         return Manifest.read(self._store.value("SELECT inputs FROM clusters WHERE id = ?", (cluster,)))
-
-    def _load_outputs(self, job_id: JobId) -> Manifest:
-        return Manifest.read(
-            self._store.value("SELECT files FROM job_outputs WHERE cluster = ? AND proc = ?", job_id)
-        )
-
-    def ad_from(self, cluster: int, text: str) -> ClassAd:
-        return from_json_object(json.loads(text), parent=self._common[cluster])
 
     def reserve_cluster(self) -> int:
         self._last_cluster += 1
@@ -128,10 +108,6 @@ class JobTables:
             (job.stage.value, own_text, job.attempt and job.attempt.text(), finished, *job.id),
         )
         self.ads[job.id] = ad
-
-    def set_outputs(self, job_id: JobId, outputs: Manifest) -> None:
-        self._store.write("INSERT OR REPLACE INTO job_outputs VALUES (?, ?, ?)", (*job_id, outputs.text()))
-        self.outputs[job_id] = outputs
 
     # The scans below see committed rows, and read a few at a time so that their callers can pause.
 

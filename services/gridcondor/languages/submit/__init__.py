@@ -5,7 +5,7 @@ from ._arguments import job_arguments
 from ._complete import complete_job_ad
 from ._environment import job_environment
 from ._expand import Submission, expand_submit
-from ._file_lists import file_list, output_remaps
+from ._file_lists import file_list, output_remaps, url_scheme
 from ._match import substitute_match
 from ._unsupported import FEATURE_ATTRIBUTES, Unsupported, unsupported_features
 
@@ -23,4 +23,5 @@ __all__ = [
     "output_remaps",
     "substitute_match",
     "unsupported_features",
+    "url_scheme",
 ]

@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
-from gridcondor.engines import StagedCluster
-from gridcondor.engines.embedded._tables import JobTables
+from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import FileInfo, UnknownFile
 from gridcondor.spool import ContentStore, Manifest, Spool
 from gridcondor.transfer import (
@@ -18,23 +16,26 @@ from gridcondor.transfer import (
     Source,
     as_they_are,
     as_user,
-    inlined,
-    plan_inputs,
     standard_stream,
     submit_path,
 )
+from gridcontainer.hosting import Container
 
 
 class JobFiles:
-    def __init__(self, tables: JobTables, spool: Spool, logs: Path, accounts: Accounts) -> None:
-        self._tables, self._spool, self._logs = tables, spool, logs
-        self._accounts = accounts
+    def __init__(self, container: Container, tables: AdTables) -> None:
+        self._tables, self._spool, self._accounts = (
+            tables,
+            container.shared(Spool),
+            container.shared(Accounts),
+        )
+        self._logs = container.home.path / f"{tables.prefix}job-logs"
 
     def account(self, job: ClassAd) -> Account:
         """Who touches the job's files. The user chooses every path, unless the job is spooled."""
         return OWN_ACCOUNT if job.get_bool("Spooled") else self._accounts.account_of(job)
 
-    def _content(self, job: ClassAd) -> ContentStore:
+    def content(self, job: ClassAd) -> ContentStore:
         return self._spool.of(job.get_str("User"))
 
     def log_path(self, job: ClassAd) -> str | None:
@@ -46,31 +47,13 @@ class JobFiles:
         digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()
         return f"{self._logs}/{job.get_int('ClusterId')}-{digest[:16]}"
 
-    def keep_inputs(self, cluster: StagedCluster) -> None:
-        if cluster.spooled and cluster.common is not None:
-            self._content(cluster.common).hold(f"inputs {cluster.id}", cluster.inputs.checksums())
-
-    def drop_inputs(self, last_job: ClassAd) -> None:
-        if last_job.get_bool("Spooled"):
-            self._content(last_job).hold(f"inputs {last_job.get_int('ClusterId')}", ())
-
-    async def spooled_inputs(self, job: ClassAd) -> tuple[FileInfo, ...]:
-        """Raises TransferError."""
-        plan = plan_inputs(job, self._tables.inputs[job.get_int("ClusterId")].seen_by(job))
-        sources = (
-            await as_user(OWN_ACCOUNT, inlined, [self._source(job, source.file) for source in plan])
-            if plan
-            else ()
-        )
-        return tuple(source.file for source in sources)
-
     async def take_outputs(self, job: ClassAd, outputs: Sequence[FileInfo]) -> Manifest:
-        return Manifest(await self._content(job).take(outputs) if job.get_bool("Spooled") else outputs)
+        return Manifest(await self.content(job).take(outputs) if job.get_bool("Spooled") else outputs)
 
     def record_outputs(self, job_id: JobId, job: ClassAd, outputs: Manifest) -> None:
         self._tables.set_outputs(job_id, outputs)
         if job.get_bool("Spooled"):
-            self._content(job).hold(f"outputs {job_id}", outputs.checksums())
+            self.content(job).hold(f"{self._tables.prefix}outputs {job_id}", outputs.checksums())
 
     async def listing(self, job_id: JobId) -> list[FileInfo]:
         job = self._tables.ads[job_id]
@@ -96,7 +79,7 @@ class JobFiles:
     def _source(self, job: ClassAd, file: FileInfo) -> Source:
         if not job.get_bool("Spooled"):
             return Source(submit_path(job, file.name), replace(file, sha256=None))
-        return Source(self._content(job).path(file.sha256) if file.sha256 else "", file)
+        return Source(self.content(job).path(file.sha256) if file.sha256 else "", file)
 
     def _written_in_place(self, job: ClassAd) -> dict[str, Source]:
         paths = {}

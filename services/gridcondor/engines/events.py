@@ -11,14 +11,15 @@ from gridcondor.classad import ClassAd, from_json_object
 from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
-from gridcondor.engines.embedded._tables import JobTables
-from gridcondor.engines.embedded._user_logs import Batch, UserLogs
+from gridcondor.engines._user_logs import Batch, UserLogs
+from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
 from gridcondor.transfer import Account, TransferError
 from gridcondor.userlog import format_event
 from gridcontainer.events import GAP, Event, EventLog, Payloads
 from gridcontainer.hosting import Container, Pulse, bounded_wait, sliced, topic_of
+from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Caller
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAuthorized, element_name
 
@@ -36,13 +37,14 @@ _TYPES = (
 )
 TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
 
+_SCHEMA = ["CREATE TABLE engine_in_use (name TEXT NOT NULL, since INTEGER NOT NULL)"]
 _EVENTS_PER_WRITE = 2000
 _STUCK_LOG_SECONDS = 5  # Past this, one hung folder no longer holds back everyone's answers.
 _REPLY_CHARACTERS = 8 * 2**20
 
 
 class JobEventLog:
-    def __init__(self, container: Container, source: str, tables: JobTables) -> None:
+    def __init__(self, container: Container, source: str, tables: AdTables) -> None:
         self._log, self._store, self._source = container.shared(EventLog), container.store, source
         self._tables, self._consumer = tables, f"{source}/user logs"
         self._saved = self._written = self._log.cursor(self._consumer)
@@ -51,8 +53,17 @@ class JobEventLog:
         self._user_logs = UserLogs(container)
         self._payloads = container.shared(Payloads)
         self._payloads.writers[source, _ROOT.tag] = self._payload
+        self._store.migrate("engines", _SCHEMA)
+        self._engine, self._since = container.engine, 0
 
     def load(self) -> None:
+        # The job ids in another engine's events are not this one's, and may be the same.
+        name, self._since = next(iter(self._store.read("SELECT * FROM engine_in_use")), (BUILT_IN_ENGINE, 0))
+        if name != self._engine:
+            self._since = self.last
+            self._store.write("DELETE FROM engine_in_use")
+            self._store.write("INSERT INTO engine_in_use VALUES (?, ?)", (self._engine, self._since))
+        self._written = max(self._written, self._since)
         self._log.holds[self._source] = lambda: self._written if self._written < self._appended else self.last
         self._payloads.barriers[self._source] = self.settled
 
@@ -75,6 +86,9 @@ class JobEventLog:
         self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
         self._appended = self._log.last
 
+    def append_gap(self, reason: str) -> None:
+        self._log.append_gap(self._source, reason)
+
     async def settled(self, sequence: int | None = None) -> int:
         """Wait until what has happened is in the store and in the users' logs, so that it may be told."""
         through = self.last if sequence is None else min(sequence, self.last)
@@ -94,7 +108,7 @@ class JobEventLog:
         }
         deadline, after, backlog = (
             time.monotonic() + bounded_wait(request.wait),
-            max(request.after, 0),
+            max(request.after, self._since),
             self.last,
         )
         while True:
@@ -131,7 +145,7 @@ class JobEventLog:
         owner = details.pop("User").partition("@")[0]
         details.pop("UserLog", None)
         attributes = ClassAd() if brief else from_json_object(details)
-        if projection:
+        if projection and event.sequence > self._since:
             ad = self._tables.ad_from(JobId.parse(event.subject).cluster, event.snapshot or "{}")
             attributes.update(chosen_attributes(ad, projection))
         return JobEvent(

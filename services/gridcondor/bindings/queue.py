@@ -1,0 +1,147 @@
+"""Reading and steering the schedd's queue."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gridcondor.bindings._library import Refused, library, schedd, schedd_location, target
+
+ORIGINAL = "GridContainer_"  # Before an attribute's name: its value as submitted, where ours differs.
+MOST_ROWS = 20_000
+
+_ESSENTIAL = ("ClusterId", "ProcId", "User", "JobStatus", "NumShadowStarts")
+_GUARDED = ("IMMUTABLE_JOB_ATTRS", "PROTECTED_JOB_ATTRS", "SECURE_JOB_ATTRS")
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Row(NamedTuple):
+    cluster: int
+    proc: int
+    user: str  # The schedd's name for the owner.
+    status: int
+    attempt: int
+    text: str  # The projected ad, as a JSON object.
+
+
+class Configuration(NamedTuple):
+    uid_domain: str
+    event_log: str | None
+
+
+def configuration() -> Configuration:
+    param = library().param
+    return Configuration(
+        param.get("UID_DOMAIN", ""), None if target.schedd else param.get("EVENT_LOG") or None
+    )
+
+
+def guarded_attributes() -> set[str]:
+    """Those that the site lets only a super user edit, in lower case."""
+    remote = library().RemoteParam(schedd_location())
+    lists = (remote.get(prefix + name, "") for name in _GUARDED for prefix in ("", "SYSTEM_"))
+    return set(" ".join(lists).replace(",", " ").lower().split())
+
+
+def query(constraint: str, projection: tuple[str, ...]) -> tuple[list[Row], bool]:
+    """The first MOST_ROWS jobs in order of id, and whether there are more."""
+    ads = schedd().query(constraint, _asked_for(projection), limit=MOST_ROWS + 1)
+    if more := len(ads) > MOST_ROWS:  # The schedd sends them in no order.
+        ids = sorted(
+            (ad["ClusterId"], ad["ProcId"]) for ad in schedd().query(constraint, ["ClusterId", "ProcId"])
+        )
+        cluster, proc = ids[:MOST_ROWS][-1] if ids else (0, 0)
+        first = f"ClusterId < {cluster} || ClusterId == {cluster} && ProcId <= {proc}"
+        ads = schedd().query(f"({first}) && ({constraint})", _asked_for(projection))
+    return sorted(_rows(ads, projection)), more
+
+
+def history(constraint: str, projection: tuple[str, ...], most: int, since: str | None = None) -> list[Row]:
+    """Newest first, back to the job `since`."""
+    return list(_rows(schedd().history(constraint, _asked_for(projection), most, since), projection))
+
+
+def survey(constraint: str) -> list[tuple[int, int, str, int, bool]]:
+    """Of every job that matches: its id, user and status, and whether its program is known to have begun."""
+    times = ("JobCurrentStartDate", "JobCurrentStartExecutingDate")
+
+    def facts(ad: Any) -> tuple[int, int, str, int, bool]:
+        matched, began = (_number(ad, name) for name in times)
+        return ad["ClusterId"], ad["ProcId"], _user(ad), _number(ad, "JobStatus"), began >= matched > 0
+
+    return [facts(ad) for ad in schedd().query(constraint, [*_ESSENTIAL, *times])]
+
+
+def act(action: str, jobs: list[str] | str, reason: str) -> dict[str, int]:
+    """On ids, or a constraint. Returns how many jobs had each result, such as TotalSuccess."""
+    # The library drops a reason that comes without a code.
+    totals = schedd().act(getattr(library().JobAction, action), jobs, (reason, 0))
+    return {name: value for name, value in totals.items() if isinstance(value, int)}
+
+
+def edit(jobs: list[str] | str, values: dict[str, str]) -> None:
+    for name, value in values.items():
+        try:
+            schedd().edit(jobs, name, value)
+        except library().HTCondorException as error:
+            schedd().query("false")  # If this fails too, it was no refusal.
+            raise Refused(f"{name}: {error}") from None
+
+
+def _asked_for(projection: Sequence[str]) -> list[str]:
+    return [*_ESSENTIAL, *projection, *(ORIGINAL + name for name in projection)] if projection else []
+
+
+def _number(ad: Any, name: str) -> int:
+    return value if type(value := ad.get(name)) is int else 0
+
+
+def _user(ad: Any) -> str:
+    return user if isinstance(user := ad.get("User"), str) else ""
+
+
+def _rows(ads: Iterable[Any], projection: Sequence[str]) -> Iterable[Row]:
+    wanted = {name.lower() for name in projection}
+    for ad in ads:
+        text = _json_of(ad)
+        if projection:
+            fields = json.loads(text)
+            if ORIGINAL in text:
+                fields = _as_submitted(fields)
+            text = _encode({name: value for name, value in fields.items() if name.lower() in wanted})
+            numbers = (fields.get(name) for name in ("ClusterId", "ProcId", "JobStatus", "NumShadowStarts"))
+            cluster, proc, status, attempt = (number if type(number) is int else 0 for number in numbers)
+            if cluster and status and isinstance(user := fields.get("User"), str):
+                yield Row(cluster, proc, user, status, attempt, text)
+                continue
+        elif ORIGINAL in text or not text.isascii():
+            text = _encode(_as_submitted(json.loads(text)))
+        else:
+            text = text.replace("\n  ", "")
+        cluster, proc = _number(ad, "ClusterId"), _number(ad, "ProcId")
+        yield Row(cluster, proc, _user(ad), _number(ad, "JobStatus"), _number(ad, "NumShadowStarts"), text)
+
+
+def _json_of(ad: Any) -> str:
+    """One user's bytes that are not UTF-8 must not spoil everyone's answer, so they are left out."""
+    with contextlib.suppress(UnicodeError):
+        return str(ad.printJson()).rstrip()
+    for name in list(ad.keys()):
+        try:
+            repr(ad.lookup(name)).encode()
+            ad.get(name)
+        except UnicodeError:
+            del ad[name]
+    try:
+        return str(ad.printJson()).rstrip()
+    except UnicodeError:
+        return _encode({name: _number(ad, name) for name in ("ClusterId", "ProcId", "JobStatus")})
+
+
+def _as_submitted(fields: dict[str, Any]) -> dict[str, Any]:
+    originals = {
+        name.removeprefix(ORIGINAL): fields.pop(name) for name in list(fields) if name.startswith(ORIGINAL)
+    }
+    replaced = {name.lower() for name in originals}
+    kept = {name: value for name, value in fields.items() if name.lower() not in replaced}
+    return kept | {name: value for name, value in originals.items() if value is not None}

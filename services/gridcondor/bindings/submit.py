@@ -1,0 +1,71 @@
+"""Putting whole job ads into the queue, and moving their sandboxes."""
+
+import re
+import warnings
+from typing import NamedTuple
+
+from gridcondor.bindings._confinement import within
+from gridcondor.bindings._library import Refused, library, schedd, schedd_location
+
+# The library takes only a submit file. This one does nothing but carry attributes.
+_COMMANDS = {
+    "executable": "/bin/true",
+    "transfer_executable": "false",
+    "initialdir": "/",
+    "skip_filechecks": "true",
+}
+_REFUSAL = re.compile(
+    r"(?s)Unable to commit transaction, (.+)|Failed to create new cluster\.(.+)"
+    r"|(Failed to create job ad.*|expected next ProcId.*|Failed to s(?:et|end) .*)"
+)
+_CODE = re.compile(r"(?:^|(?<=\|))[A-Za-z]+:-?\d+:")
+
+
+class Cluster(NamedTuple):
+    """Values are in the old ClassAd syntax, as a submit file would have them."""
+
+    common: dict[str, str]
+    names: list[str]  # Of the attributes in which the jobs differ.
+    jobs: list[list[str]]
+    spooled: bool
+
+
+def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
+    """The cluster's id, and the site's warnings."""
+    varying = {name: f"$(v{index})" for index, name in enumerate(cluster.names)}
+    description = library().Submit(
+        _COMMANDS | {f"MY.{name}": value for name, value in (cluster.common | varying).items()}
+    )
+    # The first column keeps a line from looking like a comment, or the end of the list.
+    items = ({"job": "1", **{f"v{index}": value for index, value in enumerate(job)}} for job in cluster.jobs)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            result = schedd().submit(description, spool=cluster.spooled, itemdata=items)
+    except library().HTCondorException as error:
+        if found := _REFUSAL.fullmatch(str(error).strip()):
+            schedd().query("false")  # If this fails too, the schedd was lost half-way.
+            raise Refused(_in_its_words(found[found.lastindex or 0])) from None
+        raise
+    if cluster.spooled:
+        daemon = schedd()
+        _open_session()
+        within(confined_to, lambda: daemon.spool(result))
+    prefix = "Submit succeeded with warning: "
+    return result.cluster(), [_in_its_words(str(one.message).removeprefix(prefix)) for one in caught]
+
+
+def retrieve(job_ids: list[str], folder: str, confined: bool) -> None:
+    """Each job's outputs go to the folder `CLUSTER.PROC` in this one, which must exist."""
+    daemon, quoted = schedd(), folder.replace('"', '\\"')
+    daemon.edit(job_ids, "SUBMIT_Iwd", f'strcat("{quoted}/", ClusterId, ".", ProcId)')
+    _open_session()
+    within(folder if confined else None, lambda: daemon.retrieve(job_ids))
+
+
+def _open_session() -> None:
+    library().ping(schedd_location(), "WRITE")
+
+
+def _in_its_words(text: str) -> str:
+    return _CODE.sub("", text.strip()).replace("|", "\n") if _CODE.match(text.strip()) else text.strip()

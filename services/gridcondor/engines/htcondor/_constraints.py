@@ -1,0 +1,80 @@
+"""Constraints as the schedd is sent them. No I/O."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable
+
+from gridcondor.bindings.queue import ORIGINAL
+from gridcondor.classad import Expr, parse_expr, unparse
+from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.renumbering import PROVISIONAL_IDS
+from gridcondor.engines.htcondor._translation import MOVED
+from gridcontainer.soap import LimitExceeded
+
+MAX_CONSTRAINT_CHARACTERS = 16_384  # The schedd parses by recursion, and crashes on far longer ones.
+
+_TOKEN = re.compile(r"""(?i)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<![\w.])(?:MY\.)?(\w+)(?![\w.(])""")
+_STRING = re.compile(r'"(?:\\.|[^"\\])*"')
+# The ways to reach an attribute, by its name or without it.
+_PRYING = re.compile(r"(?i)env|eval|unparse|[\['\\]|\b(?:my|self|parent|root|toplevel)\b(?!\.)")
+_MOVED = {name.lower(): name for name in MOVED}
+
+
+def pushed_down(constraint: Expr | None, final_id: Callable[[int], int]) -> str:
+    """It is to see the values that the client is shown, and may name a cluster by its provisional id."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        if (word := found[1] or "").isdigit() and int(word) in PROVISIONAL_IDS:
+            return str(final_id(int(word)))
+        name = _MOVED.get(word.lower())
+        return f"({ORIGINAL}{name} ?: {name})" if name else found[0]
+
+    if constraint is None:
+        return "true"
+    if len(text := str(constraint)) > MAX_CONSTRAINT_CHARACTERS:
+        raise LimitExceeded(f"the constraint is past the limit of {MAX_CONSTRAINT_CHARACTERS:,} characters")
+    if "[" in text:  # A nested ad may have such names of its own.
+        return unparse(constraint, old_syntax=True)
+    return unparse(parse_expr(_TOKEN.sub(rewrite, text)), old_syntax=True)
+
+
+def may_see_environments(constraint: Expr | None) -> bool:
+    return constraint is not None and bool(_PRYING.search(_STRING.sub("", str(constraint))))
+
+
+def selecting(selection: Selection) -> str:
+    if selection.everything:
+        return "true"
+    return _either(
+        [*(f"ClusterId == {cluster}" for cluster in sorted(selection.clusters)), *_runs(selection.jobs)]
+    )
+
+
+def naming(job_ids: Iterable[JobId]) -> str:
+    return _either(_runs(job_ids))
+
+
+def both(*constraints: str) -> str:
+    return " && ".join(f"({one})" for one in constraints if one != "true") or "true"
+
+
+def _runs(job_ids: Iterable[JobId]) -> list[str]:
+    clauses = []
+    for _, run in itertools.groupby(
+        enumerate(sorted(job_ids)), lambda pair: (pair[1][0], pair[1][1] - pair[0])
+    ):
+        first, *rest = (job_id for _, job_id in run)
+        procs = f"ProcId >= {first.proc} && ProcId <= {rest[-1].proc}" if rest else f"ProcId == {first.proc}"
+        clauses.append(f"ClusterId == {first.cluster} && {procs}")
+    return clauses
+
+
+def _either(clauses: list[str]) -> str:
+    """As a balanced tree, which stays shallow."""
+    if len(clauses) <= 8:
+        return " || ".join(clauses) or "false"
+    return f"({_either(clauses[: len(clauses) // 2])}) || ({_either(clauses[len(clauses) // 2 :])})"
+
+
+def after(job_id: JobId) -> str:
+    return f"ClusterId > {job_id.cluster} || ClusterId == {job_id.cluster} && ProcId > {job_id.proc}"

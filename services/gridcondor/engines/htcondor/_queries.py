@@ -1,0 +1,155 @@
+"""Clients' queries, pushed down to the schedd. For speed, its ads stay text all the way."""
+
+import bisect
+import json
+from collections.abc import Callable
+
+from gridcondor.bindings import queue
+from gridcondor.classad import is_attribute_name, to_json_object
+from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import PRIVATE, user_named
+from gridcondor.common.pages import numbers_in_cursor, page_limit, page_of_texts, parse_constraint
+from gridcondor.engines.htcondor._constraints import after, both, may_see_environments, pushed_down, selecting
+from gridcondor.engines.htcondor._ledger import USER, Ledger, shadow_handle
+from gridcondor.engines.htcondor._naming import Naming
+from gridcondor.engines.htcondor._schedd import Schedd
+from gridcondor.messages.common import AdPage, JobStatus
+from gridcondor.messages.scheduler import QueryHistory, QueryJobs
+from gridcondor.site import Answers
+from gridcontainer.hosting import sliced
+from gridcontainer.security import Caller
+from gridcontainer.soap import LimitExceeded
+
+MAX_HISTORY = 100_000  # How far back the pages of one query may reach.
+MAX_NAMES = 2000
+_ENDING_SECONDS = 10
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Queries:
+    def __init__(self, schedd: Schedd, ledger: Ledger, hurry: Callable[[], None]) -> None:
+        self._schedd, self._ledger, self._hurry = schedd, ledger, hurry
+        self.answers = Answers(schedd.site)
+
+    async def queued(self, request: QueryJobs, caller: Caller) -> AdPage:
+        naming, constraint, projection = self._read(request)
+        start = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
+        sequence = await self._ledger.events.settled()
+        rows, more = await self.answers.ask(
+            queue.query, constraint, projection, stale_too=bool(request.cursor)
+        )
+        if more and start >= rows[-1][:2]:
+            rows, more = await self.answers.ask(
+                queue.query, both(after(start), constraint), projection, stale_too=True
+            )
+        elif not (more or request.constraint or request.cursor) and await self._await_endings(naming, rows):
+            return await self.queued(request, caller)
+        rows = rows[bisect.bisect(rows, (*start, "\U0010ffff")) :]
+        show, lingering = await self._presenter(request, naming, caller), self._ledger.lingering
+        shown = ((f"{row[0]}.{row[1]}", None if row[:2] in lingering else show(row)) for row in rows)
+        return await page_of_texts(request, shown, sequence, more=more)
+
+    async def _await_endings(self, naming: Naming, rows: list[queue.Row]) -> bool:
+        """Whoever finds that a job has left the queue expects its last event to be in the log."""
+        ledger, selection = self._ledger, naming.selection
+        named = {job.id for cluster in selection.clusters for job in ledger.jobs(cluster)}
+        gone = (named | {one for one in selection.jobs if ledger.get(one)}) - {row[:2] for row in rows}
+        if not gone:
+            return False
+        self._hurry()
+        return await ledger.changed.until(lambda: not any(map(ledger.get, gone)), _ENDING_SECONDS)
+
+    async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
+        """A cursor is how many jobs came before, and the last of them. Newer ones may have pushed it back."""
+        naming, constraint, projection = self._read(request)
+        passed, *last = numbers_in_cursor(request.cursor, 3) or (0,)
+        sequence, limit = await self._ledger.events.settled(), page_limit(request.limit)
+        lingering = await self._lingering(request, naming, caller)
+        selection = naming.selection
+        possible = MAX_HISTORY if selection.everything or selection.clusters else len(selection.jobs)
+        # A power of two, so that the next pages mostly share this answer.
+        most = min(1 << (passed + limit).bit_length(), possible)
+        while True:
+            found = await self.answers.ask(queue.history, constraint, projection, most, stale_too=bool(last))
+            rows = [*lingering.values(), *(row for row in found if row[:2] not in lingering)]
+            start = next((n for n, row in enumerate(rows, 1) if list(row[:2]) == last), None) if last else 0
+            more = len(found) == most < possible
+            if not more or (start is not None and start < len(rows)):
+                break
+            most = min(2 * most, possible)
+        if start is None or (start == len(rows) and len(found) == MAX_HISTORY):
+            if len(found) == MAX_HISTORY:
+                raise LimitExceeded(
+                    f"the pages are past the limit of {MAX_HISTORY:,} jobs; narrow the constraint"
+                )
+            start = len(rows)  # HTCondor has dropped that part of its history meanwhile.
+        show = await self._presenter(request, naming, caller)
+        shown = ((f"{n}.{row[0]}.{row[1]}", show(row)) for n, row in enumerate(rows[start:], start + 1))
+        return await page_of_texts(request, shown, sequence, more=more or len(found) == MAX_HISTORY)
+
+    async def _lingering(
+        self, request: QueryHistory, naming: Naming, caller: Caller
+    ) -> dict[tuple[int, int], queue.Row]:
+        """Jobs whose outputs we have are finished, though the schedd takes a while to drop them."""
+        constraint, rows = parse_constraint(request.constraint), {}
+        async for job_id in sliced(
+            reversed([one for one in self._ledger.lingering if one in naming.selection])
+        ):
+            ad = self._ledger.tables.ads[job_id].copy()
+            ad["ClusterId"] = naming.provisional.get(job_id.cluster, job_id.cluster)
+            if not constraint or constraint.is_true(ad):
+                text = _encode(to_json_object(ad, request.projections or None))
+                rows[job_id.cluster, job_id.proc] = queue.Row(*job_id, "", JobStatus.COMPLETED, 0, text)
+        return rows
+
+    def _read(self, request: QueryJobs | QueryHistory) -> tuple[Naming, str, tuple[str, ...]]:
+        if len(request.projections) > MAX_NAMES:
+            raise LimitExceeded(f"the projection is past the limit of {MAX_NAMES:,} names")
+        naming = Naming(self._ledger.tables, request.job_ids)
+        constraint = both(
+            selecting(naming.selection), pushed_down(parse_constraint(request.constraint), naming.final)
+        )
+        names = sorted(set(filter(is_attribute_name, request.projections)))
+        return naming, constraint, tuple(names or ([USER] if request.projections else []))
+
+    async def _presenter(
+        self, request: QueryJobs | QueryHistory, naming: Naming, caller: Caller
+    ) -> Callable[[queue.Row], str | None]:
+        owners, container = await self._schedd.owners(), self._schedd.site.container
+        asked = {name.lower() for name in request.projections}
+        wants_user, wants_shadow, wants_cluster = (
+            not asked or name.lower() in asked for name in (USER, "ShadowHandle", "ClusterId")
+        )
+        only_own, own_name = isinstance(request, QueryJobs) and request.own, user_named(caller.name)
+        # A stranger's constraint could otherwise ask about what it may not see.
+        prying = may_see_environments(parse_constraint(request.constraint))
+        hides = not asked or not asked.isdisjoint(PRIVATE)
+        users: dict[int, tuple[str, bool]] = {}
+
+        def show(row: queue.Row) -> str | None:
+            if row.cluster not in users:
+                user = self._schedd.user_of(owners, row.cluster, row.user)
+                users[row.cluster] = user, caller.owns(user)
+            user, owned = users[row.cluster]
+            if (prying and not owned) or (only_own and user != own_name and not caller.speaks_for(user)):
+                return None
+            ours: dict[str, object] = {USER: user} if wants_user else {}
+            if wants_shadow and row.status == JobStatus.RUNNING:
+                ours["ShadowHandle"] = shadow_handle(container, JobId(row.cluster, row.proc), row.attempt)
+            if wants_cluster and row.cluster in naming.provisional:
+                ours["ClusterId"] = naming.provisional[row.cluster]
+            if (hides and not owned) or "ClusterId" in ours:
+                dropped = {*map(str.lower, ours), *(() if owned else PRIVATE)}
+                return _encode(
+                    {
+                        name: value
+                        for name, value in json.loads(row.text).items()
+                        if name.lower() not in dropped
+                    }
+                    | ours
+                )
+            if not ours or row.text == "{}":
+                return _encode(ours) if ours else row.text
+            return f"{row.text[:-1]},{_encode(ours)[1:]}"  # Of two values with one name, the last counts.
+
+        return show

@@ -1,0 +1,142 @@
+"""Our job ads as HTCondor's library can submit them. No I/O.
+
+The library takes only a submit file. Each attribute becomes a line `MY.Name = value` with every dollar
+sign escaped, so nothing of a user's is ever a command or a macro of the process that holds the token.
+"""
+
+import posixpath
+from collections.abc import Sequence
+
+from gridcondor.bindings.queue import ORIGINAL
+from gridcondor.bindings.submit import Cluster
+from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, is_attribute_name, parse_expr, unparse
+from gridcondor.common.renumbering import RENUMBER
+from gridcondor.engines import StagedCluster
+from gridcondor.languages.submit import file_list, output_remaps, url_scheme
+from gridcondor.machine import HOST
+from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus
+from gridcondor.transfer import STDERR, STDOUT, Source, standard_stream
+
+COMMIT = "GridContainerCommit"  # Lets a commit be found after a crash.
+PROVISIONAL = "GridContainerCluster"
+HOLD = "GridContainerHold"
+SUBMITTED_ON_HOLD: dict[str, Value] = {
+    "HoldReason": "submitted on hold at user's request",
+    "HoldReasonCode": HoldCode.SUBMITTED_ON_HOLD,
+}
+# What differs for a job whose sandbox passes through the container.
+MOVED = (
+    "Iwd",
+    "Cmd",
+    "In",
+    "Out",
+    "Err",
+    "UserLog",
+    "TransferInput",
+    "TransferOutputRemaps",
+    "LeaveJobInQueue",
+)
+MAX_VALUE_CHARACTERS = 2**20
+MAX_EXPRESSION_CHARACTERS = 65_536  # The schedd parses by recursion, and crashes on far longer ones.
+
+_SCHEDDS_OWN = frozenset(
+    """clusterid procid mytype owner user osuser ntdomain jobstatus jobstatusonrelease qdate globaljobid
+    enteredcurrentstatus holdreason holdreasoncode numjobstarts remotewallclocktime servertime
+    stageinstart stageinfinish stageoutstart stageoutfinish totalsubmitprocs""".lower().split()
+)
+# The carrier file would set these otherwise. In the schedd, an empty Arguments hides Args.
+_DEFAULTS: dict[str, Value] = {
+    **dict.fromkeys(("TransferExecutable", "TransferIn", "TransferOut", "TransferErr"), True),
+    **dict.fromkeys(("Arguments", "Environment"), UNDEFINED),
+}
+_UNTIL_COLLECTED = parse_expr(f"JobStatus == {JobStatus.COMPLETED:d}")
+
+
+def is_reserved(name: str) -> bool:
+    return name.lower() in _SCHEDDS_OWN or name.lower().startswith(("gridcontainer", "submit_"))
+
+
+def spelled(name: str, value: Value | Expr) -> str:
+    """In the old ClassAd syntax, on one line."""
+    if not is_attribute_name(name):
+        raise InvalidJob(f"HTCondor cannot take {name!r} as the name of an attribute")
+    most = MAX_VALUE_CHARACTERS if isinstance(value, str) else MAX_EXPRESSION_CHARACTERS
+    if len(text := unparse(value, old_syntax=True)) > most:
+        raise InvalidJob(f"{name} is past the limit of {most:,} characters")
+    return text
+
+
+def users_part(ad: ClassAd) -> ClassAd:
+    kept = ClassAd({name: value for name, value in ad.own().items() if not is_reserved(name)})
+    if kept.get("FileSystemDomain") == HOST:  # Our default. The library knows the pool's.
+        del kept["FileSystemDomain"]
+    return kept
+
+
+def in_sandbox(job: ClassAd, plan: Sequence[Source], folder: str) -> ClassAd:
+    """What changes when a job's inputs lie side by side in `folder`, and its outputs come back to us."""
+    names = {source.file.name.partition("/")[0] for source in plan}
+    if odd := [name for name in names if file_list(name) != [name]]:
+        raise InvalidJob(f"HTCondor cannot spool {odd[0]!r}: the name has a comma, or blanks at an end")
+    moved = ClassAd({"Iwd": folder, "UserLog": UNDEFINED, "LeaveJobInQueue": _UNTIL_COLLECTED})
+    if job.get_bool("TransferExecutable", True) and (name := posixpath.basename(job.get_str("Cmd"))) in names:
+        moved["Cmd"] = f"{folder}/{name}"
+        names.discard(name)
+    if job.get_bool("TransferIn", True) and (name := posixpath.basename(job.get_str("In"))) in names:
+        moved["In"] = name
+    for attribute, name in (("Out", STDOUT), ("Err", STDERR)):
+        if (stream := standard_stream(job, attribute)) and job.get_bool(f"Transfer{attribute}", True):
+            moved[attribute] = STDOUT if stream == job.get_str("Out") else name
+    urls = [name for name in file_list(job.get_str("TransferInput")) if url_scheme(name)]
+    moved["TransferInput"] = ",".join([*sorted(names), *urls]) or UNDEFINED
+    remaps = [f"{name}={target}" for name, target in output_remaps(job).items() if url_scheme(target)]
+    moved["TransferOutputRemaps"] = ";".join(remaps) or UNDEFINED
+    moved.update({ORIGINAL + name: job.get(name, UNDEFINED) for name in list(moved)})
+    moved["ShouldTransferFiles"] = "YES"
+    return moved
+
+
+def translated(
+    cluster: StagedCluster, ours: ClassAd, sandboxes: Sequence[ClassAd], *, gated: bool
+) -> Cluster:
+    """`ours` is for every job. A `gated` cluster is held until the rest of its transaction is in."""
+    assert cluster.common is not None
+    common = ClassAd(_DEFAULTS)
+    common.update(users_part(cluster.common))
+    common.update(ours)
+    differences = [users_part(job) for job in cluster.jobs]
+    for difference, sandbox in zip(differences, sandboxes, strict=False):
+        difference.update(sandbox)
+    held = [job.get("JobStatus") == JobStatus.HELD for job in cluster.jobs]
+    if gated or any(held):
+        waiting = {one: _waiting(held=one, gated=gated, spooled=cluster.spooled) for one in set(held)}
+        for difference, one in zip(differences, held, strict=True):
+            difference.update(waiting[one])
+    provisional = str(cluster.id) if RENUMBER in cluster.common else None
+
+    def written(name: str, value: Value | Expr) -> str:
+        text = spelled(name, value).replace("$", "$(DOLLAR)")
+        # The sandbox's names, and those in it, are real and must stay.
+        fixed = name == PROVISIONAL or (sandboxes and name in ("Iwd", "Cmd", "In", "TransferInput"))
+        return text.replace(provisional, "$(Cluster)") if provisional and not fixed else text
+
+    names = list({name.lower(): name for one in differences for name in one}.values())
+    columns = {name: [one.get(name, common.get(name, UNDEFINED)) for one in differences] for name in names}
+    for name, values in list(columns.items()):
+        if all(type(value) is type(values[0]) and value == values[0] for value in values):
+            common[name] = columns.pop(name)[0]
+        else:
+            common.pop(name, None)
+    texts = [[written(name, value) for value in values] for name, values in columns.items()]
+    jobs = [[column[proc] for column in texts] for proc in range(len(differences))]
+    return Cluster(
+        {name: written(name, value) for name, value in common.items()}, list(columns), jobs, cluster.spooled
+    )
+
+
+def _waiting(*, held: bool, gated: bool, spooled: bool) -> ClassAd:
+    status = JobStatus.HELD if held or gated else JobStatus.IDLE
+    if spooled:  # The schedd holds these itself, until their files have arrived.
+        return ClassAd({HOLD: held, "JobStatusOnRelease": status})
+    reason: dict[str, Value] = {"HoldReason": "waiting for the rest of its transaction"} if gated else {}
+    return ClassAd({HOLD: held, "JobStatus": status, **(SUBMITTED_ON_HOLD if held else reason)})

@@ -1,0 +1,44 @@
+"""Ads and file lists on disk. A cluster's jobs share one stored ad, and each row has only what is its own."""
+
+import json
+
+from gridcondor.classad import ClassAd, from_json_object
+from gridcondor.common.job_ids import JobId
+from gridcondor.common.row_cache import RowCache
+from gridcondor.messages.common import UnknownJob
+from gridcondor.spool import Manifest
+from gridcontainer.hosting import Store
+
+
+class AdTables:
+    """Each engine numbers its own jobs, so it has tables of its own, named with its prefix."""
+
+    prefix = ""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._common = RowCache(store, 1000, self._load_common)
+        self.ads = RowCache(store, 10_000, self._load_ad)
+        self.outputs = RowCache(store, 32, self._load_outputs)
+
+    def _load_common(self, cluster: int) -> ClassAd:
+        text = self._store.value(f"SELECT ad FROM {self.prefix}clusters WHERE id = ?", (cluster,))
+        return from_json_object(json.loads(text or "{}"))
+
+    def _load_ad(self, job_id: JobId) -> ClassAd:
+        text = self._store.value(f"SELECT ad FROM {self.prefix}jobs WHERE cluster = ? AND proc = ?", job_id)
+        if text is None:
+            raise UnknownJob(f"there is no job {job_id} in the queue or the history")
+        return self.ad_from(job_id.cluster, text)
+
+    def _load_outputs(self, job_id: JobId) -> Manifest:
+        query = f"SELECT files FROM {self.prefix}job_outputs WHERE cluster = ? AND proc = ?"
+        return Manifest.read(self._store.value(query, job_id))
+
+    def ad_from(self, cluster: int, text: str) -> ClassAd:
+        return from_json_object(json.loads(text), parent=self._common[cluster])
+
+    def set_outputs(self, job_id: JobId, outputs: Manifest) -> None:
+        row = (*job_id, outputs.text())
+        self._store.write(f"INSERT OR REPLACE INTO {self.prefix}job_outputs VALUES (?, ?, ?)", row)
+        self.outputs[job_id] = outputs

@@ -1,0 +1,33 @@
+"""The Scheduler in front of a real schedd. The built-in pool never loads this."""
+
+from gridcondor.engines.htcondor import HTCondorEngine
+from gridcondor.messages import matchmaking
+from gridcondor.messages.common import NotSupported
+from gridcondor.messages.execution import ReportAttempt
+from gridcondor.scheduler._service import BaseScheduler
+from gridcontainer.hosting import operation, service_data
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.security import Caller, Level
+
+
+class Scheduler(BaseScheduler[HTCondorEngine]):
+    def _make_engine(self) -> HTCondorEngine:
+        return HTCondorEngine(self)
+
+    @operation(Level.NEGOTIATOR)
+    async def get_resource_requests(
+        self, request: matchmaking.GetResourceRequests, caller: Caller
+    ) -> matchmaking.ResourceRequests:
+        raise NotSupported("HTCondor's schedd negotiates only with its own negotiator")
+
+    @operation(Level.NEGOTIATOR)
+    async def offer_matches(self, request: matchmaking.OfferMatches, caller: Caller) -> Done:
+        raise NotSupported("HTCondor's schedd takes matches only from its own negotiator")
+
+    @operation(Level.DAEMON)
+    async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
+        raise NotSupported("HTCondor's schedd hears only from its own shadows")
+
+    @service_data
+    def unsupported(self, caller: Caller) -> tuple[str, ...]:
+        return ("getResourceRequests", "offerMatches", "reportAttempt", *self._engine.lacks)
