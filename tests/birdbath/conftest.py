@@ -1,22 +1,21 @@
+from functools import cache
+
 import pytest
 
 from tests.birdbath.support import Schedd, connect
-from tests.pool import Pool
+from tests.contract.conftest import condor, fresh
+
+__all__ = ["condor", "fresh"]
+
+_schedd, _connect = cache(Schedd), cache(connect)
 
 
-@pytest.fixture(scope="package")
-def pool(tmp_path_factory):
-    """One for all these tests, so each looks only at its own jobs."""
-    pool = Pool(tmp_path_factory.mktemp("birdbath"))
-    yield pool.up("--slots", 4)
-    pool.close()
+@pytest.fixture
+def schedd(condor):
+    """On each engine. Other tests share the pool, so each looks only at its own jobs."""
+    return _schedd(condor.pool.url, condor.pool.token)
 
 
-@pytest.fixture(scope="package")
-def schedd(pool):
-    return Schedd(pool.url, pool.token)
-
-
-@pytest.fixture(scope="package")
-def collector(pool):
-    return connect(pool.url, pool.token, "collector")
+@pytest.fixture
+def collector(engine_pool):
+    return _connect(engine_pool.url, engine_pool.token, "collector")

@@ -92,8 +92,8 @@ def test_data_must_fall_within_a_declared_file(schedd, declared):
     refused(schedd.sendFile(*declared, "file", -1, b"a"), "INVALIDOFFSET")
 
 
-def test_a_job_with_an_iwd_and_no_files_runs_there_and_needs_its_own_cluster(schedd, pool):
-    ad = struct(Cmd="/bin/echo", Args="in place", Iwd=str(pool.folder), Out="in-place.out")
+def test_a_job_with_an_iwd_and_no_files_runs_there_and_needs_its_own_cluster(schedd, condor):
+    ad = struct(Cmd="/bin/echo", Args="in place", Iwd=str(condor.folder), Out="in-place.out")
     spooled = schedd.add(transaction := schedd.begin())
     job = schedd.new_job(transaction, spooled[0])
     ok(schedd.submit(transaction, *job, ad))
@@ -101,4 +101,4 @@ def test_a_job_with_an_iwd_and_no_files_runs_there_and_needs_its_own_cluster(sch
     ok(schedd.remove(spooled, transaction))
     ok(schedd.commitTransaction(transaction))
     schedd.finish(job)
-    assert (pool.folder / "in-place.out").read_text() == "in place\n"
+    assert condor.read("in-place.out") == "in place\n"

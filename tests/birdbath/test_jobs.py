@@ -9,7 +9,7 @@ def ended(pool, job):
     return eventually(lambda: pool.client.call("Scheduler", query).parsed(), timeout=90)[0]
 
 
-def test_a_template_runs_as_given_and_the_job_stays_until_its_spool_is_closed(schedd, pool):
+def test_a_template_runs_as_given_and_the_job_stays_until_its_spool_is_closed(schedd, engine_pool):
     job = schedd.new_job(transaction := schedd.begin())
     ad = ok(
         schedd.createJobTemplate(*job, None, "VANILLA", "/bin/sh", "-c 'echo \"$0\" > made' 'a  b'")
@@ -17,7 +17,7 @@ def test_a_template_runs_as_given_and_the_job_stays_until_its_spool_is_closed(sc
     assert status(schedd.submit(transaction, *job, ad)).message == "Success"
     ok(schedd.commitTransaction(transaction))
     ok(schedd.requestReschedule())
-    assert ended(pool, job)["ExitCode"] == 0
+    assert ended(engine_pool, job)["ExitCode"] == 0
     assert schedd.read(job, "made") == b"a  b\n"
     assert (schedd.state(job), schedd.procs(job[0], "JobStatus == 4")) == (COMPLETED, [0])
     assert schedd.procs(job[0], "JobStatus != 4") == []
@@ -28,7 +28,7 @@ def test_a_template_runs_as_given_and_the_job_stays_until_its_spool_is_closed(sc
     refused(schedd.closeSpool(None, *job), "UNKNOWNJOB")
 
 
-def test_the_other_ways_for_a_finished_job_to_leave(schedd, pool):
+def test_the_other_ways_for_a_finished_job_to_leave(schedd, engine_pool):
     removed = schedd.add(transaction := schedd.begin())
     cluster = removed[0]
     unwanted = schedd.add(transaction, cluster, LeaveJobInQueue=expression("FALSE"))
@@ -39,7 +39,7 @@ def test_the_other_ways_for_a_finished_job_to_leave(schedd, pool):
     assert schedd.ad(closed_early)["FilesRetrieved"] == "TRUE"
     ok(schedd.release(closed_early))
     for job in removed, unwanted, closed_early, last:
-        ended(pool, job)
+        ended(engine_pool, job)
     assert schedd.procs(cluster) == [0, 3]
     assert "completed already" in refused(schedd.hold(removed))
     ok(schedd.remove(removed))
@@ -48,18 +48,18 @@ def test_the_other_ways_for_a_finished_job_to_leave(schedd, pool):
     refused(schedd.removeCluster(None, cluster), "UNKNOWNCLUSTER")
 
 
-def test_steering_with_no_transaction_takes_effect_at_once(schedd, pool):
+def test_steering_with_no_transaction_takes_effect_at_once(schedd, engine_pool):
     job = schedd.queue(requirements=NEVER)
     assert "not held" in refused(schedd.release(job))
     held = ok(schedd.holdJob(None, *job, 'said "stop"', True, False, False))
     assert held.message == "Success; email-user has no effect"
     assert 'said "stop"' in schedd.ad(job)["HoldReason"]
-    assert pool.client.call("Scheduler", WaitForJob(f"{job[0]}.0", 0)).state.value == "Held"
+    assert engine_pool.client.call("Scheduler", WaitForJob(f"{job[0]}.0", 0)).state.value == "Held"
     refused(schedd.hold(job))
     ok(schedd.release(job))
     assert schedd.state(job) == IDLE
     ok(schedd.removeJob(None, *job, "not needed", False))
-    assert "not needed" in ended(pool, job)["RemoveReason"]
+    assert "not needed" in ended(engine_pool, job)["RemoveReason"]
     for unknown in job, (job[0], 1), (-1, 0), (0, 0):
         refused(schedd.hold(unknown), "UNKNOWNJOB")
 

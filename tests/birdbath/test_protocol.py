@@ -18,8 +18,8 @@ def post(pool, body, path="/birdbath/schedd", **headers):
 
 
 @pytest.mark.parametrize(("daemon", "operations"), [("schedd", 23), ("collector", 10)])
-def test_the_wsdl_has_the_api_and_nothing_of_the_containers(pool, daemon, operations):
-    root = Wire(pool).http("GET", f"/birdbath/{daemon}?wsdl", headers={"Authorization": None}).root
+def test_the_wsdl_has_the_api_and_nothing_of_the_containers(engine_pool, daemon, operations):
+    root = Wire(engine_pool).http("GET", f"/birdbath/{daemon}?wsdl", headers={"Authorization": None}).root
     name = f"condor{daemon.title()}"
     named = [root.find(f"{{*}}{part}").get("name") for part in ("portType", "binding", "service")]
     assert named == [f"{name}PortType", name, name]
@@ -27,17 +27,17 @@ def test_the_wsdl_has_the_api_and_nothing_of_the_containers(pool, daemon, operat
     assert {one.get("soapAction") for one in root.iterfind("{*}binding/*/{*}operation")} == {""}
     assert root.find(".//{*}fault") is None
     assert [one.get("namespace") for one in root.iter("{*}import")] == ["urn:condor"]
-    assert root.find(".//{*}address").get("location") == f"{pool.url}/birdbath/{daemon}"
+    assert root.find(".//{*}address").get("location") == f"{engine_pool.url}/birdbath/{daemon}"
 
 
-def test_only_the_wrapper_is_qualified_and_a_null_transaction_has_three_spellings(pool):
+def test_only_the_wrapper_is_qualified_and_a_null_transaction_has_three_spellings(engine_pool):
     for null in (
         '<transaction xsi:type="c:Transaction" xsi:nil="true"/>',
         "<transaction><id>0</id><duration>0</duration></transaction>",
         "",
     ):
         body = f'<c:getJobAds xmlns:c="urn:condor">{null}<constraint>FALSE</constraint></c:getJobAds>'
-        reply = post(pool, body)
+        reply = post(engine_pool, body)
         assert [element.tag for element in reply.payload.iter()] == [
             "{urn:condor}getJobAdsResponse",
             *("response", "status", "code", "message", "classAdArray"),
@@ -45,14 +45,14 @@ def test_only_the_wrapper_is_qualified_and_a_null_transaction_has_three_spelling
         assert reply.texts("code") == ["SUCCESS"]
 
 
-def test_a_request_against_the_schema_fails_in_band_and_one_with_no_credential_is_challenged(pool):
+def test_a_request_against_the_schema_fails_in_band_and_one_with_no_credential_is_challenged(engine_pool):
     body = '<c:beginTransaction xmlns:c="urn:condor"><duration>soon</duration></c:beginTransaction>'
-    reply = post(pool, body)
+    reply = post(engine_pool, body)
     assert (reply.status, reply.texts("code")) == (200, ["FAIL"])
     assert "beginTransaction/duration breaks its schema" in reply.texts("message")[0]
-    assert post(pool, body, Authorization=None).status == 401
-    assert post(pool, body, "/birdbath/startd").status == 404
-    assert "has no operation" in post(pool, body, "/birdbath/collector").reason
+    assert post(engine_pool, body, Authorization=None).status == 401
+    assert post(engine_pool, body, "/birdbath/startd").status == 404
+    assert "has no operation" in post(engine_pool, body, "/birdbath/collector").reason
 
 
 def test_versions_have_the_form_that_clients_parse(schedd, collector):
@@ -111,7 +111,7 @@ def test_the_files_that_an_ad_needs_are_discovered(schedd):
     assert items(ok(schedd.discoverJobRequirements(ad)).requirements) == []
 
 
-def test_the_example_runs(pool):
-    environment = {"GRIDCONTAINER_URL": pool.url, "GRIDCONTAINER_TOKEN": pool.token}
+def test_the_example_runs(engine_pool):
+    environment = {"GRIDCONTAINER_URL": engine_pool.url, "GRIDCONTAINER_TOKEN": engine_pool.token}
     command = [sys.executable, ROOT / "examples/clients/zeep/birdbath.py"]
     assert subprocess.check_output(command, env=environment, text=True, timeout=90).endswith("\n42\n")

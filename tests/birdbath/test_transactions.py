@@ -2,7 +2,7 @@ import time
 
 from gridcondor.messages.common import CONDOR
 from gridcontainer.messages.core import StartService, StopService
-from tests.birdbath.support import COMPLETED, HELD, IDLE, NEVER, code, ok, refused
+from tests.birdbath.support import COMPLETED, HELD, IDLE, NEVER, Schedd, code, ok, refused
 from tests.pool import eventually
 
 
@@ -44,9 +44,9 @@ def test_jobs_keep_their_ids_when_others_are_dropped_before_the_commit(schedd):
     assert (schedd.ad(kept)["N"], schedd.state(whole_cluster)) == ("b", None)
 
 
-def test_steering_waits_for_the_commit_and_an_abort_drops_everything(schedd, pool):
+def test_steering_waits_for_the_commit_and_an_abort_drops_everything(schedd, engine_pool):
     job, doomed = schedd.queue(requirements=NEVER), schedd.queue(requirements=NEVER)
-    before = open_transactions(pool)
+    before = open_transactions(engine_pool)
     for end, expected in (schedd.abortTransaction, IDLE), (schedd.commitTransaction, HELD):
         ok(schedd.hold(job, transaction := schedd.begin(), "first"))
         refused(schedd.hold(job, transaction))
@@ -62,7 +62,7 @@ def test_steering_waits_for_the_commit_and_an_abort_drops_everything(schedd, poo
         assert schedd.state(job) == expected
     assert "second" in schedd.ad(job)["HoldReason"]
     eventually(lambda: schedd.state(doomed) is None)
-    assert open_transactions(pool) == before
+    assert open_transactions(engine_pool) == before
 
 
 def test_a_step_that_has_become_impossible_is_told_and_is_not_taken_later(schedd):
@@ -93,33 +93,25 @@ def test_unknown_ids_have_their_own_codes(schedd):
     assert schedd.state(job) is None
 
 
-def test_a_transaction_lasts_while_it_is_used_and_leaves_nothing_when_it_expires(schedd, pool):
-    before = open_transactions(pool)
+def test_a_transaction_lasts_while_it_is_used_and_leaves_nothing_when_it_expires(schedd, engine_pool):
+    before = open_transactions(engine_pool)
     used, idle = schedd.begin(10**9), schedd.begin()
     assert used.duration == 86_400
     job = schedd.add(idle, files={"data": b"x"})
-    assert staged_files(pool)
+    assert staged_files(engine_pool)
     used = ok(schedd.extendTransaction(used, 2)).transaction
     first_expiry = time.time() + used.duration
     assert ok(schedd.extendTransaction(idle, 0)).transaction.duration == 1
     eventually(lambda: ok(schedd.getJobAds(used, "false")) and time.time() > first_expiry)
     ok(schedd.abortTransaction(used))
-    eventually(lambda: open_transactions(pool) == before and not staged_files(pool))
+    eventually(lambda: open_transactions(engine_pool) == before and not staged_files(engine_pool))
     refused(schedd.commitTransaction(idle), "INVALIDTRANSACTION")
     assert schedd.state(job) is None
 
 
-def test_a_stopped_scheduler_is_told_in_band_and_aborts_what_was_open(schedd, pool):
-    transaction = schedd.begin()
-    pool.client.call("Master", StopService("Scheduler"))
-    try:
-        assert refused(schedd.getJobAds()).startswith("Try again: Scheduler is stopped")
-    finally:
-        pool.client.call("Master", StartService("Scheduler"))
-    refused(schedd.newCluster(transaction), "INVALIDTRANSACTION")
-
-
-def test_a_kill_aborts_open_transactions_and_loses_nothing_that_was_committed(schedd, pool):
+def test_a_kill_or_a_stop_aborts_open_transactions_and_loses_nothing_that_was_committed(fresh):
+    pool = fresh.pool.up()
+    schedd = Schedd(pool.url, pool.token)
     finished = schedd.add(committed := schedd.begin(), cmd="/bin/echo", args="kept", Out="out")
     closed = schedd.add(committed, finished[0])
     ok(schedd.commitTransaction(committed))
@@ -129,10 +121,16 @@ def test_a_kill_aborts_open_transactions_and_loses_nothing_that_was_committed(sc
     lost = schedd.add(uncommitted := schedd.begin(), files={"data": b"x"})
     url = pool.url
     pool.kill()
-    assert pool.up("--slots", 4).url == url
+    assert pool.up().url == url
     assert [code(schedd.commitTransaction(one)) for one in (committed, uncommitted)] == [
         "SUCCESS",
         "INVALIDTRANSACTION",
     ]
     assert [schedd.state(job) for job in (finished, closed, lost)] == [COMPLETED, None, None]
     assert (schedd.read(finished, "out"), staged_files(pool)) == (b"kept\n", [])
+
+    transaction = schedd.begin()
+    pool.client.call("Master", StopService("Scheduler"))
+    assert refused(schedd.getJobAds()).startswith("Try again: Scheduler is stopped")
+    pool.client.call("Master", StartService("Scheduler"))
+    refused(schedd.newCluster(transaction), "INVALIDTRANSACTION")

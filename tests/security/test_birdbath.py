@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.birdbath.support import IDLE, NEVER, Schedd, ok, refused
+from gridcontainer.security import account_name
+from tests.birdbath.support import HELD, IDLE, NEVER, Schedd, ok, refused
+
+CALLOUT = """
+    from pathlib import Path
+
+    def decide(call):
+        if call["operation"] == "holdJobs" and Path(__file__).with_name("outage").exists():
+            raise OSError("the policy server is down")
+        return call["operation"] != "releaseJobs" or "not today"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +55,33 @@ def test_another_users_job_can_be_seen_but_not_steered_or_read(site, alice, bob)
     ok(Schedd(site.pool.url, site.user("admin", "administrator").token).remove(queued))
 
 
-def test_the_audit_has_both_calls_in_the_users_name_with_their_true_outcomes(site, alice, bob):
+def test_the_audit_has_both_calls_in_the_users_name_with_their_true_outcomes(site, alice):
     job = alice.queue(requirements=NEVER)
-    refused(bob.remove(job))
+    # Not bob, whose many refusals above may have reached the audit's rate limit.
+    refused(Schedd(site.pool.url, site.user("carol").token).remove(job))
     ok(alice.remove(job))
     lines = [line for line in site.audit() if line.get("job_ids") == [f"{job[0]}.0"]]
     assert [(line["user"], line["service"], line["operation"], line["outcome"]) for line in lines[-3:]] == [
-        ("bob@example.org", "BirdBathSchedd", "removeJob", "refused"),
+        ("carol@example.org", "BirdBathSchedd", "removeJob", "refused"),
         ("alice@example.org", "Scheduler", "removeJobs", "done"),
         ("alice@example.org", "BirdBathSchedd", "removeJob", "done"),
     ]
+
+
+def test_the_sites_callout_applies_and_a_commit_that_it_interrupts_is_finished_after_a_kill(pool):
+    pool.write("policy.py", CALLOUT)
+    pool.environment["PYTHONPATH"] = str(pool.folder)
+    pool.configure(f'[accounts]\nshared = "{account_name()}"\n[access]\ncallout = "policy:decide"')
+    schedd = Schedd(pool.up().url, pool.user("alice@example.org"))
+    old = schedd.queue(requirements=NEVER)
+    new = schedd.add(transaction := schedd.begin(), requirements=NEVER)
+    ok(schedd.hold(old, transaction))
+    outage = pool.write("outage", "")
+    assert refused(schedd.commitTransaction(transaction)).startswith("Try again")
+    pool.kill()
+    outage.unlink()
+    pool.up()
+    assert (schedd.state(old), schedd.state(new)) == (IDLE, IDLE)
+    ok(schedd.commitTransaction(transaction))
+    assert (schedd.state(old), schedd.procs(new[0])) == (HELD, [0])
+    assert "not today" in refused(schedd.release(old))
