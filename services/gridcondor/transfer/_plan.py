@@ -73,10 +73,12 @@ def transfers_files(job: ClassAd, slot: ClassAd) -> bool:
     mode = job.get_str("ShouldTransferFiles", "IF_NEEDED").upper()
     if mode != "IF_NEEDED":
         return mode == "YES"
-    # A job that lists files expects them side by side and its remaps to apply, shared disk or not.
-    if any(job.get_str(name) for name in ("TransferInput", "TransferOutput", "TransferOutputRemaps")):
-        return True
-    return job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
+    return lists_files(job) or job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
+
+
+def lists_files(job: ClassAd) -> bool:
+    """Such a job expects them side by side and its remaps to apply, shared disk or not."""
+    return any(job.get_str(name) for name in ("TransferInput", "TransferOutput", "TransferOutputRemaps"))
 
 
 def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:

@@ -97,7 +97,7 @@ class Steering:
 
     async def _carry_out(self, job_ids: list[JobId], order: Order) -> dict[JobId, str]:
         if order.verb is Verb.RELEASE:  # One released while its shadow lives can stay idle for long.
-            await self._until_none(job_ids, (Stage.RUNNING,), _SHADOW_SECONDS)
+            await self._until_none(job_ids, (Stage.RUNNING, Stage.IDLE), _SHADOW_SECONDS)
         reason = re.sub(r"[\x00-\x1f]+", " ", order.reason)  # The schedd drops one with a line break.
         totals = await self._calls.call(queue.act, order.verb.name.title(), list(map(str, job_ids)), reason)
         if totals.get("TotalSuccess") == len(job_ids):

@@ -15,7 +15,7 @@ from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import file_list, output_remaps, url_scheme
 from gridcondor.machine import HOST
 from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus
-from gridcondor.transfer import STDERR, STDOUT, Source, standard_stream
+from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream
 
 COMMIT = "GridContainerCommit"  # Lets a commit be found after a crash.
 PROVISIONAL = "GridContainerCluster"
@@ -105,6 +105,9 @@ def translated(
     common.update(users_part(cluster.common))
     common.update(ours)
     differences = [users_part(job) for job in cluster.jobs]
+    for difference, job in zip(differences, cluster.jobs, strict=True):
+        if lists_files(job) and job.get_str("ShouldTransferFiles").upper() == "IF_NEEDED":
+            difference["ShouldTransferFiles"] = "YES"
     for difference, sandbox in zip(differences, sandboxes, strict=False):
         difference.update(sandbox)
     held = [job.get("JobStatus") == JobStatus.HELD for job in cluster.jobs]
