@@ -173,6 +173,13 @@ class Container:
         """Find an instance in order to call it, which brings back a service that was deactivated."""
         if (deployment := self.deployment_of(path)) and deployment.state in WAKEABLE:
             await self.answer(deployment.wake)
+        try:
+            return self.find(path)
+        except NoSuchService:
+            host = self.persistent[deployment.name] if deployment else None
+            if host is None or type(host).seek is Service.seek:
+                raise
+        await self.answer(lambda: host.seek(path), host)
         return self.find(path)
 
     def find(self, path: str, *, resting_too: bool = False) -> Service:

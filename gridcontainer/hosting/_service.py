@@ -141,6 +141,9 @@ class Service:
     async def stop(self) -> None:
         """Let go of outside resources. The store may have failed."""
 
+    async def seek(self, path: str) -> None:
+        """An instance that this service would host is asked for and not listed: a last chance to list it."""
+
     def instances_in_memory(self) -> int | None:
         """For a service whose instances leave memory when idle."""
         return None

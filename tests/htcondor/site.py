@@ -205,7 +205,7 @@ class Site:
         """The live process of `schedd`, `startd`, `collector` or `negotiator`, if there is one."""
         for child in psutil.Process(self.master.pid).children():
             with contextlib.suppress(psutil.NoSuchProcess):
-                if child.name() == f"condor_{name}"[:15] and is_alive(child.pid):
+                if child.name()[:15] == f"condor_{name}"[:15] and is_alive(child.pid):
                     return child
         return None
 

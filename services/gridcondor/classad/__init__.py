@@ -6,6 +6,7 @@ from ._expr import Expr, parse_expr
 from ._forms import format_ads, parse_ads
 from ._json_object import from_json_object, to_json_object
 from ._literals import is_attribute_name
+from ._packed import PackedAd
 from ._times import AbsTime, RelTime
 from ._values import ERROR, UNDEFINED, Special
 
@@ -16,6 +17,7 @@ __all__ = [
     "ClassAd",
     "ClassAdSyntaxError",
     "Expr",
+    "PackedAd",
     "RelTime",
     "Special",
     "Value",

@@ -11,7 +11,7 @@ from gridcondor.cli._text import say
 from gridcondor.client.jobs import status_of
 from gridcondor.client.pool import Pool
 from gridcondor.client.streams import read_saved, saved_name
-from gridcondor.messages.common import Chunk, JobStatus, UnknownFile, WrongState
+from gridcondor.messages.common import Chunk, JobStatus, NotSupported, UnknownFile, WrongState
 from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
 from gridcondor.transfer import verified
 from gridcontainer.cli import Failure, printable
@@ -32,7 +32,7 @@ class Tailer:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace") if sys.stdout.isatty() else None
 
     def copy(self) -> None:
-        gaps = 0
+        gaps, warned = 0, False
         while True:
             (job,), sequence = self._pool.find([self._job_id])
             saved_name(job, self._stream)  # Refuses a stream that the job throws away.
@@ -43,6 +43,12 @@ class Tailer:
                     self._copy_live(job.get_str("ShadowHandle"))
                     if not self._follow:
                         return
+                except NotSupported as fault:
+                    if not self._follow:
+                        raise
+                    if not warned:
+                        say(f"The rest will be shown when the job ends: {fault.description}", err=True)
+                    warned = True
                 except Fault as fault:  # The attempt is just starting or ending, or the container is.
                     gaps, patience = gaps + 1, _SHADOW_GAP_SECONDS
                     if isinstance(fault, NotAuthorized) or (gaps > _MOST_GAPS and not self._follow):

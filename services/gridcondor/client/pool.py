@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from gridcondor.classad import ClassAd
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
+from gridcondor.messages.accounting import QueryPriorities
 from gridcondor.messages.common import AdFormat, AdPage, UnknownJob, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
@@ -13,9 +14,11 @@ from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
 from gridcontainer.soap import Request
 
 T = TypeVar("T")
+Query = QueryJobs | QueryHistory | QueryAds | QueryPriorities
 
 SCHEDULER = "Scheduler"
 
+_ANSWERED_BY: dict[type, str] = {QueryAds: "Collector", QueryPriorities: "Accountant"}
 _PAGE_SIZE = 2000
 _MOST_NAMED = 5
 
@@ -36,10 +39,8 @@ class Pool(Patience):
             wait,
         )
 
-    def pages(
-        self, query: QueryJobs | QueryHistory | QueryAds, limit: int | None = None
-    ) -> Iterator[tuple[AdPage, list[ClassAd]]]:
-        service = "Collector" if isinstance(query, QueryAds) else SCHEDULER
+    def pages(self, query: Query, limit: int | None = None) -> Iterator[tuple[AdPage, list[ClassAd]]]:
+        service = _ANSWERED_BY.get(type(query), SCHEDULER)
         cursor, count = None, 0
         while limit is None or count < limit:
             size = _PAGE_SIZE if limit is None else min(_PAGE_SIZE, limit - count)
@@ -50,7 +51,7 @@ class Pool(Patience):
             if cursor is None:
                 break
 
-    def ads(self, query: QueryJobs | QueryHistory | QueryAds, limit: int | None = None) -> Iterator[ClassAd]:
+    def ads(self, query: Query, limit: int | None = None) -> Iterator[ClassAd]:
         for _, ads in self.pages(query, limit):
             yield from ads
 

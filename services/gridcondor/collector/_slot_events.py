@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gridcondor.classad import ClassAd, from_json_object
+from gridcondor.classad import ClassAd, from_json_object, to_json_object
 from gridcondor.common.event_ads import chosen_attributes
-from gridcondor.messages.common import CONDOR, Ad, ad_to_text
+from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.matchmaking import SlotEvent
 from gridcontainer.events import Event, EventLog, Payloads
 from gridcontainer.hosting import Container, topic_of
@@ -23,6 +23,7 @@ _NEWSWORTHY = ("State", "Activity", "JobId", "Cpus", "Memory")
 class SlotEvents:
     def __init__(self, container: Container, source: str) -> None:
         self._log, self._source = container.shared(EventLog), source
+        self.keeps_whole_ads: Callable[[], bool] = lambda: True
         container.shared(Payloads).writers[source, _ROOT.tag] = _payload
 
     def note(self, before: ClassAd | None, after: ClassAd | None) -> None:
@@ -36,7 +37,9 @@ class SlotEvents:
         else:
             return
         details = {name: ad.get_str(name) for name in ("Name", "State", "Activity")}
-        self._log.append(self._source, _ROOT.tag, "", kind, time.time(), details, ad_to_text(ad))
+        kept = to_json_object(ad, None if self.keeps_whole_ads() else ("Name", *_NEWSWORTHY))
+        snapshot = json.dumps(kept, separators=(",", ":"))
+        self._log.append(self._source, _ROOT.tag, "", kind, time.time(), details, snapshot)
 
 
 def _payload(event: Event, projection: Sequence[str]) -> AnyElement:

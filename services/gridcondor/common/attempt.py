@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import Ad, WrongState, job_id_of
 from gridcondor.messages.execution import AttemptStatus, GetStatus, Outcome, Phase, Vacate
 from gridcontainer.hosting import (
@@ -21,10 +22,13 @@ from gridcontainer.hosting import (
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 
+TAIL_BYTES = 65_536
 IDLE_SECONDS = 600  # How long an instance waits for its job, unless asked for another lifetime.
 
 
-class JobAttempt(Service, ABC):
+class WatchedAttempt(EngineService):
+    """What can be asked of an attempt, whoever runs it."""
+
     survives_restart = False
     trusts = (Level.DAEMON,)
 
@@ -35,8 +39,6 @@ class JobAttempt(Service, ABC):
         self._job: ClassAd | None = None
         self._started: ClassAd | None = None
         self._outcome: Outcome | None = None
-        self._stop_reason: str | None = None
-        self._default_lifetime: Lifetime | None = None
         self._changed = Pulse()
 
     @property
@@ -48,6 +50,37 @@ class JobAttempt(Service, ABC):
         on_their_machine = Level.OWNER in caller.levels and self.interface.local == "Starter"
         if not (on_their_machine and operation.contract.name in ("getStatus", "vacate")):
             super().authorize(operation, caller)
+
+    def _enter(self, phase: Phase) -> None:
+        self._phase = phase
+        self._changed.fire()
+        self.changed()
+
+    @operation(Level.READ)
+    async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
+        await self._changed.until(lambda: self._phase is not request.known_phase, bounded_wait(request.wait))
+        job_id = job_id_of(self._job) if self._job is not None else ""
+        outcome = self._outcome
+        if outcome and not self.access.admits(caller):  # The machine's owner. Small files are inline.
+            outcome = replace(outcome, outputs=())
+        return AttemptStatus(self._phase, job_id or None, self._started, outcome)
+
+    @service_data
+    def phase(self, caller: Caller) -> Phase:
+        return self._phase
+
+    @service_data
+    def job_ad(self, caller: Caller) -> Ad | None:
+        return None if self._job is None else Ad.typed(self._job)
+
+
+class JobAttempt(WatchedAttempt, ABC):
+    """An attempt that the container runs itself."""
+
+    def __init__(self, factory: Service, instance_id: str) -> None:
+        super().__init__(factory, instance_id)
+        self._stop_reason: str | None = None
+        self._default_lifetime: Lifetime | None = None
 
     def await_job(self) -> None:
         self._live_until(time.time() + IDLE_SECONDS)
@@ -62,11 +95,6 @@ class JobAttempt(Service, ABC):
         if self._default_lifetime:
             self._live_until(FOREVER.before)
         self._enter(Phase.STAGING_IN)
-
-    def _enter(self, phase: Phase) -> None:
-        self._phase = phase
-        self._changed.fire()
-        self.changed()
 
     def _end(self, outcome: Outcome) -> None:
         self._outcome = outcome
@@ -90,24 +118,7 @@ class JobAttempt(Service, ABC):
         self.stop_job(reason)
         await self._changed.until(lambda: self._phase in (Phase.IDLE, Phase.ENDED))
 
-    @operation(Level.READ)
-    async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
-        await self._changed.until(lambda: self._phase is not request.known_phase, bounded_wait(request.wait))
-        job_id = job_id_of(self._job) if self._job is not None else ""
-        outcome = self._outcome
-        if outcome and not self.access.admits(caller):  # The machine's owner. Small files are inline.
-            outcome = replace(outcome, outputs=())
-        return AttemptStatus(self._phase, job_id or None, self._started, outcome)
-
     @operation(Level.WRITE)
     async def vacate(self, request: Vacate, caller: Caller) -> Done:
         self.stop_job(request.reason or f"vacated by {caller.name}")
         return Done()
-
-    @service_data
-    def phase(self, caller: Caller) -> Phase:
-        return self._phase
-
-    @service_data
-    def job_ad(self, caller: Caller) -> Ad | None:
-        return None if self._job is None else Ad.typed(self._job)

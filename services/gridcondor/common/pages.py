@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, Expr, from_json_object, parse_expr, to_json_object
+from gridcondor.messages.accounting import QueryPriorities
 from gridcondor.messages.common import Ad, AdFormat, AdPage
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
@@ -32,7 +33,7 @@ def page_limit(wanted: int | None) -> int:
 
 
 async def page_of(
-    query: QueryAds | QueryJobs | QueryHistory,
+    query: QueryAds | QueryJobs | QueryHistory | QueryPriorities,
     candidates: Iterable[tuple[str, ClassAd | None]],
     sequence: int | None = None,
 ) -> AdPage:

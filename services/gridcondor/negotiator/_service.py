@@ -7,11 +7,12 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.references import significant_attributes
 from gridcondor.messages import matchmaking
-from gridcondor.messages.common import CONDOR, AdFormat
+from gridcondor.messages.common import AdFormat
+from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.negotiator._matchmaking import Round, depends_on_time
-from gridcontainer.hosting import Container, Port, Service, operation, service_data, sliced
+from gridcontainer.hosting import Container, Port, operation, sliced
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import Fault, Instant
+from gridcontainer.soap import Fault
 
 _WANTING_SCHEDULERS = matchmaking.QueryAds("Scheduler", "TotalIdleJobs > 0", ("MyAddress",), AdFormat.JSON)
 _FREE_SLOTS = matchmaking.QueryAds(
@@ -24,15 +25,10 @@ _RETRY_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
-class Negotiator(Service):
-    interface = CONDOR["Negotiator"]
-
+class Negotiator(CycleRecord):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._turn = asyncio.Lock()
-        self._cycles = self._matches = 0
-        self._last_began: float | None = None
-        self._last_duration: float | None = None
         self._watching_clock = False
 
     @property
@@ -66,10 +62,7 @@ class Negotiator(Service):
                 slots := await all_ads(self._collector, _FREE_SLOTS)
             ):
                 offered = await self._match([ad.get_str("MyAddress") for ad in schedulers], slots)
-            self._cycles += 1
-            self._matches += offered
-            self._last_began, self._last_duration = began, time.time() - began
-            self.changed()
+            self._note_cycle(began, time.time() - began, offered)
             return offered
 
     async def _match(self, schedulers: list[str], slots: list[ClassAd]) -> int:
@@ -108,19 +101,3 @@ class Negotiator(Service):
             await self.container.port(scheduler).call(matchmaking.OfferMatches(tuple(matches)))
         except Fault as fault:
             log.warning("cannot offer matches to %s: %s", scheduler, fault)
-
-    @service_data
-    def cycle_count(self, caller: Caller) -> int:
-        return self._cycles
-
-    @service_data
-    def match_count(self, caller: Caller) -> int:
-        return self._matches
-
-    @service_data
-    def last_cycle_time(self, caller: Caller) -> Instant | None:
-        return self._last_began
-
-    @service_data
-    def last_cycle_duration(self, caller: Caller) -> float | None:
-        return self._last_duration

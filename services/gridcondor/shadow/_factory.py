@@ -1,6 +1,7 @@
 import asyncio
 import uuid
 
+from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.execution import AssignJob
 from gridcondor.shadow._service import Shadow
@@ -19,7 +20,7 @@ class _Handover:
         self.shadows: list[Shadow] = []
 
 
-class ShadowFactory(Factory):
+class ShadowFactory(Factory, EngineService):
     interface = CONDOR["ShadowFactory"]
     creates = Shadow
     creation_parameters = (AssignJob,)

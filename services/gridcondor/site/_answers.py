@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, TypeVarTuple, cast
 
-from gridcondor.site._workers import Site
+from gridcondor.site._workers import Lane, Site
 from gridcontainer.soap import Fault, Unavailable
 
 T = TypeVar("T")
@@ -33,8 +33,8 @@ class _Answer:
 
 
 class Answers:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, lane: Lane | None = None) -> None:
+        self._site, self._lane = site, lane or site.calls
         self._answers: dict[Hashable, _Answer] = {}  # Oldest first.
         self._outdated = self._free_from = -math.inf
         self._turn = asyncio.Lock()
@@ -72,7 +72,7 @@ class Answers:
             async with asyncio.timeout(patience), self._turn:
                 await asyncio.sleep(self._delay())
                 answer.asked = time.monotonic()
-                answer.result, size = await self._site.calls.exchange(function, arguments)
+                answer.result, size = await self._lane.exchange(function, arguments)
             answer.fault = None
             if self._answers.get(key) is answer:
                 answer.size, self._kept_bytes = size, self._kept_bytes + size

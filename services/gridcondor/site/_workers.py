@@ -119,6 +119,10 @@ class Site:
     def settings(self) -> SiteSettings:
         return self.container.settings.table("htcondor", SiteSettings)
 
+    def own_lane(self) -> Lane:
+        """For work that must not hold up the queue's."""
+        return Lane(self, lambda: 1, lambda: self.settings.patience)
+
     def _environment(self) -> dict[str, str]:
         settings, environment = self.settings, dict(os.environ)
         environment["_CONDOR_SUBMIT_FACTORY_JOBS_BY_DEFAULT"] = "false"

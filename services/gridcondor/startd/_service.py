@@ -6,6 +6,7 @@ import uuid
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import Advertiser
+from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused, job_id_of
 from gridcondor.messages.execution import StartJob
 from gridcondor.messages.matchmaking import Claimed, ReleaseClaim, RequestClaim
@@ -35,7 +36,7 @@ _ACTIVITY_DELAY_SECONDS = 0.25
 _HAND_BACK_SECONDS = 10
 
 
-class Startd(Factory):
+class Startd(Factory, EngineService):
     interface = CONDOR["Startd"]
     creates = Starter
     creation_parameters = (StartJob,)

@@ -11,7 +11,7 @@ import psutil
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, format_ads
-from gridcondor.common.attempt import JobAttempt
+from gridcondor.common.attempt import TAIL_BYTES, JobAttempt
 from gridcondor.common.job_ads import checked, completed
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered
@@ -55,7 +55,6 @@ from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
 
-TAIL_BYTES = 65_536
 KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
 _REJOIN_SECONDS = 60  # However old a result is, its Shadow has this long after a restart to claim it.
 _GROWTH_CHECK_SECONDS = 0.05

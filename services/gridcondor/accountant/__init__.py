@@ -1,0 +1,1 @@
+"""The Accountant: users' priorities and usage. Private."""

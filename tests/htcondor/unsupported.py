@@ -1,0 +1,33 @@
+"""Calls each operation that a service lists in its `unsupported` service data."""
+
+from lxml import etree
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.common import CONDOR, Ad, ReadFile
+from gridcondor.messages.execution import AssignJob
+from gridcondor.messages.matchmaking import ReleaseClaim, RequestClaim
+from gridcontainer.messages import ogsi, wsrf_groups
+from gridcontainer.messages.wsa import EndpointReference
+from gridcontainer.soap import AnyElement
+from tests.container.wire import extension
+
+MEMBER = ogsi.Locator(("gsh://elsewhere/Member",))
+REQUESTS = {
+    "add": ogsi.Add(MEMBER, extension(Ad())),
+    "AddEntry": wsrf_groups.Add(EndpointReference.of("urn:member", MEMBER.handles[0]), wsrf_groups.Content(())),
+    "remove": ogsi.Remove(extension(ogsi.MatchByLocatorEquivalence((MEMBER,)))),
+    "createService": ogsi.CreateService(),
+    "requestClaim": RequestClaim("claim", "slot1", ClassAd()),
+    "releaseClaim": ReleaseClaim("claim"),
+    "assignJob": AssignJob("attempt", ClassAd(), "gsh://a/Scheduler", "gsh://a/Startd", "claim"),
+    "readFile": ReadFile("input"),
+}
+
+
+def assert_refuses_what_it_lists(wire, path, count):
+    listed = wire.data(path, CONDOR["unsupported"], str)
+    assert len(listed) == count
+    for name in listed:
+        reply = wire.send(AnyElement.of(REQUESTS[name]).xml, path)
+        assert f"the htcondor engine has no {name}" in reply.reason
+        assert b"notsupportedfault" in etree.tostring(reply.detail).lower()
