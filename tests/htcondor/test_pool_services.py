@@ -131,7 +131,9 @@ def test_clients_do_not_reach_the_collector(front, site):
     try:
         with ThreadPoolExecutor(4) as clients:
             found = clients.map(
-                lambda least: front.wire.call("Collector", QueryAds("Machine", f"Memory > {least}", ("Name",))),
+                lambda least: front.wire.call(
+                    "Collector", QueryAds("Machine", f"Memory > {least}", ("Name",))
+                ),
                 range(100),
             )
             assert {len(page.ads) for page in found} == {len(SLOTS)}
@@ -158,7 +160,9 @@ def test_writes_reach_the_real_collector(trusted, site):
 
     odd = 'b" || true || "\\é'
     before = trusted.client.call("Collector", WaitForAds(0)).generation
-    advertise(trusted, *({"MyType": "Tape", "Name": name, "Free": n} for n, name in enumerate(("a", odd, "c"))))
+    advertise(
+        trusted, *({"MyType": "Tape", "Name": name, "Free": n} for n, name in enumerate(("a", odd, "c")))
+    )
     assert names(trusted, "Tape") == sorted(theirs().splitlines()) == ["a", odd, "c"]
     assert trusted.client.call("Collector", WaitForAds(before, 0)).generation != before
     advertise(trusted, {"MyType": "Tape", "Name": "a", "Free": 7})
@@ -212,7 +216,9 @@ def test_negotiate_brings_a_cycle(front):
 
 def test_priorities_are_read_and_set(trusted, site):
     site.run("condor_userprio", "-setaccum", "carol@pool.test", 7200)
-    eventually(lambda: [ad["WeightedAccumulatedUsage"] for ad in account(trusted, "carol@pool.test")] == [7200])
+    eventually(
+        lambda: [ad["WeightedAccumulatedUsage"] for ad in account(trusted, "carol@pool.test")] == [7200]
+    )
     shown = trusted.cli("userprio", "carol@pool.test", "--set-factor", "2.5", "--reset-usage").stdout
     assert shown.split()[5:] == ["carol@pool.test", "1.25", "2.50", "0", "0.00"]
     (carol,) = account(trusted, "carol@pool.test")
@@ -241,7 +247,14 @@ def test_a_change_of_priority_that_cannot_be_made_is_told(front, trusted):
 
 @pytest.mark.parametrize(
     ("path", "count"),
-    [("Collector", 3), ("Negotiator", 0), ("Accountant", 0), ("Startd", 3), (STARTD, 3), ("ShadowFactory", 1)],
+    [
+        ("Collector", 3),
+        ("Negotiator", 0),
+        ("Accountant", 0),
+        ("Startd", 3),
+        (STARTD, 3),
+        ("ShadowFactory", 1),
+    ],
 )
 def test_what_is_listed_as_unsupported_is_refused(front, path, count):
     eventually(lambda: STARTD in startds(front))

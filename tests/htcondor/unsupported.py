@@ -14,7 +14,9 @@ from tests.container.wire import extension
 MEMBER = ogsi.Locator(("gsh://elsewhere/Member",))
 REQUESTS = {
     "add": ogsi.Add(MEMBER, extension(Ad())),
-    "AddEntry": wsrf_groups.Add(EndpointReference.of("urn:member", MEMBER.handles[0]), wsrf_groups.Content(())),
+    "AddEntry": wsrf_groups.Add(
+        EndpointReference.of("urn:member", MEMBER.handles[0]), wsrf_groups.Content(())
+    ),
     "remove": ogsi.Remove(extension(ogsi.MatchByLocatorEquivalence((MEMBER,)))),
     "createService": ogsi.CreateService(),
     "requestClaim": RequestClaim("claim", "slot1", ClassAd()),

@@ -1,14 +1,13 @@
 """A running job's output, from its sandbox. The library has no call for it, so this runs `condor_tail`."""
 
-import ctypes
 import os
-import signal
 import subprocess
+from functools import partial
 
+from gridcondor.bindings._confinement import die_with
 from gridcondor.bindings._library import Refused, Unreachable, library, schedd, target
 
 _PATIENCE_SECONDS = 10  # While the job is starting, the program tries for ever.
-_PR_SET_PDEATHSIG = 1
 
 
 def last_bytes(job_id: str, stderr: bool, most: int) -> bytes | None:
@@ -19,14 +18,13 @@ def last_bytes(job_id: str, stderr: bool, most: int) -> bytes | None:
     command = [program, "-maxbytes", str(most), *(["-stderr"] if stderr else [])]
     if target.schedd:
         command += ["-name", target.schedd, *(["-pool", target.collector] if target.collector else [])]
-    prctl = ctypes.CDLL(None).prctl
     try:
         done = subprocess.run(
             [*command, job_id],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PATIENCE_SECONDS,
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=partial(die_with, os.getpid()),
         )
     except subprocess.TimeoutExpired:
         raise Unreachable(f"the job's starter gave no answer in {_PATIENCE_SECONDS} seconds") from None

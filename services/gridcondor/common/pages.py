@@ -11,6 +11,8 @@ from gridcondor.messages.scheduler import QueryHistory, QueryJobs
 from gridcontainer.hosting import sliced
 from gridcontainer.soap import InvalidRequest
 
+Query = QueryAds | QueryJobs | QueryHistory | QueryPriorities
+
 DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
 # A page ends early past this, so that it fits in a message however large its ads are.
@@ -33,7 +35,7 @@ def page_limit(wanted: int | None) -> int:
 
 
 async def page_of(
-    query: QueryAds | QueryJobs | QueryHistory | QueryPriorities,
+    query: Query,
     candidates: Iterable[tuple[str, ClassAd | None]],
     sequence: int | None = None,
 ) -> AdPage:
@@ -48,7 +50,7 @@ async def page_of(
 
 
 async def page_of_texts(
-    query: QueryAds | QueryJobs | QueryHistory,
+    query: Query,
     matches: Iterable[tuple[str, str | None]],
     sequence: int | None = None,
     *,

@@ -35,11 +35,12 @@ def in_this_attempt(job: ClassAd, date: str) -> bool:
     return job.get_int(date, -1) >= job.get_int("JobCurrentStartDate")
 
 
-def phase_of(job: ClassAd) -> Phase:
+def phase_of(job: ClassAd, *, executed: bool) -> Phase:
+    """`executed` is whether the event has come, which it does before the ad shows it."""
     if job.get_int("JobStatus") == _TRANSFERRING_OUTPUT or job.get_bool("TransferringOutput"):
         return Phase.STAGING_OUT
     on_a_slot = job.get_int("JobUniverse") not in _UNIVERSES_WITHOUT_A_SLOT
-    if on_a_slot and not in_this_attempt(job, "JobCurrentStartExecutingDate"):
+    if on_a_slot and not (executed or in_this_attempt(job, "JobCurrentStartExecutingDate")):
         return Phase.STAGING_IN
     return Phase.RUNNING
 

@@ -1,11 +1,20 @@
 import time
+from collections.abc import Awaitable, Callable
 
 from gridcondor.classad import ClassAd, PackedAd, from_json_object, to_json_object
 from gridcondor.common.attempt import TAIL_BYTES, WatchedAttempt
 from gridcondor.messages.common import CONDOR, Ad, Chunk, ReadFile, WrongState, job_id_of
-from gridcondor.messages.execution import AssignJob, Outcome, Phase, Stream, Tail, Vacate
+from gridcondor.messages.execution import (
+    AssignJob,
+    AttemptStatus,
+    GetStatus,
+    Outcome,
+    Phase,
+    Stream,
+    Tail,
+    Vacate,
+)
 from gridcondor.messages.scheduler import VacateJobs
-from gridcondor.shadow.htcondor._attempts import phase_of
 from gridcondor.shadow.htcondor._streams import Streams
 from gridcondor.transfer import chunk_of
 from gridcontainer.hosting import Service, bounded_wait, operation, service_data
@@ -27,12 +36,14 @@ class Shadow(WatchedAttempt):
     interface = CONDOR["Shadow"]
     left_out = ("assignJob", "readFile")
 
-    def __init__(self, factory: Service, shadow_id: str, job: ClassAd) -> None:
+    def __init__(
+        self, factory: Service, shadow_id: str, job: ClassAd, catch_up: Callable[[str], Awaitable[None]]
+    ) -> None:
         super().__init__(factory, shadow_id)
         self.job_id, self._starts = job_id_of(job), job.get_int("NumShadowStarts")
         self._user = job.get_str("GridContainerUser") or None
         self._job = _part_of(job, "ClusterId", "ProcId")
-        self.show(job)
+        self._whole, self._catch_up = PackedAd(job), catch_up
 
     @property
     def owner(self) -> str | None:
@@ -42,16 +53,26 @@ class Shadow(WatchedAttempt):
     def known_phase(self) -> Phase:
         return self._phase
 
-    def show(self, job: ClassAd) -> None:
+    def show(self, job: ClassAd, phase: Phase) -> None:
         """The job's whole ad, as its attempt enters a phase."""
         self._whole = PackedAd(job)
-        if (phase := phase_of(job)) is not Phase.STAGING_IN:
+        if phase is not Phase.STAGING_IN:
             self._started = _part_of(job, *_START)
         self._enter(phase)
 
     def end(self, outcome: Outcome | None) -> None:
         self._outcome = outcome
         self._enter(Phase.ENDED)
+
+    async def _notice_start(self) -> None:
+        """The caller may have had the Execute event before the factory."""
+        if self._phase is Phase.STAGING_IN:
+            await self._catch_up(self.job_id)
+
+    @operation(Level.READ)
+    async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
+        await self._notice_start()
+        return await super().get_status(request, caller)
 
     @operation(Level.WRITE)
     async def vacate(self, request: Vacate, caller: Caller) -> Done:
@@ -81,6 +102,7 @@ class Shadow(WatchedAttempt):
             raise InvalidRequest("offset and length cannot be negative")
         streams, stream = self.container.shared(Streams), request.stream or Stream.STDOUT
         deadline = time.monotonic() + bounded_wait(request.wait)
+        await self._notice_start()
         while True:
             chunk = chunk_of(b"", request.offset or 0, 0)
             if self._phase is Phase.RUNNING:

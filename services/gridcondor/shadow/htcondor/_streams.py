@@ -22,6 +22,10 @@ def _is_in_sandbox(job: ClassAd, stream: Stream) -> bool:
     return in_this_attempt(job, "TransferInStarted")
 
 
+def _is_spooled(job: ClassAd) -> bool:
+    return "StageInFinish" in job
+
+
 class Streams:
     """Get it with `container.shared(Streams)`."""
 
@@ -40,10 +44,18 @@ class Streams:
             whole = await self._peek(job, stream)
             offset = max(0, len(whole) - length) if offset is None else offset
             return chunk_of(whole[offset : offset + length], offset, len(whole))
+        if _is_spooled(job):
+            raise NotSupported(f"job {job_id_of(job)} writes its {stream.value} to the schedd's own spool")
+        try:
+            return await self._read_saved(job_id_of(job), name, offset, length)
+        except UnknownFile:  # The Scheduler has yet to hear that the job has started.
+            return chunk_of(b"", offset or 0, 0)
+
+    async def _read_saved(self, job_id: str, name: str, offset: int | None, length: int) -> Chunk:
         scheduler = self._container.port(self._container.handle("Scheduler"))
         if offset is None:
-            offset = max(0, (await scheduler.call(ReadJobFile(job_id_of(job), name, length=0))).size - length)
-        return await scheduler.call(ReadJobFile(job_id_of(job), name, offset, length))
+            offset = max(0, (await scheduler.call(ReadJobFile(job_id, name, length=0))).size - length)
+        return await scheduler.call(ReadJobFile(job_id, name, offset, length))
 
     async def _peek(self, job: ClassAd, stream: Stream) -> bytes:
         stderr = stream is Stream.STDERR
@@ -53,9 +65,8 @@ class Streams:
         cause = (
             "condor_tail is not in HTCondor's BIN folder"
             if whole is None
-            else f"it is past the limit of {MAX_PEEKED_BYTES:,} bytes"
+            else f"past the limit of {MAX_PEEKED_BYTES:,} bytes"
         )
-        raise NotSupported(
-            f"the {stream.value} of job {job_id_of(job)} cannot be read from its sandbox, since {cause};"
-            f" `stream_{'error' if stderr else 'output'} = true` would make it readable"
-        )
+        if not _is_spooled(job):
+            cause += f"; `stream_{'error' if stderr else 'output'} = true` avoids that"
+        raise NotSupported(f"the {stream.value} of job {job_id_of(job)} is in its sandbox, and {cause}")
