@@ -1,6 +1,6 @@
 """Whether a job can match, and which clause stands in its way."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -10,6 +10,8 @@ from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.languages.submit import Unsupported, unsupported_features
+
+_SLOTLESS_UNIVERSES = (7, 9, 12)  # In HTCondor: scheduler, grid and local.
 
 
 class Verdict(Enum):
@@ -45,7 +47,8 @@ class Analysis:
 class Analyst:
     """Judges jobs against one snapshot of a pool."""
 
-    def __init__(self, slots: Iterable[ClassAd]) -> None:
+    def __init__(self, slots: Iterable[ClassAd], is_embedded: Callable[[], bool] = lambda: True) -> None:
+        self._is_embedded = is_embedded
         self._slots = emptied(slots)
         self._shapes = Shapes(empty for _, empty in self._slots)
         self._known: dict[Hashable, Analysis] = {}
@@ -81,6 +84,11 @@ class Analyst:
             )
         hopeful += not self._slots  # A stopped Startd may be started.
         unsupported = tuple(unsupported_features(job))
+        universe = job.get_int("JobUniverse")
+        if (unsupported or universe in _SLOTLESS_UNIVERSES) and not self._is_embedded():
+            unsupported = ()
+            if universe in _SLOTLESS_UNIVERSES:
+                hopeful, rejecting, refusing = 1, {}, {}
         if unsupported:
             matching = free = hopeful = 0
             brought = {clause for feature in unsupported for clause in feature.clauses}

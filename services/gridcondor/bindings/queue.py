@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -74,7 +75,8 @@ def survey(constraint: str) -> list[tuple[int, int, str, int, bool]]:
 
 def act(action: str, jobs: list[str] | str, reason: str) -> dict[str, int]:
     """On ids, or a constraint. Returns how many jobs had each result, such as TotalSuccess."""
-    # The library drops a reason that comes without a code.
+    # The schedd pastes the reason between quotes, and the library drops one that comes without a code.
+    reason = re.sub(r"[\x00-\x1f]+", " ", reason).replace('"', '\\"')
     totals = schedd().act(getattr(library().JobAction, action), jobs, (reason, 0))
     return {name: value for name, value in totals.items() if isinstance(value, int)}
 
@@ -106,7 +108,7 @@ def _rows(ads: Iterable[Any], projection: Sequence[str]) -> Iterable[Row]:
         text = _json_of(ad)
         if projection:
             fields = json.loads(text)
-            if ORIGINAL in text:
+            if _was_changed(text):
                 fields = _as_submitted(fields)
             text = _encode({name: value for name, value in fields.items() if name.lower() in wanted})
             numbers = (fields.get(name) for name in ("ClusterId", "ProcId", "JobStatus", "NumShadowStarts"))
@@ -114,7 +116,7 @@ def _rows(ads: Iterable[Any], projection: Sequence[str]) -> Iterable[Row]:
             if cluster and status and isinstance(user := fields.get("User"), str):
                 yield Row(cluster, proc, user, status, attempt, text)
                 continue
-        elif ORIGINAL in text or not text.isascii():
+        elif _was_changed(text) or not text.isascii():
             text = _encode(_as_submitted(json.loads(text)))
         else:
             text = text.replace("\n  ", "")
@@ -138,7 +140,24 @@ def _json_of(ad: Any) -> str:
         return _encode({name: _number(ad, name) for name in ("ClusterId", "ProcId", "JobStatus")})
 
 
+def _was_changed(text: str) -> bool:
+    return ORIGINAL in text or "/Expr(eval(" in text
+
+
+def _respelled(value: Any) -> Any:
+    """A string that a submit file cannot spell is sent as the evaluation of its literal."""
+    if type(value) is str and value.startswith('/Expr(eval("\\"') and value.endswith('\\""))/'):
+        from gridcondor.classad import ClassAd, parse_value, to_json_object
+
+        with contextlib.suppress(ValueError):
+            literal = parse_value(value.removeprefix("/Expr(eval(").removesuffix("))/"))
+            if isinstance(literal, str) and isinstance(text := parse_value(literal), str):
+                return to_json_object(ClassAd({"text": text}))["text"]
+    return value
+
+
 def _as_submitted(fields: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: _respelled(value) for name, value in fields.items()}
     originals = {
         name.removeprefix(ORIGINAL): fields.pop(name) for name in list(fields) if name.startswith(ORIGINAL)
     }

@@ -5,7 +5,7 @@ import warnings
 from typing import NamedTuple
 
 from gridcondor.bindings._confinement import within
-from gridcondor.bindings._library import Refused, library, schedd, schedd_location
+from gridcondor.bindings._library import Refused, Unreachable, library, schedd, schedd_location
 
 # The library takes only a submit file. This one does nothing but carry attributes.
 _COMMANDS = {
@@ -13,6 +13,8 @@ _COMMANDS = {
     "transfer_executable": "false",
     "initialdir": "/",
     "skip_filechecks": "true",
+    "should_transfer_files": "YES",
+    "when_to_transfer_output": "ON_EXIT",
 }
 _REFUSAL = re.compile(
     r"(?s)Unable to commit transaction, (.+)|Failed to create new cluster\.(.+)"
@@ -50,7 +52,11 @@ def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
     if cluster.spooled:
         daemon = schedd()
         _open_session()
-        within(confined_to, lambda: daemon.spool(result))
+        try:
+            within(confined_to, lambda: daemon.spool(result))
+        except (Unreachable, library().HTCondorException) as error:
+            daemon.query("false")
+            raise Refused(f"the job's files could not be spooled: {error}") from None
     prefix = "Submit succeeded with warning: "
     return result.cluster(), [_in_its_words(str(one.message).removeprefix(prefix)) for one in caught]
 

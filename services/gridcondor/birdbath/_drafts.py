@@ -16,10 +16,10 @@ from gridcondor.common.job_ids import JobId
 from gridcondor.common.ownership import user_named
 from gridcondor.messages.birdbath import DeclareFile
 from gridcondor.messages.common import JobStatus, UnknownFile, UnknownJob, WrongState, ad_to_text
+from gridcondor.messages.scheduler import MAX_REASON_CHARACTERS
 from gridcontainer.soap import LimitExceeded
 
 LIMITS = {"jobs": 100_000, "files": 100_000, "steered jobs": 100_000, "characters of ads and reasons": 2**27}
-MAX_REASON_CHARACTERS = 8000  # The Scheduler's limit, which it could not tell of before the commit.
 
 
 class Verb(StrEnum):

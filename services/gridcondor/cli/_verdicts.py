@@ -22,7 +22,7 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str]) -> dict[Analysis, list[str]]
     sample = list(pool.ads(QueryJobs(tuple(ids), IS_IDLE), limit=1))
     if not sample:
         return {}
-    analyst = Analyst(pool.slots())
+    analyst = Analyst(pool.slots(), lambda: pool.is_embedded)
     # One whole ad mostly shows which few attributes to read of the others.
     analyst.analyse(sample[0])
     while True:

@@ -50,6 +50,7 @@ def submit(
         except NoContainer as error:
             raise Failure(f"--fit needs to see the pool's slots, but {error}") from None
     if dry_run:
+        job_file.warn_of_limitations()
         if spool or submission_id:
             say("warning: --spool and --submission-id have no effect in a dry run", err=True)
         text = format_ads(job_file.jobs(), "json" if as_json else "long")

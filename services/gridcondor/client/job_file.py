@@ -47,7 +47,14 @@ class JobFile:
         _refuse_other_languages(self.source, self._text)
         self._first = self._expand(cluster_id=1)
         for warning in self._first.warnings:
-            warn(str(warning))
+            if not warning.limitation:
+                warn(str(warning))
+
+    def warn_of_limitations(self, apply: Callable[[], bool] = lambda: True) -> None:
+        """Those of the built-in pool. Whether they apply is asked only if the file meets any."""
+        if (met := [warning for warning in self._first.warnings if warning.limitation]) and apply():
+            for warning in met:
+                self._warn(str(warning))
 
     @property
     def is_empty(self) -> bool:

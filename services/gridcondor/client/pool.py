@@ -1,5 +1,6 @@
 """The pool's published operations, with paging and patience."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 from gridcondor.classad import ClassAd
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
 from gridcondor.messages.accounting import QueryPriorities
-from gridcondor.messages.common import AdFormat, AdPage, UnknownJob, job_id_of
+from gridcondor.messages.common import CONDOR, AdFormat, AdPage, UnknownJob, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
@@ -31,6 +32,11 @@ def some_of(names: Sequence[str]) -> str:
 class Pool(Patience):
     def call(self, request: Request[T], service: str = SCHEDULER) -> T:
         return self.retrying(lambda: self.client.call(service, request))
+
+    @functools.cached_property
+    def is_embedded(self) -> bool:
+        values = self.retrying(lambda: self.client.service_data(SCHEDULER, CONDOR["engine"]))
+        return values[0].decode(str) == "embedded"
 
     def events(self, ids: Collection[str], after: int, wait: float = LONGEST_WAIT_SECONDS) -> JobEvents:
         """The next events of these jobs; none if the wait runs out."""

@@ -32,7 +32,9 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
     disk = _RecordingDisk()
     try:
         for job in jobs:
-            if not unsupported_features(job):  # It will not run, and may list URLs or a whole image.
+            if not (
+                unsupported_features(job) and pool.is_embedded
+            ):  # It will not run, and may list an image.
                 plan_inputs(job, disk)
             keep_alive()
         files = [file if file.directory else _hashed(file, keep_alive) for file in disk.described.values()]

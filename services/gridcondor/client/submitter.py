@@ -43,6 +43,7 @@ class Submitter:
         self._submission_id = submission_id or secrets.token_hex(16)
 
     def submit(self) -> Submitted:
+        self._file.warn_of_limitations(lambda: self._pool.is_embedded)
         try:
             for _ in range(_RESTARTS_SURVIVED):
                 with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.

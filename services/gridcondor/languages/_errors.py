@@ -28,6 +28,7 @@ class InputWarning:
     source: str
     line: int
     message: str
+    limitation: bool = False  # Of the built-in pool, and so untrue of HTCondor.
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}: warning: {self.message}"
@@ -51,9 +52,9 @@ class Warnings:
     def full(self) -> bool:
         return len(self._found) >= MAX_WARNINGS
 
-    def add(self, place: Place, topic: str, message: str) -> None:
+    def add(self, place: Place, topic: str, message: str, *, limitation: bool = False) -> None:
         if not self.full and (place, topic) not in self._found:
-            self._found[place, topic] = InputWarning(place.source, place.line, message)
+            self._found[place, topic] = InputWarning(place.source, place.line, message, limitation)
 
     def in_file_order(self) -> list[InputWarning]:
         return sorted(self._found.values(), key=lambda warning: (warning.source, warning.line))

@@ -10,6 +10,8 @@ from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.soap import WSNT, Instant, Request, message
 
+MAX_REASON_CHARACTERS = 8000
+
 
 @message(CONDOR)
 class Submitted:

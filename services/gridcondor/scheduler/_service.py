@@ -30,10 +30,10 @@ from gridcontainer.hosting import (
     sliced,
 )
 from gridcontainer.messages.ogsi import Done
+from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
 
-MAX_REASON_CHARACTERS = 8000
 _STARTING_JOBS = ("submit", "addJobs", "commitTransaction", "editJobs", "releaseJobs")
 
 E = TypeVar("E", bound=Engine)
@@ -77,7 +77,9 @@ class BaseScheduler(FileHost, Generic[E]):
 
     @operation(Level.WRITE)
     async def submit(self, request: messages.Submit, caller: Caller) -> messages.Submitted:
-        return await submit_at_once(self._transactions, request, caller)
+        return await submit_at_once(
+            self._transactions, request, caller, embedded=self.container.engine == BUILT_IN_ENGINE
+        )
 
     @operation(Level.WRITE)
     async def begin_transaction(
@@ -138,8 +140,10 @@ class BaseScheduler(FileHost, Generic[E]):
         return await self._act(request, Verb.VACATE, caller)
 
     async def _act(self, request: Action, verb: Verb, caller: Caller) -> messages.Acted:
-        if len(reason := request.reason or f"{verb.value} by {caller.name}") > MAX_REASON_CHARACTERS:
-            raise InvalidRequest(f"the reason is past the limit of {MAX_REASON_CHARACTERS:,} characters")
+        if len(reason := request.reason or f"{verb.value} by {caller.name}") > messages.MAX_REASON_CHARACTERS:
+            raise InvalidRequest(
+                f"the reason is past the limit of {messages.MAX_REASON_CHARACTERS:,} characters"
+            )
         return await self._engine.act(Order(verb, *_targets(request), reason), caller)
 
     @operation(Level.WRITE)

@@ -16,7 +16,9 @@ from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 
 
-async def submit_at_once(transactions: Transactions, request: Submit, caller: Caller) -> Submitted:
+async def submit_at_once(
+    transactions: Transactions, request: Submit, caller: Caller, *, embedded: bool
+) -> Submitted:
     owner = caller.name
     if (request.submit_text is None) == (not request.jobs):
         raise InvalidRequest("give either submitText or job ads")
@@ -32,7 +34,7 @@ async def submit_at_once(transactions: Transactions, request: Submit, caller: Ca
         spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
         common, jobs, warnings = await asyncio.to_thread(
-            _expand, request.submit_text, owner.partition("@")[0], cluster_id
+            _expand, request.submit_text, owner.partition("@")[0], cluster_id, embedded
         )
         spool = True
     if request.hold:
@@ -43,7 +45,9 @@ async def submit_at_once(transactions: Transactions, request: Submit, caller: Ca
     return replace(submitted, warnings=(*warnings, *submitted.warnings))
 
 
-def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[ClassAd], list[str]]:
+def _expand(
+    text: str, owner: str, cluster_id: int, embedded: bool
+) -> tuple[ClassAd, list[ClassAd], list[str]]:
     try:
         submission = expand_submit(
             text, source="submitText", host=NO_HOST, owner=owner, cluster_id=cluster_id, check_files=False
@@ -54,4 +58,8 @@ def _expand(text: str, owner: str, cluster_id: int) -> tuple[ClassAd, list[Class
     common = jobs[0].parent if jobs else None
     if common is not None and submission.uses_cluster_id:
         ask_to_renumber(common, cluster_id)
-    return common or ClassAd(), [job.own() for job in jobs], list(map(str, submission.warnings))
+    return (
+        common or ClassAd(),
+        [job.own() for job in jobs],
+        [str(one) for one in submission.warnings if embedded or not one.limitation],
+    )

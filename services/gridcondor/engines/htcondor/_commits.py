@@ -31,6 +31,8 @@ from gridcondor.engines.htcondor._translation import (
     HOLD,
     PROVISIONAL,
     SUBMITTED_ON_HOLD,
+    ignored_in,
+    refuse_credentials,
     spelled,
     translated,
 )
@@ -111,6 +113,7 @@ class Commits:
         content = self._container.shared(Spool).of(user_named(commit.promise.owner))
         wanted: list[submit.Cluster] = []
         for cluster in clusters:
+            refuse_credentials(cluster)
             ours = ClassAd(
                 {COMMIT: commit.id, PROVISIONAL: cluster.id, **({"Owner": owner} if owner else {})}
             )
@@ -123,7 +126,7 @@ class Commits:
     ) -> list[str]:
         confined_to = folder if self._site.settings.confine and can_confine() else None
         queued: dict[int, StagedCluster] = {}
-        warnings: list[str] = []
+        warnings = list(dict.fromkeys(warning for cluster in clusters for warning in ignored_in(cluster)))
         try:
             for cluster, translation in zip(clusters, wanted, strict=True):
                 lane = self._site.transfers if cluster.spooled else self._site.calls

@@ -24,6 +24,7 @@ from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._steering import SPOOLED_PATHS, Steering
 from gridcondor.engines.htcondor._story import Stage
 from gridcondor.engines.htcondor._tables import SiteTables
+from gridcondor.engines.htcondor._translation import CREDENTIALS
 from gridcondor.messages.common import CONDOR, AdPage, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcondor.site import Site
@@ -87,6 +88,7 @@ class HTCondorEngine:
     def lacks(self) -> list[str]:
         conditions = {
             SPOOLED_PATHS: True,
+            CREDENTIALS: True,
             UNSPOOLED_FILES: not self._container.shared(Accounts).multi_user,
             UNCONFINED_SPOOLING: self._commits.lacks_confinement,
             f"events without gaps ({self._follower.without_log})": self._follower.without_log,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gridcondor.bindings import queue
 from gridcondor.classad import is_attribute_name, to_json_object
-from gridcondor.common.job_ids import JobId
+from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import PRIVATE, user_named
 from gridcondor.common.pages import numbers_in_cursor, page_limit, page_of_texts, parse_constraint
 from gridcondor.engines.htcondor._constraints import after, both, may_see_environments, pushed_down, selecting
@@ -31,33 +31,29 @@ class Queries:
         self._schedd, self._ledger, self._hurry = schedd, ledger, hurry
         self.answers = Answers(schedd.site)
 
-    async def queued(self, request: QueryJobs, caller: Caller) -> AdPage:
+    async def queued(self, request: QueryJobs, caller: Caller, *, again: bool = False) -> AdPage:
         naming, constraint, projection = self._read(request)
-        start = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
+        start, ask = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0)), self.answers.ask
         sequence = await self._ledger.events.settled()
-        rows, more = await self.answers.ask(
-            queue.query, constraint, projection, stale_too=bool(request.cursor)
-        )
+        expected = set() if again or request.constraint or request.cursor else self._told_of(naming.selection)
+        rows, more = await ask(queue.query, constraint, projection, stale_too=bool(request.cursor))
         if more and start >= rows[-1][:2]:
-            rows, more = await self.answers.ask(
-                queue.query, both(after(start), constraint), projection, stale_too=True
-            )
-        elif not (more or request.constraint or request.cursor) and await self._await_endings(naming, rows):
-            return await self.queued(request, caller)
+            rows, more = await ask(queue.query, both(after(start), constraint), projection, stale_too=True)
+        elif not more and expected and (gone := expected.difference(row[:2] for row in rows)):
+            # Whoever finds that a job has left the queue expects its last event to be in the log.
+            self._hurry()
+            await self._ledger.changed.until(lambda: not any(map(self._ledger.get, gone)), _ENDING_SECONDS)
+            if request.job_ids:
+                return await self.queued(request, caller, again=True)
         rows = rows[bisect.bisect(rows, (*start, "\U0010ffff")) :]
         show, lingering = await self._presenter(request, naming, caller), self._ledger.lingering
         shown = ((f"{row[0]}.{row[1]}", None if row[:2] in lingering else show(row)) for row in rows)
         return await page_of_texts(request, shown, sequence, more=more)
 
-    async def _await_endings(self, naming: Naming, rows: list[queue.Row]) -> bool:
-        """Whoever finds that a job has left the queue expects its last event to be in the log."""
-        ledger, selection = self._ledger, naming.selection
-        named = {job.id for cluster in selection.clusters for job in ledger.jobs(cluster)}
-        gone = (named | {one for one in selection.jobs if ledger.get(one)}) - {row[:2] for row in rows}
-        if not gone:
-            return False
-        self._hurry()
-        return await ledger.changed.until(lambda: not any(map(ledger.get, gone)), _ENDING_SECONDS)
+    def _told_of(self, selection: Selection) -> set[JobId]:
+        clusters = [None] if selection.everything else selection.clusters
+        members = {job.id for cluster in clusters for job in self._ledger.jobs(cluster)}
+        return members | {one for one in selection.jobs if self._ledger.get(one)}
 
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         """A cursor is how many jobs came before, and the last of them. Newer ones may have pushed it back."""

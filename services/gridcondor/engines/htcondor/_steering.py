@@ -1,6 +1,5 @@
 """Holding, releasing, removing and the like. The schedd sees a super user, so ownership is checked here."""
 
-import re
 from collections.abc import Callable
 
 from gridcondor.bindings import queue
@@ -98,8 +97,9 @@ class Steering:
     async def _carry_out(self, job_ids: list[JobId], order: Order) -> dict[JobId, str]:
         if order.verb is Verb.RELEASE:  # One released while its shadow lives can stay idle for long.
             await self._until_none(job_ids, (Stage.RUNNING, Stage.IDLE), _SHADOW_SECONDS)
-        reason = re.sub(r"[\x00-\x1f]+", " ", order.reason)  # The schedd drops one with a line break.
-        totals = await self._calls.call(queue.act, order.verb.name.title(), list(map(str, job_ids)), reason)
+        totals = await self._calls.call(
+            queue.act, order.verb.name.title(), list(map(str, job_ids)), order.reason
+        )
         if totals.get("TotalSuccess") == len(job_ids):
             return {}
         why = (

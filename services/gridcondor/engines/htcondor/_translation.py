@@ -1,10 +1,11 @@
 """Our job ads as HTCondor's library can submit them. No I/O.
 
-The library takes only a submit file. Each attribute becomes a line `MY.Name = value` with every dollar
-sign escaped, so nothing of a user's is ever a command or a macro of the process that holds the token.
+The library takes only a submit file. Each attribute becomes a line `MY.Name = value` with every macro
+escaped, so nothing of a user's is ever a command or a macro of the process that holds the token.
 """
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from gridcondor.bindings.queue import ORIGINAL
@@ -14,8 +15,8 @@ from gridcondor.common.renumbering import RENUMBER
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import file_list, output_remaps, url_scheme
 from gridcondor.machine import HOST
-from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus
-from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream
+from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, NotSupported
+from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream, submit_path
 
 COMMIT = "GridContainerCommit"  # Lets a commit be found after a crash.
 PROVISIONAL = "GridContainerCluster"
@@ -36,20 +37,47 @@ MOVED = (
     "TransferOutputRemaps",
     "LeaveJobInQueue",
 )
+CREDENTIALS = "sending credentials with a job"
 MAX_VALUE_CHARACTERS = 2**20
 MAX_EXPRESSION_CHARACTERS = 65_536  # The schedd parses by recursion, and crashes on far longer ones.
 
 _SCHEDDS_OWN = frozenset(
     """clusterid procid mytype owner user osuser ntdomain jobstatus jobstatusonrelease qdate globaljobid
     enteredcurrentstatus holdreason holdreasoncode numjobstarts remotewallclocktime servertime
-    stageinstart stageinfinish stageoutstart stageoutfinish totalsubmitprocs""".lower().split()
+    stageinstart stageinfinish stageoutstart stageoutfinish totalsubmitprocs terminationpending
+    jobfinishedhookdone spooledoutputfiles currenthosts autoclusterid autoclusterattrs shadowbday
+    jobcurrentstartexecutingdate numjobcompletions""".lower().split()
 )
 # The carrier file would set these otherwise. In the schedd, an empty Arguments hides Args.
 _DEFAULTS: dict[str, Value] = {
     **dict.fromkeys(("TransferExecutable", "TransferIn", "TransferOut", "TransferErr"), True),
     **dict.fromkeys(("Arguments", "Environment"), UNDEFINED),
 }
+# What only condor_submit itself can do.
+_IGNORED = {
+    "jobmaterializelimit": ("max_materialize", "all the jobs are queued at once"),
+    "jobmaterializemaxidle": ("max_idle", "all the jobs are queued at once"),
+    "jobsetname": ("jobset", "the jobs join no set"),
+}
+_DOLLARS = re.compile(r"\$\$?\w*(\()?", re.ASCII)  # As HTCondor scans for macros. $$() is the schedd's.
 _UNTIL_COLLECTED = parse_expr(f"JobStatus == {JobStatus.COMPLETED:d}")
+
+
+def refuse_credentials(cluster: StagedCluster) -> None:
+    """Such a job would run without what it counts on."""
+    names = ("DelegatedCredential", *(("x509userproxy", "ScitokensFile") if cluster.spooled else ()))
+    for job in cluster.jobs:
+        if asked := [name for name in names if name in job]:
+            raise NotSupported(f"{asked[0]}: this engine does not support {CREDENTIALS}")
+
+
+def ignored_in(cluster: StagedCluster) -> list[str]:
+    """Warnings."""
+    return [
+        f"{command} has no effect: {why}"
+        for name, (command, why) in _IGNORED.items()
+        if name in cluster.jobs[0]
+    ]
 
 
 def is_reserved(name: str) -> bool:
@@ -66,8 +94,25 @@ def spelled(name: str, value: Value | Expr) -> str:
     return text
 
 
+def _without_macros(name: str, value: Value | Expr) -> str:
+    if "$" not in (text := spelled(name, value)):
+        return text
+    if "$(dollar)" in text.lower():  # It cannot escape itself.
+        escaped = unparse(value).replace("$", "\\044")
+        return f"eval({unparse(escaped, old_syntax=True)})"
+    return _DOLLARS.sub(
+        lambda found: f"$(DOLLAR){found[0][1:]}" if found[1] and found[0][1] != "$" else found[0], text
+    )
+
+
 def users_part(ad: ClassAd) -> ClassAd:
-    kept = ClassAd({name: value for name, value in ad.own().items() if not is_reserved(name)})
+    kept = ClassAd(
+        {
+            name: value
+            for name, value in ad.own().items()
+            if not is_reserved(name) and name.lower() not in _IGNORED
+        }
+    )
     if kept.get("FileSystemDomain") == HOST:  # Our default. The library knows the pool's.
         del kept["FileSystemDomain"]
     return kept
@@ -85,8 +130,8 @@ def in_sandbox(job: ClassAd, plan: Sequence[Source], folder: str) -> ClassAd:
     if job.get_bool("TransferIn", True) and (name := posixpath.basename(job.get_str("In"))) in names:
         moved["In"] = name
     for attribute, name in (("Out", STDOUT), ("Err", STDERR)):
-        if (stream := standard_stream(job, attribute)) and job.get_bool(f"Transfer{attribute}", True):
-            moved[attribute] = STDOUT if stream == job.get_str("Out") else name
+        if standard_stream(job, attribute) and job.get_bool(f"Transfer{attribute}", True):
+            moved[attribute] = STDOUT if _has_one_stream(job) else name
     urls = [name for name in file_list(job.get_str("TransferInput")) if url_scheme(name)]
     moved["TransferInput"] = ",".join([*sorted(names), *urls]) or UNDEFINED
     remaps = [f"{name}={target}" for name, target in output_remaps(job).items() if url_scheme(target)]
@@ -108,6 +153,8 @@ def translated(
     for difference, job in zip(differences, cluster.jobs, strict=True):
         if lists_files(job) and job.get_str("ShouldTransferFiles").upper() == "IF_NEEDED":
             difference["ShouldTransferFiles"] = "YES"
+        if not cluster.spooled and job.get("Err") != job.get("Out") and _has_one_stream(job):
+            difference["Err"] = job["Out"]  # HTCondor compares the names as they are written.
     for difference, sandbox in zip(differences, sandboxes, strict=False):
         difference.update(sandbox)
     held = [job.get("JobStatus") == JobStatus.HELD for job in cluster.jobs]
@@ -118,7 +165,7 @@ def translated(
     provisional = str(cluster.id) if RENUMBER in cluster.common else None
 
     def written(name: str, value: Value | Expr) -> str:
-        text = spelled(name, value).replace("$", "$(DOLLAR)")
+        text = _without_macros(name, value)
         # The sandbox's names, and those in it, are real and must stay.
         fixed = name == PROVISIONAL or (sandboxes and name in ("Iwd", "Cmd", "In", "TransferInput"))
         return text.replace(provisional, "$(Cluster)") if provisional and not fixed else text
@@ -134,6 +181,13 @@ def translated(
     jobs = [[column[proc] for column in texts] for proc in range(len(differences))]
     return Cluster(
         {name: written(name, value) for name, value in common.items()}, list(columns), jobs, cluster.spooled
+    )
+
+
+def _has_one_stream(job: ClassAd) -> bool:
+    out, err = job.get_str("Out"), job.get_str("Err")
+    return posixpath.basename(out) == posixpath.basename(err) != "" and submit_path(job, out) == submit_path(
+        job, err
     )
 
 

@@ -67,11 +67,17 @@ def _warn_of_no_effect(job: Draft) -> None:
     for attribute, idle in _NO_EFFECT.items():
         setting = job.origin(attribute)
         if setting and job.get(attribute) != idle:
-            job.warn(setting, f"{setting.label} is kept in the job's ad, but has no effect in this pool yet")
+            job.warn(
+                setting,
+                f"{setting.label} is kept in the job's ad, but has no effect in this pool yet",
+                limitation=True,
+            )
     if job.get("WhenToTransferOutput") in ("ON_EXIT_OR_EVICT", "ON_SUCCESS"):
         moment = job.string("WhenToTransferOutput")
         job.warn(
-            job.origin("WhenToTransferOutput"), f"{moment} has no effect in this pool yet: it acts as ON_EXIT"
+            job.origin("WhenToTransferOutput"),
+            f"{moment} has no effect in this pool yet: it acts as ON_EXIT",
+            limitation=True,
         )
 
 
@@ -96,7 +102,7 @@ def _warn_unsupported(job: Draft, features: Iterable[Feature]) -> None:
         if attribute := trigger_of(feature, job.get):
             origin = job.origin(attribute)
             command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]
-            job.warn(origin, f"{command} keeps the job from matching: {feature.reason}")
+            job.warn(origin, f"{command} keeps the job from matching: {feature.reason}", limitation=True)
 
 
 def _warn_of_bare_word(attribute: str, job: Draft) -> None:

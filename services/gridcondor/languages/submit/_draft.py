@@ -162,8 +162,10 @@ class Draft:
         except ClassAdSyntaxError as error:
             raise self.place.error(f"cannot build the expression {excerpt(text)}: {error.cause}") from None
 
-    def warn(self, setting: Setting | None, message: str) -> None:
-        self.warnings.add(setting.place if setting else self.place, f"step {self.step}", message)
+    def warn(self, setting: Setting | None, message: str, *, limitation: bool = False) -> None:
+        self.warnings.add(
+            setting.place if setting else self.place, f"step {self.step}", message, limitation=limitation
+        )
 
     def _entry(self, key: str) -> Entry | None:
         if self.touched is not None:
