@@ -25,6 +25,15 @@ class Row(NamedTuple):
     text: str  # The projected ad, as a JSON object.
 
 
+class Sighting(NamedTuple):
+    cluster: int
+    proc: int
+    user: str
+    status: int
+    executing: bool  # Whether its program is known to have begun.
+    moves: int  # Its holds and attempts so far.
+
+
 class Configuration(NamedTuple):
     uid_domain: str
     event_log: str | None
@@ -62,15 +71,15 @@ def history(constraint: str, projection: tuple[str, ...], most: int, since: str 
     return list(_rows(schedd().history(constraint, _asked_for(projection), most, since), projection))
 
 
-def survey(constraint: str) -> list[tuple[int, int, str, int, bool]]:
-    """Of every job that matches: its id, user and status, and whether its program is known to have begun."""
-    times = ("JobCurrentStartDate", "JobCurrentStartExecutingDate")
+def survey(constraint: str) -> list[Sighting]:
+    numbers = ("JobCurrentStartDate", "JobCurrentStartExecutingDate", "NumHolds", "NumShadowStarts")
 
-    def facts(ad: Any) -> tuple[int, int, str, int, bool]:
-        matched, began = (_number(ad, name) for name in times)
-        return ad["ClusterId"], ad["ProcId"], _user(ad), _number(ad, "JobStatus"), began >= matched > 0
+    def sighting(ad: Any) -> Sighting:
+        matched, began, holds, attempts = (_number(ad, name) for name in numbers)
+        job = ad["ClusterId"], ad["ProcId"], _user(ad), _number(ad, "JobStatus")
+        return Sighting(*job, began >= matched > 0, holds + attempts)
 
-    return [facts(ad) for ad in schedd().query(constraint, [*_ESSENTIAL, *times])]
+    return [sighting(ad) for ad in schedd().query(constraint, [*_ESSENTIAL, *numbers])]
 
 
 def act(action: str, jobs: list[str] | str, reason: str) -> dict[str, int]:

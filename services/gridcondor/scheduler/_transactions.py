@@ -281,7 +281,8 @@ class Transactions:
         ):
             await self._engine.settle(owner)
             if earlier := self.receipt_for(owner, transaction.submission_id):
-                self._keep((_BY_TRANSACTION, owner, transaction.id), earlier)
+                if not self._receipts[key := (_BY_TRANSACTION, owner, transaction.id)]:
+                    self._keep(key, earlier)
                 self._close(transaction)
                 return self.answer(earlier, caller, repeated=True)
             terms = self._subscribers.prepare(subscribe, caller) if subscribe else None

@@ -45,11 +45,20 @@ class Answers:
         self._outdated = time.monotonic()
 
     async def ask(
-        self, function: Callable[[*Arguments], T], *arguments: *Arguments, stale_too: bool = False
+        self,
+        function: Callable[[*Arguments], T],
+        *arguments: *Arguments,
+        stale_too: bool = False,
+        since: float = math.inf,
     ) -> T:
-        """The arguments must be hashable, and the result is shared: do not change it."""
+        """The arguments must be hashable, and the result is shared: do not change it.
+
+        An answer that was asked for after the monotonic time `since` will do, whatever has changed.
+        """
         key, answer = (function, arguments), self._answers.get((function, arguments))
-        if answer is None or not (self._is_fresh(answer) or (stale_too and answer.size)):
+        if answer is None or not (
+            self._is_fresh(answer) or ((stale_too or answer.asked > since) and answer.size)
+        ):
             if self._waiting >= MAX_WAITING:
                 raise Unavailable(f"{MAX_WAITING} different queries are waiting for HTCondor already")
             self._forget(key, answer)

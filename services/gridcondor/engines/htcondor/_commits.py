@@ -54,6 +54,7 @@ class _Commit:
     id: str
     promise: Promise
     clusters: list[tuple[int, int, bool]]  # Each one's provisional id, its size, and whether it is spooled.
+    under_way: bool = False  # And so not in doubt.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -86,7 +87,7 @@ class Commits:
     async def make(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
         """Returns the site's warnings."""
         sizes = [(cluster.id, len(cluster.jobs), cluster.spooled) for cluster in clusters]
-        commit = _Commit(f"{self._container.id}-{uuid.uuid4().hex}", promise, sizes)
+        commit = _Commit(f"{self._container.id}-{uuid.uuid4().hex}", promise, sizes, under_way=True)
         owner = (await self._schedd.owners()).owner_for(promise.owner)
         if owner and self.lacks_confinement and any(cluster.spooled for cluster in clusters):
             raise NotSupported(
@@ -95,14 +96,14 @@ class Commits:
         folder = str(self._folder / commit.id)
         try:
             wanted = await asyncio.to_thread(self._translate, commit, clusters, owner, folder)
-            async with commit.turn:
-                self.open[commit.id] = commit
-                self._tables.add_commit(commit.id, json.dumps([promise, sizes]))
-                await self._container.store.committed()
-                return await self._submit(commit, clusters, wanted, folder)
+            self.open[commit.id] = commit
+            self._tables.add_commit(commit.id, json.dumps([promise, sizes]))
+            await self._container.store.committed()
+            return await self._submit(commit, clusters, wanted, folder)
         except OSError as error:
             raise Fault(f"cannot lay out the jobs' inputs: {error.strerror}") from None
         finally:
+            commit.under_way = False
             self.closed.fire()
             if any(cluster.spooled for cluster in clusters):
                 await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
@@ -146,15 +147,14 @@ class Commits:
     # Finding out
 
     async def settle(self, owner: str | None = None) -> None:
-        """One that is under way has its turn, and needs nothing."""
         for commit in list(self.open.values()):
-            if owner in (None, commit.promise.owner) and not commit.turn.locked():
+            if owner in (None, commit.promise.owner) and not commit.under_way:
                 async with commit.turn:
                     if commit.id in self.open:
                         await self._decide(commit)
 
     async def settle_forever(self) -> None:
-        while await self.closed.until(lambda: any(not one.turn.locked() for one in self.open.values())):
+        while await self.closed.until(lambda: any(not one.under_way for one in self.open.values())):
             try:
                 await self.settle()
             except (Unavailable, SiteRefusal):

@@ -15,7 +15,7 @@ from gridcondor.engines.htcondor._constraints import naming
 from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._sandboxes import SiteFiles, listed_outputs, take_in
 from gridcondor.engines.htcondor._schedd import Schedd
-from gridcondor.engines.htcondor._story import ending
+from gridcondor.engines.htcondor._story import ending, hides_moves
 from gridcondor.messages.common import JobStatus
 from gridcondor.site import SiteRefusal
 from gridcondor.spool import Manifest
@@ -91,6 +91,8 @@ class Endings:
             return
         kind, details = ending(job.ending, ad)
         last = ad or self._ledger.tables.ads[job_id]
+        if job.ending is None and hides_moves(job.stage, self._ledger.tables.ads[job_id], ad):
+            self._ledger.events.append_gap(f"job {job_id} has ended, and not all that it did before is known")
         if kind == "Terminated" and last.get_bool("Spooled") and outputs is None:
             details["Reason"] = f"its outputs could not be collected: {problem or 'it was removed first'}"
         found = outputs if last.get_bool("Spooled") else listed_outputs(last)

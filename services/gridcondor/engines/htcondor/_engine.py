@@ -24,7 +24,7 @@ from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._steering import SPOOLED_PATHS, Steering
 from gridcondor.engines.htcondor._story import Stage
 from gridcondor.engines.htcondor._tables import SiteTables
-from gridcondor.engines.htcondor._translation import CREDENTIALS
+from gridcondor.engines.htcondor._translation import CREDENTIALS, ODD_NAMES
 from gridcondor.messages.common import CONDOR, AdPage, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcondor.site import Site
@@ -88,6 +88,7 @@ class HTCondorEngine:
     def lacks(self) -> list[str]:
         conditions = {
             SPOOLED_PATHS: True,
+            ODD_NAMES: True,
             CREDENTIALS: True,
             UNSPOOLED_FILES: not self._container.shared(Accounts).multi_user,
             UNCONFINED_SPOOLING: self._commits.lacks_confinement,
@@ -169,8 +170,7 @@ class HTCondorEngine:
         """A query can show a job completed before the follower has come to that."""
         ledger = self._ledger
         if (job := ledger.get(job_id)) and not job.leaving:
-            rows, _ = await self._queries.answers.ask(queue.query, naming([job_id]), ("JobStatus",))
-            if rows and rows[0].status != JobStatus.COMPLETED:
+            if await self._queries.status_of(job_id) not in (None, JobStatus.COMPLETED):
                 return
             self._follower.hurry()
         if not await ledger.changed.until(lambda: not ledger.get(job_id), _OUTPUT_SECONDS):

@@ -31,7 +31,7 @@ _MOST_UNSEEN = 10_000
 _WAITING_FOR_FILES = 16  # The hold code of a job that is being spooled.
 _ENDED = (JobStatus.REMOVED, JobStatus.COMPLETED)
 
-Survey = dict[JobId, tuple[int, bool]]  # Each job's status, and whether its program has begun.
+Survey = dict[JobId, queue.Sighting]
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Follower:
         self._schedd, self._site, self._lane = schedd, schedd.site, schedd.site.events
         self._ledger, self._tables, self._commits = ledger, ledger.tables, commits
         self._touched: set[JobId] = set()  # Since the survey began.
+        self._moves: dict[JobId, int] = {}  # At the last survey.
         self._survey_at = self._rested_at = 0.0
         self._hurried = Pulse()
         self.without_log: str | None = None  # Why.
@@ -82,8 +83,7 @@ class Follower:
             if self.without_log is None:
                 log.warning("job events come from queries, and may have gaps: %s", refusal)
                 self._tables.set_note("place", None)
-                if not first:
-                    self._ledger.events.append_gap(f"job events are being inferred from queries: {refusal}")
+                self._ledger.events.append_gap(f"job events are being inferred from queries: {refusal}")
             self.without_log = refusal.description
             self._survey_at = min(self._survey_at, time.monotonic() + self._site.settings.poll)
         if survey is not None:
@@ -174,13 +174,16 @@ class Follower:
         self._touched.clear()
         found = await self._lane.call(queue.survey, "true")
         self._rested_at = time.monotonic() + _REST_PER_SECOND * (time.monotonic() - began)
-        return {JobId(cluster, proc): (status, executing) for cluster, proc, _, status, executing in found}
+        return {JobId(one.cluster, one.proc): one for one in found}
 
     async def _reconcile(self, survey: Survey, *, silently: bool) -> None:
         ledger, polling = self._ledger, bool(self.without_log)
         moved: dict[JobId, Stage | None] = {}
-        async for job_id, (status, executing) in sliced(survey.items()):
+        missed = False
+        async for job_id, (*_, status, executing, moves) in sliced(survey.items()):
             job, shown = ledger.get(job_id), stage_shown(status, executing or polling)
+            explained = shown in (Stage.RUNNING, Stage.HELD) and not (job and job.stage is shown)
+            missed |= bool(shown) and moves - self._moves.get(job_id, 0) > explained
             if job and status in _ENDED:
                 if polling and not job.leaving:
                     moved[job_id] = None
@@ -192,8 +195,9 @@ class Follower:
         ads = await self._schedd.queued(self._lane, [one for one, shown in moved.items() if shown])
         unseen = await self._came_and_went(survey) if polling else {}
         moved = {one: shown for one, shown in moved.items() if one not in self._touched}
-        if not silently and (unseen or (moved and polling)):
-            ledger.events.append_gap("the next events are inferred from a query, and others may be missing")
+        self._moves = {job_id: one.moves for job_id, one in survey.items() if one.moves}
+        if polling and missed and not silently:
+            ledger.events.append_gap("jobs were held or evicted between two queries of the schedd")
         async for job_id, shown in sliced(moved.items()):
             if job_id not in self._touched:
                 self._catch_up(job_id, shown, ads.get(job_id), silently=silently)

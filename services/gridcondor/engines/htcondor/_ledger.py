@@ -40,6 +40,9 @@ class Ledger:
     def has_cluster(self, cluster: int) -> bool:
         return cluster in self._clusters
 
+    def size_of(self, cluster: int) -> int:
+        return len(self._clusters.get(cluster, ()))
+
     def get(self, job_id: JobId) -> Job | None:
         """A job whose end has not been told."""
         return self._clusters.get(job_id.cluster, {}).get(job_id.proc)

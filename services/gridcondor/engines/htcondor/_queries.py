@@ -13,6 +13,7 @@ from gridcondor.engines.htcondor._constraints import after, both, may_see_enviro
 from gridcondor.engines.htcondor._ledger import USER, Ledger, shadow_handle
 from gridcondor.engines.htcondor._naming import Naming
 from gridcondor.engines.htcondor._schedd import Schedd
+from gridcondor.engines.htcondor._watchlist import Watchlists
 from gridcondor.messages.common import AdPage, JobStatus
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
 from gridcondor.site import Answers
@@ -30,13 +31,17 @@ class Queries:
     def __init__(self, schedd: Schedd, ledger: Ledger, hurry: Callable[[], None]) -> None:
         self._schedd, self._ledger, self._hurry = schedd, ledger, hurry
         self.answers = Answers(schedd.site)
+        self._watchlists = Watchlists(self.answers, ledger.size_of)
 
     async def queued(self, request: QueryJobs, caller: Caller, *, again: bool = False) -> AdPage:
-        naming, constraint, projection = self._read(request)
+        naming, given, projection = self._read(request)
+        constraint = both(selecting(naming.selection), given)
         start, ask = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0)), self.answers.ask
         sequence = await self._ledger.events.settled()
         expected = set() if again or request.constraint or request.cursor else self._told_of(naming.selection)
-        rows, more = await ask(queue.query, constraint, projection, stale_too=bool(request.cursor))
+        rows, more = await self._watchlists.rows(naming.selection, given, projection), False
+        if rows is None:
+            rows, more = await ask(queue.query, constraint, projection, stale_too=bool(request.cursor))
         if more and start >= rows[-1][:2]:
             rows, more = await ask(queue.query, both(after(start), constraint), projection, stale_too=True)
         elif not more and expected and (gone := expected.difference(row[:2] for row in rows)):
@@ -50,6 +55,12 @@ class Queries:
         shown = ((f"{row[0]}.{row[1]}", None if row[:2] in lingering else show(row)) for row in rows)
         return await page_of_texts(request, shown, sequence, more=more)
 
+    async def status_of(self, job_id: JobId) -> int | None:
+        rows = await self._watchlists.rows(Selection([str(job_id)]), "true", ("JobStatus",))
+        if rows is None:
+            rows, _ = await self.answers.ask(queue.query, selecting(Selection([str(job_id)])), ("JobStatus",))
+        return rows[0].status if rows else None
+
     def _told_of(self, selection: Selection) -> set[JobId]:
         clusters = [None] if selection.everything else selection.clusters
         members = {job.id for cluster in clusters for job in self._ledger.jobs(cluster)}
@@ -57,7 +68,8 @@ class Queries:
 
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         """A cursor is how many jobs came before, and the last of them. Newer ones may have pushed it back."""
-        naming, constraint, projection = self._read(request)
+        naming, given, projection = self._read(request)
+        constraint = both(selecting(naming.selection), given)
         passed, *last = numbers_in_cursor(request.cursor, 3) or (0,)
         sequence, limit = await self._ledger.events.settled(), page_limit(request.limit)
         lingering = await self._lingering(request, naming, caller)
@@ -102,9 +114,7 @@ class Queries:
         if len(request.projections) > MAX_NAMES:
             raise LimitExceeded(f"the projection is past the limit of {MAX_NAMES:,} names")
         naming = Naming(self._ledger.tables, request.job_ids)
-        constraint = both(
-            selecting(naming.selection), pushed_down(parse_constraint(request.constraint), naming.final)
-        )
+        constraint = pushed_down(parse_constraint(request.constraint), naming.final)
         names = sorted(set(filter(is_attribute_name, request.projections)))
         return naming, constraint, tuple(names or ([USER] if request.projections else []))
 

@@ -76,7 +76,7 @@ class Steering:
         """To name another's job is a mistake, where to match one is not."""
         everything, owners, jobs = names.selection.everything, await self._schedd.owners(), {}
         constraint = pushed_down(order.constraint, names.final) if everything else selecting(names.selection)
-        async for cluster, proc, schedd_user, status, _ in sliced(
+        async for cluster, proc, schedd_user, status, *_ in sliced(
             await self._calls.call(queue.survey, constraint)
         ):
             job_id, user = JobId(cluster, proc), self._schedd.user_of(owners, cluster, schedd_user)
@@ -111,7 +111,7 @@ class Steering:
             return dict.fromkeys(job_ids, why)
         found = await self._calls.call(queue.survey, naming(job_ids))
         unmoved = () if order.verb is Verb.VACATE else _APPLIES_TO[order.verb]
-        return {JobId(cluster, proc): why for cluster, proc, _, status, _ in found if status in unmoved}
+        return {JobId(cluster, proc): why for cluster, proc, _, status, *_ in found if status in unmoved}
 
     async def _edit(self, job_ids: list[JobId], order: Order) -> dict[JobId, str]:
         changes, ledger = order.changes or ClassAd(), self._ledger

@@ -111,6 +111,14 @@ def ending(logged: tuple[str, Details] | None, last_ad: ClassAd | None) -> tuple
     return "Aborted", {"Reason": details.get("Reason") or ad.get_str("RemoveReason") or unknown}
 
 
+def hides_moves(stage: Stage, told: ClassAd, last: ClassAd | None) -> bool:
+    """Whether a job that has ended unseen was held or evicted first, or may have been."""
+    if last is None:
+        return True
+    moves = sum(last.get_int(name) - told.get_int(name) for name in ("NumHolds", "NumShadowStarts"))
+    return moves > (stage is not Stage.RUNNING and last.get("JobStatus") == JobStatus.COMPLETED)
+
+
 def marked(ad: ClassAd, stage: Stage, kind: str, details: Details) -> ClassAd:
     """The schedd's ad may be ahead of the event, or behind it."""
     ad = ad.copy()

@@ -37,6 +37,7 @@ MOVED = (
     "TransferOutputRemaps",
     "LeaveJobInQueue",
 )
+ODD_NAMES = "spooling an input with a blank or a comma in its name"
 CREDENTIALS = "sending credentials with a job"
 MAX_VALUE_CHARACTERS = 2**20
 MAX_EXPRESSION_CHARACTERS = 65_536  # The schedd parses by recursion, and crashes on far longer ones.
@@ -121,14 +122,15 @@ def users_part(ad: ClassAd) -> ClassAd:
 def in_sandbox(job: ClassAd, plan: Sequence[Source], folder: str) -> ClassAd:
     """What changes when a job's inputs lie side by side in `folder`, and its outputs come back to us."""
     names = {source.file.name.partition("/")[0] for source in plan}
-    if odd := [name for name in names if file_list(name) != [name]]:
-        raise InvalidJob(f"HTCondor cannot spool {odd[0]!r}: the name has a comma, or blanks at an end")
     moved = ClassAd({"Iwd": folder, "UserLog": UNDEFINED, "LeaveJobInQueue": _UNTIL_COLLECTED})
     if job.get_bool("TransferExecutable", True) and (name := posixpath.basename(job.get_str("Cmd"))) in names:
         moved["Cmd"] = f"{folder}/{name}"
         names.discard(name)
     if job.get_bool("TransferIn", True) and (name := posixpath.basename(job.get_str("In"))) in names:
         moved["In"] = name
+        names.discard(name)
+    if odd := [name for name in names if re.search(r"[,\s]", name, re.ASCII)]:
+        raise NotSupported(f"{odd[0]!r}: HTCondor does not support {ODD_NAMES}; put it in a folder")
     for attribute, name in (("Out", STDOUT), ("Err", STDERR)):
         if standard_stream(job, attribute) and job.get_bool(f"Transfer{attribute}", True):
             moved[attribute] = STDOUT if _has_one_stream(job) else name
