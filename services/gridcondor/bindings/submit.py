@@ -35,8 +35,9 @@ class Cluster(NamedTuple):
 def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
     """The cluster's id, and the site's warnings."""
     varying = {name: f"$(v{index})" for index, name in enumerate(cluster.names)}
+    defaults = {"MY.FileSystemDomain": f'"{library().param["FILESYSTEM_DOMAIN"]}"'}
     description = library().Submit(
-        _COMMANDS | {f"MY.{name}": value for name, value in (cluster.common | varying).items()}
+        _COMMANDS | defaults | {f"MY.{name}": value for name, value in (cluster.common | varying).items()}
     )
     # The first column keeps a line from looking like a comment, or the end of the list.
     items = ({"job": "1", **{f"v{index}": value for index, value in enumerate(job)}} for job in cluster.jobs)
