@@ -6,6 +6,7 @@ import pytest
 
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad
+from gridcontainer.security import account_name
 from gridcontainer.soap import InvalidRequest, LimitExceeded
 from tests.container.notification.support import ANONYMOUS, expression, subscription_terms
 from tests.pool import eventually
@@ -40,7 +41,7 @@ def test_a_submit_subscribes_its_caller_to_its_own_jobs_from_the_first_event(con
         submit, execute, end = (event for event in events if event.jobId == job_id)
         assert [submit.type, execute.type, end.type] == ["Submit", "Execute", "Terminated"]
         assert re.fullmatch(r"gsh://\w+/Shadow/[\w.-]+", execute.shadow)
-        assert (end.exitCode, end.owner) == (code, condor.job(job_id)["Owner"])
+        assert (end.exitCode, end.owner) == (code, account_name())
     assert [event.sequence for event in events] == [note.sequence for note in consumer.notes]
     again = scheduler.service.submit(**request, Subscribe={"ConsumerReference": {"Address": consumer.url}})
     assert (again.repeated, again.subscription.Address) == (True, reply.subscription.Address)

@@ -1,7 +1,6 @@
 """The Scheduler as a WS-Resource."""
 
 from gridcondor.messages.common import CONDOR, Ad, job_id_of
-from gridcondor.messages.scheduler import Submit
 from gridcontainer.queries import XPATH
 from gridcontainer.soap import AnyElement, QName
 from tests.container.ports.test_wsrf_properties import CLASSAD, DOCUMENT, get, query
@@ -27,7 +26,7 @@ def test_a_constraint_selects_jobs(condor):
 
 def test_a_long_queue_is_left_out_unless_it_is_what_was_asked_for(condor):
     wire = Wire(condor.pool)
-    condor.call(Submit(HELD + "queue 2001"))
+    condor.submit_all(HELD + "queue 2001")
     (document,) = wire.send(DOCUMENT, "Scheduler").payload
     assert QName.from_text(document.get("omitted"), document.nsmap) == CONDOR["job"]
     assert (document.findtext("{*}totalHeldJobs"), document.find("{*}job")) == ("2001", None)

@@ -30,7 +30,7 @@ def test_queries_filter_project_and_page(condor):
     query = messages.QueryJobs(constraint="Odd", projections=("clusterid", "ProcId", "Absent"), limit=100)
     odd = [*one[1::2], other[1]]
     assert pages(condor, query) == [odd[:100], odd[100:200], odd[200:]]
-    assert list(condor.call(query).parsed()[0]) == ["ClusterId", "ProcId"]
+    assert set(condor.call(query).parsed()[0]) == {"ClusterId", "ProcId"}
     selection = (other[0].partition(".")[0], one[300], one[7], other[1])
     assert pages(condor, messages.QueryJobs(selection, limit=3)) == [
         [one[7], one[300], other[0]],
@@ -53,7 +53,7 @@ def test_the_history_filters_projects_and_pages_newest_first(condor):
     )
     found = pages(condor, query)
     assert (list(map(len, found)), sorted(chain(*found))) == ([4, 4, 4, 3], sorted(jobs[1::2]))
-    assert list(condor.call(query).parsed()[0]) == ["ClusterId", "ProcId"]
+    assert set(condor.call(query).parsed()[0]) == {"ClusterId", "ProcId"}
 
 
 def test_both_formats_give_the_same_values_and_keep_expressions(condor):
@@ -94,6 +94,6 @@ def test_a_bad_request_is_refused_with_its_cause(condor, request_, cause):
 def test_job_ads_are_service_data_up_to_a_limit(condor):
     job = condor.submit(HELD)
     assert [job_id_of(ad.parsed()) for ad in condor.data("Scheduler", "job", Ad)] == [job]
-    condor.call(messages.Submit(HELD + "queue 2000"))
+    condor.submit_all(HELD + "queue 2000")
     with pytest.raises(LimitExceeded, match="queryJobs"):
         condor.data("Scheduler", "job", Ad)

@@ -93,7 +93,8 @@ def test_an_edit_lets_a_job_match(condor):
 )
 def test_a_bad_edit_changes_nothing(condor, bad):
     job = condor.submit(HELD)
-    before = condor.job(job)
+    names = ("Fine", "Owner", "JobStatus", "Iwd")
+    before = condor.queue(job, projections=names)
     with pytest.raises(InvalidJob, match=bad.name):
         condor.call(messages.EditJobs((job,), attributes=(AdAttribute("Fine", "x"), bad)))
-    assert condor.job(job) == before
+    assert condor.queue(job, projections=names) == before

@@ -14,6 +14,7 @@ from gridcondor.messages.common import (
     InvalidJob,
     UnknownTransaction,
     WrongState,
+    job_id_of,
 )
 from gridcontainer.client import Client
 from gridcontainer.soap import InvalidRequest
@@ -58,11 +59,15 @@ def test_an_id_from_before_the_commit_still_names_its_job(condor):
     condor.call(messages.AddJobs(transaction, cluster, 0, COMMON, numbered(0, 1)))
     kept, gone = condor.call(messages.CommitTransaction(transaction)).job_ids
     assert [job["N"] for job in condor.queue(str(cluster))] == [0, 1]
-    assert condor.call(messages.RemoveJobs((f"{cluster}.1",))).job_ids == (gone,)
+    assert condor.call(messages.RemoveJobs((f"{cluster}.1",))).job_ids == (f"{cluster}.1",)
     condor.until_gone(gone)
     assert condor.wait(f"{cluster}.1").state.value == "Removed"
     assert [job["N"] for job in condor.history(f"{cluster}.1")] == [1]
-    assert {event.job_id for event in condor.events(f"{cluster}.0")} == {kept}
+    # A job is answered for under the id that it was asked for by.
+    for job_id in f"{cluster}.0", kept:
+        assert (
+            {event.job_id for event in condor.events(job_id)} == {job_id_of(condor.job(job_id))} == {job_id}
+        )
 
 
 @pytest.mark.parametrize("prepared", [False, True])

@@ -1,12 +1,15 @@
 """Two users who do not trust each other. tests/security has the rules that need no engine."""
 
+import textwrap
+
 import pytest
 
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, InvalidJob, job_id_of
+from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, job_id_of
 from gridcondor.messages.execution import GetStatus, Tail, Vacate
 from gridcontainer.soap import NotAuthorized
 from tests.htcondor.site import ALICE, BOB, DOMAIN
+from tests.services.support import GATED
 
 HELD = 'executable = /bin/true\nenvironment = "KEY=private"\nhold = true\n'
 
@@ -63,7 +66,10 @@ def test_a_submission_id_is_each_users_own(alice, bob):
 
 
 def test_only_its_owner_reaches_a_running_jobs_shadow_or_a_finished_ones_files(alice, bob):
-    job_id = alice.gated(text="output = out")
+    files = (FileInfo("gated.sh", data=textwrap.dedent(GATED).lstrip().encode()),)
+    text = f"executable = gated.sh\narguments = {alice.folder}/gate\noutput = out\nqueue"
+    (job_id,) = alice.call(messages.Submit(text, files=files)).job_ids
+    alice.until_started(job_id)
     shadow = alice.job(job_id)["ShadowHandle"]
     for request in GetStatus(), Tail(), Vacate():
         with pytest.raises(NotAuthorized):

@@ -28,7 +28,7 @@ def rotated(site):
 
 
 def until_told(condor, jobs, last):
-    eventually(lambda: all(stories(condor).get(job, [""])[-1] == last for job in jobs))
+    eventually(lambda: {event.job_id for event in condor.events() if event.type == last}.issuperset(jobs))
 
 
 def test_kills_of_the_container_and_rotations_lose_and_repeat_nothing(alone):

@@ -11,27 +11,30 @@ COMMANDS_LOGGED = "SCHEDD_DEBUG = D_COMMAND\nMAX_SCHEDD_LOG = 0"
 QUERY = re.compile(r"Calling HandleReq .* for command \d+ \((?:QUERY_JOB_ADS|QUERY_SCHEDD_HISTORY|QMGMT)")
 
 
-def test_polling_by_many_clients_costs_the_schedd_no_more_than_by_one(alone):
-    condor = alone(COMMANDS_LOGGED)
+def test_the_schedds_load_does_not_follow_the_number_of_polling_clients(alone):
+    rate = 10
+    condor = alone(COMMANDS_LOGGED, keys={"queries_per_second": rate})
     log = condor.pool.up().site.folder / "log/SchedLog"
-    jobs = condor.submit_all(HELD + "queue 30")
+    jobs = condor.submit_all(HELD + "queue 50")
     condor.held(jobs[-1])
 
-    def queries():
-        return len(QUERY.findall(log.read_text()))
+    def cost(poll):
+        """The schedd's queries, and the seconds, with one client for each job."""
+        before, began = len(QUERY.findall(log.read_text())), time.monotonic()
+        with ThreadPoolExecutor(len(jobs)) as threads:
+            list(threads.map(poll, jobs))
+        return len(QUERY.findall(log.read_text())) - before, time.monotonic() - began
 
-    def poll(job_id):
-        """As a client would that follows a job of its own."""
-        for _ in range(5):
-            assert len(condor.queue(job_id)) == 1
+    def follow(job_id):
+        for _ in range(3):
             assert len(condor.queue(projections=("JobStatus",))) == len(jobs)
             assert condor.call(messages.WaitForJob(job_id, 0)).state.value == "Held"
             assert len(condor.events(job_id)) == 2
             assert condor.data("Scheduler", "totalHeldJobs", int) == [len(jobs)]
 
-    before, began = queries(), time.monotonic()
-    assert before, "the schedd's log no longer names its commands"
-    with ThreadPoolExecutor(len(jobs)) as threads:
-        list(threads.map(poll, jobs))
-    # A few kinds of query, each repeated about once a second, however many ask.
-    assert queries() - before <= 4 * (1 + time.monotonic() - began)
+    # Those who ask the same share an answer for a second, and waits and events need none.
+    queries, seconds = cost(follow)
+    assert 1 <= queries <= 3 + seconds
+    # Different questions take turns, after a burst of two seconds' worth.
+    queries, seconds = cost(condor.job)
+    assert queries <= 3 + rate * (2 + seconds)

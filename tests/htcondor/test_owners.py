@@ -12,19 +12,23 @@ from tests.contract.support import User
 from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
 from tests.htcondor.support import HELD, workers
 
+OTHER_WORKERS = 3  # For events, the collector and Shadows.
 WHO = "shell = id -un\noutput = out\n"
 
 
 def test_jobs_run_as_their_owners_spooled_or_not(shared):
     with User(shared.pool, ALICE) as alice, User(shared.pool, BOB) as bob:
         started = [
-            (user, name, job_id)
+            (user, name, user.submit(WHO), *user.call(messages.Submit(WHO + "queue")).job_ids)
             for user, name in ((alice, ALICE), (bob, BOB), (shared, SERVICE))
-            for job_id in (user.submit(WHO), *user.call(messages.Submit(WHO + "queue")).job_ids)
         ]
-        for user, name, job_id in started:
-            assert user.finish(job_id)["Owner"] == name
-            assert user.call(messages.ReadJobFile(job_id, "out")).data.decode() == f"{name}\n"
+        for user, name, in_place, spooled in started:
+            assert user.finish(in_place)["Owner"] == user.finish(spooled)["Owner"] == name
+            assert (
+                user.call(messages.ReadJobFile(spooled, "out")).data.decode()
+                == user.read("out")
+                == f"{name}\n"
+            )
             assert (user.folder / "out").owner() == name
 
 
@@ -79,7 +83,7 @@ def test_hundreds_of_users_share_a_few_workers(alone):
             jobs[name] = job_id
             if len(jobs) % 20 == 0:
                 seen |= set(workers(pool))
-    assert 1 <= len(seen) <= 3
+    assert 1 <= len(seen) <= 3 + OTHER_WORKERS
     assert {ad["Owner"]: f"{ad['ClusterId']}.0" for ad in pool.site.queue()} == jobs
     for name in list(users)[::20]:
         with users[name] as user:

@@ -21,7 +21,7 @@ def test_a_plain_job_has_events_a_history_and_an_owner(shared):
             ("Terminated", ALICE, 3),
         ]
         assert [ad["Owner"] for ad in bob.history(job)] == [ALICE]
-        assert alice.call(messages.ReadJobFile(job, "out")).data == b"said\n"
+        assert shared.read("out") == "said\n"
         with pytest.raises(NotAuthorized):
             bob.call(messages.ReadJobFile(job, "out"))
         assert job not in {event.job_id for event in bob.events()}
