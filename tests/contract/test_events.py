@@ -135,7 +135,7 @@ def test_an_ogsi_sink_follows_jobs_and_counts(condor, subscriber, consumers):
     assert (first.text("totalHeldJobs"), len(first.texts("job"))) == ("1", 1)
     condor.call(messages.RemoveJobs((job_id,)))
     assert [note.text("JobEvent/type") for note in jobs.wait(3)] == ["Submit", "Held", "Aborted"]
-    assert counts.wait(2)[1].text("totalHeldJobs") == "0"
+    eventually(lambda: counts.notes[-1].text("totalHeldJobs") == "0")
 
 
 def test_events_are_in_order_and_can_be_followed(condor):

@@ -42,7 +42,7 @@ EXPECTED = {
 def ending(job):
     if job["JobStatus"] == 5:
         return f"hold {job['HoldReasonCode']}"
-    return f"signal {job['ExitSignal']}" if job["ExitBySignal"] else f"exit {job['ExitCode']}"
+    return f"signal {job['ExitSignal']}" if job.get("ExitBySignal") else f"exit {job.get('ExitCode')}"
 
 
 def start(pool, name):

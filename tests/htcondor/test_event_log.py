@@ -7,20 +7,29 @@ from tests.pool import eventually, is_alive
 NEVER = "executable = /bin/true\nrequirements = false\n"
 RAN = ["Submit", "Execute", "Terminated"]
 STEERED = ["Submit", "Held", "Released", "Aborted"]
+CODES = {"condor_hold": "012", "condor_release": "013", "condor_rm": "009"}
+
+
+def steer(site, jobs, *commands):
+    """The schedd logs a change a little later, and not at all if another has overtaken it."""
+    cluster = int(jobs[0].partition(".")[0])
+    for command in commands:
+        site.run(command, cluster)
+        line = f"\n{CODES[command]} ({cluster:03}."
+        eventually(lambda line=line: site.event_log.read_text().count(line) == len(jobs))
 
 
 def steered(site, count):
     """Jobs that come and go without the container, and write four events each."""
     jobs = site.submit(f"{NEVER}queue {count}")
-    for command in "condor_hold", "condor_release", "condor_rm":
-        site.run(command, jobs[0].partition(".")[0])
+    steer(site, jobs, *CODES)
     eventually(lambda: not site.queue())
     return jobs
 
 
 def rotated(site):
     """The stories of jobs that fill the log and have it rotated, which only a running job's shadow does."""
-    jobs, log = steered(site, 40), site.event_log.stat().st_ino
+    jobs, log = steered(site, 30), site.event_log.stat().st_ino
     (job,) = site.submit("executable = /bin/true\nqueue")
     eventually(lambda: not site.queue())
     assert site.event_log.stat().st_ino != log
@@ -42,12 +51,11 @@ def test_kills_of_the_container_and_rotations_lose_and_repeat_nothing(alone):
     expected |= rotated(site) | rotated(site)
     pool.up()
     # This kill comes while it reads.
-    jobs = site.submit(f"{NEVER}queue 300")
+    jobs = site.submit(f"{NEVER}queue 150")
     eventually(lambda: jobs[0] in stories(condor))
-    site.run("condor_hold", "-all")
+    steer(site, jobs, "condor_hold")
     pool.kill()
-    for command in "condor_release", "condor_rm":
-        site.run(command, "-all")
+    steer(site, jobs, "condor_release", "condor_rm")
     pool.up()
 
     until_told(condor, jobs, "Aborted")

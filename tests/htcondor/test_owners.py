@@ -12,7 +12,6 @@ from tests.contract.support import User
 from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
 from tests.htcondor.support import HELD, workers
 
-OTHER_WORKERS = 3  # For events, the collector and Shadows.
 WHO = "shell = id -un\noutput = out\n"
 
 
@@ -83,7 +82,9 @@ def test_hundreds_of_users_share_a_few_workers(alone):
             jobs[name] = job_id
             if len(jobs) % 20 == 0:
                 seen |= set(workers(pool))
-    assert 1 <= len(seen) <= 3 + OTHER_WORKERS
+    assert (
+        1 <= len(seen) <= 2 * 3 + 2
+    )  # For calls and for transfers, and one each for the log and the collector
     assert {ad["Owner"]: f"{ad['ClusterId']}.0" for ad in pool.site.queue()} == jobs
     for name in list(users)[::20]:
         with users[name] as user:

@@ -33,7 +33,7 @@ def test_either_side_steers_the_others_jobs(shared):
     with User(shared.pool, ALICE) as alice:
         assert alice.call(messages.HoldJobs((plain,))).job_ids == (plain,)
         ours = alice.submit(HELD + "requirements = false")
-        assert [job["JobStatus"] for job in site.queue()] == [5, 5]
+        assert len(site.queue("JobStatus == 5")) == 2
         site.run("condor_release", plain, ours, user=ALICE)
         site.run("condor_rm", "-reason", "by hand", plain, ours, user=ALICE)
         for job in plain, ours:

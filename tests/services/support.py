@@ -106,7 +106,11 @@ class Condor:
         return (self.queue(job_id) or self.history(job_id))[0]
 
     def events(self, *job_ids):
-        return self.call(messages.GetEvents(job_ids=job_ids, limit=10_000)).events
+        found, after = (), 0
+        # A Gap comes in a page of its own.
+        while (page := self.call(messages.GetEvents(after, job_ids=job_ids, limit=10_000))).events:
+            found, after = found + page.events, page.sequence
+        return found
 
     def types(self, job_id):
         return [event.type for event in self.events(job_id)]
