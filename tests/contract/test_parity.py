@@ -37,6 +37,8 @@ EXPECTED = {
     "bad_program": (1, [("hold 6", "Submit Held")], {}),
     "bad_output": (1, [("hold 7", "Submit Held")], {}),
 }
+# HTCondor announces the start before it finds that the program cannot be run.
+DIFFERENCES = {"embedded": {}, "htcondor": {"bad_program": (1, [("hold 6", "Submit Execute Held")], {})}}
 
 
 def ending(job):
@@ -66,10 +68,10 @@ def result(condor, run):
     )
 
 
-def test_the_submit_files_give_these_results(condor):
+def test_the_submit_files_give_these_results(condor, engine):
     runs = {path.stem: start(condor.pool, path.stem) for path in FILES.glob("*.sub")}
     try:
-        assert {name: result(*started) for name, started in runs.items()} == EXPECTED
+        assert {name: result(*started) for name, started in runs.items()} == EXPECTED | DIFFERENCES[engine]
     finally:
         for _, run in runs.values():
             run.kill()

@@ -70,6 +70,8 @@ CONFIGURATION = """
     SCHEDD_INTERVAL = 1
     SCHEDD_MIN_INTERVAL = 0
     UPDATE_INTERVAL = 2
+    # Until then, condor_tail cannot find the job.
+    STARTER_INITIAL_UPDATE_INTERVAL = 1
     # On a busy machine these would stretch the intervals.
     SCHEDD_INTERVAL_TIMESLICE = 1
     SCHEDD_NEGOTIATE_TIMESLICE = 1
@@ -244,12 +246,15 @@ class Site:
 
     def close(self):
         if self.master and self.master.poll() is None:
-            family = psutil.Process(self.master.pid).children(recursive=True)
+            master = psutil.Process(self.master.pid)
+            family = master.children(recursive=True)
             self.master.send_signal(signal.SIGQUIT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.master.wait(10)
-            self.master.kill()
-            self.master.wait()
+            try:
+                self.master.wait(1)
+            except subprocess.TimeoutExpired:  # A startd can take ten seconds to let go of its claims.
+                family += master.children(recursive=True)
+                self.master.kill()
+                self.master.wait()
             for process in family:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
