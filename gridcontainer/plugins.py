@@ -2,7 +2,6 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
-BUILT_IN_ENGINE = "embedded"
 _ENGINES = "gridcontainer.engines."
 
 

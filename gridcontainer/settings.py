@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
+BUILT_IN_ENGINE = "embedded"
+
 _TYPE_NAMES = {
     int: "a whole number",
     float: "a number",
@@ -125,6 +127,10 @@ class Settings:
     def written(self) -> Mapping[str, Mapping[str, object]]:
         """The tables as they were given, unchecked."""
         return self._tables
+
+    @property
+    def engine(self) -> str:
+        return str(self._tables.get("container", {}).get("engine", BUILT_IN_ENGINE))
 
     def read_again(self, file: Path | None) -> "Settings":
         return Settings(file, self._overrides)

@@ -13,7 +13,7 @@ from gridcontainer.cli._support import Failure, SettingOption, printable, with_c
 from gridcontainer.client import Client, start_detached
 from gridcontainer.home import AlreadyUp, Home
 from gridcontainer.messages.core import ListDeployments, ListServices, Shutdown, State, StayUp
-from gridcontainer.settings import Settings
+from gridcontainer.settings import BUILT_IN_ENGINE, Settings
 from gridcontainer.soap import CORE, Unavailable
 
 
@@ -68,12 +68,13 @@ def up(detach: bool, config: Path | None, **values: Any) -> None:
         for option in _SETTING_OPTIONS
         if (value := values[str(option.name)]) is not None
     }
+    file = config or home.default_config()
     try:
         if detach:
-            _announce(start_detached(home, config or home.default_config(), overrides))
+            _announce(start_detached(home, file, overrides), Settings(file, overrides))
             _mention_absent_services(home)
         else:
-            _serve(home, Settings(config or home.default_config(), overrides))
+            _serve(home, Settings(file, overrides))
     except AlreadyUp as error:
         if not detach or overrides or config:
             raise Failure(f"{error}; `gridcontainer down` stops it") from None
@@ -89,7 +90,7 @@ def _serve(home: Home, settings: Settings) -> None:
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("gridcontainer.server._reload").setLevel(logging.INFO)
-    serve(home, settings, temporary=False, ready=_announce)
+    serve(home, settings, temporary=False, ready=lambda url: _announce(url, settings))
 
 
 def _mention_absent_services(home: Home) -> None:
@@ -106,8 +107,8 @@ def _mention_absent_services(home: Home) -> None:
                 )
 
 
-def _announce(url: str) -> None:
-    if os.geteuid() == 0 and not Home.default().multi_user:
+def _announce(url: str, settings: Settings) -> None:
+    if os.geteuid() == 0 and settings.engine == BUILT_IN_ENGINE and not Home.default().multi_user:
         click.echo("Running as root: every job of this container runs as root.", err=True)
     click.echo(f"Up at {url}")
 

@@ -19,6 +19,7 @@ _SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its sou
 _REMEMBERED_LOSSES = 10_000
 _ANY_OTHER_SOURCE = ""
 _IS_CHANGE = f"topic = '{ANY_CHANGE.tag}'"
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 _SCHEMA = [
     """
@@ -88,7 +89,7 @@ class EventLog:
         snapshot: str | None = None,
     ) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
-        text = json.dumps(details, separators=(",", ":"))
+        text = _encode(details)
         size = len(text) + len(snapshot or "")
         row = (self.last + 1, source, topic, subject, type, time, size, text, snapshot)
         self._store.write("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from gridcontainer import plugins
 from gridcontainer.home import Home
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
@@ -89,7 +88,7 @@ class Container:
 
     @property
     def engine(self) -> str:
-        return str(self.settings.written.get("container", {}).get("engine", plugins.BUILT_IN_ENGINE))
+        return self.settings.engine
 
     # Deployment and life cycle
 

@@ -9,7 +9,7 @@ from gridcontainer.hosting import Service
 from gridcontainer.security import AccountSettings
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._sources import Sources, deployable
-from gridcontainer.settings import BadSetting, Settings, SettingsError
+from gridcontainer.settings import BUILT_IN_ENGINE, BadSetting, Settings, SettingsError
 from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
@@ -29,9 +29,7 @@ class Catalogue:
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
         try:
-            settings.table("accounts", AccountSettings).check_effect(
-                runs_jobs=own.engine == plugins.BUILT_IN_ENGINE
-            )
+            settings.table("accounts", AccountSettings).check_effect(runs_jobs=own.engine == BUILT_IN_ENGINE)
         except BadSetting as error:
             raise settings.error("accounts", error.key, f"accounts.{error.key}: {error}") from None
         classes = _installed(own, tls="tls" in settings.written or home.host_credential.exists())

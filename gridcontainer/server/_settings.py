@@ -3,9 +3,8 @@ from dataclasses import dataclass, field
 
 from gridcontainer import plugins
 from gridcontainer.home import Home, is_loopback
-from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Certificates
-from gridcontainer.settings import BadSetting, Settings
+from gridcontainer.settings import BUILT_IN_ENGINE, BadSetting, Settings
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from gridcondor.bindings._library import Refused, library
@@ -134,7 +135,15 @@ def _read_file(file: _File, place: Place) -> Reading:
             try:
                 event = next(events)
                 if kind := _TYPES.get(event["MyType"]):
-                    entries.append(Entry(event.cluster, event.proc, kind, event.timestamp, _details(event)))
+                    entries.append(
+                        Entry(
+                            event.cluster,
+                            event.proc,
+                            kind,
+                            _moment(event["EventTime"]),
+                            _details(event) if kind != "Submit" else {},
+                        )
+                    )
             except StopIteration:
                 return Reading(entries, place._replace(offset=offset))
             except (library().HTCondorException, UnicodeError):
@@ -148,6 +157,10 @@ def _past_damage(file: _File, entries: list[Entry], place: Place) -> Reading:
     if entries or not ending:
         return Reading(entries, place, at_end=not ending)
     return Reading([], place._replace(offset=place.offset + ending.end()), False, lost=True)
+
+
+def _moment(written: str) -> float:
+    return datetime.fromisoformat(written).timestamp()  # The library's own conversion ignores a "Z".
 
 
 def _details(event: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading and steering the schedd's queue."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -9,9 +10,20 @@ from typing import Any, NamedTuple
 from gridcondor.bindings._library import Refused, library, schedd, schedd_location, target
 
 ORIGINAL = "GridContainer_"  # Before an attribute's name: its value as submitted, where ours differs.
+# What differs for a job whose sandbox passes through the container.
+MOVED = (
+    "Iwd",
+    "Cmd",
+    "In",
+    "Out",
+    "Err",
+    "UserLog",
+    "TransferInput",
+    "TransferOutputRemaps",
+    "LeaveJobInQueue",
+)
 MOST_ROWS = 20_000
 
-_ESSENTIAL = ("ClusterId", "ProcId", "User", "JobStatus", "NumShadowStarts")
 _GUARDED = ("IMMUTABLE_JOB_ATTRS", "PROTECTED_JOB_ATTRS", "SECURE_JOB_ATTRS")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -20,7 +32,7 @@ class Row(NamedTuple):
     cluster: int
     proc: int
     user: str  # The schedd's name for the owner.
-    status: int
+    status: int  # This and the next may be 0 if the projection has no need of them.
     attempt: int
     text: str  # The projected ad, as a JSON object.
 
@@ -79,7 +91,10 @@ def survey(constraint: str) -> list[Sighting]:
         job = ad["ClusterId"], ad["ProcId"], _user(ad), _number(ad, "JobStatus")
         return Sighting(*job, began >= matched > 0, holds + attempts)
 
-    return [sighting(ad) for ad in schedd().query(constraint, [*_ESSENTIAL, *numbers])]
+    return [
+        sighting(ad)
+        for ad in schedd().query(constraint, ["ClusterId", "ProcId", "User", "JobStatus", *numbers])
+    ]
 
 
 def act(action: str, jobs: list[str] | str, reason: str) -> dict[str, int]:
@@ -100,7 +115,18 @@ def edit(jobs: list[str] | str, values: dict[str, str]) -> None:
 
 
 def _asked_for(projection: Sequence[str]) -> list[str]:
-    return [*_ESSENTIAL, *projection, *(ORIGINAL + name for name in projection)] if projection else []
+    if not projection:
+        return []
+    wanted = {name.lower() for name in projection}
+    extra = ("JobStatus", "NumShadowStarts") if "shadowhandle" in wanted else ()
+    return [
+        "ClusterId",
+        "ProcId",
+        "User",
+        *extra,
+        *projection,
+        *(ORIGINAL + name for name in MOVED if name.lower() in wanted),
+    ]
 
 
 def _number(ad: Any, name: str) -> int:
@@ -111,26 +137,38 @@ def _user(ad: Any) -> str:
     return user if isinstance(user := ad.get("User"), str) else ""
 
 
-def _rows(ads: Iterable[Any], projection: Sequence[str]) -> Iterable[Row]:
-    wanted = {name.lower() for name in projection}
-    for ad in ads:
-        text = _json_of(ad)
-        if projection:
-            fields = json.loads(text)
-            if _was_changed(text):
-                fields = _as_submitted(fields)
-            text = _encode({name: value for name, value in fields.items() if name.lower() in wanted})
-            numbers = (fields.get(name) for name in ("ClusterId", "ProcId", "JobStatus", "NumShadowStarts"))
-            cluster, proc, status, attempt = (number if type(number) is int else 0 for number in numbers)
-            if cluster and status and isinstance(user := fields.get("User"), str):
-                yield Row(cluster, proc, user, status, attempt, text)
-                continue
-        elif _was_changed(text) or not text.isascii():
-            text = _encode(_as_submitted(json.loads(text)))
-        else:
-            text = text.replace("\n  ", "")
-        cluster, proc = _number(ad, "ClusterId"), _number(ad, "ProcId")
-        yield Row(cluster, proc, _user(ad), _number(ad, "JobStatus"), _number(ad, "NumShadowStarts"), text)
+def _rows(ads: list[Any], projection: Sequence[str]) -> Iterable[Row]:
+    wanted, texts = {name.lower() for name in projection}, list(map(_json_of, ads))
+    if not projection:
+        for ad, text in zip(ads, texts, strict=True):
+            plain = text.isascii() and not _was_changed(text)
+            yield _row(
+                ad,
+                text.replace("\n  ", "").replace("\n", "")
+                if plain
+                else _encode(_as_submitted(json.loads(text))),
+            )
+        return
+    # The schedd adds what the wanted attributes refer to. Most ads have the same names.
+    kept = functools.cache(lambda names: [name for name in names if name.lower() in wanted])
+    for ad, text, fields in zip(ads, texts, json.loads(f"[{','.join(texts)}]"), strict=True):
+        if _was_changed(text):
+            fields = _as_submitted(fields)
+        usual = (
+            "ClusterId" in fields and "ProcId" in fields and "User" in fields
+        )  # Spelled so, which is quicker.
+        yield _row(fields if usual else ad, _encode({name: fields[name] for name in kept(tuple(fields))}))
+
+
+def _row(ad: Any, text: str) -> Row:
+    return Row(
+        _number(ad, "ClusterId"),
+        _number(ad, "ProcId"),
+        _user(ad),
+        _number(ad, "JobStatus"),
+        _number(ad, "NumShadowStarts"),
+        text,
+    )
 
 
 def _json_of(ad: Any) -> str:

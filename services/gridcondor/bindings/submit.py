@@ -40,11 +40,15 @@ def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
         _COMMANDS | defaults | {f"MY.{name}": value for name, value in (cluster.common | varying).items()}
     )
     # The first column keeps a line from looking like a comment, or the end of the list.
-    items = ({"job": "1", **{f"v{index}": value for index, value in enumerate(job)}} for job in cluster.jobs)
+    columns, lines = (
+        ["job", *(f"v{index}" for index in range(len(varying)))],
+        ["\x1f".join(("1", *job)) for job in cluster.jobs],
+    )
+    statement = "\n".join((f"{','.join(columns)} from (", *lines, ")"))
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            result = schedd().submit(description, spool=cluster.spooled, itemdata=items)
+            result = schedd().submit(description, spool=cluster.spooled, queue=statement)
     except library().HTCondorException as error:
         if found := _REFUSAL.fullmatch(str(error).strip()):
             schedd().query("false")  # If this fails too, the schedd was lost half-way.

@@ -27,6 +27,10 @@ class RowCache(Generic[K, V]):
         """Call in the same step as the write."""
         self._keep(key, value, self._store.open_batch)
 
+    def forget(self, doomed: Callable[[K], bool]) -> None:
+        for key in list(filter(doomed, self._entries)):
+            del self._entries[key]
+
     def _keep(self, key: K, value: V, batch: int) -> None:
         entries = self._entries
         entries[key] = (value, batch)

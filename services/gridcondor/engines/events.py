@@ -19,8 +19,8 @@ from gridcondor.transfer import Account, TransferError
 from gridcondor.userlog import format_event
 from gridcontainer.events import GAP, Event, EventLog, Payloads
 from gridcontainer.hosting import Container, Pulse, bounded_wait, sliced, topic_of
-from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Caller
+from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAuthorized, element_name
 
 _ROOT = CONDOR["Job"]

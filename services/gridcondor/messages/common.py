@@ -34,6 +34,8 @@ CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
 
 CHUNK_BYTES = 4 * 2**20  # The most that one readFile returns.
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class JobStatus(IntEnum):
     IDLE = 1
@@ -41,6 +43,11 @@ class JobStatus(IntEnum):
     REMOVED = 3
     COMPLETED = 4
     HELD = 5
+
+    @classmethod
+    def _missing_(cls, value: object) -> "JobStatus":
+        """HTCondor has more: 6 is sending output, 7 is suspended, and later ones come before a start."""
+        return cls.RUNNING if value in (6, 7) else cls.IDLE
 
 
 class HoldCode(IntEnum):
@@ -66,7 +73,7 @@ def job_id_of(job: ClassAd) -> str:
 
 
 def ad_to_text(ad: ClassAd) -> str:
-    return json.dumps(to_json_object(ad), separators=(",", ":"))
+    return _encode(to_json_object(ad))
 
 
 def _ad_from_text(text: str) -> ClassAd:

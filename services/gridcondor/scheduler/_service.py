@@ -30,8 +30,8 @@ from gridcontainer.hosting import (
     sliced,
 )
 from gridcontainer.messages.ogsi import Done
-from gridcontainer.plugins import BUILT_IN_ENGINE
 from gridcontainer.security import Caller, Level
+from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
 
 _STARTING_JOBS = ("submit", "addJobs", "commitTransaction", "editJobs", "releaseJobs")

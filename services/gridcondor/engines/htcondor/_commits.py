@@ -7,6 +7,7 @@ transaction that has several are held until the last is.
 """
 
 import asyncio
+import contextlib
 import json
 import logging
 import shutil
@@ -53,6 +54,7 @@ log = logging.getLogger(__name__)
 class _Commit:
     id: str
     promise: Promise
+    owner: str | None
     clusters: list[tuple[int, int, bool]]  # Each one's provisional id, its size, and whether it is spooled.
     under_way: bool = False  # And so not in doubt.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -73,8 +75,8 @@ class Commits:
     def load(self, listener: Listener) -> None:
         self._listener = listener
         for commit_id, text in self._tables.commits():
-            promise, clusters = json.loads(text)
-            self.open[commit_id] = _Commit(commit_id, Promise(*promise), list(map(tuple, clusters)))
+            promise, owner, clusters = json.loads(text)
+            self.open[commit_id] = _Commit(commit_id, Promise(*promise), owner, list(map(tuple, clusters)))
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def is_ours(self, ad: ClassAd) -> bool:
@@ -87,8 +89,8 @@ class Commits:
     async def make(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
         """Returns the site's warnings."""
         sizes = [(cluster.id, len(cluster.jobs), cluster.spooled) for cluster in clusters]
-        commit = _Commit(f"{self._container.id}-{uuid.uuid4().hex}", promise, sizes, under_way=True)
         owner = (await self._schedd.owners()).owner_for(promise.owner)
+        commit = _Commit(f"{self._container.id}-{uuid.uuid4().hex}", promise, owner, sizes, under_way=True)
         if owner and self.lacks_confinement and any(cluster.spooled for cluster in clusters):
             raise NotSupported(
                 f"{UNCONFINED_SPOOLING} need a kernel with Landlock, or htcondor.confine = false"
@@ -97,7 +99,7 @@ class Commits:
         try:
             wanted = await asyncio.to_thread(self._translate, commit, clusters, owner, folder)
             self.open[commit.id] = commit
-            self._tables.add_commit(commit.id, json.dumps([promise, sizes]))
+            self._tables.add_commit(commit.id, json.dumps([promise, owner, sizes]))
             await self._container.store.committed()
             return await self._submit(commit, clusters, wanted, folder)
         except OSError as error:
@@ -214,7 +216,8 @@ class Commits:
         }
         if held := [job_id for job_id, ad in shut.items() if ad.get_bool(HOLD)]:
             values = {name: spelled(name, value) for name, value in SUBMITTED_ON_HOLD.items()}
-            await self._site.calls.call(queue.edit, held, values)
+            with contextlib.suppress(SiteRefusal):  # They are held all the same.
+                await self._site.calls.call(queue.edit, held, values)
             for job_id in held:
                 shut.pop(job_id).update(SUBMITTED_ON_HOLD)
         if shut:
@@ -224,13 +227,17 @@ class Commits:
         """In one step, so that the receipt, the jobs and their first events commit together."""
         user, now = user_named(commit.promise.owner), time.time()
         spooled = {provisional: one for provisional, _, one in commit.clusters}
+        for final in jobs:
+            self._ledger.make_way(final)
         self._listener.queued(commit.promise, {final: len(ads) for final, ads in jobs.items()})
         for final, ads in jobs.items():
             provisional = ads[0].get_int(PROVISIONAL)
             common = ads[0].parent or ads[0].copy()
             for ad in (common,) if ads[0].parent else (common, *ads):
                 ad.update({USER: user, "Spooled": spooled.get(provisional, False)})
-            self._tables.add_cluster(final, common, Origin(provisional, user, common.get_bool("Spooled")))
+            self._tables.add_cluster(
+                final, common, Origin(provisional, user, commit.owner, common.get_bool("Spooled"))
+            )
             for ad in ads:
                 self._ledger.introduce(JobId(final, ad.get_int("ProcId")), ad, now)
         self._close(commit)

@@ -4,11 +4,10 @@ import itertools
 import re
 from collections.abc import Callable, Iterable
 
-from gridcondor.bindings.queue import ORIGINAL
+from gridcondor.bindings.queue import MOVED, ORIGINAL
 from gridcondor.classad import Expr, parse_expr, unparse
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.renumbering import PROVISIONAL_IDS
-from gridcondor.engines.htcondor._translation import MOVED
 from gridcontainer.soap import LimitExceeded
 
 MAX_CONSTRAINT_CHARACTERS = 16_384  # The schedd parses by recursion, and crashes on far longer ones.

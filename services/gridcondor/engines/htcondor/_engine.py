@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import logging
 import time
 from collections import Counter
@@ -28,7 +29,7 @@ from gridcondor.engines.htcondor._translation import CREDENTIALS, ODD_NAMES
 from gridcondor.messages.common import CONDOR, AdPage, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcondor.site import Site
-from gridcontainer.hosting import Service
+from gridcontainer.hosting import Service, StoreFailed
 from gridcontainer.security import Caller
 from gridcontainer.soap import Unavailable
 
@@ -50,6 +51,7 @@ class HTCondorEngine:
         self._follower = Follower(self._schedd, self._ledger, self._commits)
         self._endings = Endings(self._schedd, self._ledger, files)
         self._queries = Queries(self._schedd, self._ledger, self._follower.hurry)
+        self._announcing = False
         self._steering = Steering(self._schedd, self._ledger, self._acted)
 
     def load(self, listener: Listener) -> None:
@@ -74,7 +76,14 @@ class HTCondorEngine:
         self._queries.answers.outdate()
         if not self.has_cluster(job_id.cluster):
             self._listener.cluster_left(job_id.cluster)
-        self._scheduler.changed(CONDOR["job"])
+        if not self._announcing:  # Once for all the jobs of a step.
+            self._announcing = True
+            asyncio.get_running_loop().call_soon(self._announce_changes)
+
+    def _announce_changes(self) -> None:
+        self._announcing = False
+        with contextlib.suppress(StoreFailed):
+            self._scheduler.changed(CONDOR["job"])
 
     def _acted(self) -> None:
         self._queries.answers.outdate()

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Iterable
 
 from gridcondor.bindings import event_log, queue
 from gridcondor.classad import ClassAd
@@ -99,6 +100,9 @@ class Follower:
         while True:
             place = event_log.Place(*self._tables.note("place") or ())
             reading = await self._lane.call(event_log.read, path, place, wait)
+            await self._make_way(
+                (JobId(*one[:2]), one.time) for one in reading.entries if one.type == "Submit"
+            )
             ads = await self._ads_for(reading.entries)
             if reading.lost:
                 self._ledger.events.append_gap("a part of the schedd's event log was gone before it was read")
@@ -109,6 +113,14 @@ class Follower:
             if reading.at_end:
                 return
             wait = 0
+
+    async def _make_way(self, alive: Iterable[tuple[JobId, float]]) -> None:
+        """A job that is submitted or queued after it has finished is another, with the same id."""
+        ledger = self._ledger
+        async for job_id, moment in sliced(alive):
+            if not ledger.has_cluster(job_id.cluster) and self._tables.finished_before(job_id, moment - 1):
+                ledger.make_way(job_id.cluster)
+                await self._site.container.store.committed()
 
     async def _ads_for(self, entries: list[event_log.Entry]) -> dict[JobId, ClassAd]:
         ledger, commits = self._ledger, self._commits
@@ -169,12 +181,14 @@ class Follower:
     # Surveys
 
     async def _survey(self) -> Survey:
-        began = time.monotonic()
+        began, moment = time.monotonic(), time.time()
         self._survey_at = began + SURVEY_SECONDS
         self._touched.clear()
         found = await self._lane.call(queue.survey, "true")
         self._rested_at = time.monotonic() + _REST_PER_SECOND * (time.monotonic() - began)
-        return {JobId(one.cluster, one.proc): one for one in found}
+        survey = {JobId(one.cluster, one.proc): one for one in found}
+        await self._make_way((job_id, moment) for job_id, one in survey.items() if one.status not in _ENDED)
+        return survey
 
     async def _reconcile(self, survey: Survey, *, silently: bool) -> None:
         ledger, polling = self._ledger, bool(self.without_log)

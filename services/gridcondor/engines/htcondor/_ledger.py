@@ -57,6 +57,16 @@ class Ledger:
         except UnknownJob:
             return False
 
+    def make_way(self, cluster: int) -> None:
+        """The id is in use again: the schedd has lost its queue, or reached its highest id."""
+        if self.tables.has_cluster(cluster):
+            for job in list(self.jobs(cluster)):
+                self.tell(
+                    job, "Aborted", {"Reason": "HTCondor has given its id to another job"}, None, time.time()
+                )
+            self.lingering = {one: None for one in self.lingering if one.cluster != cluster}
+            self.tables.drop_cluster(cluster)
+
     def introduce(self, job_id: JobId, ad: ClassAd, moment: float, *, silently: Stage | None = None) -> Job:
         """A job that was there before the container was begins at some stage, with no events."""
         if not self.tables.has_cluster(job_id.cluster):
@@ -99,16 +109,15 @@ class Ledger:
         self._record(job, self.tables.ads[job.id], 0, [])
 
     def _record(self, job: Job, ad: ClassAd, moment: float, told: Told, *, lingers: bool = False) -> None:
-        for kind, details in told:
-            ad = marked(ad, job.stage, kind, details)
-        ad = self.tables.share(job.id, ad)
+        ad = self.tables.share(job.id, marked(ad, job.stage, told) if told else ad)
+        user = ad.get_str(USER)
         text = ad_to_text(ad.own())
         log = self._files.log_path(ad) if ad.get_bool("Spooled") else None  # HTCondor writes the others.
         for kind, details in told:
             if kind == "Execute":
                 handle = shadow_handle(self._container, job.id, ad.get_int("NumShadowStarts"))
                 details = {**details, "ShadowHandle": handle}
-            self.events.append(job.id, text, ad.get_str(USER), log, kind, moment, details)
+            self.events.append(job.id, text, user, log, kind, moment, details)
         self.tables.save(job, ad, text, lingers=lingers)
         if lingers:
             self.lingering[job.id] = None

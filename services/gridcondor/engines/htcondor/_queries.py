@@ -140,7 +140,7 @@ class Queries:
             if (prying and not owned) or (only_own and user != own_name and not caller.speaks_for(user)):
                 return None
             ours: dict[str, object] = {USER: user} if wants_user else {}
-            if wants_shadow and row.status == JobStatus.RUNNING:
+            if wants_shadow and JobStatus(row.status) is JobStatus.RUNNING:
                 ours["ShadowHandle"] = shadow_handle(container, JobId(row.cluster, row.proc), row.attempt)
             if wants_cluster and row.cluster in naming.provisional:
                 ours["ClusterId"] = naming.provisional[row.cluster]

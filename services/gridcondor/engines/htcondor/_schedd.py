@@ -39,7 +39,10 @@ class Schedd:
 
     def user_of(self, owners: Owners, cluster: int, schedd_user: str) -> str:
         origin = self._tables.origins[cluster]
-        return origin.user if origin else owners.user_for(schedd_user)
+        # The id may be another's by now.
+        if origin and (not schedd_user or origin.owner in (None, schedd_user.partition("@")[0])):
+            return origin.user
+        return owners.user_for(schedd_user)
 
     async def queued(self, lane: Lane, job_ids: Collection[JobId]) -> dict[JobId, ClassAd]:
         ads: dict[JobId, ClassAd] = {}

@@ -11,7 +11,7 @@ from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._naming import Naming
 from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._story import Stage
-from gridcondor.engines.htcondor._translation import MOVED, is_reserved, spelled
+from gridcondor.engines.htcondor._translation import is_reserved, spelled
 from gridcondor.messages.common import InvalidJob, JobStatus, NotSupported
 from gridcondor.messages.scheduler import Acted, Refusal
 from gridcondor.site import SiteRefusal
@@ -83,8 +83,7 @@ class Steering:
             if not everything:
                 caller.require_owner(user, f"job {names.shown(str(job_id))}")
             if caller.owns(user) and job_id not in self._ledger.lingering:
-                # Sending its outputs, or suspended.
-                jobs[job_id] = JobStatus(status) if status in set(JobStatus) else JobStatus.RUNNING
+                jobs[job_id] = JobStatus(status)
         return jobs
 
     def _objection(self, verb: Verb, job_id: JobId, status: JobStatus) -> str:
@@ -121,7 +120,7 @@ class Steering:
                 raise InvalidJob(f"{name} is set by the scheduler, and cannot be edited")
             if name.lower() in guarded:
                 raise NotAuthorized(f"this pool does not let {name} be edited")
-        moves = any(name in changes for name in (*MOVED, "ShouldTransferFiles"))
+        moves = any(name in changes for name in (*queue.MOVED, "ShouldTransferFiles"))
         await ledger.changed.until(lambda: all(map(ledger.knows, job_ids)), _EVENT_SECONDS)
         async for job_id in sliced(filter(ledger.knows, job_ids)):
             if moves and ledger.tables.ads[job_id].get_bool("Spooled"):

@@ -81,9 +81,8 @@ def _precedes_a_hold(eviction: Details) -> bool:
 
 def stage_shown(status: int, executing: bool) -> Stage | None:
     """None for a job that is ending, or has a slot and may not have begun."""
-    if status in (JobStatus.IDLE, JobStatus.HELD):
-        return Stage[JobStatus(status).name]
-    return Stage.RUNNING if executing and status not in (JobStatus.REMOVED, JobStatus.COMPLETED) else None
+    stage = Stage[JobStatus(status).name]
+    return stage if stage in (Stage.IDLE, Stage.HELD) or (stage is Stage.RUNNING and executing) else None
 
 
 def inferred(stage: Stage, shown: Stage, ad: ClassAd) -> tuple[str, Details]:
@@ -119,15 +118,17 @@ def hides_moves(stage: Stage, told: ClassAd, last: ClassAd | None) -> bool:
     return moves > (stage is not Stage.RUNNING and last.get("JobStatus") == JobStatus.COMPLETED)
 
 
-def marked(ad: ClassAd, stage: Stage, kind: str, details: Details) -> ClassAd:
-    """The schedd's ad may be ahead of the event, or behind it."""
+def marked(ad: ClassAd, stage: Stage, told: Told) -> ClassAd:
+    """The schedd's ad may be ahead of the events, or behind them."""
     ad = ad.copy()
     ad["JobStatus"] = stage.status
-    ad.update({name: details[name] for name in (*_EXIT, *_HOLD) if name in details})
-    if kind == "Execute":
-        ad["NumJobStarts"] = max(ad.get_int("NumJobStarts"), 1)
-    elif kind == "Aborted":
-        ad["RemoveReason"] = details["Reason"]
+    for kind, details in told:
+        if kind in ("Held", "Terminated"):
+            ad.update({name: details[name] for name in (*_EXIT, *_HOLD) if name in details})
+        elif kind == "Execute":
+            ad["NumJobStarts"] = max(ad.get_int("NumJobStarts"), 1)
+        elif kind == "Aborted":
+            ad["RemoveReason"] = details["Reason"]
     return ad
 
 

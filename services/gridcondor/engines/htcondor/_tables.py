@@ -24,6 +24,7 @@ _SCHEMA = [
         ad TEXT NOT NULL,
         provisional INTEGER,  -- This and the rest are only for a cluster that came through the container.
         user TEXT,
+        owner TEXT,
         spooled INTEGER
     );
     CREATE INDEX htcondor_aliases ON htcondor_clusters (provisional) WHERE provisional IS NOT NULL;
@@ -53,6 +54,7 @@ class Origin(NamedTuple):
 
     provisional: int
     user: str
+    owner: str | None  # As it was submitted; None for the home's own user.
     spooled: bool
 
 
@@ -103,7 +105,7 @@ class SiteTables(AdTables):
     # Clusters
 
     def _load_origin(self, cluster: int) -> Origin | None:
-        query = "SELECT provisional, user, spooled FROM htcondor_clusters WHERE id = ? AND user IS NOT NULL"
+        query = "SELECT provisional, user, owner, spooled FROM htcondor_clusters WHERE id = ? AND user IS NOT NULL"
         return next((Origin(*row) for row in self._store.read(query, (cluster,))), None)
 
     def _load_alias(self, provisional: int) -> int | None:
@@ -118,17 +120,27 @@ class SiteTables(AdTables):
         return self._listed[cluster]
 
     def add_cluster(self, cluster: int, common: ClassAd, origin: Origin | None) -> None:
-        """A schedd that has lost its queue counts from 1 again, so this replaces any cluster of that id."""
-        if self._listed[cluster]:
-            for table in ("htcondor_jobs", "htcondor_job_outputs"):
-                self._store.write(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
-        row = (cluster, ad_to_text(common), *(origin or (None, None, None)))
-        self._store.write("INSERT OR REPLACE INTO htcondor_clusters VALUES (?, ?, ?, ?, ?)", row)
+        row = (cluster, ad_to_text(common), *(origin or (None,) * len(Origin._fields)))
+        self._store.write("INSERT OR REPLACE INTO htcondor_clusters VALUES (?, ?, ?, ?, ?, ?)", row)
         self._common[cluster], self.origins[cluster], self._listed[cluster] = common, origin, True
         if origin:
             self.aliases[origin.provisional] = cluster
 
+    def drop_cluster(self, cluster: int) -> None:
+        if origin := self.origins[cluster]:
+            self.aliases[origin.provisional] = None
+        for table in ("htcondor_jobs", "htcondor_job_outputs"):
+            self._store.write(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+        self._store.write("DELETE FROM htcondor_clusters WHERE id = ?", (cluster,))
+        self.origins[cluster], self._listed[cluster] = None, False
+        for cache in (self.ads, self.outputs):
+            cache.forget(lambda job_id: job_id.cluster == cluster)
+
     # Jobs
+
+    def finished_before(self, job_id: JobId, moment: float) -> bool:
+        query = "SELECT finished < ? FROM htcondor_jobs WHERE cluster = ? AND proc = ?"
+        return bool(self._store.value(query, (moment, *job_id)))
 
     def share(self, job_id: JobId, ad: ClassAd) -> ClassAd:
         """The same ad, chained to its cluster's."""

@@ -25,29 +25,18 @@ SUBMITTED_ON_HOLD: dict[str, Value] = {
     "HoldReason": "submitted on hold at user's request",
     "HoldReasonCode": HoldCode.SUBMITTED_ON_HOLD,
 }
-# What differs for a job whose sandbox passes through the container.
-MOVED = (
-    "Iwd",
-    "Cmd",
-    "In",
-    "Out",
-    "Err",
-    "UserLog",
-    "TransferInput",
-    "TransferOutputRemaps",
-    "LeaveJobInQueue",
-)
 ODD_NAMES = "spooling an input with a blank or a comma in its name"
 CREDENTIALS = "sending credentials with a job"
 MAX_VALUE_CHARACTERS = 2**20
 MAX_EXPRESSION_CHARACTERS = 65_536  # The schedd parses by recursion, and crashes on far longer ones.
 
 _SCHEDDS_OWN = frozenset(
-    """clusterid procid mytype owner user osuser ntdomain jobstatus jobstatusonrelease qdate globaljobid
-    enteredcurrentstatus holdreason holdreasoncode numjobstarts remotewallclocktime servertime
-    stageinstart stageinfinish stageoutstart stageoutfinish totalsubmitprocs terminationpending
-    jobfinishedhookdone spooledoutputfiles currenthosts autoclusterid autoclusterattrs shadowbday
-    jobcurrentstartexecutingdate numjobcompletions""".lower().split()
+    """clusterid procid mytype owner user osuser ntdomain jobstatus jobstatusonrelease qdate
+    globaljobid enteredcurrentstatus holdreason holdreasoncode numjobstarts remotewallclocktime
+    servertime stageinstart stageinfinish stageoutstart stageoutfinish totalsubmitprocs
+    terminationpending jobfinishedhookdone spooledoutputfiles currenthosts autoclusterid
+    autoclusterattrs shadowbday jobcurrentstartexecutingdate numjobcompletions initialjobstatus
+    jobpreparingtasks jobaborteventlogged""".lower().split()
 )
 # The carrier file would set these otherwise. In the schedd, an empty Arguments hides Args.
 _DEFAULTS: dict[str, Value] = {
