@@ -78,9 +78,16 @@ def query(constraint: str, projection: tuple[str, ...]) -> tuple[list[Row], bool
     return sorted(_rows(ads, projection)), more
 
 
-def history(constraint: str, projection: tuple[str, ...], most: int, since: str | None = None) -> list[Row]:
-    """Newest first, back to the job `since`."""
-    return list(_rows(schedd().history(constraint, _asked_for(projection), most, since), projection))
+def history(
+    constraint: str, projection: tuple[str, ...], most: int, since: str | None = None
+) -> list[Row] | None:
+    """Newest first, back to the job `since`. None if the site keeps no history."""
+    try:
+        return list(_rows(schedd().history(constraint, _asked_for(projection), most, since), projection))
+    except library().HTCondorException as error:
+        if "HISTORY undefined" in str(error):
+            return None
+        raise
 
 
 def survey(constraint: str) -> list[Sighting]:

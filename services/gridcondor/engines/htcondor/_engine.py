@@ -115,6 +115,7 @@ class HTCondorEngine:
         return self._tables.reserve_cluster()
 
     async def enqueue(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
+        await self._follower.begun()
         return await self._commits.make(clusters, promise)
 
     async def settle(self, owner: str) -> None:
@@ -136,7 +137,7 @@ class HTCondorEngine:
         """A job from `condor_submit` that is too new to have been told of, or one from long ago."""
         ledger, ask = self._ledger, self._queries.answers.ask
         rows, _ = await ask(queue.query, naming([job_id]), ())
-        rows = rows or await ask(queue.history, naming([job_id]), (), 1)
+        rows = rows or await ask(queue.history, naming([job_id]), (), 1) or []
         if not rows:
             raise UnknownJob(f"there is no job {job_id} in the queue or the history")
         ad, status = (await self._schedd.ads_of(rows))[job_id], rows[0].status

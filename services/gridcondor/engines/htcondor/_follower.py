@@ -44,7 +44,8 @@ class Follower:
         self._touched: set[JobId] = set()  # Since the survey began.
         self._moves: dict[JobId, int] = {}  # At the last survey.
         self._survey_at = self._rested_at = 0.0
-        self._hurried = Pulse()
+        self._hurried, self._surveyed = Pulse(), Pulse()
+        self._failure: str | None = None
         self.without_log: str | None = None  # Why.
         ledger.observers.append(self._touched.add)
 
@@ -54,16 +55,22 @@ class Follower:
             self._survey_at = 0.0
             self._hurried.fire()
 
+    async def begun(self) -> None:
+        """Until a home has its first place in the log, a job's events could come before it."""
+        await self._surveyed.until(lambda: self._tables.note("surveyed") or self._failure)
+        if not self._tables.note("surveyed"):
+            raise Unavailable(str(self._failure))
+
     async def run(self) -> None:
-        failing = False
         while True:
             try:
                 await self._round()
-                failing = False
+                self._failure = None
             except (Unavailable, SiteRefusal) as fault:
-                if not failing:
+                if not self._failure:
                     log.warning("cannot follow the schedd: %s", fault)
-                failing, self._survey_at = True, 0.0
+                self._failure, self._survey_at = fault.description, 0.0
+                self._surveyed.fire()
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _round(self) -> None:
@@ -90,6 +97,7 @@ class Follower:
         if survey is not None:
             await self._reconcile(survey, silently=first)
             self._tables.set_note("surveyed", True)
+            self._surveyed.fire()
         if self.without_log:
             await self._hurried.until(lambda: not self._survey_at, self._survey_at - time.monotonic())
             await asyncio.sleep(self._rested_at - time.monotonic())
@@ -248,7 +256,7 @@ class Follower:
             )
         except Unavailable:
             return {}
-        ids = [JobId(row.cluster, row.proc) for row in rows]
+        ids = [JobId(row.cluster, row.proc) for row in rows or ()]
         unknown = [one for one in ids if newest is not None and not self._ledger.knows(one)]
         ads = await self._schedd.finished(self._lane, unknown)
         self._tables.set_note("newest in history", str(ids[0]) if ids else newest or "")

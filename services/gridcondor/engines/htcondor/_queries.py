@@ -23,6 +23,7 @@ from gridcontainer.soap import LimitExceeded
 
 MAX_HISTORY = 100_000  # How far back the pages of one query may reach.
 MAX_NAMES = 2000
+_MOST_REMEMBERED = 10_000  # Where the site keeps no history.
 _ENDING_SECONDS = 10
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -72,14 +73,24 @@ class Queries:
         constraint = both(selecting(naming.selection), given)
         passed, *last = numbers_in_cursor(request.cursor, 3) or (0,)
         sequence, limit = await self._ledger.events.settled(), page_limit(request.limit)
-        lingering = await self._lingering(request, naming, caller)
         selection = naming.selection
+        # Jobs whose outputs we have are finished, though the schedd takes a while to drop them.
+        ours = await self._remembered(
+            [one for one in reversed(self._ledger.lingering) if one in selection], request, naming
+        )
         possible = MAX_HISTORY if selection.everything or selection.clusters else len(selection.jobs)
         # A power of two, so that the next pages mostly share this answer.
         most = min(1 << (passed + limit).bit_length(), possible)
         while True:
             found = await self.answers.ask(queue.history, constraint, projection, most, stale_too=bool(last))
-            rows = [*lingering.values(), *(row for row in found if row[:2] not in lingering)]
+            if found is None:
+                found, ours = (
+                    [],
+                    await self._remembered(
+                        self._ledger.tables.finished(selection, _MOST_REMEMBERED), request, naming
+                    ),
+                )
+            rows = [*ours.values(), *(row for row in found if row[:2] not in ours)]
             start = next((n for n, row in enumerate(rows, 1) if list(row[:2]) == last), None) if last else 0
             more = len(found) == most < possible
             if not more or (start is not None and start < len(rows)):
@@ -95,19 +106,17 @@ class Queries:
         shown = ((f"{n}.{row[0]}.{row[1]}", show(row)) for n, row in enumerate(rows[start:], start + 1))
         return await page_of_texts(request, shown, sequence, more=more or len(found) == MAX_HISTORY)
 
-    async def _lingering(
-        self, request: QueryHistory, naming: Naming, caller: Caller
+    async def _remembered(
+        self, job_ids: list[JobId], request: QueryHistory, naming: Naming
     ) -> dict[tuple[int, int], queue.Row]:
-        """Jobs whose outputs we have are finished, though the schedd takes a while to drop them."""
         constraint, rows = parse_constraint(request.constraint), {}
-        async for job_id in sliced(
-            reversed([one for one in self._ledger.lingering if one in naming.selection])
-        ):
+        async for job_id in sliced(job_ids):
             ad = self._ledger.tables.ads[job_id].copy()
             ad["ClusterId"] = naming.provisional.get(job_id.cluster, job_id.cluster)
             if not constraint or constraint.is_true(ad):
                 text = _encode(to_json_object(ad, request.projections or None))
-                rows[job_id.cluster, job_id.proc] = queue.Row(*job_id, "", JobStatus.COMPLETED, 0, text)
+                user = "" if self._ledger.tables.origins[job_id.cluster] else ad.get_str("User")
+                rows[job_id.cluster, job_id.proc] = queue.Row(*job_id, user, JobStatus.COMPLETED, 0, text)
         return rows
 
     def _read(self, request: QueryJobs | QueryHistory) -> tuple[Naming, str, tuple[str, ...]]:

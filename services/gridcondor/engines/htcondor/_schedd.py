@@ -56,7 +56,7 @@ class Schedd:
         return await self.ads_of(await self.history(lane, naming(job_ids), len(job_ids))) if job_ids else {}
 
     async def history(self, lane: Lane, constraint: str, most: int) -> list[queue.Row]:
-        return await lane.call(queue.history, constraint, (), most)
+        return await lane.call(queue.history, constraint, (), most) or []
 
     async def ads_of(self, rows: list[queue.Row]) -> dict[JobId, ClassAd]:
         ads, owners = {}, await self.owners()

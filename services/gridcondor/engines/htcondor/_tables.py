@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gridcondor.classad import ClassAd
-from gridcondor.common.job_ids import JobId
+from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.renumbering import PROVISIONAL_IDS
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines.htcondor._story import Details, Stage
@@ -105,7 +105,7 @@ class SiteTables(AdTables):
     # Clusters
 
     def _load_origin(self, cluster: int) -> Origin | None:
-        query = "SELECT provisional, user, owner, spooled FROM htcondor_clusters WHERE id = ? AND user IS NOT NULL"
+        query = f"SELECT {', '.join(Origin._fields)} FROM htcondor_clusters WHERE id = ? AND user IS NOT NULL"
         return next((Origin(*row) for row in self._store.read(query, (cluster,))), None)
 
     def _load_alias(self, provisional: int) -> int | None:
@@ -161,6 +161,17 @@ class SiteTables(AdTables):
         for cluster, proc, stage, ending in self._store.read(query):
             logged = json.loads(ending or "null")
             yield Job(JobId(cluster, proc), Stage(stage), bool(ending), tuple(logged) if logged else None)
+
+    def finished(self, selection: Selection, most: int) -> list[JobId]:
+        """Newest first."""
+        clusters = [*selection.clusters, *(job_id.cluster for job_id in selection.jobs)]
+        among = "TRUE OR ?" if selection.everything else "cluster IN (SELECT value FROM json_each(?))"
+        rows = self._store.read(
+            f"SELECT cluster, proc FROM htcondor_jobs WHERE finished IS NOT NULL AND ({among})"
+            " ORDER BY finished DESC LIMIT ?",
+            (json.dumps(clusters), most),
+        )
+        return [job_id for job_id in map(JobId._make, rows) if job_id in selection]
 
     def lingering(self) -> list[JobId]:
         query = "SELECT cluster, proc FROM htcondor_jobs WHERE lingers ORDER BY finished"
