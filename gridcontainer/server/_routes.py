@@ -4,6 +4,7 @@ import base64
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import hdrs, web
@@ -151,8 +152,9 @@ class Routes:
             try:
                 service = await container.reach(path)
             except Unavailable:  # It is still this service's fault, in a form that the operation declares.
-                service = container.find(path, resting_too=True)
-                declared = container.operation(service, name).contract.faults or declared
+                with suppress(NoReferencesAvailable):  # Its host could not find out whether it exists.
+                    service = container.find(path, resting_too=True)
+                    declared = container.operation(service, name).contract.faults or declared
                 raise
             operation = container.operation(service, name)
             contract = operation.contract

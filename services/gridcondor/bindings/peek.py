@@ -7,11 +7,9 @@ from functools import partial
 from gridcondor.bindings._confinement import die_with
 from gridcondor.bindings._library import Refused, Unreachable, library, schedd, target
 
-_PATIENCE_SECONDS = 10  # While the job is starting, the program tries for ever.
 
-
-def last_bytes(job_id: str, stderr: bool, most: int) -> bytes | None:
-    """None if the program is not installed."""
+def last_bytes(job_id: str, stderr: bool, most: int, patience: float) -> bytes | None:
+    """None if the program is not installed. It tries for ever to reach a starter that is not ready."""
     program = os.path.join(library().param.get("BIN", "/usr/bin"), "condor_tail")
     if not os.access(program, os.X_OK):
         return None
@@ -23,11 +21,11 @@ def last_bytes(job_id: str, stderr: bool, most: int) -> bytes | None:
             [*command, job_id],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=patience,
             preexec_fn=partial(die_with, os.getpid()),
         )
     except subprocess.TimeoutExpired:
-        raise Unreachable(f"the job's starter gave no answer in {_PATIENCE_SECONDS} seconds") from None
+        raise Unreachable("the job's starter does not answer, as is usual in its first 8 seconds") from None
     if done.returncode:
         schedd().query("false", ["ClusterId"], limit=1)  # Raises in an outage.
         raise Refused(done.stderr.decode(errors="replace").strip() or "condor_tail failed")

@@ -1,6 +1,5 @@
 """The collector: reading its ads, and sending it ours."""
 
-import json
 import time
 import uuid
 from collections import defaultdict
@@ -11,7 +10,7 @@ from gridcondor.bindings._library import Refused, collector, library
 
 AdKey = tuple[str, str]  # MyType, and what tells the ad from the others of its type, in lower case.
 
-_CONFIRMATION_SECONDS = 3
+_CONFIRMATION_SECONDS = 2
 _RECHECK_SECONDS = 0.1
 _SENT_MARK = "GridContainerUpdate"
 # Each schedd has an ad for a submitter, and each negotiator for an account.
@@ -38,12 +37,21 @@ def json_text(ad: Any) -> str:
         return bytes(error.object).decode(errors="replace")
 
 
-def key_of(ad: dict[str, Any]) -> AdKey:
-    """Of an ad in JSON."""
-    identity = {name.lower(): value for name, value in ad.items()}
-    ad_type, name = (str(identity.get(part, "")).lower() for part in ("mytype", "name"))
-    sender = str(identity.get(_SENDER.get(ad_type, "").lower(), "")).lower()
+def _lowered(ad: Any, name: str) -> str:
+    try:
+        return value.lower() if isinstance(value := ad.get(name), str) else ""
+    except UnicodeDecodeError:
+        return ""
+
+
+def _key_of(ad: Any) -> AdKey:
+    ad_type, name = _lowered(ad, "MyType"), _lowered(ad, "Name")
+    sender = _lowered(ad, _SENDER[ad_type]) if ad_type in _SENDER else ""
     return ad_type, f"{name} {sender}" if sender else name
+
+
+def _heard(ad: Any) -> int:
+    return heard if type(heard := ad.get("LastHeardFrom")) is int else 0
 
 
 def _query(constraint: str | None, projection: Sequence[str] = ()) -> list[Any]:
@@ -55,17 +63,15 @@ def times_heard() -> dict[AdKey, int]:
     """Every ad, with the second in which the collector last had it from its sender."""
     times: dict[AdKey, int] = {}
     for ad in _query(None, _IDENTITY):
-        if all(key := key_of(json.loads(json_text(ad)))):
-            heard = ad.get("LastHeardFrom")
-            times[key] = max(times.get(key, 0), heard if type(heard) is int else 0)
+        if all(key := _key_of(ad)):
+            times[key] = max(times.get(key, 0), _heard(ad))
     return times
 
 
 def ads_heard(first: int, last: int | None) -> list[tuple[AdKey, str]]:
     """In JSON, oldest first."""
     ads = _query(f"{_HEARD} >= {first}" + ("" if last is None else f" && {_HEARD} <= {last}"))
-    ads.sort(key=lambda ad: heard if type(heard := ad.get("LastHeardFrom")) is int else 0)
-    return [(key_of(json.loads(text)), text) for text in map(json_text, ads)]
+    return [(_key_of(ad), json_text(ad)) for ad in sorted(ads, key=_heard)]
 
 
 def local_machine() -> str:

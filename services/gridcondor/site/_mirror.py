@@ -42,7 +42,10 @@ Version = Mapping[AdKey, MirroredAd]  # Replaced, never changed.
 
 def read_ad(text: str) -> ClassAd:
     """From the library's JSON. An attribute that we cannot read is `error`, and a secret is left out."""
-    attributes = json.loads(text, strict=False)
+    try:
+        attributes = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return ClassAd()
     try:
         ad = from_json_object(attributes)
     except ClassAdSyntaxError:
@@ -151,7 +154,7 @@ class Mirror:
                 known = ads.get(key)
                 if key in listed and not (known and known.checksum == hash(text)):
                     ad, changed = read_ad(text), True
-                    ads[key] = MirroredAd(PackedAd(ad), ad.get_int("LastHeardFrom"), hash(text))
+                    ads[key] = MirroredAd(PackedAd(ad), ad.get_int("LastHeardFrom", listed[key]), hash(text))
         self._newest = max(listed.values(), default=0)
         if changed or self.ads is None:
             self.ads = ads

@@ -121,7 +121,7 @@ class HTCondorShadowFactory(Factory, EngineService):
 
     async def _catch_up(self, job_id: str) -> None:
         news = await self._scheduler.call(GetEvents(self._sequence, 0, (job_id,), brief=True))
-        self._executed |= {job_id: event.shadow for event in news.events if event.type == "Execute"}
+        self._executed |= {event.job_id: event.shadow for event in news.events if event.type == "Execute"}
         if (shadow := self._by_job.get(job_id)) and self._executed.get(job_id) == shadow.handle:
             await self._check([job_id])
 

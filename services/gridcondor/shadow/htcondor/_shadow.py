@@ -23,6 +23,7 @@ from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault, InvalidRequest, Unavailable
 
 _GROWTH_CHECK_SECONDS = 0.5
+_YOUNG_SECONDS = 10  # A startd learns its starter's address after STARTER_INITIAL_UPDATE_INTERVAL.
 _VACATING_SECONDS = 60
 _START = ("RemoteHost", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "ShadowHandle")
 _REAL_SHADOW = "HTCondor's own shadow runs the job and moves its files"
@@ -55,7 +56,7 @@ class Shadow(WatchedAttempt):
 
     def show(self, job: ClassAd, phase: Phase) -> None:
         """The job's whole ad, as its attempt enters a phase."""
-        self._whole = PackedAd(job)
+        self._whole, self._entered = PackedAd(job), time.monotonic()
         if phase is not Phase.STAGING_IN:
             self._started = _part_of(job, *_START)
         self._enter(phase)
@@ -106,7 +107,12 @@ class Shadow(WatchedAttempt):
         while True:
             chunk = chunk_of(b"", request.offset or 0, 0)
             if self._phase is Phase.RUNNING:
-                chunk = await streams.read(self._whole.unpacked(), stream, request.offset, length)
+                job, young = self._whole.unpacked(), time.monotonic() < self._entered + _YOUNG_SECONDS
+                try:
+                    chunk = await streams.read(job, stream, request.offset, length, young=young)
+                except Unavailable:
+                    if not young or time.monotonic() >= deadline:
+                        raise
             pause = min(deadline - time.monotonic(), _GROWTH_CHECK_SECONDS)
             if chunk.data or pause <= 0 or await self._changed.until(self._has_ended, pause):
                 return chunk

@@ -13,6 +13,8 @@ from gridcontainer.hosting import Container
 
 # `condor_tail` gives a stream's end, and not where that lies. Only a whole stream has known offsets.
 MAX_PEEKED_BYTES = 4 * 2**20
+_PATIENCE_SECONDS = 10
+_YOUNG_PATIENCE_SECONDS = 1  # Other jobs' readers wait meanwhile.
 
 
 def _is_in_sandbox(job: ClassAd, stream: Stream) -> bool:
@@ -33,15 +35,17 @@ class Streams:
         self._container, site = container, container.shared(Site)
         self._peeks = Answers(site, site.own_lane())
 
-    async def read(self, job: ClassAd, stream: Stream, offset: int | None, length: int) -> Chunk:
-        """With no offset, the end of the stream."""
+    async def read(
+        self, job: ClassAd, stream: Stream, offset: int | None, length: int, *, young: bool
+    ) -> Chunk:
+        """With no offset, the end of the stream. A `young` job's starter may not be reachable yet."""
         try:
             name = saved_name(job, stream)
         except UnknownFile as not_kept:
             raise WrongState(not_kept.description) from None
         length = min(length, CHUNK_BYTES)
         if _is_in_sandbox(job, stream):
-            whole = await self._peek(job, stream)
+            whole = await self._peek(job, stream, _YOUNG_PATIENCE_SECONDS if young else _PATIENCE_SECONDS)
             offset = max(0, len(whole) - length) if offset is None else offset
             return chunk_of(whole[offset : offset + length], offset, len(whole))
         if _is_spooled(job):
@@ -57,9 +61,9 @@ class Streams:
             offset = max(0, (await scheduler.call(ReadJobFile(job_id, name, length=0))).size - length)
         return await scheduler.call(ReadJobFile(job_id, name, offset, length))
 
-    async def _peek(self, job: ClassAd, stream: Stream) -> bytes:
+    async def _peek(self, job: ClassAd, stream: Stream, patience: float) -> bytes:
         stderr = stream is Stream.STDERR
-        whole = await self._peeks.ask(peek.last_bytes, job_id_of(job), stderr, MAX_PEEKED_BYTES + 1)
+        whole = await self._peeks.ask(peek.last_bytes, job_id_of(job), stderr, MAX_PEEKED_BYTES + 1, patience)
         if whole is not None and len(whole) <= MAX_PEEKED_BYTES:
             return whole
         cause = (
