@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from gridcondor.classad import UNDEFINED, ClassAd, parse_ads, parse_expr, symmetric_match
+from gridcondor.classad import UNDEFINED, ClassAd, PackedAd, parse_ads, parse_expr, symmetric_match
 
 
 @pytest.fixture
@@ -100,3 +100,13 @@ def test_a_match_needs_both_requirements():
         False,
         False,
     ]
+
+
+def test_a_packed_ad_comes_back_exactly():
+    ads = [
+        ClassAd({"Count": value, "Name": "a"}, parent=ClassAd({"Rank": parse_expr("Count + 1")}))
+        for value in (1, True, 1.0, 0.0, -0.0, (1,), (True,))
+    ]
+    packed = [PackedAd(ad) for ad in ads]
+    packed[0].unpacked()["Other"] = 2
+    assert [repr(one.unpacked()) for one in packed] == [repr(ad) for ad in ads]

@@ -172,6 +172,20 @@ def test_writes_reach_the_real_collector(trusted, site):
     assert names(trusted, "Tape") == theirs().split() == ["c"]
 
 
+def test_more_ads_than_one_batch_all_arrive(front, trusted):
+    for rack in "ab":
+        advertise(trusted, *({"MyType": "Shelf", "Name": f"{rack}{n}"} for n in range(1000)))
+    assert (len(names(trusted, "Shelf", 'Name < "b"')), len(names(trusted, "Shelf", 'Name > "b"'))) == (
+        1000,
+        1000,
+    )
+    with pytest.raises(LimitExceeded, match="2,000 ads are past the limit of 1,000"):
+        trusted.client.call("Collector", InvalidateAds("Shelf", constraint="true"))
+    for rack in 'Name < "b"', "true":
+        assert trusted.client.call("Collector", InvalidateAds("Shelf", constraint=rack)).count == 1000
+    eventually(lambda: not names(front, "Shelf"))
+
+
 def test_startds_come_and_go_with_the_pool(front, trusted):
     eventually(lambda: slots_of(front, "Startd") == SLOTS)
     assert (startds(front), slots_of(front, STARTD)) == ([STARTD, "Startd"], SLOTS)

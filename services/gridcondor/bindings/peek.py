@@ -25,7 +25,7 @@ def last_bytes(job_id: str, stderr: bool, most: int, patience: float) -> bytes |
             preexec_fn=partial(die_with, os.getpid()),
         )
     except subprocess.TimeoutExpired:
-        raise Unreachable("the job's starter does not answer, as is usual in its first 8 seconds") from None
+        raise Unreachable(f"the job's starter gave no answer in {patience:g} seconds") from None
     if done.returncode:
         schedd().query("false", ["ClusterId"], limit=1)  # Raises in an outage.
         raise Refused(done.stderr.decode(errors="replace").strip() or "condor_tail failed")

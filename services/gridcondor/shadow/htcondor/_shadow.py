@@ -101,21 +101,24 @@ class Shadow(WatchedAttempt):
         length = TAIL_BYTES if request.length is None else request.length
         if length < 0 or (request.offset or 0) < 0:
             raise InvalidRequest("offset and length cannot be negative")
-        streams, stream = self.container.shared(Streams), request.stream or Stream.STDOUT
         deadline = time.monotonic() + bounded_wait(request.wait)
         await self._notice_start()
         while True:
-            chunk = chunk_of(b"", request.offset or 0, 0)
-            if self._phase is Phase.RUNNING:
-                job, young = self._whole.unpacked(), time.monotonic() < self._entered + _YOUNG_SECONDS
-                try:
-                    chunk = await streams.read(job, stream, request.offset, length, young=young)
-                except Unavailable:
-                    if not young or time.monotonic() >= deadline:
-                        raise
+            chunk = await self._read(request.stream or Stream.STDOUT, request.offset, length)
             pause = min(deadline - time.monotonic(), _GROWTH_CHECK_SECONDS)
             if chunk.data or pause <= 0 or await self._changed.until(self._has_ended, pause):
                 return chunk
+
+    async def _read(self, stream: Stream, offset: int | None, length: int) -> Chunk:
+        while self._phase is Phase.RUNNING:
+            job, young = self._whole.unpacked(), time.monotonic() < self._entered + _YOUNG_SECONDS
+            try:
+                return await self.container.shared(Streams).read(job, stream, offset, length, young=young)
+            except Unavailable:
+                if not young:
+                    raise
+            await self._changed.until(self._has_ended, _GROWTH_CHECK_SECONDS)
+        return chunk_of(b"", offset or 0, 0)
 
     def _has_ended(self) -> bool:
         return self._phase is Phase.ENDED
