@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcondor.bindings._confinement import die_with
-from gridcondor.bindings._library import Refused, Unreachable, library, schedd_location, target
+from gridcondor.bindings._library import Refused, Unreachable, library, named_location, target
 
 
 def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
@@ -19,7 +19,7 @@ def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
     except Refused as refusal:
         return None, refusal
     except (Unreachable, OSError, library().HTCondorException) as error:
-        schedd_location.cache_clear()  # It may come back elsewhere.
+        named_location.cache_clear()  # It may come back elsewhere.
         return None, Unreachable(str(error))
     except Exception as error:
         return None, Refused(f"{type(error).__name__}: {error}")

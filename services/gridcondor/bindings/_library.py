@@ -33,9 +33,17 @@ def collector() -> Any:
 
 
 @functools.cache
+def named_location(name: str) -> Any:
+    if (found := collector().locate(library().DaemonType.Schedd, name)) is None:
+        raise Unreachable(f"the collector knows of no schedd named {name}")
+    return found
+
+
 def schedd_location() -> Any:
-    kind = library().DaemonType.Schedd
-    return collector().locate(kind, target.schedd) if target.schedd else library().Collector().locate(kind)
+    """This machine's is read from a file each time, since it can change when the schedd restarts."""
+    if target.schedd:
+        return named_location(target.schedd)
+    return library().Collector().locate(library().DaemonType.Schedd)
 
 
 def schedd() -> Any:

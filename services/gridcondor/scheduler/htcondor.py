@@ -14,6 +14,10 @@ class Scheduler(BaseScheduler[HTCondorEngine]):
     def _make_engine(self) -> HTCondorEngine:
         return HTCondorEngine(self)
 
+    async def start(self) -> None:
+        await super().start()
+        await self._engine.take_first_place()
+
     @operation(Level.NEGOTIATOR)
     async def get_resource_requests(
         self, request: matchmaking.GetResourceRequests, caller: Caller

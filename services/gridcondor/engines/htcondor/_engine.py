@@ -61,6 +61,9 @@ class HTCondorEngine:
         self._commits.load(listener)
         self._ledger.observers.append(self._announce)
 
+    async def take_first_place(self) -> None:
+        await self._follower.take_first_place()
+
     async def run(self) -> None:
         logs = self.events.write_user_logs(
             self.files.account, lambda job_id, problem: log.warning("%s", problem)
@@ -137,7 +140,9 @@ class HTCondorEngine:
         """A job from `condor_submit` that is too new to have been told of, or one from long ago."""
         ledger, ask = self._ledger, self._queries.answers.ask
         rows, _ = await ask(queue.query, naming([job_id]), ())
-        rows = rows or await ask(queue.history, naming([job_id]), (), 1) or []
+        if not rows:
+            ended_long_ago = await ask(queue.history, naming([job_id]), (), 1)
+            rows = ended_long_ago or []
         if not rows:
             raise UnknownJob(f"there is no job {job_id} in the queue or the history")
         ad, status = (await self._schedd.ads_of(rows))[job_id], rows[0].status

@@ -75,12 +75,8 @@ class Follower:
 
     async def _round(self) -> None:
         await self._commits.settle()  # Or the events of their jobs would be passed over.
-        path = self._site.settings.event_log or (await self._schedd.configuration()).event_log
+        path = await self._take_place()
         first = not self._tables.note("surveyed")
-        if path and self._tables.note("place") is None:
-            with contextlib.suppress(SiteRefusal):
-                self._tables.set_note("place", await self._lane.call(event_log.end_of, path))
-                self._survey_at = 0.0
         survey = await self._survey() if time.monotonic() >= self._survey_at else None
         try:
             if not path:
@@ -103,6 +99,21 @@ class Follower:
             await asyncio.sleep(self._rested_at - time.monotonic())
 
     # The log
+
+    async def take_first_place(self) -> None:
+        """So that a `condor_submit` just after a home's first start is told of. The schedd is not asked."""
+        if not self._tables.note("surveyed"):
+            with contextlib.suppress(Unavailable, SiteRefusal):
+                await self._take_place()
+
+    async def _take_place(self) -> str | None:
+        """Returns the log's path."""
+        path = self._site.settings.event_log or (await self._schedd.configuration()).event_log
+        if path and self._tables.note("place") is None:
+            with contextlib.suppress(SiteRefusal):
+                self._tables.set_note("place", await self._lane.call(event_log.end_of, path))
+                self._survey_at = 0.0
+        return path
 
     async def _read_log(self, path: str, wait: float) -> None:
         while True:
