@@ -30,21 +30,24 @@ QUERIES = {
 CONSTRAINTS = (f"ProcId > {-number}" for number in itertools.count(1))
 
 
-def timed(work, jobs):
+def timed(work):
     began = time.perf_counter()
-    count = work()
-    seconds = time.perf_counter() - began
-    assert count == jobs, count
-    return seconds
+    return work(), time.perf_counter() - began
 
 
-def queried(query, jobs):
-    return {
-        name: statistics.median(
-            timed(lambda names=names: query(next(CONSTRAINTS), names), jobs) for _ in range(3)
-        )
-        for name, names in QUERIES.items()
-    }
+def queried(query, decode, jobs):
+    """The bindings' ads stay in C++ until they are read, so decoding is timed apart."""
+    figures = {}
+    for name, names in QUERIES.items():
+        got, decoded = [], []
+        for _ in range(3):
+            answer, seconds = timed(lambda names=names: query(next(CONSTRAINTS), names))
+            ads, more_seconds = timed(lambda answer=answer: decode(answer))
+            assert len(ads) == jobs, len(ads)
+            got.append(seconds)
+            decoded.append(seconds + more_seconds)
+        figures |= {name: statistics.median(got), f"{name}, as Python values": statistics.median(decoded)}
+    return figures
 
 
 def with_bindings(config, token, jobs):
@@ -56,8 +59,12 @@ def with_bindings(config, token, jobs):
     schedd.act(htcondor2.JobAction.Remove, "true")
     while schedd.query():
         time.sleep(0.05)
-    submit = timed(lambda: schedd.submit(htcondor2.Submit(JOB), jobs).num_procs(), jobs)
-    return {"Submit": submit, **queried(lambda text, names: len(schedd.query(text, list(names))), jobs)}
+    _, seconds = timed(lambda: schedd.submit(htcondor2.Submit(JOB), jobs))
+    return {"Submit": seconds} | queried(
+        lambda text, names: schedd.query(text, list(names)),
+        lambda ads: json.loads(f"[{','.join(ad.printJson() for ad in ads)}]"),
+        jobs,
+    )
 
 
 def bare(site, jobs):
@@ -68,28 +75,26 @@ def bare(site, jobs):
 
 def contained(site, jobs):
     def query(constraint, names):
-        request, count = QueryJobs((), constraint, names, AdFormat.JSON, 10_000), 0
+        request, pages = QueryJobs((), constraint, names, AdFormat.JSON, 10_000), []
         while True:
             page = front.client.call("Scheduler", request)
-            count += len(json.loads(page.json))
+            pages.append(page.json)
             if not page.next:
-                return count
+                return pages
             request = replace(request, cursor=page.next)
 
-    def submit():
-        submitted.extend(pool.submit(f"{JOB}queue {jobs}", spool=False).job_ids)
-        return len(submitted)
+    def decode(pages):
+        return [ad for page in pages for ad in json.loads(page)]
 
-    submitted = []
     with contextlib.closing(Front(site)) as front:
         front.up()
         with PoolClient(url=front.url, token=front.token) as pool:
             (warming,) = pool.submit(JOB + "queue", spool=False).job_ids
             front.cli("rm", warming)
             pool.wait(warming)
-            seconds = timed(submit, jobs)
+            submitted, seconds = timed(lambda: pool.submit(f"{JOB}queue {jobs}", spool=False).job_ids)
         front.client.call("Scheduler", WaitForJob(submitted[-1], 60))
-        return {"Submit": seconds, **queried(query, jobs)}
+        return {"Submit": seconds, **queried(query, decode, jobs)}
 
 
 def spread(values):
@@ -107,7 +112,7 @@ def main():
             with Site(slots=1) as site:
                 rounds.append(side(site, options.jobs))
     print(f"| {options.jobs:,} jobs | Bindings, s | Container, s | Ratio |\n|---|---|---|---|")
-    for name in "Submit", *QUERIES:
+    for name in results[bare][0]:
         theirs, ours = ([one[name] for one in rounds] for rounds in results.values())
         ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
         print(f"| {name} | {spread(theirs)} | {spread(ours)} | {spread(ratios)} |")

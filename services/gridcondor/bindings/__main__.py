@@ -3,6 +3,7 @@
 Each request on standard input is a pickled call, and each reply a pickled result and error, after a length.
 """
 
+import gc
 import os
 import pickle
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcondor.bindings._confinement import die_with
-from gridcondor.bindings._library import Refused, Unreachable, library, named_location, target
+from gridcondor.bindings._library import Refused, Unreachable, library, named_location, spent, target
 
 
 def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
@@ -31,11 +32,13 @@ def main() -> None:
     target.schedd, target.collector = (name or None for name in sys.argv[2:])
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The library prints.
+    gc.set_threshold(200_000)  # A long answer is many objects, and no garbage.
     while length := sys.stdin.buffer.readline():
         reply = pickle.dumps(_perform(*pickle.loads(sys.stdin.buffer.read(int(length)))))
         replies.write(b"%d\n" % len(reply))
         replies.write(reply)
         replies.flush()
+        spent.clear()
 
 
 main()

@@ -21,6 +21,7 @@ class Target:
 
 
 target = Target()  # Set once, as the worker starts.
+spent: list[object] = []  # Slow to free, so that waits until the reply is sent.
 
 
 @functools.cache

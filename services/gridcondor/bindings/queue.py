@@ -4,10 +4,10 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gridcondor.bindings._library import Refused, library, schedd, schedd_location, target
+from gridcondor.bindings._library import Refused, library, schedd, schedd_location, spent, target
 
 ORIGINAL = "GridContainer_"  # Before an attribute's name: its value as submitted, where ours differs.
 # What differs for a job whose sandbox passes through the container.
@@ -23,6 +23,7 @@ MOVED = (
     "LeaveJobInQueue",
 )
 MOST_ROWS = 20_000
+_RUNNING = 2
 
 _GUARDED = ("IMMUTABLE_JOB_ATTRS", "PROTECTED_JOB_ATTRS", "SECURE_JOB_ATTRS")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -32,9 +33,22 @@ class Row(NamedTuple):
     cluster: int
     proc: int
     user: str  # The schedd's name for the owner.
-    status: int  # This and the next may be 0 if the projection has no need of them.
-    attempt: int
+    status: int  # 0 if the projection has no need of it.
+    attempt: int  # Of a running job.
     text: str  # The projected ad, as a JSON object.
+
+
+_row = functools.partial(tuple.__new__, Row)
+
+
+class Rows(list[Row]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Columns are several times quicker to pickle than named tuples."""
+        return _from_columns, tuple(zip(*self, strict=True))
+
+
+def _from_columns(*columns: Sequence[Any]) -> list[Row]:
+    return list(map(_row, zip(*columns, strict=True)))
 
 
 class Sighting(NamedTuple):
@@ -75,7 +89,8 @@ def query(constraint: str, projection: tuple[str, ...]) -> tuple[list[Row], bool
         cluster, proc = ids[:MOST_ROWS][-1] if ids else (0, 0)
         first = f"ClusterId < {cluster} || ClusterId == {cluster} && ProcId <= {proc}"
         ads = schedd().query(f"({first}) && ({constraint})", _asked_for(projection))
-    return sorted(_rows(ads, projection)), more
+    (rows := _rows(ads, projection)).sort()
+    return rows, more
 
 
 def history(
@@ -83,7 +98,7 @@ def history(
 ) -> list[Row] | None:
     """Newest first, back to the job `since`. None if the site keeps no history."""
     try:
-        return list(_rows(schedd().history(constraint, _asked_for(projection), most, since), projection))
+        return _rows(schedd().history(constraint, _asked_for(projection), most, since), projection)
     except library().HTCondorException as error:
         if "HISTORY undefined" in str(error):
             return None
@@ -137,51 +152,49 @@ def _asked_for(projection: Sequence[str]) -> list[str]:
 
 
 def _number(ad: Any, name: str) -> int:
-    return value if type(value := ad.get(name)) is int else 0
+    try:
+        return value if type(value := ad[name]) is int else 0
+    except KeyError:
+        return 0
 
 
 def _user(ad: Any) -> str:
     return user if isinstance(user := ad.get("User"), str) else ""
 
 
-def _rows(ads: list[Any], projection: Sequence[str]) -> Iterable[Row]:
-    wanted, texts = {name.lower() for name in projection}, list(map(_json_of, ads))
-    if not projection:
-        for ad, text in zip(ads, texts, strict=True):
-            plain = text.isascii() and not _was_changed(text)
-            yield _row(
-                ad,
-                text.replace("\n  ", "").replace("\n", "")
-                if plain
-                else _encode(_as_submitted(json.loads(text))),
-            )
-        return
-    # The schedd adds what the wanted attributes refer to. Most ads have the same names.
-    kept = functools.cache(lambda names: [name for name in names if name.lower() in wanted])
-    for ad, text, fields in zip(ads, texts, json.loads(f"[{','.join(texts)}]"), strict=True):
-        if _was_changed(text):
-            fields = _as_submitted(fields)
-        usual = (
-            "ClusterId" in fields and "ProcId" in fields and "User" in fields
-        )  # Spelled so, which is quicker.
-        yield _row(fields if usual else ad, _encode({name: fields[name] for name in kept(tuple(fields))}))
+def _rows(ads: list[Any], projection: Sequence[str]) -> Rows:
+    wanted, rows = {name.lower() for name in projection}, Rows()
+    has_status = not wanted or not wanted.isdisjoint(("jobstatus", "shadowhandle"))
+    for ad in ads:
+        text = _json_of(ad)
+        if text.isascii() and not _was_changed(text):  # Far quicker than decoding it.
+            text = (_only(wanted, text) if wanted else text).replace("\n  ", "").replace("\n", "")
+        else:
+            fields = _as_submitted(json.loads(text))
+            text = _encode({name: fields[name] for name in fields if not wanted or name.lower() in wanted})
+        status = _number(ad, "JobStatus") if has_status else 0
+        attempt = _number(ad, "NumShadowStarts") if status == _RUNNING else 0
+        rows.append(_row((_number(ad, "ClusterId"), _number(ad, "ProcId"), _user(ad), status, attempt, text)))
+    spent.append(ads)
+    return rows
 
 
-def _row(ad: Any, text: str) -> Row:
-    return Row(
-        _number(ad, "ClusterId"),
-        _number(ad, "ProcId"),
-        _user(ad),
-        _number(ad, "JobStatus"),
-        _number(ad, "NumShadowStarts"),
-        text,
-    )
+def _only(wanted: set[str], text: str) -> str:
+    """The schedd adds what the wanted attributes refer to. Only an ad's own names are indented by two."""
+    fields = text[5:-2].split(',\n  "')
+    kept = ',"'.join([field for field in fields if field.partition('"')[0].lower() in wanted])
+    return f'{{"{kept}}}' if kept else "{}"
 
 
 def _json_of(ad: Any) -> str:
     """One user's bytes that are not UTF-8 must not spoil everyone's answer, so they are left out."""
-    with contextlib.suppress(UnicodeError):
+    try:
         return str(ad.printJson()).rstrip()
+    except UnicodeError:
+        return _json_of_the_rest(ad)
+
+
+def _json_of_the_rest(ad: Any) -> str:
     for name in list(ad.keys()):
         try:
             repr(ad.lookup(name)).encode()

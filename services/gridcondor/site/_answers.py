@@ -6,7 +6,7 @@ Those who ask the same share one answer. Different questions go one at a time, a
 import asyncio
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, TypeVarTuple, cast
 
@@ -55,7 +55,20 @@ class Answers:
 
         An answer that was asked for after the monotonic time `since` will do, whatever has changed.
         """
-        key, answer = (function, arguments), self._answers.get((function, arguments))
+        (result,) = await self.ask_together(function, [arguments], stale_too=stale_too, since=since)
+        return result
+
+    async def ask_together(
+        self,
+        function: Callable[..., T],
+        parts: Sequence[tuple[Any, ...]],
+        *,
+        stale_too: bool = False,
+        since: float = math.inf,
+    ) -> list[T]:
+        """One question in parts, each with its arguments, for several workers to take at once."""
+        key = (function, tuple(parts))
+        answer = self._answers.get(key)
         if answer is None or not (
             self._is_fresh(answer) or ((stale_too or answer.asked > since) and answer.size)
         ):
@@ -64,25 +77,26 @@ class Answers:
             self._forget(key, answer)
             answer = self._answers[key] = _Answer()
             self._waiting += 1
-            self._site.container.spawn(self._fetch(answer, function, arguments), shared=True)
+            self._site.container.spawn(self._fetch(answer, *key), shared=True)
         await answer.done.wait()
         if answer.fault:
             raise type(answer.fault)(answer.fault.description)
-        return cast(T, answer.result)
+        return cast(list[T], answer.result)
 
     def _is_fresh(self, answer: _Answer) -> bool:
         recent = not answer.done.is_set() or answer.asked > time.monotonic() - FRESH_SECONDS
         return recent and answer.asked > self._outdated
 
-    async def _fetch(self, answer: _Answer, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        key, patience = (function, arguments), self._site.settings.patience
+    async def _fetch(self, answer: _Answer, function: Callable[..., Any], parts: tuple[Any, ...]) -> None:
+        key, patience = (function, parts), self._site.settings.patience
         answer.fault = Unavailable(f"HTCondor did not answer in {patience:g} seconds")
         try:
             async with asyncio.timeout(patience), self._turn:
-                await asyncio.sleep(self._delay())
+                await asyncio.sleep(self._delay(len(parts)))
                 answer.asked = time.monotonic()
-                answer.result, size = await self._lane.exchange(function, arguments)
-            answer.fault = None
+                replies = await asyncio.gather(*(self._lane.exchange(function, part) for part in parts))
+            answer.result, answer.fault = [result for result, _ in replies], None
+            size = sum(size for _, size in replies)
             if self._answers.get(key) is answer:
                 answer.size, self._kept_bytes = size, self._kept_bytes + size
         except Fault as fault:
@@ -96,10 +110,10 @@ class Answers:
         while self._kept_bytes > _KEPT_BYTES:
             self._forget(*next((key, one) for key, one in self._answers.items() if one.size))
 
-    def _delay(self) -> float:
+    def _delay(self, queries: int) -> float:
         now = time.monotonic()
         start = max(self._free_from, now - _BURST_SECONDS)
-        self._free_from = start + 1 / self._site.settings.queries_per_second
+        self._free_from = start + queries / self._site.settings.queries_per_second
         return max(start - now, 0)
 
     def _forget_if_old(self, key: Hashable) -> None:

@@ -1,7 +1,9 @@
 """Clients' queries, pushed down to the schedd. For speed, its ads stay text all the way."""
 
 import bisect
+import itertools
 import json
+import os
 from collections.abc import Callable
 
 from gridcondor.bindings import queue
@@ -25,6 +27,8 @@ MAX_HISTORY = 100_000  # How far back the pages of one query may reach.
 MAX_NAMES = 2000
 _MOST_REMEMBERED = 10_000  # Where the site keeps no history.
 _ENDING_SECONDS = 10
+_JOBS_FOR_A_WORKER = 2500
+_PROCESSORS = os.cpu_count() or 1
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -37,15 +41,15 @@ class Queries:
     async def queued(self, request: QueryJobs, caller: Caller, *, again: bool = False) -> AdPage:
         naming, given, projection = self._read(request)
         constraint = both(selecting(naming.selection), given)
-        start, ask = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0)), self.answers.ask
+        start = JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self._ledger.events.settled()
         expected = set() if again or request.constraint or request.cursor else self._told_of(naming.selection)
         rows, more = await self._watchlists.rows(naming.selection, given, projection), False
         if rows is None:
-            rows, more = await ask(queue.query, constraint, projection, stale_too=bool(request.cursor))
+            rows, more = await self._rows(naming.selection, constraint, projection, bool(request.cursor))
         if more and start >= rows[-1][:2]:
-            rows, more = await ask(queue.query, both(after(start), constraint), projection, stale_too=True)
-        elif not more and expected and (gone := expected.difference(row[:2] for row in rows)):
+            rows, more = await self._rows(naming.selection, both(after(start), constraint), projection, True)
+        elif not more and expected and (gone := expected.difference([row[:2] for row in rows])):
             # Whoever finds that a job has left the queue expects its last event to be in the log.
             self._hurry()
             await self._ledger.changed.until(lambda: not any(map(self._ledger.get, gone)), _ENDING_SECONDS)
@@ -55,6 +59,23 @@ class Queries:
         show, lingering = await self._presenter(request, naming, caller), self._ledger.lingering
         shown = ((f"{row[0]}.{row[1]}", None if row[:2] in lingering else show(row)) for row in rows)
         return await page_of_texts(request, shown, sequence, more=more)
+
+    async def _rows(
+        self, selection: Selection, constraint: str, projection: tuple[str, ...], stale_too: bool
+    ) -> tuple[list[queue.Row], bool]:
+        """Turning ads into text takes as long as getting them, so a long answer is shared out."""
+        sizes = (
+            self._ledger.counts.values()
+            if selection.everything
+            else map(self._ledger.size_of, selection.clusters)
+        )
+        ways = min(sum(sizes) // _JOBS_FOR_A_WORKER, self._schedd.site.settings.workers, _PROCESSORS)
+        shares = [f"(ClusterId + ProcId) % {ways} == {way}" for way in range(ways)] if ways > 1 else ["true"]
+        parts = [(both(share, constraint), projection) for share in shares]
+        answers = await self.answers.ask_together(queue.query, parts, stale_too=stale_too)
+        rows = sorted(itertools.chain.from_iterable(rows for rows, _ in answers))
+        ends = [some[-1] for some, more in answers if more and some]
+        return rows[: bisect.bisect(rows, min(ends))] if ends else rows, bool(ends)
 
     async def status_of(self, job_id: JobId) -> int | None:
         rows = await self._watchlists.rows(Selection([str(job_id)]), "true", ("JobStatus",))
