@@ -6,6 +6,7 @@ import difflib
 import math
 import re
 import tomllib
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import UnionType
@@ -36,6 +37,13 @@ class BadSetting(ValueError):
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(cause)
         self.key = key
+
+
+class HasWarnings(ABC):
+    """A settings class that accepts some things which have no effect."""
+
+    @abstractmethod
+    def warnings(self) -> list[str]: ...
 
 
 class Settings:
@@ -112,7 +120,7 @@ class Settings:
     def _parse(self, name: str, cls: type[T]) -> T:
         values = self._tables.get(name, {})
         hints = get_type_hints(cls)
-        keys = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        keys = [field.name for field in dataclasses.fields(cls) if field.init]  # type: ignore[arg-type]
         for key, value in values.items():
             if key not in keys:
                 raise self.error(name, key, f"[{name}] has no setting {key}{_nearest(key, keys)}")
@@ -137,13 +145,19 @@ class Settings:
 
     def succeed(self, old: "Settings", except_tables: Collection[str]) -> list[str]:
         """Check the tables that were read from `old`, and name the settings that now differ."""
-        return [
-            f"{name}.{key}"
-            for name, before in list(old._known.items())
-            if name not in except_tables
-            for key, value in dataclasses.asdict(self.table(name, type(before))).items()
-            if value != dataclasses.asdict(before)[key]
-        ]
+        changed = []
+        for name, before in list(old._known.items()):
+            if name not in except_tables:
+                was, now = dataclasses.asdict(before), dataclasses.asdict(self.table(name, type(before)))
+                changed += [f"{name}.{key}" for key, value in now.items() if value != was[key]]
+                if now == was and isinstance(before, HasWarnings):
+                    self._known[name] = before  # It knows what was asked of it, and nobody will ask again.
+        return changed
+
+    def warnings(self) -> list[str]:
+        """Once every service has read its settings."""
+        tables = (table for table in self._known.values() if isinstance(table, HasWarnings))
+        return [warning for table in tables for warning in table.warnings()]
 
     def refuse_unread_tables(self) -> None:
         for name in (name for name in self._tables if name not in self._known):

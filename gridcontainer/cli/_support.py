@@ -8,7 +8,8 @@ from typing import IO, Any
 
 import click
 
-from gridcontainer.client import check_url, choose_container
+from gridcontainer.client import Client, check_url, choose_container
+from gridcontainer.soap import CORE, Fault
 
 
 def printable(text: str) -> str:
@@ -92,3 +93,10 @@ def with_client(verb: Callable[..., Any]) -> Callable[..., Any]:
         return verb(client, **options)
 
     return connected
+
+
+def mention_warnings(client: Client) -> None:
+    """A container of an earlier release has none to give."""
+    with contextlib.suppress(Fault):
+        for warning in client.service_data("Master", CORE["settingsWarning"]):
+            click.echo(printable(warning.decode(str)), err=True)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gridcontainer import plugins
-from gridcontainer.cli._support import Failure, SettingOption, printable, with_client
+from gridcontainer.cli._support import Failure, SettingOption, mention_warnings, printable, with_client
 from gridcontainer.client import Client, start_detached
 from gridcontainer.home import AlreadyUp, Home
 from gridcontainer.messages.core import ListDeployments, ListServices, Shutdown, State, StayUp
@@ -90,12 +90,19 @@ def _serve(home: Home, settings: Settings) -> None:
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("gridcontainer.server._reload").setLevel(logging.INFO)
-    serve(home, settings, temporary=False, ready=lambda url: _announce(url, settings))
+
+    def ready(url: str) -> None:
+        for warning in settings.warnings():
+            click.echo(printable(warning), err=True)
+        _announce(url, settings)
+
+    serve(home, settings, temporary=False, ready=ready)
 
 
 def _mention_absent_services(home: Home) -> None:
     """The log of a detached container says so too, but nobody is reading it."""
     with contextlib.suppress(Unavailable), contextlib.closing(Client(home=home)) as client:
+        mention_warnings(client)
         for service in client.call("Master", ListDeployments()).services:
             if service.state is State.STOPPED:
                 click.echo(

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gridcontainer.cli._support import BadInput, json_option, printable, table, with_client
+from gridcontainer.cli._support import BadInput, json_option, mention_warnings, printable, table, with_client
 from gridcontainer.client import Client, is_handle, name_in
 from gridcontainer.messages import core
 from gridcontainer.soap import OGSI
@@ -90,6 +90,7 @@ def reload(client: Client, as_json: bool) -> None:
         done = client.call("Master", core.ReloadConfiguration())
     except core.BadConfiguration as refusal:
         raise BadInput(refusal.description) from None
+    mention_warnings(client)
     outcome = {
         "changed": done.changed_settings,
         "added": done.added_services,

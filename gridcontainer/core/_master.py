@@ -160,5 +160,9 @@ class Master(Service):
         return self._started
 
     @service_data
+    def settings_warnings(self, caller: Caller) -> tuple[str, ...]:
+        return tuple(self.container.settings.warnings())
+
+    @service_data
     def version(self, caller: Caller) -> str:
         return metadata.version("gridcontainer")

@@ -1,4 +1,7 @@
-"""A set of XML schemas, one for each namespace, which are served as files and validate as one."""
+"""A set of XML schemas, one for each namespace, which are served as files and validate as one.
+
+A long one is written in parts: NAME.PART.xsd is served as a part of NAME.xsd.
+"""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +30,9 @@ class Schemas:
     def __init__(self, documents: Iterable[Document]) -> None:
         self.schema_files: dict[str, str] = {}  # By namespace.
         self._schemas: dict[str, Element] = {}  # By file name.
-        for document in sorted(documents, key=lambda one: not one.name.endswith(".xsd")):
+        for document in sorted(
+            documents, key=lambda one: (not one.name.endswith(".xsd"), one.name.count("."))
+        ):
             try:
                 self._take(document, parse_xml(document.text))
             except (Fault, ValueError) as error:
@@ -39,8 +44,9 @@ class Schemas:
 
     def _take(self, document: Document, schema: Element) -> None:
         namespace = schema.get("targetNamespace", "")
-        if document.file is None and self.schema_files.get(namespace) == document.name:
-            _merge(self._schemas[document.name], schema)
+        whole = re.sub(r"\.[^.]+\.xsd$", ".xsd", document.name) if document.file else document.name
+        if self.schema_files.get(namespace) == whole and (document.file is None or whole != document.name):
+            _merge(self._schemas[whole], schema)
         elif document.name in self._schemas or namespace in self.schema_files:
             raise ValueError(
                 f"another schema already has the name {document.name} or the namespace {namespace}"

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridcondor.classad import ClassAd, parse_expr
-from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import (
     file_list,
     job_arguments,
@@ -13,6 +12,7 @@ from gridcondor.languages.submit import (
     output_remaps,
     substitute_match,
 )
+from gridcondor.local_host import LocalHost
 from tests.languages.support import job, refusal
 
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import job_environment
+from gridcondor.local_host import LocalHost
 from tests.languages.support import column, job, refusal, warnings
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gridcondor.client.local_host import LocalHost
+from gridcondor.local_host import LocalHost
 from tests.languages.support import column, expand, job, refusal, warnings, whole
 from tests.outside import need_module
 

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from gridcondor.client.local_host import LocalHost
 from gridcondor.languages.submit import expand_submit
+from gridcondor.local_host import LocalHost
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import CONDOR, Ad, AdFormat
 from gridcondor.messages.matchmaking import QueryAds

@@ -4,8 +4,8 @@ import click
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, parse_ads, parse_expr, unparse
 from gridcondor.cli._parameters import EXPRESSION_ARGUMENTS, refuse_unknown_options
-from gridcondor.client.local_host import LocalHost
 from gridcondor.client.source import read_source
+from gridcondor.local_host import LocalHost
 from gridcontainer.cli import BadInput, printable
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gridcondor.classad import ClassAd
-from gridcondor.client.local_host import LocalHost
 from gridcondor.client.source import read_source
 from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
+from gridcondor.local_host import LocalHost
 from gridcontainer.client import BadFile
 
 _OTHER_LANGUAGES = {

@@ -1,8 +1,8 @@
 """Reading a file that a user names."""
 
-from gridcondor.client.local_host import LocalHost
 from gridcondor.languages import InputError, decode_text
 from gridcondor.languages.host import HostError
+from gridcondor.local_host import LocalHost
 from gridcontainer.client import BadFile
 
 

@@ -1,6 +1,6 @@
 """Job description languages: text in, job ads out."""
 
-from ._errors import InputError, InputWarning
-from ._text import decode_text
+from ._errors import InputError, InputWarning, Place, Warnings, excerpt
+from ._text import decode_text, with_lookalike
 
-__all__ = ["InputError", "InputWarning", "decode_text"]
+__all__ = ["InputError", "InputWarning", "Place", "Warnings", "decode_text", "excerpt", "with_lookalike"]

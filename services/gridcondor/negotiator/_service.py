@@ -10,6 +10,7 @@ from gridcondor.messages import matchmaking
 from gridcondor.messages.common import AdFormat
 from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.negotiator._matchmaking import Round, depends_on_time
+from gridcondor.policy import Policy
 from gridcontainer.hosting import Container, Port, operation, sliced
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 class Negotiator(CycleRecord):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
+        self._policy = Policy.of(container)
         self._turn = asyncio.Lock()
         self._watching_clock = False
 

@@ -1,14 +1,11 @@
 """From the settings and what this machine has, to its slots."""
 
-import os
 import shutil
 import time
 
-import psutil
-
 from gridcondor.classad import ClassAd, parse_expr
 from gridcondor.common.resources import STANDARD
-from gridcondor.machine import ARCH, HOST, OPSYS
+from gridcondor.machine import ARCH, HOST, OPSYS, detected_cpus, detected_memory_mib
 from gridcondor.startd._settings import StartdSettings
 from gridcondor.startd._slots import Share, Slot
 
@@ -31,19 +28,11 @@ def make_slots(settings: StartdSettings, address: str, scratch: str, worker: str
     ]
 
 
-def _detected_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _detected_memory_mib() -> int:
-    return psutil.virtual_memory().total // 2**20
-
-
 def _whole_machine(settings: StartdSettings, scratch: str) -> Share:
-    cpus = settings.cpus or max(_detected_cpus(), settings.static_slots or 0)
+    cpus = settings.cpus or max(detected_cpus(), settings.static_slots or 0)
     amounts = {
         "Cpus": cpus,
-        "Memory": settings.memory_mib or max(_detected_memory_mib(), cpus * _DEFAULT_JOB_MEMORY_MIB),
+        "Memory": settings.memory_mib or max(detected_memory_mib(), cpus * _DEFAULT_JOB_MEMORY_MIB),
         "Disk": (settings.disk_mib or 0) * 1024
         or max(shutil.disk_usage(scratch).free // 1024, cpus * _DEFAULT_JOB_DISK_KIB),
     }
@@ -81,8 +70,8 @@ def _machine_ad(settings: StartdSettings, whole: Share, address: str, worker: st
         TargetType="Job",
         MyAddress=address,
         HasFileTransfer=True,
-        DetectedCpus=_detected_cpus(),
-        DetectedMemory=_detected_memory_mib(),
+        DetectedCpus=detected_cpus(),
+        DetectedMemory=detected_memory_mib(),
         DaemonStartTime=int(time.time()),
         MachineResources=" ".join(whole.amounts),
         Start=parse_expr(settings.start),
