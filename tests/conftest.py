@@ -41,7 +41,8 @@ def pytest_addoption(parser):
 
 def is_slow(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return item.nodeid.startswith(SLOW) or parameters.get("engine") == "htcondor"
+    marked = item.get_closest_marker("slow") is not None
+    return marked or item.nodeid.startswith(SLOW) or parameters.get("engine") == "htcondor"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,6 +53,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: run only with --slow, or when named")
     # The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source.
     if not hasattr(config, "workerinput"):
         for package in "gridcontainer", "services":

@@ -3,9 +3,11 @@
 from lxml import etree
 
 from gridcondor.classad import ClassAd
+from gridcondor.messages.accounting import RecordUsage
+from gridcondor.messages.claims import ReleaseClaim, RequestClaim
 from gridcondor.messages.common import CONDOR, Ad, ReadFile
 from gridcondor.messages.execution import AssignJob
-from gridcondor.messages.matchmaking import ReleaseClaim, RequestClaim
+from gridcondor.messages.matchmaking import RequestAllocation
 from gridcontainer.messages import ogsi, wsrf_groups
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.soap import AnyElement
@@ -22,6 +24,8 @@ REQUESTS = {
     "requestClaim": RequestClaim("claim", "slot1", ClassAd()),
     "releaseClaim": ReleaseClaim("claim"),
     "assignJob": AssignJob("attempt", ClassAd(), "gsh://a/Scheduler", "gsh://a/Startd", "claim"),
+    "recordUsage": RecordUsage(0, ()),
+    "requestAllocation": RequestAllocation(Ad()),
     "readFile": ReadFile("input"),
 }
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gridcondor.classad import ClassAd, parse_ads
-from gridcondor.messages import matchmaking
+from gridcondor.messages import claims, matchmaking
 from gridcondor.messages.common import Ad, ClaimRefused, FileInfo, InvalidJob, ReadFile, WrongState
 from gridcondor.messages.execution import AssignJob, Ending, GetStatus, Phase, StartJob
 from gridcontainer.messages import ogsi
@@ -111,18 +111,18 @@ def test_a_requirement_on_the_clock_comes_true_by_itself(condor):
 def test_a_match_is_only_advice(condor):
     name = condor.slots()["slot1"]["Name"]
     job = ad("RequestCpus = 3; Requirements = true")
-    slot = condor.call(matchmaking.RequestClaim("one", name, job), "Startd").slot
+    slot = condor.call(claims.RequestClaim("one", name, job), "Startd").slot
     assert (slot["Cpus"], slot["DynamicSlot"]) == (3, True)
-    assert condor.call(matchmaking.RequestClaim("one", name, job), "Startd").slot == slot
+    assert condor.call(claims.RequestClaim("one", name, job), "Startd").slot == slot
     for refused in (
-        matchmaking.RequestClaim("two", name, job),
-        matchmaking.RequestClaim("two", name, ad("Requirements = false")),
-        matchmaking.RequestClaim("two", "slot9@nowhere", job),
+        claims.RequestClaim("two", name, job),
+        claims.RequestClaim("two", name, ad("Requirements = false")),
+        claims.RequestClaim("two", "slot9@nowhere", job),
     ):
         with pytest.raises(ClaimRefused):
             condor.call(refused, "Startd")
     assert [slot.parsed()["Cpus"] for slot in condor.data("Startd", "slot", Ad)] == [1, 3]
-    condor.call(matchmaking.ReleaseClaim("one"), "Startd")
+    condor.call(claims.ReleaseClaim("one"), "Startd")
     with pytest.raises(ClaimRefused, match="released"):
         condor.call(creation(StartJob(ad('Cmd = "/bin/true"'), claim_id="one")), "Startd")
 

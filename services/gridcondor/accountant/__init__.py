@@ -1,1 +1,6 @@
-"""The Accountant: users' priorities and usage. Private."""
+"""The Accountant: users' usage and priorities."""
+
+from gridcondor.accountant._accounts import Account
+from gridcondor.accountant._service import Accountant
+
+__all__ = ["Account", "Accountant"]

@@ -1,30 +1,25 @@
 """The Accountant that speaks for the accounts in a real negotiator."""
 
-import re
-
+from gridcondor.accountant._base import BaseAccountant, checked_factor, checked_user
 from gridcondor.bindings import negotiator
 from gridcondor.common.pages import page_of
-from gridcondor.common.unsupported import EngineService
-from gridcondor.messages.accounting import QueryPriorities, ResetUsage, SetPriorityFactor, UnknownUser
-from gridcondor.messages.common import CONDOR, AdPage
+from gridcondor.messages.accounting import (
+    QueryPriorities,
+    RecordUsage,
+    ResetUsage,
+    SetPriorityFactor,
+    Standings,
+    UnknownUser,
+)
+from gridcondor.messages.common import Ad, AdPage
 from gridcondor.site import Answers, Site, read_ad
-from gridcontainer.hosting import Container, operation, sliced
+from gridcontainer.hosting import Container, operation, service_data, sliced
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import InvalidRequest
-
-MAX_FACTOR = 1e12
-_USER = re.compile(r"[\w.+-]{1,255}@[\w.-]{1,255}", re.ASCII)
 
 
-def _checked(user: str) -> str:
-    if not _USER.fullmatch(user):
-        raise InvalidRequest(f"user: {user[:100]!r} is not a name such as alice@example.org")
-    return user
-
-
-class HTCondorAccountant(EngineService):
-    interface = CONDOR["Accountant"]
+class HTCondorAccountant(BaseAccountant):
+    left_out = ("recordUsage",)
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -41,15 +36,22 @@ class HTCondorAccountant(EngineService):
 
     @operation(Level.ADMINISTRATOR)
     async def set_priority_factor(self, request: SetPriorityFactor, caller: Caller) -> Done:
-        if not 1 <= request.factor <= MAX_FACTOR:
-            raise InvalidRequest(f"factor must be from 1 to {MAX_FACTOR:g}")
-        await self._lane.call(negotiator.set_factor, _checked(request.user), request.factor)
+        await self._lane.call(negotiator.set_factor, checked_user(request.user), checked_factor(request))
         self._answers.outdate()
         return Done()
 
     @operation(Level.ADMINISTRATOR)
     async def reset_usage(self, request: ResetUsage, caller: Caller) -> Done:
-        if not await self._lane.call(negotiator.reset_usage, _checked(request.user)):
+        if not await self._lane.call(negotiator.reset_usage, checked_user(request.user)):
             raise UnknownUser(f"the negotiator has no account for {request.user}")
         self._answers.outdate()
         return Done()
+
+    @operation(Level.NEGOTIATOR)
+    async def record_usage(self, request: RecordUsage, caller: Caller) -> Standings:
+        raise self.not_supported("recordUsage", "its negotiator keeps the accounts")
+
+    @service_data
+    def rules(self, caller: Caller) -> Ad | None:
+        """They are in the negotiator's own configuration."""
+        return None

@@ -1,15 +1,21 @@
 """The verb `why`."""
 
+from collections.abc import Iterator
+
 import click
 
 from gridcondor.cli._parameters import job_ids_argument
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, as_it_stands
 from gridcondor.cli._text import jobs_named
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.client.jobs import IS_IDLE
 from gridcondor.client.pool import Pool
-from gridcondor.messages.common import job_id_of
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
+from gridcondor.messages.common import CONDOR, Ad, job_id_of
+from gridcondor.messages.scheduler import QueryJobs
 from gridcontainer.cli import printable, with_client
 from gridcontainer.client import Client
+from gridcontainer.soap import Fault
 
 
 @click.command()
@@ -30,5 +36,20 @@ def why(client: Client, ids: tuple[str, ...]) -> None:
         click.echo(printable(f"{jobs_named(job_ids)} {verb} {rest}"))
     for analysis, job_ids in idle.items():
         click.echo(printable(explanation(analysis, job_ids)))
+    for line in _obstacles(pool, client, ids) if idle else ():
+        click.echo(printable(line))
     if not others and not idle:
         click.echo("The queue is empty.")
+
+
+def _obstacles(pool: Pool, client: Client, ids: tuple[str, ...]) -> Iterator[str]:
+    """The pool's rules that keep jobs from slots that would take them."""
+    try:
+        ads = [one.decode(Ad).parsed() for one in client.service_data("Negotiator", CONDOR["obstacle"])]
+    except Fault:
+        return
+    jobs = pool.ads(QueryJobs(ids, IS_IDLE, CHARGING_ATTRIBUTES)) if ads else ()
+    submitters = set(map(submitter_of, jobs))
+    for ad in ads:
+        if ad.get_str("Submitter") in submitters:
+            yield f"Jobs of {ad.get_str('Submitter')} are kept waiting: {ad.get_str('Reason')}."

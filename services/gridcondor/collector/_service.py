@@ -13,13 +13,24 @@ from gridcondor.collector._ads import (
 )
 from gridcondor.common.advertising import wake
 from gridcondor.messages import matchmaking
-from gridcondor.messages.common import Ad
-from gridcontainer.hosting import GroupEntry, Lifetime, operation, sliced
+from gridcondor.messages.common import Ad, ad_to_text
+from gridcontainer.hosting import GroupEntry, Lifetime, Operation, operation, sliced
 from gridcontainer.messages.ogsi import AddRefused, ContentCreationFailed, Locator
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded
+from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAuthorized
 
 MAX_ADS = 100_000
+MAX_ADS_OF_A_USER = 1000
+MAX_CHARACTERS_FROM_A_USER = 65_536
+_POOLS_OWN = (
+    "accounting",
+    "daemonmaster",
+    "machine",
+    "negotiator",
+    "scheduler",
+    "shadowfactory",
+    "submitter",
+)
 
 
 class CollectorEntry(AdEntry):
@@ -28,6 +39,7 @@ class CollectorEntry(AdEntry):
     def __init__(self, collector: "Collector", key: Key) -> None:
         super().__init__(collector, key)
         self.advertised, self.locator = ClassAd(), Locator()
+        self.advertiser: str | None = None  # A user, for an ad that is not a daemon's.
         self._collector = collector
 
     @property
@@ -44,6 +56,11 @@ class CollectorEntry(AdEntry):
 class Collector(AdGroup[CollectorEntry]):
     entry_type = CollectorEntry
 
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        """A user may advertise too, within the bounds that the operations set."""
+        if not (operation.contract.name in ("advertise", "invalidateAds") and Level.WRITE in caller.levels):
+            super().authorize(operation, caller)
+
     def add(self, member: Locator, content: AnyElement, caller: Caller) -> GroupEntry:
         try:
             ad = content.decode(Ad).parsed()
@@ -58,13 +75,30 @@ class Collector(AdGroup[CollectorEntry]):
         if len(self._by_key) + sum(key not in self._by_key for key in set(map(key_of, ads))) > MAX_ADS:
             raise LimitExceeded(f"the collector is at its limit of {MAX_ADS:,} ads")
 
-    def _put(self, ad: ClassAd, member: Locator, expires: float) -> CollectorEntry:
+    def _check_users_ads(self, ads: list[ClassAd], caller: Caller) -> None:
+        for ad in ads:
+            if (key := key_of(ad))[0] in _POOLS_OWN:
+                raise NotAuthorized(f"only a daemon may advertise an ad of the type {ad.get_str('MyType')}")
+            if key in self._by_key and self._by_key[key].advertiser != caller.name:
+                raise NotAuthorized(f"the ad {ad.get_str('Name')} is another's")
+            if len(ad_to_text(ad)) > MAX_CHARACTERS_FROM_A_USER:
+                raise LimitExceeded(f"an ad is past the limit of {MAX_CHARACTERS_FROM_A_USER:,} characters")
+        if news := set(map(key_of, ads)) - self._by_key.keys():
+            had = sum(entry.advertiser == caller.name for entry in self._by_key.values())
+            if had + len(news) > MAX_ADS_OF_A_USER:
+                raise LimitExceeded(f"{caller.name} would be past the limit of {MAX_ADS_OF_A_USER:,} ads")
+
+    def _put(self, ad: ClassAd, member: Locator, expires: float, user: str | None = None) -> CollectorEntry:
         key = key_of(ad)
         known = self._by_key.get(key)
         entry = known or CollectorEntry(self, key)
         ad["LastHeardFrom"] = int(time.time())
+        if key[0] not in _POOLS_OWN:
+            ad["UpdateSequenceNumber"] = self._generation
+        if user:
+            ad["AuthenticatedIdentity"] = user
         self._slot_events.note(known.ad if known else None, ad)
-        entry.advertised, entry.locator = ad, member
+        entry.advertised, entry.locator, entry.advertiser = ad, member, user
         self.container.grant(entry, Lifetime(expires, expires))
         self._list(entry)
         self._note_change()
@@ -81,9 +115,11 @@ class Collector(AdGroup[CollectorEntry]):
         expires = time.time() + lifetime_of(request)
         ads = [ad.parsed() for ad in request.ads]
         self._check_room(ads)
+        if user := _user_in(caller):
+            self._check_users_ads(ads, caller)
         for ad in ads:
             address = ad.get_str("MyAddress")
-            self._put(ad, Locator((address,) if address.startswith("gsh://") else ()), expires)
+            self._put(ad, Locator((address,) if address.startswith("gsh://") else ()), expires, user)
         return matchmaking.Advertised(expires)
 
     @operation(Level.DAEMON)
@@ -92,9 +128,18 @@ class Collector(AdGroup[CollectorEntry]):
     ) -> matchmaking.Invalidated:
         constraint, ad_type = constraint_of(request), request.ad_type.lower()
         keys = [(ad_type, name.lower()) for name in request.names]
-        count = 0
+        count, user = 0, _user_in(caller)
         async for key in sliced(keys or [entry.key for entry in self._in_order(ad_type)]):
-            if (entry := self._by_key.get(key)) and (not constraint or constraint.is_true(entry.ad)):
+            entry = self._by_key.get(key)
+            if (
+                entry
+                and user in (None, entry.advertiser)
+                and (not constraint or constraint.is_true(entry.ad))
+            ):
                 self.drop(entry)
                 count += 1
         return matchmaking.Invalidated(count)
+
+
+def _user_in(caller: Caller) -> str | None:
+    return None if Level.DAEMON in caller.levels else caller.name

@@ -27,5 +27,30 @@ class ResetUsage(Request[Done]):
     audited = ("user",)
 
 
+@message(CONDOR)
+class Usage:
+    submitter: str
+    slots: int
+    weight: float
+
+
+@message(CONDOR)
+class Standing:
+    submitter: str
+    priority: float
+    weight: float  # Slots are shared out in proportion to it.
+
+
+@message(CONDOR)
+class Standings:
+    standings: tuple[Standing, ...]
+
+
+@message(CONDOR)
+class RecordUsage(Request[Standings]):
+    pool_weight: float
+    usages: tuple[Usage, ...]
+
+
 class UnknownUser(NotFound, namespace=CONDOR):
     pass

@@ -1,4 +1,4 @@
-"""Advertising, negotiation and claiming."""
+"""Advertising, negotiation and allocations."""
 
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, AdText
 from gridcontainer.messages.ogsi import Done
@@ -89,20 +89,30 @@ class OfferMatches(Request[Done]):
 
 
 @message(CONDOR)
-class Claimed:
-    slot: AdText
+class NewAllocation:
+    handle: str
+    url: str
 
 
 @message(CONDOR)
-class RequestClaim(Request[Claimed]):
-    claim_id: str
-    slot_name: str
-    job: AdText
+class RequestAllocation(Request[NewAllocation]):
+    ad: Ad
+    lifetime: float | None = None
+
+
+@message(CONDOR, "AllocationStatus")
+class AllocationStatus:
+    matched: bool
+    resource: str | None = None
+    name: str | None = None
+    claim_id: str | None = None
+    request: AdText | None = None
+    resource_ad: AdText | None = None
 
 
 @message(CONDOR)
-class ReleaseClaim(Request[Done]):
-    claim_id: str
+class WaitForMatch(Request[AllocationStatus]):
+    wait: float | None = None
 
 
 @message(CONDOR, "SlotEvent")

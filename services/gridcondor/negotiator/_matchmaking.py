@@ -1,60 +1,190 @@
-"""One round of matchmaking: requests and free slots in, matches out.
+"""One round of matchmaking: demands and slots in, matches out. No I/O.
 
-Requests are served in the order given, except that those which some slot's Rank prefers go first. Each
-takes the slots that its own Rank prefers. A partitionable slot stays in the round with what is left of it.
+Submitters take turns by their shares, and each one's demands are served in the order given. A demand takes
+the slots that its own Rank prefers, but none whose Rank prefers a demand that is still waiting. A
+partitionable slot stays in the round with what is left of it.
 """
 
 import heapq
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.resources import offered, requested
+from gridcondor.common.submitters import submitter_of, submitter_on
+from gridcondor.messages.accounting import Standing
+from gridcondor.negotiator._rules import Rules, limits_of
+from gridcondor.negotiator._shares import Shares
+
+Choice = tuple[tuple[float, ...], int]  # How good a slot is, the least being best, and its place.
+
+
+@dataclass(eq=False)
+class Demand:
+    """For `count` jobs like this one."""
+
+    job: ClassAd
+    count: int
+    slots: list[ClassAd] = field(default_factory=list)  # Those that it has been given.
+    obstacle: str | None = None  # The rule that last kept it from a slot that suits it.
+
+    def __post_init__(self) -> None:
+        self.submitter = submitter_of(self.job)
+
+    @property
+    def unserved(self) -> int:
+        return self.count - len(self.slots)
 
 
 def depends_on_time(ad: ClassAd) -> bool:
     return any(isinstance(value, Expr) and value.volatile for _, value in ad.items())
 
 
+def is_choosy(slot: ClassAd) -> bool:
+    return isinstance(slot.get("Rank"), Expr)
+
+
+def is_in_use(slot: ClassAd) -> bool:
+    return slot.get_str("State") in ("Matched", "Claimed", "Preempting") and bool(submitter_on(slot))
+
+
+def weight_of(slot: ClassAd) -> float:
+    weight = slot.get_float("SlotWeight", slot.get_float("Cpus", 1.0))
+    return weight if 0 <= weight < 1e12 else 1.0
+
+
+def score(expression: Expr | None, slot: ClassAd, job: ClassAd) -> float:
+    return ClassAd({"Score": expression}, parent=slot).get_float("Score", 0.0, job) if expression else 0.0
+
+
 class Round:
-    def __init__(self, slots: Sequence[ClassAd]) -> None:
-        self.free = dict(enumerate(slots))
-        self._choosy = [slot for slot in slots if isinstance(slot.get("Rank"), Expr)]
+    def __init__(self, slots: Sequence[ClassAd], rules: Rules, standings: Mapping[str, Standing]) -> None:
+        """`standings` has every submitter with a slot or a demand."""
+        self.rules = rules
+        self.taken = list(filter(is_in_use, slots))
+        self.unclaimed = dict(enumerate(slot for slot in slots if slot.get_str("State") == "Unclaimed"))
+        self.shares = Shares(rules.groups, sum(map(weight_of, slots)), standings)
+        self._limits: dict[str, float] = defaultdict(float)
+        for slot in self.taken:
+            self._charge(submitter_on(slot), weight_of(slot), limits_of(slot))
+        self._free = {place: slot for place, slot in self.unclaimed.items() if slot.get_int("Cpus") > 0}
+        self._choices: dict[Demand, list[Choice]] = {}
+        self._waiting: dict[Demand, None] = {}
 
-    def welcome(self, job: ClassAd) -> float:
-        """How much the slots want this job."""
-        ranks = (slot.get_float("Rank", 0.0, job) for slot in self._choosy if symmetric_match(job, slot))
-        return max(ranks, default=0.0)
+    @property
+    def free(self) -> Iterable[ClassAd]:
+        return self._free.values()
 
-    def serve(self, job: ClassAd, count: int) -> list[ClassAd]:
-        """Slots for up to `count` jobs like this one, the best first."""
-        best = [choice for index in self.free if (choice := self._choice(job, index))]
-        heapq.heapify(best)
-        matched: list[ClassAd] = []
-        while best and len(matched) < count:
-            index = heapq.heappop(best)[-1]
-            matched.append(slot := self.free.pop(index))
-            if rest := _rest_of(slot, job):
-                self.free[index] = rest
-                if choice := self._choice(job, index):
-                    heapq.heappush(best, choice)
-        return matched
+    def in_turn(self, demands: Iterable[Demand], serve: Callable[[Demand], bool]) -> Iterator[None]:
+        """Offer each demand one slot at a time, until `serve` says that it is to have no more."""
+        queues: dict[str, deque[Demand]] = defaultdict(deque)
+        for demand in demands:
+            queues[demand.submitter].append(demand)
+        while queues:
+            queue = queues[submitter := min(queues, key=self.shares.turn)]
+            if not serve(queue[0]):
+                queue.popleft()
+                if not queue:
+                    del queues[submitter]
+            yield
 
-    def _choice(self, job: ClassAd, index: int) -> tuple[float, float, int, int] | None:
-        slot = self.free[index]
+    def match(self, demands: Iterable[Demand]) -> Iterator[None]:
+        """Yields between steps, so that the caller can do other work."""
+        self._waiting = dict.fromkeys(demands)
+        while self._waiting and self._free:
+            before = len(self._waiting)
+            yield from self.in_turn(list(self._waiting), self._serve)
+            if len(self._waiting) == before:  # Ranks that change as they are read could go on for ever.
+                break
+
+    def _serve(self, demand: Demand) -> bool:
+        if demand not in self._choices:
+            found = (self._choice(demand.job, place) for place in self._free)
+            self._choices[demand] = sorted(filter(None, found))
+        choices, wanted_by_others = self._choices[demand], []
+        while choices and demand.unserved:
+            _, place = listed = heapq.heappop(choices)
+            if (choice := place in self._free and self._choice(demand.job, place)) != listed:
+                if choice and choice > listed:
+                    heapq.heappush(choices, choice)
+                if not choice or choice > listed:
+                    continue
+            if self._prefers_another(self._free[place], demand):
+                wanted_by_others.append(listed)
+            elif self._give(place, demand):
+                for again in (listed, *wanted_by_others):
+                    heapq.heappush(choices, again)
+                return True
+        choices[:] = sorted(wanted_by_others)
+        if not choices or not demand.unserved:
+            del self._waiting[demand]
+        return False
+
+    def _choice(self, job: ClassAd, place: int) -> Choice | None:
+        slot, expressions = self._free[place], self.rules.expressions
         if not symmetric_match(job, slot):
             return None
-        # Among equals, the fullest slot, which leaves room elsewhere for large jobs.
-        return (
-            -job.get_float("Rank", 0.0, slot),
-            -slot.get_float("Rank", 0.0, job),
-            slot.get_int("Cpus"),
-            index,
+        ranks = (
+            score(expressions.get("NEGOTIATOR_PRE_JOB_RANK"), slot, job),
+            job.get_float("Rank", 0.0, slot),
+            score(expressions.get("NEGOTIATOR_POST_JOB_RANK"), slot, job),
+            slot.get_float("Rank", 0.0, job),
+            -slot.get_int("Cpus"),  # The fullest, which leaves room elsewhere for large jobs.
+        )
+        return tuple(-rank if rank == rank else 0.0 for rank in ranks), place
+
+    def _prefers_another(self, slot: ClassAd, demand: Demand) -> bool:
+        if not is_choosy(slot):
+            return False
+        ours = slot.get_float("Rank", 0.0, demand.job)
+        return any(
+            other.unserved
+            and slot.get_float("Rank", 0.0, other.job) > ours
+            and symmetric_match(other.job, slot)
+            for other in self._waiting
         )
 
+    def _give(self, place: int, demand: Demand) -> bool:
+        slot = self._free[place]
+        part, rest = divided(slot, demand.job)
+        if not self.admit(demand, part):
+            return False
+        demand.slots.append(slot)
+        self.unclaimed[place] = self._free[place] = rest
+        if rest.get_int("Cpus") <= 0:
+            del self._free[place]
+        return True
 
-def _rest_of(slot: ClassAd, job: ClassAd) -> ClassAd | None:
-    if not slot.get_bool("PartitionableSlot"):
-        return None
-    taken, rest = requested(job, slot), slot.copy()
-    rest.update({name: max(0, amount - taken[name]) for name, amount in offered(slot).items()})
-    return rest if rest.get_int("Cpus") > 0 else None
+    def admit(self, demand: Demand, part: ClassAd, instead_of: ClassAd | None = None) -> bool:
+        """Charge a slot to a demand, unless a quota or a limit is in the way."""
+        weight, wanted = weight_of(part), limits_of(demand.job, part)
+        holder, freed = (submitter_on(instead_of), limits_of(instead_of)) if instead_of else (None, {})
+        if group := self.shares.full_group(demand.submitter, weight, holder):
+            demand.obstacle = f"the group {group} is at its quota"
+            return False
+        for name, amount in wanted.items():
+            if self._limits[name] - freed.get(name, 0) + amount > (most := self.rules.limit(name)):
+                demand.obstacle = f"the concurrency limit {name} of {most:g} is reached"
+                return False
+        self._charge(demand.submitter, weight, wanted)
+        if instead_of:
+            self._charge(
+                submitter_on(instead_of), -weight_of(instead_of), {name: -one for name, one in freed.items()}
+            )
+        return True
+
+    def _charge(self, submitter: str, weight: float, limits: Mapping[str, float]) -> None:
+        self.shares.charge(submitter, weight)
+        for name, amount in limits.items():
+            self._limits[name] += amount
+
+
+def divided(slot: ClassAd, job: ClassAd) -> tuple[ClassAd, ClassAd]:
+    """The part of a slot that a job takes, and the rest."""
+    whole = offered(slot)
+    taken = requested(job, slot) if slot.get_bool("PartitionableSlot") else whole
+    part, rest = slot.copy(), slot.copy()
+    part.update(taken)
+    rest.update({name: max(0, amount - taken[name]) for name, amount in whole.items()})
+    return part, rest

@@ -1,27 +1,43 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.references import significant_attributes
-from gridcondor.messages import matchmaking
-from gridcondor.messages.common import AdFormat
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of, submitter_on
+from gridcondor.messages import accounting, claims, matchmaking
+from gridcondor.messages.common import Ad, AdFormat
+from gridcondor.negotiator._allocations import DEFAULT_SECONDS, Allocation, Allocations, Providers
 from gridcondor.negotiator._cycles import CycleRecord
-from gridcondor.negotiator._matchmaking import Round, depends_on_time
+from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
+from gridcondor.negotiator._preemption import Preempting
+from gridcondor.negotiator._rules import Rules
 from gridcondor.policy import Policy
-from gridcontainer.hosting import Container, Port, operation, sliced
+from gridcontainer.hosting import (
+    Container,
+    Lifetime,
+    Port,
+    Pulse,
+    operation,
+    service_data,
+    sliced,
+    split_handle,
+)
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import Fault
+from gridcontainer.soap import Fault, InvalidRequest, Request
+
+T = TypeVar("T")
 
 _WANTING_SCHEDULERS = matchmaking.QueryAds("Scheduler", "TotalIdleJobs > 0", ("MyAddress",), AdFormat.JSON)
-_FREE_SLOTS = matchmaking.QueryAds(
-    "Machine", 'State == "Unclaimed" && Cpus > 0 && isString(MyAddress)', format=AdFormat.JSON
-)
 _CLOCK_SECONDS = 1  # No event tells when an expression over the time comes true.
-_IDLE_SECONDS = 60
 _RETRY_SECONDS = 1
+_ANSWER_SECONDS = 5  # One silent member must not hold up the pool.
+_SHUNNED_SECONDS = 15
+_MOST_OBSTACLES = 1000
 
 log = logging.getLogger(__name__)
 
@@ -29,22 +45,42 @@ log = logging.getLogger(__name__)
 class Negotiator(CycleRecord):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
-        self._policy = Policy.of(container)
+        self._rules = Rules(Policy.of(container))
+        self._allocations, self._providers = Allocations(self), Providers()
         self._turn = asyncio.Lock()
-        self._watching_clock = False
+        self._next_cycle: float | None = None  # Seconds after the last, if no ad changes.
+        self._wanted, self._woken = False, Pulse()
+        self._silent: dict[str, float] = {}  # By handle: until when it is not called.
+        self._obstacles: dict[tuple[str, str], None] = {}
 
     @property
     def _collector(self) -> Port:
         return self.container.port(self.container.handle("Collector"))
 
+    async def start(self) -> None:
+        self._allocations.load()
+
     async def run(self) -> None:
+        self.container.spawn(self._watch_ads())
+        while True:
+            await self._woken.until(lambda: self._wanted, self._next_cycle)
+            self._wanted = False
+            try:
+                await self._cycle()
+            except Fault:  # The Collector's, which the watcher tells of.
+                self._next_cycle = _RETRY_SECONDS
+
+    def _wake(self) -> None:
+        self._wanted = True
+        self._woken.fire()
+
+    async def _watch_ads(self) -> None:
         generation, failing = 0, False
         while True:
             try:
-                wait = _CLOCK_SECONDS if self._watching_clock else _IDLE_SECONDS
-                now = (await self._collector.call(matchmaking.WaitForAds(generation, wait))).generation
-                if now != generation or self._watching_clock:
-                    await self._cycle()
+                now = (await self._collector.call(matchmaking.WaitForAds(generation, 60))).generation
+                if now != generation:
+                    self._wake()
                 generation, failing = now, False
             except Fault as fault:
                 if not failing:
@@ -56,50 +92,166 @@ class Negotiator(CycleRecord):
     async def negotiate(self, request: matchmaking.Negotiate, caller: Caller) -> matchmaking.Negotiated:
         return matchmaking.Negotiated(await self._cycle())
 
+    @operation(Level.WRITE)
+    async def request_allocation(
+        self, request: matchmaking.RequestAllocation, caller: Caller
+    ) -> matchmaking.NewAllocation:
+        if not (seconds := DEFAULT_SECONDS if request.lifetime is None else request.lifetime) > 0:
+            raise InvalidRequest("lifetime must be above 0")
+        ends = time.time() + seconds
+        allocation = self._allocations.add(request.ad.parsed(), Lifetime(ends, ends), caller)
+        self._wake()
+        return matchmaking.NewAllocation(allocation.handle, self.container.address(allocation, caller))
+
     async def _cycle(self) -> int:
         async with self._turn:
-            began, offered = time.time(), 0
-            self._watching_clock = False
-            if (schedulers := await all_ads(self._collector, _WANTING_SCHEDULERS)) and (
-                slots := await all_ads(self._collector, _FREE_SLOTS)
-            ):
-                offered = await self._match([ad.get_str("MyAddress") for ad in schedulers], slots)
+            began, waiting = time.time(), self._allocations.waiting()
+            schedulers = [
+                ad.get_str("MyAddress") for ad in await all_ads(self._collector, _WANTING_SCHEDULERS)
+            ]
+            slots = await self._ads("Machine")
+            requests = await self._requests(schedulers, slots)
+            for_slots = {Demand(one.ad, 1): one for one in waiting if one.wanted_type == "machine"}
+            demands = [*for_slots, *requests]
+            standings = await self._standings(
+                slots, [*(one.job for one in demands), *(one.ad for one in waiting)]
+            )
+            current = Round(slots, self._rules, standings)
+            preempting = await self._decide(current, demands)
+            await asyncio.gather(
+                self._offer(requests),
+                *(self._reserve(one, slot) for demand, one in for_slots.items() for slot in demand.slots),
+                *(
+                    self._ask(
+                        slot.get_str("MyAddress"), claims.PreemptClaim(slot.get_str("Name"), job, reason)
+                    )
+                    for slot, job, reason in preempting.evictions
+                ),
+            )
+            others = sorted(
+                (one for one in waiting if one.wanted_type != "machine"),
+                key=lambda one: standings[submitter_of(one.ad)].priority,
+            )
+            offered = sum(len(demand.slots) for demand in demands) + await self._match_providers(others)
+            self._look_ahead(current, [one for one in demands if one.unserved], others)
             self._note_cycle(began, time.time() - began, offered)
             return offered
 
-    async def _match(self, schedulers: list[str], slots: list[ClassAd]) -> int:
-        current, significant = Round(slots), significant_attributes(slots)
-        waiting = [
-            (-current.welcome(request.job), scheduler, request)
-            for scheduler in schedulers
-            async for request in sliced(await self._requests_of(scheduler, significant))
-        ]
-        waiting.sort(key=lambda entry: entry[0])
+    async def _ads(self, ad_type: str) -> list[ClassAd]:
+        query = matchmaking.QueryAds(ad_type, "isString(MyAddress)", format=AdFormat.JSON)
+        return await all_ads(self._collector, query)
+
+    async def _ask(self, handle: str, request: Request[T]) -> T | None:
+        """The next cycle tries again."""
+        if self._silent.get(handle, 0) > time.monotonic():
+            return None
+        self._silent.pop(handle, None)
+        try:
+            if split_handle(handle)[0] == self.container.id:
+                return await self.container.port(handle).call(request)
+            # Only the wait ends: a busy service would otherwise lose its work each time.
+            call = self.container.spawn(self.container.port(handle).call(request), awaited=True)
+            return await asyncio.wait_for(asyncio.shield(call), _ANSWER_SECONDS)
+        except TimeoutError:
+            self._silent[handle] = time.monotonic() + _SHUNNED_SECONDS
+            call.add_done_callback(lambda _: self._heard_from(handle, call))
+            log.warning("%s did not answer in %d seconds", handle, _ANSWER_SECONDS)
+        except Fault as fault:
+            log.warning("cannot negotiate with %s: %s", handle, fault)
+        return None
+
+    def _heard_from(self, handle: str, call: asyncio.Task[T]) -> None:
+        if not call.cancelled() and not call.exception():
+            self._silent.pop(handle, None)
+            self._wake()
+
+    async def _requests(self, schedulers: list[str], slots: list[ClassAd]) -> dict[Demand, tuple[str, int]]:
+        """Each with its Scheduler, and its id there."""
+        if not (schedulers and slots):
+            return {}
+        rules = ClassAd(self._rules.expressions, parent=slots[0])
+        names = {*significant_attributes((rules, *slots)), *map(str.lower, CHARGING_ATTRIBUTES)}
+        question = matchmaking.GetResourceRequests(tuple(sorted(names)))
+        replies = await asyncio.gather(*(self._ask(scheduler, question) for scheduler in schedulers))
+        return {
+            Demand(request.job, request.count): (scheduler, request.request_id)
+            for scheduler, reply in zip(schedulers, replies, strict=True)
+            for request in (reply.requests if reply else ())
+        }
+
+    async def _standings(
+        self, slots: list[ClassAd], jobs: Iterable[ClassAd]
+    ) -> dict[str, accounting.Standing]:
+        """With no Accountant, all are equal."""
+        counts = Counter(dict.fromkeys(map(submitter_of, jobs), 0))
+        weights: dict[str, float] = defaultdict(float)
+        for slot in filter(is_in_use, slots):
+            counts[submitter_on(slot)] += 1
+            weights[submitter_on(slot)] += weight_of(slot)
+        usages = tuple(accounting.Usage(name, count, weights[name]) for name, count in counts.items())
+        standings = {name: accounting.Standing(name, 1.0, 1.0) for name in counts}
+        if "Accountant" in self.container.deployments and not self.container.deployments.is_stopped(
+            "Accountant"
+        ):
+            report = accounting.RecordUsage(sum(map(weight_of, slots)), usages)
+            if reply := await self._ask(self.container.handle("Accountant"), report):
+                standings |= {one.submitter: one for one in reply.standings if one.weight > 0}
+        return standings
+
+    @staticmethod
+    async def _decide(current: Round, demands: list[Demand]) -> Preempting:
+        async for _ in sliced(current.match(demands)):
+            pass
+        preempting = Preempting(current)
+        async for _ in sliced(preempting.choose(demands)):
+            pass
+        return preempting
+
+    async def _offer(self, requests: dict[Demand, tuple[str, int]]) -> None:
         offers: dict[str, list[matchmaking.Match]] = defaultdict(list)
-        async for _, scheduler, request in sliced(waiting):
-            if not current.free:
-                break
-            matched = current.serve(request.job, request.count)
-            for slot in matched:
-                match = matchmaking.Match(request.request_id, slot.get_str("MyAddress"), slot.get_str("Name"))
-                offers[scheduler].append(match)
-            if len(matched) < request.count and not self._watching_clock:
-                self._watching_clock = any(map(depends_on_time, (request.job, *current.free.values())))
-        await asyncio.gather(*(self._offer(scheduler, matches) for scheduler, matches in offers.items()))
-        return sum(map(len, offers.values()))
+        for demand, (scheduler, request_id) in requests.items():
+            for slot in demand.slots:
+                offers[scheduler].append(
+                    matchmaking.Match(request_id, slot.get_str("MyAddress"), slot.get_str("Name"))
+                )
+        await asyncio.gather(
+            *(
+                self._ask(scheduler, matchmaking.OfferMatches(tuple(some)))
+                for scheduler, some in offers.items()
+            )
+        )
 
-    async def _requests_of(
-        self, scheduler: str, significant: tuple[str, ...]
-    ) -> tuple[matchmaking.ResourceRequest, ...]:
-        try:
-            reply = await self.container.port(scheduler).call(matchmaking.GetResourceRequests(significant))
-        except Fault as fault:
-            log.warning("cannot negotiate with %s: %s", scheduler, fault)
-            return ()
-        return reply.requests
+    async def _reserve(self, allocation: Allocation, slot: ClassAd) -> None:
+        notice = claims.NotifyMatch(allocation.claim_id, slot.get_str("Name"), allocation.ad)
+        if await self._ask(slot.get_str("MyAddress"), notice) is not None:
+            allocation.grant(slot)
 
-    async def _offer(self, scheduler: str, matches: list[matchmaking.Match]) -> None:
-        try:
-            await self.container.port(scheduler).call(matchmaking.OfferMatches(tuple(matches)))
-        except Fault as fault:
-            log.warning("cannot offer matches to %s: %s", scheduler, fault)
+    async def _match_providers(self, allocations: list[Allocation]) -> int:
+        ads = {kind: await self._ads(kind) for kind in {one.wanted_type for one in allocations}}
+        for kind, some in ads.items():
+            self._providers.keep_only(kind, some)
+        async for one in sliced(allocations):
+            if one.waiting and (resource := self._providers.best_for(one.ad, ads[one.wanted_type])):
+                one.grant(resource)
+        return sum(not one.waiting for one in allocations)
+
+    def _look_ahead(self, current: Round, unserved: list[Demand], others: list[Allocation]) -> None:
+        found = [(one.submitter, one.obstacle) for one in unserved if one.obstacle]
+        self._obstacles = dict.fromkeys(found[:_MOST_OBSTACLES])
+        if unserved and any(map(depends_on_time, (*(one.job for one in unserved), *current.free))):
+            self._next_cycle = min(_CLOCK_SECONDS, self._rules.interval)
+        elif self._silent:
+            self._silent = {
+                handle: until for handle, until in self._silent.items() if until > time.monotonic()
+            }
+            self._next_cycle = min(_ANSWER_SECONDS, self._rules.interval)
+        else:  # Priorities drift while slots are in use.
+            self._next_cycle = self._rules.interval if current.taken or unserved or others else None
+
+    @service_data
+    def rules(self, caller: Caller) -> Ad:
+        return Ad.typed(self._rules.published())
+
+    @service_data
+    def obstacles(self, caller: Caller) -> tuple[Ad, ...]:
+        return tuple(Ad.typed(ClassAd({"Submitter": name, "Reason": why})) for name, why in self._obstacles)

@@ -5,13 +5,16 @@ from itertools import count, takewhile
 from gridcondor.bindings import negotiator
 from gridcondor.classad import ClassAd
 from gridcondor.messages import matchmaking
+from gridcondor.messages.common import Ad
 from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.site import Answers, Mirror, Site
-from gridcontainer.hosting import Container, operation
+from gridcontainer.hosting import Container, operation, service_data
 from gridcontainer.security import Caller, Level
 
 
 class HTCondorNegotiator(CycleRecord):
+    left_out = ("requestAllocation",)
+
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._mirror, self._answers = container.shared(Mirror), Answers(container.shared(Site))
@@ -35,3 +38,18 @@ class HTCondorNegotiator(CycleRecord):
     async def negotiate(self, request: matchmaking.Negotiate, caller: Caller) -> matchmaking.Negotiated:
         await self._answers.ask(negotiator.reschedule)
         return matchmaking.Negotiated(0)
+
+    @operation(Level.WRITE)
+    async def request_allocation(
+        self, request: matchmaking.RequestAllocation, caller: Caller
+    ) -> matchmaking.NewAllocation:
+        raise self.not_supported("requestAllocation", "its negotiator matches only a schedd's jobs")
+
+    @service_data
+    def rules(self, caller: Caller) -> Ad | None:
+        """They are in the negotiator's own configuration."""
+        return None
+
+    @service_data
+    def obstacles(self, caller: Caller) -> tuple[Ad, ...]:
+        return ()

@@ -7,9 +7,9 @@ from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.unsupported import EngineService
+from gridcondor.messages.claims import Claimed, ReleaseClaim, RequestClaim
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused, job_id_of
 from gridcondor.messages.execution import StartJob
-from gridcondor.messages.matchmaking import Claimed, ReleaseClaim, RequestClaim
 from gridcondor.runner import Runner, RunnerError
 from gridcondor.startd._machine import make_slots
 from gridcondor.startd._settings import StartdSettings

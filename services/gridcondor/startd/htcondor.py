@@ -8,9 +8,9 @@ from gridcondor.bindings import pool
 from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.startds import STARTD_TYPE, startd_id
 from gridcondor.common.unsupported import EngineService
+from gridcondor.messages.claims import Claimed, ReleaseClaim, RequestClaim
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.execution import StartJob
-from gridcondor.messages.matchmaking import Claimed, ReleaseClaim, RequestClaim
 from gridcondor.site import Mirror, MirroredAd, Version
 from gridcondor.starter import Starter
 from gridcontainer.hosting import (

@@ -17,9 +17,10 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._states import Cause, Stage, Stimulus, ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
 from gridcondor.languages.submit import substitute_match
+from gridcondor.messages.claims import ReleaseClaim, RequestClaim
 from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import AssignJob, Ending, Outcome, ReportAttempt, Vacate
-from gridcondor.messages.matchmaking import Match, ReleaseClaim, RequestClaim, ResourceRequest
+from gridcondor.messages.matchmaking import Match, ResourceRequest
 from gridcondor.transfer import TransferError, transfers_files
 from gridcontainer.hosting import Container, Port, Pulse, sliced
 from gridcontainer.messages import ogsi

@@ -1,0 +1,107 @@
+"""Choosing the claims that are to make way for the demands that free slots did not serve. No I/O.
+
+Nothing is reserved. The order of a round gives a slot, once it is free, to the demand that it was freed for.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gridcondor.classad import ClassAd, symmetric_match
+from gridcondor.common.resources import offered
+from gridcondor.common.submitters import submitter_on
+from gridcondor.messages.claims import Preemption
+from gridcondor.negotiator._matchmaking import Demand, Round, divided, is_choosy, score, weight_of
+
+_FORCE = {Preemption.RANK: 2, Preemption.PRIORITY: 1, Preemption.YIELD: 0}
+
+
+class Eviction(NamedTuple):
+    slot: ClassAd
+    job: ClassAd
+    reason: Preemption
+
+
+class Preempting:
+    def __init__(self, current: Round) -> None:
+        self._round, self._rules, self._shares = current, current.rules, current.shares
+        self._claims = dict(enumerate(current.taken))
+        self._origins = {
+            _origin(slot): slot for slot in current.unclaimed.values() if slot.get_bool("PartitionableSlot")
+        }
+        self._candidates: dict[Demand, list[int]] = {}
+        self._promised: Counter[Demand] = Counter()
+        self.evictions: list[Eviction] = []  # Those that the Startds have yet to be told of.
+
+    def choose(self, demands: Iterable[Demand]) -> Iterator[None]:
+        return self._round.in_turn((one for one in demands if one.unserved), self._make_way)
+
+    def _make_way(self, demand: Demand) -> bool:
+        if demand not in self._candidates:
+            found = ((self._merit(demand, slot), place) for place, slot in self._claims.items())
+            self._candidates[demand] = [place for _, place in sorted(one for one in found if one[0])]
+        places = self._candidates[demand]
+        while places and self._promised[demand] < demand.unserved:
+            slot = self._claims.get(place := places.pop())
+            if slot is None or not (reason := self._reason(demand, slot)):
+                continue
+            if self._round.admit(demand, divided(self._once_free(slot), demand.job)[0], instead_of=slot):
+                self._promised[demand] += 1
+                del self._claims[place]
+                if not _is_going(slot, reason):
+                    self.evictions.append(Eviction(slot, demand.job, reason))
+                return True
+        return False
+
+    def _merit(self, demand: Demand, slot: ClassAd) -> tuple[float, ...] | None:
+        """The greatest goes first."""
+        if not (reason := self._reason(demand, slot)):
+            return None
+        if reason is Preemption.YIELD:  # A job that began lately is the likeliest to end soon.
+            return 0, slot.get_float("JobStart", float("inf"))
+        job, slot = self._with_figures(demand, slot)
+        rank = score(self._rules.expressions["PREEMPTION_RANK"], slot, job)
+        return 1, _is_going(slot, reason), job.get_float("Rank", 0.0, slot), _FORCE[reason], rank
+
+    def _reason(self, demand: Demand, slot: ClassAd) -> Preemption | None:
+        ranks = is_choosy(slot) and "CurrentRank" in slot
+        gain = slot.get_float("Rank", 0.0, demand.job) - slot.get_float("CurrentRank") if ranks else 0
+        owed = gain == 0 and self._shares.is_owed(demand.submitter, submitter_on(slot), weight_of(slot))
+        if not (gain > 0 or owed) or not self._suits(demand, slot):
+            return None
+        if not self._rules.preempts:
+            return Preemption.YIELD
+        if gain > 0:
+            return Preemption.RANK
+        job, slot = self._with_figures(demand, slot)
+        allowed = score(self._rules.expressions["PREEMPTION_REQUIREMENTS"], slot, job)
+        return Preemption.PRIORITY if allowed else Preemption.YIELD
+
+    def _suits(self, demand: Demand, slot: ClassAd) -> bool:
+        # A slot that is being emptied accepts nothing meanwhile.
+        ours = slot.get_str("State") == "Preempting" and "PreemptingUser" in slot
+        return ours or symmetric_match(demand.job, self._once_free(slot))
+
+    def _once_free(self, slot: ClassAd) -> ClassAd:
+        """A dynamic slot goes back to the one that it was carved from."""
+        if (origin := self._origins.get(_origin(slot))) is None:
+            return slot
+        merged = origin.copy()
+        merged.update({name: amount + slot.get_int(name) for name, amount in offered(origin).items()})
+        return merged
+
+    def _with_figures(self, demand: Demand, slot: ClassAd) -> tuple[ClassAd, ClassAd]:
+        job, slot = demand.job.copy(), slot.copy()
+        job.update(self._shares.figures(demand.submitter, "Submitter"))
+        job["SubmittorPrio"] = job["SubmitterUserPrio"]  # As old files spell it.
+        slot.update(self._shares.figures(submitter_on(slot), "Remote"))
+        return job, slot
+
+
+def _origin(slot: ClassAd) -> tuple[str, int]:
+    return slot.get_str("MyAddress"), slot.get_int("SlotID")
+
+
+def _is_going(slot: ClassAd, reason: Preemption) -> bool:
+    given = slot.get_str("PreemptingReason")
+    return given in ("Rank", "Priority") or given == reason.value
