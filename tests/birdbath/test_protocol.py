@@ -62,7 +62,7 @@ def test_versions_have_the_form_that_clients_parse(schedd, collector):
         assert re.fullmatch(r"\$CondorPlatform: \w+-\w+ \$", platform)
 
 
-def test_each_type_of_attribute_comes_back_as_it_went(collector):
+def test_each_type_of_attribute_comes_back_as_it_went(open_collector):
     sent = {
         "Quoted": ("STRING-ATTR", 'x"; Admin = true; y = "<&>\\ é\r\n\\'),
         "Count": ("INTEGER-ATTR", "-9000000000"),
@@ -72,21 +72,23 @@ def test_each_type_of_attribute_comes_back_as_it_went(collector):
         "Rule": expression(r'regexp("a\.b",Quoted) && Count > 2'),
     }
     hidden = {"ClaimId": "secret", "Nothing": ("UNDEFINED-ATTR", ""), "Broken": ("ERROR-ATTR", "error")}
-    ok(collector.insertAd("STORAGE-AD-TYPE", struct(Name="types", **sent, **hidden)))
-    (ad,) = collector.queryStorageAds('Name == "types" && Nothing =?= UNDEFINED && isError(Broken)')
+    ok(open_collector.insertAd("STORAGE-AD-TYPE", struct(Name="types", **sent, **hidden)))
+    (ad,) = open_collector.queryStorageAds('Name == "types" && Nothing =?= UNDEFINED && isError(Broken)')
     got = {attr.name: (attr.type, attr.value) for attr in ad.item}
     assert list(got)[:3] == ["MyType", "TargetType", "ServerTime"]
     assert {name: got[name] for name in sent} == sent
     assert got.keys().isdisjoint({*hidden, "Admin"})
 
 
-def test_each_query_gives_the_ads_of_its_type(collector):
+def test_each_query_gives_the_ads_of_its_type(open_collector):
     kinds = {"Master": "DaemonMaster", "Submittor": "Submitter", "License": "License", "Storage": "Storage"}
+    # HTCondor drops a submitter's or a licence's ad that has no address.
+    ad = struct(MyType="Mine", Machine="kinds", MyAddress="<127.0.0.1:1>")
     for kind in (*kinds, "Generic"):
-        ok(collector.insertAd(f"{kind.upper()}-AD-TYPE", struct(MyType="Mine", Machine="kinds")))
+        ok(open_collector.insertAd(f"{kind.upper()}-AD-TYPE", ad))
 
     def types(kind, constraint='Name == "kinds"'):
-        return {values(ad)["MyType"] for ad in collector[f"query{kind}Ads"](constraint) or ()}
+        return {values(ad)["MyType"] for ad in open_collector[f"query{kind}Ads"](constraint) or ()}
 
     assert {kind: types(kind) for kind in kinds} == {kind: {my_type} for kind, my_type in kinds.items()}
     assert types("Any") == {*kinds.values(), "Mine"}
