@@ -36,7 +36,7 @@ def installation(folder):
     own = Path(sys.executable).resolve()
     if not (python := next((one for one in (own, system) if one.exists() and is_public(one)), None)):
         missing(f"other accounts cannot run {own}, and there is no {system}")
-    unneeded = shutil.ignore_patterns(".*env", ".git", "mypy*", "htcondor*", "pip", "node_modules")
+    unneeded = shutil.ignore_patterns(".*env", ".git", "mypy*", "pip", "node_modules")
     places = []
     for name, source in (("project", ROOT), ("packages", Path(sysconfig.get_path("purelib")))):
         places.append(
