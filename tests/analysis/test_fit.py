@@ -70,3 +70,13 @@ def test_what_cannot_be_mended_is_said():
         "the requirement MY.Ready is not true on any machine"
     ]
     assert fit_jobs([job()], []).unmended == ["this pool has no slots"]
+
+
+def test_in_front_of_htcondor_only_the_slots_decide_what_is_dropped():
+    image = job("universe = docker\ndocker_image = debian")
+    assert fit_jobs([image], [slot(HasDocker=True)], embedded=False).changes == []
+    assert fit_jobs([image], [slot()], embedded=False).changes == ["dropped docker_image: no slot offers it"]
+    grid = job("universe = grid\ngrid_resource = batch slurm\nrequest_cpus = 64")
+    result = fit_jobs([grid], [slot()], embedded=False)
+    assert (result.changes, result.unmended) == ([], [])
+    assert Analyst([slot()], lambda: False).analyse(grid).verdict is Verdict.SLOTLESS

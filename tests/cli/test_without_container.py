@@ -36,6 +36,13 @@ def test_a_dry_run_prints_ads_and_needs_no_files(pool):
     assert not pool.home.path.exists()
 
 
+@pytest.mark.parametrize(("name", "warns"), [("embedded", True), ("htcondor", False)])
+def test_a_dry_run_warns_only_of_the_limits_of_the_homes_engine(pool, name, warns):
+    pool.configure(f'[container]\nengine = "{name}"')
+    result = pool.cli("submit", "-", "--dry-run", input="executable = a\nmax_retries = 3\nqueue")
+    assert ("has no effect" in result.stderr) == warns
+
+
 @pytest.mark.parametrize(
     ("arguments", "text", "status", "message"),
     [

@@ -1,15 +1,16 @@
 """Cutting jobs written for another site down to what this pool has."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses
+from gridcondor.analysis._matching import SLOTLESS_UNIVERSES
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written, readable
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.common.resources import STANDARD, resources_of
-from gridcondor.languages.submit import unsupported_features
+from gridcondor.languages.submit import Unsupported, unsupported_features
 
 _REQUEST = "Request"
 
@@ -44,7 +45,7 @@ class _Mend:
             self.edit({"Requirements": parse_expr(" && ".join(kept) or "true")})
 
 
-def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd]) -> Fitted:
+def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd], *, embedded: bool = True) -> Fitted:
     """Fit one cluster. The ads given are not changed, and a job that can match as it is stays as it is."""
     empty_slots = [empty for _, empty in emptied(slots)]
     shapes = Shapes(empty_slots)
@@ -53,7 +54,7 @@ def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd]) -> Fitted:
     for job in jobs:
         shape = shapes.of(job)
         if shape not in known:
-            known[shape] = _mend(job, empty_slots)
+            known[shape] = _mend(job, empty_slots, embedded=embedded)
         mends.append(known[shape])
     distinct = list(known.values())
     return Fitted(
@@ -90,11 +91,13 @@ def _apply(edits: Mapping[str, Value | Expr | None], ad: ClassAd) -> None:
             del ad[name]
 
 
-def _mend(job: ClassAd, slots: list[ClassAd]) -> _Mend:
+def _mend(job: ClassAd, slots: list[ClassAd], *, embedded: bool) -> _Mend:
     mend = _Mend(ClassAd(job))
+    if not embedded and job.get_int("JobUniverse") in SLOTLESS_UNIVERSES:
+        return mend
     # The scheduler sets this when it queues the job.
     mend.job.setdefault("FileSystemDomain", parse_expr("TARGET.FileSystemDomain"))
-    _drop_features(mend)
+    _drop_features(mend, lambda job: unsupported_features(job) if embedded else _lacked_by(slots, job))
     if not slots:
         mend.unmended.append("this pool has no slots")
     if mend.unmended:
@@ -105,24 +108,33 @@ def _mend(job: ClassAd, slots: list[ClassAd]) -> _Mend:
     )
 
 
-def _drop_features(mend: _Mend) -> None:
+def _lacked_by(slots: list[ClassAd], job: ClassAd) -> Iterator[Unsupported]:
+    """HTCondor has every feature, though a pool may have no slot that offers it."""
+    for feature in unsupported_features(job):
+        if slots and not any(all(_may_hold(one, job, slot) for one in feature.clauses) for slot in slots):
+            yield replace(feature, reason="no slot offers it")
+
+
+def _may_hold(clause: Expr, job: ClassAd, slot: ClassAd) -> bool:
+    return clause.is_true(job, slot) or changes_with_time(clause, job, slot)
+
+
+def _drop_features(mend: _Mend, lacking: Callable[[ClassAd], Iterable[Unsupported]]) -> None:
     # One at a time, since dropping an image also drops its URL from the inputs.
     dropped = set()
-    while feature := next(
-        (f for f in unsupported_features(mend.job) if f.droppable and f.command not in dropped), None
-    ):
+    while feature := next((f for f in lacking(mend.job) if f.droppable and f.command not in dropped), None):
         dropped.add(feature.command)
         mend.edit({**dict.fromkeys(feature.attributes), **feature.replacements})
         mend.drop_clauses(feature.clauses)
         mend.changes.append(f"dropped {feature.command}: {feature.reason}")
-    mend.unmended += (f"{left.command}: {left.reason}" for left in unsupported_features(mend.job))
+    mend.unmended += (f"{left.command}: {left.reason}" for left in lacking(mend.job))
 
 
 def _fit_to(mend: _Mend, slot: ClassAd) -> _Mend:
     _clamp_requests(mend, slot)
     job = mend.job
     for clause in clauses_of(job):
-        if clause.is_true(job, slot) or changes_with_time(clause, job, slot):
+        if _may_hold(clause, job, slot):
             continue
         if clause.target_references(job):
             mend.drop_clauses([clause])

@@ -11,7 +11,7 @@ from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.languages.submit import Unsupported, unsupported_features
 
-_SLOTLESS_UNIVERSES = (7, 9, 12)  # In HTCondor: scheduler, grid and local.
+SLOTLESS_UNIVERSES = (7, 9, 12)  # In HTCondor: scheduler, grid and local.
 
 
 class Verdict(Enum):
@@ -19,6 +19,7 @@ class Verdict(Enum):
     WAITING = "waiting"  # A slot would take it, but for other jobs.
     LATER = "later"  # Only clauses that change with time reject it, or the pool is empty.
     NEVER = "never"
+    SLOTLESS = "slotless"  # HTCondor's schedd starts it with no match.
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Analyst:
         return self._known[shape]
 
     def _analyse(self, job: ClassAd) -> Analysis:
+        if job.get_int("JobUniverse") in SLOTLESS_UNIVERSES and not self._is_embedded():
+            return Analysis(Verdict.SLOTLESS, len(self._slots), 0, 0, (), (), ())
         rejecting: dict[Expr, list[ClassAd]] = {clause: [] for clause in clauses_of(job)}
         refusing: dict[tuple[str, Expr], list[ClassAd]] = {}
         matching = free = hopeful = 0
@@ -84,11 +87,8 @@ class Analyst:
             )
         hopeful += not self._slots  # A stopped Startd may be started.
         unsupported = tuple(unsupported_features(job))
-        universe = job.get_int("JobUniverse")
-        if (unsupported or universe in _SLOTLESS_UNIVERSES) and not self._is_embedded():
+        if unsupported and not self._is_embedded():
             unsupported = ()
-            if universe in _SLOTLESS_UNIVERSES:
-                hopeful, rejecting, refusing = 1, {}, {}
         if unsupported:
             matching = free = hopeful = 0
             brought = {clause for feature in unsupported for clause in feature.clauses}

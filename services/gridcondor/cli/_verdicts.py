@@ -14,6 +14,7 @@ _HEADLINES = {
     Verdict.WAITING: "{jobs} {is} waiting {its} turn: {matching} of {slots} would take {it} when free.",
     Verdict.LATER: "{jobs} cannot match now, but may later: what rejects {it} can change.",
     Verdict.NEVER: "{jobs} can never match in this pool.",
+    Verdict.SLOTLESS: "{jobs} {is} waiting for the schedd, which starts {it} without a slot.",
 }
 
 
@@ -49,7 +50,7 @@ def explanation(analysis: Analysis, job_ids: Sequence[str]) -> str:
 def _reasons(analysis: Analysis) -> Iterator[str]:
     for feature in analysis.unsupported:
         yield f"{feature.command}: {feature.reason}"
-    if not analysis.slots:
+    if not analysis.slots and analysis.verdict is not Verdict.SLOTLESS:
         yield "The pool has no slots."
     rejecting = [clause for clause in analysis.clauses if clause.rejected]
     for clause in rejecting:

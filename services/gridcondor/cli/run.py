@@ -47,7 +47,7 @@ def run(
         stack.callback(client.close)
         pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None)
         if fit:
-            job_file.fit_to(pool.slots())
+            job_file.fit_to(pool.slots(), embedded=pool.is_embedded)
         work = _Run(pool, Submitter(pool, job_file, spool=spool), fitted=fit)
         try:
             succeeded = work.carry_out()
@@ -108,7 +108,8 @@ class _Run:
         self._pool.call(RemoveJobs(tuple(job_ids), IS_IDLE, "it can never match in this pool"))
         say(f"Removed {counted(len(job_ids), 'job')} that can never match.", err=True)
         if not self._fitted:
-            whole = not fit_jobs(list(map(self._ad, job_ids)), self._pool.slots()).unmended
+            jobs, pool = list(map(self._ad, job_ids)), self._pool
+            whole = not fit_jobs(jobs, pool.slots(), embedded=pool.is_embedded).unmended
             advice = "cuts the file down to what this pool has" if whole else "cannot mend all of this"
             say(f"`gridcontainer run --fit` {advice}.", err=True)
 

@@ -11,6 +11,8 @@ from gridcondor.client.pool import Pool
 from gridcondor.client.submitter import Submitter
 from gridcontainer.cli import Failure, json_option, printable, with_client
 from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
+from gridcontainer.settings import BUILT_IN_ENGINE, Settings
+from gridcontainer.soap import Fault
 
 
 @click.command()
@@ -46,11 +48,11 @@ def submit(
     pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
     if fit:
         try:
-            job_file.fit_to(pool.slots())
+            job_file.fit_to(pool.slots(), embedded=pool.is_embedded)
         except NoContainer as error:
             raise Failure(f"--fit needs to see the pool's slots, but {error}") from None
     if dry_run:
-        job_file.warn_of_limitations()
+        job_file.warn_of_limitations(lambda: _is_embedded(client))
         if spool or submission_id:
             say("warning: --spool and --submission-id have no effect in a dry run", err=True)
         text = format_ads(job_file.jobs(), "json" if as_json else "long")
@@ -63,3 +65,11 @@ def submit(
             click.echo(format_ads(pool.find(clusters_of(submitted.job_ids))[0], "json"), nl=False)
         else:
             click.echo(announcement(submitted))
+
+
+def _is_embedded(client: Client) -> bool:
+    """A dry run needs no container. With none to ask, the home's settings say."""
+    try:
+        return Pool(client).is_embedded
+    except Fault:
+        return client.home is None or Settings(client.home.default_config()).engine == BUILT_IN_ENGINE

@@ -43,6 +43,7 @@ class JobFile:
         self._variables, self._overrides = variables, overrides
         self._hold, self._check_files = hold, check_files
         self._slots: list[ClassAd] | None = None
+        self._embedded = True
         self._said: set[str] = set()
         _refuse_other_languages(self.source, self._text)
         self._first = self._expand(cluster_id=1)
@@ -50,7 +51,7 @@ class JobFile:
             if not warning.limitation:
                 warn(str(warning))
 
-    def warn_of_limitations(self, apply: Callable[[], bool] = lambda: True) -> None:
+    def warn_of_limitations(self, apply: Callable[[], bool]) -> None:
         """Those of the built-in pool. Whether they apply is asked only if the file meets any."""
         if (met := [warning for warning in self._first.warnings if warning.limitation]) and apply():
             for warning in met:
@@ -60,8 +61,8 @@ class JobFile:
     def is_empty(self) -> bool:
         return not self._first.jobs
 
-    def fit_to(self, slots: list[ClassAd]) -> None:
-        self._slots = slots
+    def fit_to(self, slots: list[ClassAd], *, embedded: bool) -> None:
+        self._slots, self._embedded = slots, embedded
 
     def jobs(self, cluster_id: int = 1) -> list[ClassAd]:
         """The ads, chained to the one that they share."""
@@ -76,7 +77,7 @@ class JobFile:
     def _fitted(self, jobs: list[ClassAd], slots: list[ClassAd]) -> list[ClassAd]:
         from gridcondor.analysis import fit_jobs
 
-        fitted = fit_jobs(jobs, slots)
+        fitted = fit_jobs(jobs, slots, embedded=self._embedded)
         notes = [*fitted.changes, *(f"cannot mend this: {reason}" for reason in fitted.unmended)]
         for note in notes or ["nothing needs to change"]:
             if note not in self._said:
