@@ -1,5 +1,16 @@
 from gridcondor.messages.scheduler import QueryHistory, WaitForJob
-from tests.birdbath.support import COMPLETED, HELD, IDLE, NEVER, expression, ok, refused, status, struct
+from tests.birdbath.support import (
+    COMPLETED,
+    HELD,
+    IDLE,
+    NEVER,
+    expression,
+    ok,
+    refused,
+    status,
+    struct,
+    values,
+)
 from tests.pool import eventually
 
 
@@ -58,6 +69,8 @@ def test_steering_with_no_transaction_takes_effect_at_once(schedd, engine_pool):
     refused(schedd.hold(job))
     ok(schedd.release(job))
     assert schedd.state(job) == IDLE
+    listed = ok(schedd.getJobAds(None, "JobStatus == 1")).classAdArray.item
+    assert [values(ad)["ClusterId"] for ad in listed] == [str(job[0])]
     ok(schedd.removeJob(None, *job, "not needed", False))
     assert "not needed" in ended(engine_pool, job)["RemoveReason"]
     for unknown in job, (job[0], 1), (-1, 0), (0, 0):

@@ -97,3 +97,9 @@ def test_job_ads_are_service_data_up_to_a_limit(condor):
     condor.submit_all(HELD + "queue 2000")
     with pytest.raises(LimitExceeded, match="queryJobs"):
         condor.data("Scheduler", "job", Ad)
+
+
+def test_a_constraint_with_brackets_sees_a_spooled_job_as_it_was_submitted(condor):
+    (job,) = condor.call(messages.Submit("executable = /bin/true\noutput = a/b1\nhold = true\nqueue")).job_ids
+    for constraint in 'regexp("b[0-9]", Out)', 'split(Out, "/")[1] == "b1"', "[Out = 1].Out == 1":
+        assert len(condor.queue(job, constraint=constraint)) == 1, constraint

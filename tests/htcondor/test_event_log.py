@@ -81,7 +81,7 @@ def test_restarts_of_the_schedd_lose_and_repeat_nothing(alone):
 
 
 def test_events_that_were_rotated_away_give_a_gap(alone):
-    condor = alone("EVENT_LOG_MAX_ROTATIONS = 1", rotate_at=10_000)
+    condor = alone("EVENT_LOG_MAX_ROTATIONS = 1\nHISTORY =", rotate_at=10_000)
     pool, site = condor.pool.up(), condor.pool.site
     ended = condor.submit(NEVER)
     until_told(condor, [ended], "Submit")
@@ -92,6 +92,7 @@ def test_events_that_were_rotated_away_give_a_gap(alone):
     pool.up()
     eventually(lambda: "Gap" in [event.type for event in condor.events()])
     assert condor.wait(ended).state.value == "Removed"
+    assert (last := condor.job(ended))["EnteredCurrentStatus"] >= last["QDate"]
     later = steered(site, 1)
     until_told(condor, later, "Aborted")
     assert stories(condor)[later[0]] == STEERED

@@ -6,11 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gridcondor.classad import ClassAd
+from gridcondor.common.ownership import USER
 from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import Ad, InvalidJob
 from gridcontainer.soap import Fault
+from tests.birdbath.support import Schedd, ok, refused
 from tests.contract.support import User
 from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
 from tests.htcondor.support import HELD, workers
+from tests.pool import eventually
 
 WHO = "shell = id -un\noutput = out\n"
 
@@ -64,6 +69,43 @@ def test_users_of_other_domains_need_a_mapping_and_stay_apart_on_one_account(alo
         ann.call(messages.ReleaseJobs((hers,)))
         ann.finish(hers)
         assert (ann.read("out"), cy.events()) == (f"{BOB}\n", ())
+        assert [len(cy.history(constraint=f'{USER} == "{name}@far.test"')) for name in ("ann", "cy")] == [
+            1,
+            0,
+        ]
+
+    # BirdBath goes by the container's user too, and not by the account.
+    ann, bob = (Schedd(pool.url, pool.user(name, "write")) for name in ("ann@far.test", f"{BOB}@{DOMAIN}"))
+    job = ann.queue(JobStatus=("INTEGER-ATTR", "5"))
+    ok(ann.release(job))
+    ann.finish(job)
+    assert "Permission denied" in refused(bob.closeSpool(None, *job))
+    ok(ann.closeSpool(None, *job))
+
+
+def test_a_job_cannot_pass_for_another_or_write_among_its_outputs(alone):
+    pool = alone().pool.up()
+    site, text = pool.site, "shell = echo made > made\nhold = true\nqueue"
+    with User(pool, ALICE) as alice, User(pool, BOB) as bob:
+        (hers,), (his,) = (user.call(messages.Submit(text)).job_ids for user in (alice, bob))
+        site.run("condor_qedit", hers, "SUBMIT_TransferOutputRemaps", f'"made=../{his}/planted"', user=ALICE)
+        site.run("condor_qedit", hers, "GridContainer_Owner", f'"{BOB}"', user=ALICE)
+        assert bob.job(hers)["Owner"] == ALICE
+        pool.kill()  # So that both are ready to be fetched at once.
+        site.run("condor_release", hers, his)
+        eventually(lambda: len(site.queue("JobStatus == 4")) == 2)
+        pool.up()
+    with User(pool, BOB) as bob:
+        bob.finish(his)
+        assert [file.name for file in bob.call(messages.ListJobFiles(his)).files] == ["made"]
+
+
+def test_a_remap_to_a_url_cannot_become_two(shared):
+    ad = ClassAd(
+        {"Cmd": "/bin/true", "JobStatus": 5, "TransferOutputRemaps": r"a\=../b\;c=https://127.0.0.1/"}
+    )
+    with pytest.raises(InvalidJob, match="this remap"):
+        shared.call(messages.Submit(jobs=(Ad(text=ad),)))
 
 
 def test_hundreds_of_users_share_a_few_workers(alone):

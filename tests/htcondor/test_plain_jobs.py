@@ -40,3 +40,20 @@ def test_either_side_steers_the_others_jobs(shared):
             eventually(lambda job=job: "Aborted" in alice.types(job))
             assert alice.types(job) == ["Submit", "Held", "Released", "Aborted"]
             assert alice.wait(job).reason.startswith("by hand")
+
+
+def test_spooled_jobs_with_no_inputs_are_queued_with_no_transfer_and_no_trace_of_a_hold(shared):
+    text = "shell = echo $(Process) > made\nhold = $(held)\nqueue held in true false"
+    held, free = shared.call(messages.Submit(text)).job_ids
+    assert (shared.held(held)["HoldReasonCode"], shared.finish(free).get_int("NumHolds")) == (15, 0)
+    shared.call(messages.ReleaseJobs((held,)))
+    shared.finish(held)
+    assert [shared.call(messages.ReadJobFile(job, "made")).data for job in (held, free)] == [b"0\n", b"1\n"]
+    assert shared.types(free) == ["Submit", "Execute", "Terminated"]
+    assert shared.job(free)["ReleaseReason"].startswith("its transaction was committed")
+
+
+def test_the_command_does_not_speak_of_the_embedded_pools_limits(shared):
+    shared.write("job.sub", "executable = /bin/true\nperiodic_remove = NumHolds > 3\ncron_minute = 0\nqueue")
+    said = shared.cli("submit", "job.sub", "--dry-run", "--fit").stderr
+    assert said == "--fit: nothing needs to change\n"

@@ -225,9 +225,8 @@ def _respelled(value: Any) -> Any:
 
 def _as_submitted(fields: dict[str, Any]) -> dict[str, Any]:
     fields = {name: _respelled(value) for name, value in fields.items()}
-    originals = {
-        name.removeprefix(ORIGINAL): fields.pop(name) for name in list(fields) if name.startswith(ORIGINAL)
-    }
+    # No others, since a job's owner can set such an attribute too.
+    originals = {name: fields.pop(ORIGINAL + name) for name in MOVED if ORIGINAL + name in fields}
     replaced = {name.lower() for name in originals}
     kept = {name: value for name, value in fields.items() if name.lower() not in replaced}
     return kept | {name: value for name, value in originals.items() if value is not None}

@@ -30,6 +30,7 @@ class Cluster(NamedTuple):
     names: list[str]  # Of the attributes in which the jobs differ.
     jobs: list[list[str]]
     spooled: bool
+    has_inputs: bool = True  # If it is spooled. With none, it stays held until it is released.
 
 
 def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
@@ -54,7 +55,7 @@ def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
             schedd().query("false")  # If this fails too, the schedd was lost half-way.
             raise Refused(_in_its_words(found[found.lastindex or 0])) from None
         raise
-    if cluster.spooled:
+    if cluster.spooled and (cluster.has_inputs or not _skip_spooling(result.cluster())):
         daemon = schedd()
         _open_session()
         try:
@@ -64,6 +65,27 @@ def submit(cluster: Cluster, confined_to: str | None) -> tuple[int, list[str]]:
             raise Refused(f"the job's files could not be spooled: {error}") from None
     prefix = "Submit succeeded with warning: "
     return result.cluster(), [_in_its_words(str(one.message).removeprefix(prefix)) for one in caught]
+
+
+def _skip_spooling(cluster: int) -> bool:
+    """Leave the jobs as a transfer of no files would, without the 10 ms for each and the schedd's 1 s pause.
+
+    False if the site forbids it. StageInFinish comes last, since it says that the jobs are whole.
+    """
+    daemon, jobs = schedd(), f"ClusterId == {cluster}"
+    if not (found := daemon.query(jobs, ["QDate"], limit=1)):
+        return False
+    before = str(found[0]["QDate"] - 1)  # Only files that are newer count as outputs.
+    # No job with the code for spooling can be released, and a change of code counts as a hold.
+    unset = dict.fromkeys(
+        ("HoldReasonCode", "NumHolds", "NumHoldsByReason", "JobStatusOnRelease"), "undefined"
+    )
+    try:
+        for name, value in {"StageInStart": before, **unset, "StageInFinish": before}.items():
+            daemon.edit(jobs, name, value)
+    except library().HTCondorException:
+        return False
+    return True
 
 
 def retrieve(job_ids: list[str], folder: str, confined: bool) -> None:

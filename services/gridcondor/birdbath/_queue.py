@@ -12,6 +12,7 @@ from gridcondor.birdbath._drafts import Draft, Step, Verb
 from gridcondor.birdbath._job_ads import for_client, wants_to_stay
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.renumbering import PROVISIONAL
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import AdAttribute, JobStatus, UnknownJob, WrongState
 from gridcontainer.hosting import Port, Store, sliced
@@ -124,8 +125,19 @@ class Queue:
                     yield job
 
     async def _committed(self, constraint: str) -> AsyncIterator[ClassAd]:
+        renumbered = set()
         async for job in self._queued((), constraint):
-            yield job
+            first_id = JobId(job.get_int(PROVISIONAL), job.get_int("ProcId"))
+            if first_id.cluster and first_id != id_of(job) and first_id in self._spools:
+                renumbered.add(first_id)
+            else:
+                yield job
+        # Its client knows such a job by the id that it was given. Asking by that also checks the ad's claim.
+        given = map(str, {one.cluster for one in renumbered})
+        while ids := tuple(itertools.islice(given, _IDS_PER_QUERY)):
+            async for job in self._queued(ids, constraint):
+                if id_of(job) in renumbered:
+                    yield job
         clusters = [0]
         while clusters := self._spools.clusters_after(clusters[-1]):
             async for job in self._staying(tuple(map(str, clusters)), constraint):

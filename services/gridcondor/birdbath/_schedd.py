@@ -13,6 +13,7 @@ from gridcondor.birdbath._status import UnknownCluster, success
 from gridcondor.birdbath._transactions import Transaction, Transactions, granted
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.messages import birdbath
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.birdbath import BIRDBATH, Array, Result, ResultReply, SpoolFile, StatusReply
@@ -191,7 +192,7 @@ class BirdBathSchedd(Daemon):
     ) -> None:
         """The Scheduler decides, but not before the commit, and not for a job that has left its queue."""
         for job in jobs:
-            caller.require_owner(job.get_str("User"), f"job {id_of(job)}")
+            caller.require_owner(job.get_str(USER) or job.get_str("User"), f"job {id_of(job)}")
             check_move(verb, job)
         step = Step(verb, [str(id_of(job)) for job in jobs], reason)
         if draft:

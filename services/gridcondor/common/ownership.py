@@ -4,6 +4,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.machine import HOST
 from gridcontainer.security import Caller
 
+USER = "GridContainerUser"  # On HTCondor, the container's name for a job's owner. `User` is the schedd's.
 PRIVATE = frozenset({"env", "environment", "match_exp_env", "match_exp_environment"})
 
 

@@ -6,6 +6,7 @@ The submit file is expanded with a provisional id, long enough to occur nowhere 
 from gridcondor.classad import ClassAd, parse_value, unparse
 
 PROVISIONAL_IDS = range(2_000_000_001, 2**31)  # BirdBath's ids have 32 bits.
+PROVISIONAL = "GridContainerCluster"  # In the schedd's ad, where the job's owner could edit it.
 RENUMBER = "GridContainerRenumber"
 
 

@@ -19,19 +19,19 @@ from dataclasses import dataclass, field
 from gridcondor.bindings import can_confine, queue, submit
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
-from gridcondor.common.ownership import user_named
-from gridcondor.common.renumbering import RENUMBER, renumber
+from gridcondor.common.ownership import USER, user_named
+from gridcondor.common.renumbering import PROVISIONAL, RENUMBER, renumber
 from gridcondor.engines import Listener, Promise, StagedCluster
 from gridcondor.engines.htcondor._constraints import after, both
-from gridcondor.engines.htcondor._ledger import USER, Ledger
+from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._sandboxes import lay_out
 from gridcondor.engines.htcondor._schedd import Schedd, readable
 from gridcondor.engines.htcondor._tables import Origin
 from gridcondor.engines.htcondor._translation import (
     COMMIT,
     HOLD,
-    PROVISIONAL,
     SUBMITTED_ON_HOLD,
+    SUBMITTER,
     ignored_in,
     refuse_credentials,
     spelled,
@@ -113,15 +113,18 @@ class Commits:
     def _translate(
         self, commit: _Commit, clusters: Sequence[StagedCluster], owner: str | None, folder: str
     ) -> list[submit.Cluster]:
-        content = self._container.shared(Spool).of(user_named(commit.promise.owner))
+        content = self._container.shared(Spool).of(user := user_named(commit.promise.owner))
         wanted: list[submit.Cluster] = []
         for cluster in clusters:
             refuse_credentials(cluster)
-            ours = ClassAd(
-                {COMMIT: commit.id, PROVISIONAL: cluster.id, **({"Owner": owner} if owner else {})}
+            ours = ClassAd({COMMIT: commit.id, PROVISIONAL: cluster.id, SUBMITTER: user})
+            if owner:
+                ours["Owner"] = owner
+            sandboxes, has_inputs = (
+                lay_out(cluster, content, f"{folder}/{len(wanted)}") if cluster.spooled else ([], False)
             )
-            sandboxes = lay_out(cluster, content, f"{folder}/{len(wanted)}") if cluster.spooled else ()
-            wanted.append(translated(cluster, ours, sandboxes, gated=len(clusters) > 1))
+            gated = len(clusters) > 1 or (cluster.spooled and not has_inputs)
+            wanted.append(translated(cluster, ours, sandboxes, gated=gated)._replace(has_inputs=has_inputs))
         return wanted
 
     async def _submit(

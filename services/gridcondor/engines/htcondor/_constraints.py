@@ -7,16 +7,20 @@ from collections.abc import Callable, Iterable
 from gridcondor.bindings.queue import MOVED, ORIGINAL
 from gridcondor.classad import Expr, parse_expr, unparse
 from gridcondor.common.job_ids import JobId, Selection
+from gridcondor.common.ownership import USER
 from gridcondor.common.renumbering import PROVISIONAL_IDS
+from gridcondor.engines.htcondor._translation import SUBMITTER
 from gridcontainer.soap import LimitExceeded
 
 MAX_CONSTRAINT_CHARACTERS = 16_384  # The schedd parses by recursion, and crashes on far longer ones.
 
 _TOKEN = re.compile(r"""(?i)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<![\w.])(?:MY\.)?(\w+)(?![\w.(])""")
 _STRING = re.compile(r'"(?:\\.|[^"\\])*"')
+_NESTED_AD = re.compile(r"""(?<![\w"')\]}])\[""")  # And not a subscript.
 # The ways to reach an attribute, by its name or without it.
 _PRYING = re.compile(r"(?i)env|eval|unparse|[\['\\]|\b(?:my|self|parent|root|toplevel)\b(?!\.)")
-_MOVED = {name.lower(): name for name in MOVED}
+_SHOWN_AS = {name.lower(): f"({ORIGINAL}{name} ?: {name})" for name in MOVED}
+_SHOWN_AS[USER.lower()] = f"({SUBMITTER} ?: User)"
 
 
 def pushed_down(constraint: Expr | None, final_id: Callable[[int], int]) -> str:
@@ -25,14 +29,13 @@ def pushed_down(constraint: Expr | None, final_id: Callable[[int], int]) -> str:
     def rewrite(found: re.Match[str]) -> str:
         if (word := found[1] or "").isdigit() and int(word) in PROVISIONAL_IDS:
             return str(final_id(int(word)))
-        name = _MOVED.get(word.lower())
-        return f"({ORIGINAL}{name} ?: {name})" if name else found[0]
+        return _SHOWN_AS.get(word.lower(), found[0])
 
     if constraint is None:
         return "true"
     if len(text := str(constraint)) > MAX_CONSTRAINT_CHARACTERS:
         raise LimitExceeded(f"the constraint is past the limit of {MAX_CONSTRAINT_CHARACTERS:,} characters")
-    if "[" in text:  # A nested ad may have such names of its own.
+    if _NESTED_AD.search(_STRING.sub('""', text)):  # A nested ad may have such names of its own.
         return unparse(constraint, old_syntax=True)
     return unparse(parse_expr(_TOKEN.sub(rewrite, text)), old_syntax=True)
 

@@ -11,6 +11,7 @@ import uuid
 from gridcondor.bindings import can_confine, queue, submit
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.engines.htcondor._constraints import naming
 from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._sandboxes import SiteFiles, listed_outputs, take_in
@@ -68,21 +69,22 @@ class Endings:
         finished = await self._schedd.finished(
             self._site.calls, [one for one in job_ids if one not in queued]
         )
-        ready = {}
+        # A transfer can write anywhere in its folder, so no two users share one.
+        ready: dict[str, list[tuple[JobId, ClassAd]]] = {}
         for job_id in job_ids:
             if (ad := queued.get(job_id)) is None:
                 self._tell(job_id, finished.get(job_id))
             elif ad.get_bool("Spooled") and ad.get("JobStatus") == JobStatus.COMPLETED:
-                ready[job_id] = ad
+                ready.setdefault(ad.get_str(USER), []).append((job_id, ad))
             elif ad.get("JobStatus") in (JobStatus.REMOVED, JobStatus.COMPLETED) and ad.get_bool(
                 "LeaveJobInQueue"
             ):
                 self._tell(job_id, ad)
-        batch = list(ready.items())
-        for start in range(0, len(batch), _JOBS_PER_TRANSFER):
-            jobs = dict(batch[start : start + _JOBS_PER_TRANSFER])
-            self._collecting.update(jobs)
-            self._site.container.spawn(self._collect(jobs))
+        for batch in ready.values():
+            for start in range(0, len(batch), _JOBS_PER_TRANSFER):
+                jobs = dict(batch[start : start + _JOBS_PER_TRANSFER])
+                self._collecting.update(jobs)
+                self._site.container.spawn(self._collect(jobs))
 
     def _tell(
         self, job_id: JobId, ad: ClassAd | None, outputs: Manifest | None = None, problem: str = ""
@@ -111,14 +113,16 @@ class Endings:
         await self._let_go([one for one in jobs if one in self._ledger.lingering])
 
     async def _insist(self, job_id: JobId, ad: ClassAd) -> None:
-        for attempt in range(_TRANSFER_TRIES):
-            if not (problem := await self._transfer({job_id: ad})):
-                return
-            await asyncio.sleep(2**attempt / 4)
-        with contextlib.suppress(Unavailable):  # If the schedd is away, it all begins again.
-            if await self._schedd.queued(self._site.calls, [job_id]):
-                log.warning("the outputs of job %s stay in the schedd's spool: %s", job_id, problem)
-                self._tell(job_id, ad, None, problem or "")
+        """A failure counts only if the schedd answers after it. If it is away, it all begins again."""
+        with contextlib.suppress(Unavailable, SiteRefusal):
+            for attempt in range(_TRANSFER_TRIES):
+                await asyncio.sleep((2**attempt - 1) / 4)
+                if not (problem := await self._transfer({job_id: ad})):
+                    return
+                if not await self._schedd.queued(self._site.calls, [job_id]):
+                    return
+            log.warning("the outputs of job %s stay in the schedd's spool: %s", job_id, problem)
+            self._tell(job_id, ad, None, problem or "")
 
     async def _transfer(self, jobs: dict[JobId, ClassAd]) -> str | None:
         """Returns what went wrong."""

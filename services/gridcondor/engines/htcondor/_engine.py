@@ -10,14 +10,14 @@ from gridcondor.accounts import Accounts
 from gridcondor.bindings import queue
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
-from gridcondor.common.ownership import without_secrets
+from gridcondor.common.ownership import USER, without_secrets
 from gridcondor.engines import Listener, Order, Promise, StagedCluster
 from gridcondor.engines.events import JobEventLog
 from gridcondor.engines.htcondor._commits import UNCONFINED_SPOOLING, Commits
 from gridcondor.engines.htcondor._constraints import naming
 from gridcondor.engines.htcondor._endings import Endings
 from gridcondor.engines.htcondor._follower import Follower
-from gridcondor.engines.htcondor._ledger import USER, Ledger
+from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._naming import Naming
 from gridcondor.engines.htcondor._queries import Queries
 from gridcondor.engines.htcondor._sandboxes import UNSPOOLED_FILES, SiteFiles
@@ -171,9 +171,11 @@ class HTCondorEngine:
         )
 
     async def outcome(self, job_id: JobId, wait: float) -> ClassAd:
-        ledger = self._ledger
+        ledger, deadline = self._ledger, time.monotonic() + wait
+        await self._follower.caught_up(wait)  # Or a hold that is long over would end the wait.
         await ledger.changed.until(
-            lambda: not (job := ledger.get(job_id)) or (job.stage is Stage.HELD and not job.leaving), wait
+            lambda: not (job := ledger.get(job_id)) or (job.stage is Stage.HELD and not job.leaving),
+            max(deadline - time.monotonic(), 0),
         )
         ad = self._tables.ads[job_id].copy()
         if job := ledger.get(job_id):

@@ -13,8 +13,9 @@ from collections.abc import Iterable
 from gridcondor.bindings import event_log, queue
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.engines.htcondor._commits import Commits
-from gridcondor.engines.htcondor._ledger import USER, Ledger
+from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._story import Stage, inferred, stage_shown
 from gridcondor.engines.htcondor._tables import FOREIGN_JOB_SECONDS
@@ -46,6 +47,7 @@ class Follower:
         self._survey_at = self._rested_at = 0.0
         self._hurried, self._surveyed = Pulse(), Pulse()
         self._failure: str | None = None
+        self._has_surveyed = False  # Since this start.
         self.without_log: str | None = None  # Why.
         ledger.observers.append(self._touched.add)
 
@@ -60,6 +62,10 @@ class Follower:
         await self._surveyed.until(lambda: self._tables.note("surveyed") or self._failure)
         if not self._tables.note("surveyed"):
             raise Unavailable(str(self._failure))
+
+    async def caught_up(self, wait: float) -> None:
+        """With what happened while the container was down."""
+        await self._surveyed.until(lambda: self._has_surveyed or self._failure, wait)
 
     async def run(self) -> None:
         while True:
@@ -93,6 +99,7 @@ class Follower:
         if survey is not None:
             await self._reconcile(survey, silently=first)
             self._tables.set_note("surveyed", True)
+            self._has_surveyed = True
             self._surveyed.fire()
         if self.without_log:
             await self._hurried.until(lambda: not self._survey_at, self._survey_at - time.monotonic())

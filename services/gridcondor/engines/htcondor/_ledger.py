@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.engines.events import JobEventLog
 from gridcondor.engines.files import JobFiles
 from gridcondor.engines.htcondor._story import Details, Stage, Told, follow, marked, opening
 from gridcondor.engines.htcondor._tables import Job, SiteTables
 from gridcondor.messages.common import JobStatus, UnknownJob, ad_to_text
 from gridcontainer.hosting import Container, Pulse
-
-USER = "GridContainerUser"  # The container's name for a job's owner. `User` is the schedd's.
 
 
 def shadow_handle(container: Container, job_id: JobId, attempt: int) -> str:
@@ -109,7 +108,7 @@ class Ledger:
         self._record(job, self.tables.ads[job.id], 0, [])
 
     def _record(self, job: Job, ad: ClassAd, moment: float, told: Told, *, lingers: bool = False) -> None:
-        ad = self.tables.share(job.id, marked(ad, job.stage, told) if told else ad)
+        ad = self.tables.share(job.id, marked(ad, job.stage, told, moment) if told else ad)
         user = ad.get_str(USER)
         text = ad_to_text(ad.own())
         log = self._files.log_path(ad) if ad.get_bool("Spooled") else None  # HTCondor writes the others.

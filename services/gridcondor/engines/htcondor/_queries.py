@@ -9,10 +9,10 @@ from collections.abc import Callable
 from gridcondor.bindings import queue
 from gridcondor.classad import is_attribute_name, to_json_object
 from gridcondor.common.job_ids import JobId, Selection
-from gridcondor.common.ownership import PRIVATE, user_named
+from gridcondor.common.ownership import PRIVATE, USER, user_named
 from gridcondor.common.pages import numbers_in_cursor, page_limit, page_of_texts, parse_constraint
 from gridcondor.engines.htcondor._constraints import after, both, may_see_environments, pushed_down, selecting
-from gridcondor.engines.htcondor._ledger import USER, Ledger, shadow_handle
+from gridcondor.engines.htcondor._ledger import Ledger, shadow_handle
 from gridcondor.engines.htcondor._naming import Naming
 from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._watchlist import Watchlists

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.ownership import USER
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.files import JobFiles
-from gridcondor.engines.htcondor._ledger import USER
 from gridcondor.engines.htcondor._translation import in_sandbox
 from gridcondor.languages.submit import file_list, url_scheme
 from gridcondor.messages.common import FileInfo, InvalidJob, NotSupported
@@ -36,8 +36,11 @@ class SiteFiles(JobFiles):
             ) from None
 
 
-def lay_out(cluster: StagedCluster, content: ContentStore, folder: str) -> list[ClassAd]:
-    """Put each job's inputs as it is to find them, and say how its ad changes. Like jobs share a folder."""
+def lay_out(cluster: StagedCluster, content: ContentStore, folder: str) -> tuple[list[ClassAd], bool]:
+    """Put each job's inputs as it is to find them. Like jobs share a folder.
+
+    Returns how each ad changes, and whether there are any inputs.
+    """
     folders: dict[tuple[FileInfo, ...], str] = {}
     changes = []
     for proc, job in enumerate(cluster.jobs):
@@ -49,7 +52,7 @@ def lay_out(cluster: StagedCluster, content: ContentStore, folder: str) -> list[
             folders[files] = f"{folder}/{len(folders)}"
             _write(plan, content, folders[files])
         changes.append(in_sandbox(job, plan, folders[files]))
-    return changes
+    return changes, any(folders)
 
 
 def _write(plan: Sequence[Source], content: ContentStore, folder: str) -> None:

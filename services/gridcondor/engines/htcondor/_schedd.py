@@ -7,8 +7,8 @@ from collections.abc import Collection
 from gridcondor.bindings import queue
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, from_json_object
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.engines.htcondor._constraints import naming
-from gridcondor.engines.htcondor._ledger import USER
 from gridcondor.engines.htcondor._owners import Owners
 from gridcondor.engines.htcondor._tables import SiteTables
 from gridcondor.site import Lane, Site

@@ -118,9 +118,13 @@ def hides_moves(stage: Stage, told: ClassAd, last: ClassAd | None) -> bool:
     return moves > (stage is not Stage.RUNNING and last.get("JobStatus") == JobStatus.COMPLETED)
 
 
-def marked(ad: ClassAd, stage: Stage, told: Told) -> ClassAd:
+def marked(ad: ClassAd, stage: Stage, told: Told, moment: float) -> ClassAd:
     """The schedd's ad may be ahead of the events, or behind them."""
     ad = ad.copy()
+    if stage in (Stage.COMPLETED, Stage.REMOVED) and ad.get("JobStatus") != stage.status:
+        ad["EnteredCurrentStatus"] = int(moment)  # Its last ad was not to be had.
+        if stage is Stage.COMPLETED:
+            ad["CompletionDate"] = int(moment)
     ad["JobStatus"] = stage.status
     for kind, details in told:
         if kind in ("Held", "Terminated"):

@@ -6,12 +6,12 @@ escaped, so nothing of a user's is ever a command or a macro of the process that
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gridcondor.bindings.queue import ORIGINAL
 from gridcondor.bindings.submit import Cluster
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, is_attribute_name, parse_expr, unparse
-from gridcondor.common.renumbering import RENUMBER
+from gridcondor.common.renumbering import PROVISIONAL, RENUMBER
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import file_list, output_remaps, url_scheme
 from gridcondor.machine import HOST
@@ -19,7 +19,7 @@ from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, NotSuppo
 from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream, submit_path
 
 COMMIT = "GridContainerCommit"  # Lets a commit be found after a crash.
-PROVISIONAL = "GridContainerCluster"
+SUBMITTER = "GridContainerSubmitter"  # For constraints and administrators. Its owner could edit it.
 HOLD = "GridContainerHold"
 SUBMITTED_ON_HOLD: dict[str, Value] = {
     "HoldReason": "submitted on hold at user's request",
@@ -125,11 +125,18 @@ def in_sandbox(job: ClassAd, plan: Sequence[Source], folder: str) -> ClassAd:
             moved[attribute] = STDOUT if _has_one_stream(job) else name
     urls = [name for name in file_list(job.get_str("TransferInput")) if url_scheme(name)]
     moved["TransferInput"] = ",".join([*sorted(names), *urls]) or UNDEFINED
-    remaps = [f"{name}={target}" for name, target in output_remaps(job).items() if url_scheme(target)]
-    moved["TransferOutputRemaps"] = ";".join(remaps) or UNDEFINED
+    moved["TransferOutputRemaps"] = ";".join(_remaps_to_urls(job)) or UNDEFINED
     moved.update({ORIGINAL + name: job.get(name, UNDEFINED) for name in list(moved)})
     moved["ShouldTransferFiles"] = "YES"
     return moved
+
+
+def _remaps_to_urls(job: ClassAd) -> Iterator[str]:
+    for name, target in output_remaps(job).items():
+        if url_scheme(target):
+            if re.search(r"[;=]", name) or ";" in target:  # The schedd splits the list, heedless of escapes.
+                raise InvalidJob(f"{name!r}: HTCondor cannot spool a job with this remap, for its ; or =")
+            yield f"{name}={target}"
 
 
 def translated(

@@ -3,6 +3,7 @@ from collections.abc import Awaitable, Callable
 
 from gridcondor.classad import ClassAd, PackedAd, from_json_object, to_json_object
 from gridcondor.common.attempt import TAIL_BYTES, WatchedAttempt
+from gridcondor.common.ownership import USER
 from gridcondor.messages.common import CONDOR, Ad, Chunk, ReadFile, WrongState, job_id_of
 from gridcondor.messages.execution import (
     AssignJob,
@@ -42,7 +43,7 @@ class Shadow(WatchedAttempt):
     ) -> None:
         super().__init__(factory, shadow_id)
         self.job_id, self._starts = job_id_of(job), job.get_int("NumShadowStarts")
-        self._user = job.get_str("GridContainerUser") or None
+        self._user = job.get_str(USER) or None
         self._job = _part_of(job, "ClusterId", "ProcId")
         self._whole, self._catch_up = PackedAd(job), catch_up
 
