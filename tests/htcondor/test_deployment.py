@@ -131,5 +131,5 @@ def test_the_page_leads_from_a_pool_to_jobs_that_run_as_their_owners(machine):
     settings.write_text(settings.read_text().replace("[access]", f'[access]\ndeny = ["{ALICE}@{DOMAIN}"]'))
     with machine.as_systemd("ExecReload") as reload:
         assert reload.wait() == 0
-    with pytest.raises(AssertionError, match="refused by access.deny"):
+    with pytest.raises(AssertionError, match=r"refused by access\.deny"):
         machine.as_person(ALICE, as_alice)
