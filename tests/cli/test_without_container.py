@@ -3,8 +3,12 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+
+from gridcondor.client.pool import Pool
+from gridcontainer.messages.ogsi import TargetInvalid
 
 
 def test_eval_prints_literals(pool):
@@ -81,3 +85,10 @@ def test_loading_the_verbs_loads_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     heavy = {"aiohttp", "asyncio", "rich", "sqlite3", "gridcontainer.hosting", "gridcondor.scheduler"}
     assert heavy.isdisjoint(loaded.split())
+
+
+def test_a_container_from_before_the_engine_setting_counts_as_embedded():
+    def service_data(service, name):
+        raise TargetInvalid(f"{service} has no service data {name}")
+
+    assert Pool(SimpleNamespace(service_data=service_data)).is_embedded

@@ -12,6 +12,7 @@ from gridcondor.messages.common import CONDOR, AdFormat, AdPage, UnknownJob, job
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
+from gridcontainer.messages.ogsi import TargetInvalid
 from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import Request
 
@@ -36,7 +37,10 @@ class Pool(Patience):
 
     @functools.cached_property
     def is_embedded(self) -> bool:
-        values = self.retrying(lambda: self.client.service_data(SCHEDULER, CONDOR["engine"]))
+        try:
+            values = self.retrying(lambda: self.client.service_data(SCHEDULER, CONDOR["engine"]))
+        except TargetInvalid:  # A container from before there was a choice.
+            return True
         return values[0].decode(str) == BUILT_IN_ENGINE
 
     def events(self, ids: Collection[str], after: int, wait: float = LONGEST_WAIT_SECONDS) -> JobEvents:
