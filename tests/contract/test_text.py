@@ -14,6 +14,7 @@ ODD = [
     "\\n",
     "$(Cluster) $(X) $(DOLLAR)",
     "$ENV(HOME) $RANDOM_CHOICE(a,b) $HOME `id`",
+    "$(Cluster:$(Process)) $INT($(a))",
     "a;b|c,d=e #f",
     'one\nMY.Owner = "htcbob"\nqueue 5',
     "@end\n\ttab",

@@ -1,6 +1,9 @@
 """No event is lost or told twice while the EVENT_LOG has it. Otherwise a Gap says so."""
 
+import pytest
+
 from gridcondor.messages import scheduler as messages
+from tests.contract.support import Submitter
 from tests.htcondor.support import retried, stories
 from tests.pool import eventually, is_alive
 
@@ -116,3 +119,14 @@ def test_without_an_event_log_queries_stand_in_and_a_gap_follows_a_restart(alone
     condor.finish(unseen)
     assert "Gap" in [event.type for event in condor.call(messages.GetEvents(after)).events]
     assert stories(condor)[unseen] == RAN
+
+
+@pytest.mark.parametrize("name", ["EventLgo", "SchedLog"])
+def test_a_wrong_path_for_the_log_is_told_and_queries_stand_in(shared, fronts, name):
+    site = shared.pool.site
+    condor = Submitter(fronts(site, event_log=str(site.folder / "log" / name), poll=0.2).up())
+    job = condor.submit(NEVER)
+    eventually(lambda: any(name in one for one in condor.data("Scheduler", "unsupported", str)))
+    condor.call(messages.HoldJobs((job,)))
+    assert condor.wait(job).state.value == "Held"
+    assert "Gap" in [event.type for event in condor.events()]

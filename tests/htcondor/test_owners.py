@@ -133,3 +133,8 @@ def test_hundreds_of_users_share_a_few_workers(alone):
             assert user.call(messages.RemoveJobs(constraint="true")).job_ids == (jobs[name],)
             assert {event.job_id for event in user.events()} == {jobs[name]}
     assert len(pool.site.queue("JobStatus == 5")) == 190
+
+
+def test_a_job_cannot_make_its_cluster_a_factory(shared):
+    job = shared.submit(HELD + '+JobMaterializeDigestFile = "/etc/hostname"')
+    assert "JobMaterializeDigestFile" not in shared.job(job)

@@ -17,6 +17,7 @@ from gridcondor.bindings._library import Refused, library
 
 MOST_EVENTS = 2000
 _LOOK_SECONDS = 0.02  # inotify would miss both a rotation and a writer on another machine.
+_HEADER_BYTES = 4096
 _HEADER = re.compile(rb"Global JobLog: ctime=\d+ id=(\S+) sequence=(\d+)")
 _TYPES = {
     "SubmitEvent": "Submit",
@@ -61,7 +62,7 @@ class _File(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[list[_File]]:
+def _opened(path: str, expected: bool) -> Iterator[list[_File]]:
     """Oldest first. A rotation moves each file to a later name, so in this order none is missed."""
     numbered = [name for name in glob.glob(glob.escape(path) + ".*") if name[len(path) + 1 :].isdigit()]
     files: dict[str, _File] = {}
@@ -71,29 +72,34 @@ def _opened(path: str) -> Iterator[list[_File]]:
             for name in (path, f"{path}.old", *(f"{path}.{n}" for n in range(1, len(numbered) + 2))):
                 with contextlib.suppress(FileNotFoundError):
                     stack.callback(os.close, descriptor := os.open(name, os.O_RDONLY))
-                    if found := _HEADER.search(os.pread(descriptor, 4096, 0)):
+                    if found := _HEADER.search(os.pread(descriptor, _HEADER_BYTES, 0)):
                         files[found[1].decode()] = _File(int(found[2]), found[1].decode(), descriptor)
         except OSError as error:
             raise Refused(f"{error.filename}: {error.strerror}") from None
+        # HTCondor makes the file as it logs its first event.
+        if not files and (stamp := _stamp(path)) and stamp[1] > _HEADER_BYTES:
+            raise Refused(f"{path} does not begin as an event log does")
+        if not files and expected:
+            raise Refused(f"the schedd is not writing its events to {path}")
         yield sorted(files.values())
 
 
-def end_of(path: str) -> Place:
+def end_of(path: str, expected: bool) -> Place:
     place = Place()
-    with _opened(path) as files:
+    with _opened(path, expected) as files:
         if files:
             place = Place(files[-1].id, files[-1].number)
-    while not (reading := read(path, place, 0)).at_end:
+    while not (reading := read(path, place, 0, False)).at_end:
         place = reading.place
     return reading.place
 
 
-def read(path: str, place: Place, wait: float) -> Reading:
-    """Raises Refused if the log cannot be read."""
+def read(path: str, place: Place, wait: float, expected: bool) -> Reading:
+    """Raises Refused if the log cannot be read, or is `expected` to have been begun and has not."""
     deadline = time.monotonic() + wait
     while True:
         seen = _stamp(path)
-        with _opened(path) as files:
+        with _opened(path, expected and not place.file) as files:
             reading = _read_on(files, place)
         if reading.place != place or time.monotonic() >= deadline:
             return reading

@@ -71,6 +71,7 @@ class Commits:
         self._folder = self._container.home.path / "htcondor-inputs"
         self.open: dict[str, _Commit] = {}
         self.closed = Pulse()
+        self.has_queued = False  # Since this start.
 
     def load(self, listener: Listener) -> None:
         self._listener = listener
@@ -228,7 +229,7 @@ class Commits:
 
     def _adopt(self, commit: _Commit, jobs: dict[int, list[ClassAd]]) -> None:
         """In one step, so that the receipt, the jobs and their first events commit together."""
-        user, now = user_named(commit.promise.owner), time.time()
+        user, now, self.has_queued = user_named(commit.promise.owner), time.time(), True
         spooled = {provisional: one for provisional, _, one in commit.clusters}
         for final in jobs:
             self._ledger.make_way(final)

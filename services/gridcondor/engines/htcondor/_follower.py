@@ -113,19 +113,26 @@ class Follower:
             with contextlib.suppress(Unavailable, SiteRefusal):
                 await self._take_place()
 
+    @property
+    def _expects_log(self) -> bool:
+        """Until a job has been submitted, a wrong path looks like a log with no events yet."""
+        return self._commits.has_queued or bool(self.without_log)
+
     async def _take_place(self) -> str | None:
         """Returns the log's path."""
         path = self._site.settings.event_log or (await self._schedd.configuration()).event_log
         if path and self._tables.note("place") is None:
             with contextlib.suppress(SiteRefusal):
-                self._tables.set_note("place", await self._lane.call(event_log.end_of, path))
+                self._tables.set_note(
+                    "place", await self._lane.call(event_log.end_of, path, self._expects_log)
+                )
                 self._survey_at = 0.0
         return path
 
     async def _read_log(self, path: str, wait: float) -> None:
         while True:
             place = event_log.Place(*self._tables.note("place") or ())
-            reading = await self._lane.call(event_log.read, path, place, wait)
+            reading = await self._lane.call(event_log.read, path, place, wait, self._expects_log)
             await self._make_way(
                 (JobId(*one[:2]), one.time) for one in reading.entries if one.type == "Submit"
             )

@@ -38,6 +38,8 @@ _SCHEDDS_OWN = frozenset(
     autoclusterattrs shadowbday jobcurrentstartexecutingdate numjobcompletions initialjobstatus
     jobpreparingtasks jobaborteventlogged""".lower().split()
 )
+# With the last, the schedd would make more jobs from a file, unseen by the container's checks.
+_RESERVED_PREFIXES = ("gridcontainer", "submit_", "jobmaterialize")
 # The carrier file would set these otherwise. In the schedd, an empty Arguments hides Args.
 _DEFAULTS: dict[str, Value] = {
     **dict.fromkeys(("TransferExecutable", "TransferIn", "TransferOut", "TransferErr"), True),
@@ -50,6 +52,8 @@ _IGNORED = {
     "jobsetname": ("jobset", "the jobs join no set"),
 }
 _DOLLARS = re.compile(r"\$\$?\w*(\()?", re.ASCII)  # As HTCondor scans for macros. $$() is the schedd's.
+_MACRO = re.compile(r"(?<!\$)\$\w*\(", re.ASCII)
+_TAKING_ARGUMENTS = re.compile(r"(?<!\$)\$(?:\w+\(|\([\w.]*:)", re.ASCII)
 _UNTIL_COLLECTED = parse_expr(f"JobStatus == {JobStatus.COMPLETED:d}")
 
 
@@ -71,7 +75,7 @@ def ignored_in(cluster: StagedCluster) -> list[str]:
 
 
 def is_reserved(name: str) -> bool:
-    return name.lower() in _SCHEDDS_OWN or name.lower().startswith(("gridcontainer", "submit_"))
+    return name.lower() in _SCHEDDS_OWN or name.lower().startswith(_RESERVED_PREFIXES)
 
 
 def spelled(name: str, value: Value | Expr) -> str:
@@ -87,7 +91,9 @@ def spelled(name: str, value: Value | Expr) -> str:
 def _without_macros(name: str, value: Value | Expr) -> str:
     if "$" not in (text := spelled(name, value)):
         return text
-    if "$(dollar)" in text.lower():  # It cannot escape itself.
+    # The escape cannot escape itself, and HTCondor leaves it as it is among a macro's arguments.
+    taking = _TAKING_ARGUMENTS.search(text)
+    if "$(dollar)" in text.lower() or (taking and _MACRO.search(text, taking.end())):
         escaped = unparse(value).replace("$", "\\044")
         return f"eval({unparse(escaped, old_syntax=True)})"
     return _DOLLARS.sub(
