@@ -1,6 +1,9 @@
 """No event is lost or told twice while the EVENT_LOG has it. Otherwise a Gap says so."""
 
+import pytest
+
 from gridcondor.messages import scheduler as messages
+from tests.contract.support import Submitter
 from tests.htcondor.support import retried, stories
 from tests.pool import eventually, is_alive
 
@@ -81,7 +84,7 @@ def test_restarts_of_the_schedd_lose_and_repeat_nothing(alone):
 
 
 def test_events_that_were_rotated_away_give_a_gap(alone):
-    condor = alone("EVENT_LOG_MAX_ROTATIONS = 1", rotate_at=10_000)
+    condor = alone("EVENT_LOG_MAX_ROTATIONS = 1\nHISTORY =", rotate_at=10_000)
     pool, site = condor.pool.up(), condor.pool.site
     ended = condor.submit(NEVER)
     until_told(condor, [ended], "Submit")
@@ -92,6 +95,7 @@ def test_events_that_were_rotated_away_give_a_gap(alone):
     pool.up()
     eventually(lambda: "Gap" in [event.type for event in condor.events()])
     assert condor.wait(ended).state.value == "Removed"
+    assert (last := condor.job(ended))["EnteredCurrentStatus"] >= last["QDate"]
     later = steered(site, 1)
     until_told(condor, later, "Aborted")
     assert stories(condor)[later[0]] == STEERED
@@ -115,3 +119,14 @@ def test_without_an_event_log_queries_stand_in_and_a_gap_follows_a_restart(alone
     condor.finish(unseen)
     assert "Gap" in [event.type for event in condor.call(messages.GetEvents(after)).events]
     assert stories(condor)[unseen] == RAN
+
+
+@pytest.mark.parametrize("name", ["EventLgo", "SchedLog"])
+def test_a_wrong_path_for_the_log_is_told_and_queries_stand_in(shared, fronts, name):
+    site = shared.pool.site
+    condor = Submitter(fronts(site, event_log=str(site.folder / "log" / name), poll=0.2).up())
+    job = condor.submit(NEVER)
+    eventually(lambda: any(name in one for one in condor.data("Scheduler", "unsupported", str)))
+    condor.call(messages.HoldJobs((job,)))
+    assert condor.wait(job).state.value == "Held"
+    assert "Gap" in [event.type for event in condor.events()]

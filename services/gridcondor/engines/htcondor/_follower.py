@@ -13,8 +13,9 @@ from collections.abc import Iterable
 from gridcondor.bindings import event_log, queue
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import USER
 from gridcondor.engines.htcondor._commits import Commits
-from gridcondor.engines.htcondor._ledger import USER, Ledger
+from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._story import Stage, inferred, stage_shown
 from gridcondor.engines.htcondor._tables import FOREIGN_JOB_SECONDS
@@ -46,6 +47,7 @@ class Follower:
         self._survey_at = self._rested_at = 0.0
         self._hurried, self._surveyed = Pulse(), Pulse()
         self._failure: str | None = None
+        self._has_surveyed = False  # Since this start.
         self.without_log: str | None = None  # Why.
         ledger.observers.append(self._touched.add)
 
@@ -60,6 +62,10 @@ class Follower:
         await self._surveyed.until(lambda: self._tables.note("surveyed") or self._failure)
         if not self._tables.note("surveyed"):
             raise Unavailable(str(self._failure))
+
+    async def caught_up(self, wait: float) -> None:
+        """With what happened while the container was down."""
+        await self._surveyed.until(lambda: self._has_surveyed or self._failure, wait)
 
     async def run(self) -> None:
         while True:
@@ -93,6 +99,7 @@ class Follower:
         if survey is not None:
             await self._reconcile(survey, silently=first)
             self._tables.set_note("surveyed", True)
+            self._has_surveyed = True
             self._surveyed.fire()
         if self.without_log:
             await self._hurried.until(lambda: not self._survey_at, self._survey_at - time.monotonic())
@@ -106,19 +113,26 @@ class Follower:
             with contextlib.suppress(Unavailable, SiteRefusal):
                 await self._take_place()
 
+    @property
+    def _expects_log(self) -> bool:
+        """Until a job has been submitted, a wrong path looks like a log with no events yet."""
+        return self._commits.has_queued or bool(self.without_log)
+
     async def _take_place(self) -> str | None:
         """Returns the log's path."""
         path = self._site.settings.event_log or (await self._schedd.configuration()).event_log
         if path and self._tables.note("place") is None:
             with contextlib.suppress(SiteRefusal):
-                self._tables.set_note("place", await self._lane.call(event_log.end_of, path))
+                self._tables.set_note(
+                    "place", await self._lane.call(event_log.end_of, path, self._expects_log)
+                )
                 self._survey_at = 0.0
         return path
 
     async def _read_log(self, path: str, wait: float) -> None:
         while True:
             place = event_log.Place(*self._tables.note("place") or ())
-            reading = await self._lane.call(event_log.read, path, place, wait)
+            reading = await self._lane.call(event_log.read, path, place, wait, self._expects_log)
             await self._make_way(
                 (JobId(*one[:2]), one.time) for one in reading.entries if one.type == "Submit"
             )

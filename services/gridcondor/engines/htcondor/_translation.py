@@ -6,12 +6,12 @@ escaped, so nothing of a user's is ever a command or a macro of the process that
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gridcondor.bindings.queue import ORIGINAL
 from gridcondor.bindings.submit import Cluster
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, is_attribute_name, parse_expr, unparse
-from gridcondor.common.renumbering import RENUMBER
+from gridcondor.common.renumbering import PROVISIONAL, RENUMBER
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import file_list, output_remaps, url_scheme
 from gridcondor.machine import HOST
@@ -19,7 +19,7 @@ from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, NotSuppo
 from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream, submit_path
 
 COMMIT = "GridContainerCommit"  # Lets a commit be found after a crash.
-PROVISIONAL = "GridContainerCluster"
+SUBMITTER = "GridContainerSubmitter"  # For constraints and administrators. Its owner could edit it.
 HOLD = "GridContainerHold"
 SUBMITTED_ON_HOLD: dict[str, Value] = {
     "HoldReason": "submitted on hold at user's request",
@@ -38,6 +38,8 @@ _SCHEDDS_OWN = frozenset(
     autoclusterattrs shadowbday jobcurrentstartexecutingdate numjobcompletions initialjobstatus
     jobpreparingtasks jobaborteventlogged""".lower().split()
 )
+# With the last, the schedd would make more jobs from a file, unseen by the container's checks.
+_RESERVED_PREFIXES = ("gridcontainer", "submit_", "jobmaterialize")
 # The carrier file would set these otherwise. In the schedd, an empty Arguments hides Args.
 _DEFAULTS: dict[str, Value] = {
     **dict.fromkeys(("TransferExecutable", "TransferIn", "TransferOut", "TransferErr"), True),
@@ -50,6 +52,8 @@ _IGNORED = {
     "jobsetname": ("jobset", "the jobs join no set"),
 }
 _DOLLARS = re.compile(r"\$\$?\w*(\()?", re.ASCII)  # As HTCondor scans for macros. $$() is the schedd's.
+_MACRO = re.compile(r"(?<!\$)\$\w*\(", re.ASCII)
+_TAKING_ARGUMENTS = re.compile(r"(?<!\$)\$(?:\w+\(|\([\w.]*:)", re.ASCII)
 _UNTIL_COLLECTED = parse_expr(f"JobStatus == {JobStatus.COMPLETED:d}")
 
 
@@ -71,7 +75,7 @@ def ignored_in(cluster: StagedCluster) -> list[str]:
 
 
 def is_reserved(name: str) -> bool:
-    return name.lower() in _SCHEDDS_OWN or name.lower().startswith(("gridcontainer", "submit_"))
+    return name.lower() in _SCHEDDS_OWN or name.lower().startswith(_RESERVED_PREFIXES)
 
 
 def spelled(name: str, value: Value | Expr) -> str:
@@ -87,7 +91,9 @@ def spelled(name: str, value: Value | Expr) -> str:
 def _without_macros(name: str, value: Value | Expr) -> str:
     if "$" not in (text := spelled(name, value)):
         return text
-    if "$(dollar)" in text.lower():  # It cannot escape itself.
+    # The escape cannot escape itself, and HTCondor leaves it as it is among a macro's arguments.
+    taking = _TAKING_ARGUMENTS.search(text)
+    if "$(dollar)" in text.lower() or (taking and _MACRO.search(text, taking.end())):
         escaped = unparse(value).replace("$", "\\044")
         return f"eval({unparse(escaped, old_syntax=True)})"
     return _DOLLARS.sub(
@@ -125,11 +131,18 @@ def in_sandbox(job: ClassAd, plan: Sequence[Source], folder: str) -> ClassAd:
             moved[attribute] = STDOUT if _has_one_stream(job) else name
     urls = [name for name in file_list(job.get_str("TransferInput")) if url_scheme(name)]
     moved["TransferInput"] = ",".join([*sorted(names), *urls]) or UNDEFINED
-    remaps = [f"{name}={target}" for name, target in output_remaps(job).items() if url_scheme(target)]
-    moved["TransferOutputRemaps"] = ";".join(remaps) or UNDEFINED
+    moved["TransferOutputRemaps"] = ";".join(_remaps_to_urls(job)) or UNDEFINED
     moved.update({ORIGINAL + name: job.get(name, UNDEFINED) for name in list(moved)})
     moved["ShouldTransferFiles"] = "YES"
     return moved
+
+
+def _remaps_to_urls(job: ClassAd) -> Iterator[str]:
+    for name, target in output_remaps(job).items():
+        if url_scheme(target):
+            if re.search(r"[;=]", name) or ";" in target:  # The schedd splits the list, heedless of escapes.
+                raise InvalidJob(f"{name!r}: HTCondor cannot spool a job with this remap, for its ; or =")
+            yield f"{name}={target}"
 
 
 def translated(
