@@ -71,6 +71,7 @@ class Client:
         headers = {"On-Behalf-Of": on_behalf_of.encode().decode("latin-1")} if on_behalf_of else {}
         tls = tls or (pinned_to(home) if home else partial(by_convention, with_credential=not token))
         self._connections = Connections(self.endpoint, tls, headers)
+        self.aliases: dict[str, str] = {}  # Services to call in place of those that are named.
         self._resolved: dict[str, tuple[str, float]] = {}
 
     def endpoint(self) -> tuple[str, str]:
@@ -132,7 +133,7 @@ class Client:
 
     def path(self, service: str) -> str:
         """Where the service is, after the container's URL."""
-        if not is_handle(service):
+        if not is_handle(service := self.aliases.get(service, service)):
             return f"/services/{quote(service, errors='replace')}"
         path, good_until = self._resolved.get(service, ("", 0.0))
         if time.time() >= good_until:

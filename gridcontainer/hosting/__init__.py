@@ -16,6 +16,7 @@ from gridcontainer.hosting._kinds import (
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
+from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._peers import Peer
 from gridcontainer.hosting._ports import Port
 from gridcontainer.hosting._service import Access, Service
@@ -42,6 +43,7 @@ __all__ = [
     "Members",
     "Observer",
     "Operation",
+    "Owner",
     "Peer",
     "Port",
     "Pulse",

@@ -37,8 +37,10 @@ class Catalogue:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
             ):
-                if classes.setdefault(service.__name__, service) is not service:
+                # A subclass of the same name takes the place of what it extends.
+                if not issubclass(service, classes.get(service.__name__, service)):
                     raise BadSetting("extra_services", f"two services would be named {service.__name__}")
+                classes[service.__name__] = service
         except BadSetting as error:
             raise settings.error("container", error.key, str(error)) from None
         return cls(settings, classes, sources)

@@ -37,7 +37,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="gridcontainer"'}
 _INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
-_FILES = r"/services/{path:[^/]+}/files/{name:[\s\S]+}"
+_FILES = r"/services/{path:[^/]+(/[^/]+)??}/files/{name:[\s\S]+}"
 
 log = logging.getLogger(__name__)
 

@@ -263,8 +263,9 @@ def test_a_change_of_priority_that_cannot_be_made_is_told(front, trusted):
     ("path", "count"),
     [
         ("Collector", 3),
-        ("Negotiator", 0),
-        ("Accountant", 0),
+        ("Negotiator", 1),
+        ("Accountant", 1),
+        ("SchedulerFactory", 1),
         ("Startd", 3),
         (STARTD, 3),
         ("ShadowFactory", 1),

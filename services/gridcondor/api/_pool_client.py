@@ -12,7 +12,7 @@ from gridcondor.client.events import GAP, LAST_EVENTS, EventReader
 from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import checked_job_id, clusters_of, is_active
-from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.pool import SCHEDULER, Pool, some_of
 from gridcondor.client.submitter import Submitter
 from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
@@ -31,6 +31,7 @@ class PoolClient:
 
     Once the container has answered, every call rides out an outage of up to `patience` seconds.
     Threads may share one. A portal names the user@domain that it acts for in `on_behalf_of`.
+    `scheduler` names a private one to use in place of the pool's.
     """
 
     def __init__(
@@ -41,9 +42,12 @@ class PoolClient:
         home: Location | None = None,
         patience: float = PATIENCE_SECONDS,
         on_behalf_of: str | None = None,
+        scheduler: str | None = None,
     ) -> None:
         self._client = choose_container(url, token, home_of(home), on_behalf_of)
         self._patience = patience
+        if private := scheduler or os.environ.get("GRIDCONTAINER_SCHEDULER"):
+            self._client.aliases[SCHEDULER] = private
 
     def _pool(self, timeout: float | None = None) -> Pool:
         return Pool(self._client, patience=self._patience, warn=log.warning, timeout=timeout)
@@ -223,9 +227,17 @@ class AsyncPoolClient(Facade[PoolClient]):
         home: Location | None = None,
         patience: float = PATIENCE_SECONDS,
         on_behalf_of: str | None = None,
+        scheduler: str | None = None,
     ) -> None:
         super().__init__(
-            PoolClient(url=url, token=token, home=home, patience=patience, on_behalf_of=on_behalf_of)
+            PoolClient(
+                url=url,
+                token=token,
+                home=home,
+                patience=patience,
+                on_behalf_of=on_behalf_of,
+                scheduler=scheduler,
+            )
         )
 
     submit = awaitable(PoolClient.submit)

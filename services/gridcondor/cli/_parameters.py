@@ -1,5 +1,6 @@
 """Arguments and options that several verbs take."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,6 +9,8 @@ import click
 
 from gridcondor.classad import ClassAdSyntaxError, parse_expr
 from gridcondor.client.jobs import checked_job_id
+from gridcontainer.cli import with_client
+from gridcontainer.client import Client
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
@@ -70,3 +73,26 @@ def refuse_unknown_options(words: tuple[str, ...]) -> None:
             context.exit()
         if re.match(r"--[A-Za-z]", word):
             raise click.NoSuchOption(word)
+
+
+def talking_to(service: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`with_client`, and an option that names a private service to use in place of the pool's."""
+    variable = f"GRIDCONTAINER_{service.upper()}"
+    option = click.option(
+        f"--{service.lower()}",
+        "private",
+        metavar="NAME",
+        envvar=variable,
+        help=f"A private one, from `gridcontainer private`. Default: ${variable}.",
+    )
+
+    def decorate(verb: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(verb)
+        def aimed(client: Client, private: str | None, **options: Any) -> Any:
+            if private:
+                client.aliases[service] = private
+            return verb(client, **options)
+
+        return with_client(option(aimed))
+
+    return decorate

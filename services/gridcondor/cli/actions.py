@@ -8,13 +8,14 @@ from gridcondor.cli._parameters import (
     constraint_option,
     job_ids_argument,
     refuse_unknown_options,
+    talking_to,
 )
 from gridcondor.cli._text import jobs_named, say
 from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id
 from gridcondor.client.pool import SCHEDULER
 from gridcondor.messages.common import AdAttribute
 from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
-from gridcontainer.cli import Failure, with_client
+from gridcontainer.cli import Failure
 from gridcontainer.client import Client
 
 _MOST_REFUSALS_SHOWN = 20
@@ -30,7 +31,7 @@ def _action(
     @constraint_option
     @_all_option
     @click.option("--reason", metavar="TEXT", help="Recorded with each job.")
-    @with_client
+    @talking_to("Scheduler")
     def verb(
         client: Client, ids: tuple[str, ...], constraint: str | None, every: bool, reason: str | None
     ) -> None:
@@ -49,7 +50,7 @@ vacate = _action("vacate", VacateJobs, "vacated", "Stop running jobs, and leave 
 @click.argument("words", metavar="ID NAME VALUE [NAME VALUE]...", nargs=-1, required=True)
 @constraint_option
 @_all_option
-@with_client
+@talking_to("Scheduler")
 def edit(client: Client, words: tuple[str, ...], constraint: str | None, every: bool) -> None:
     """Set attributes of queued jobs.
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from gridcondor.classad import UNDEFINED, ClassAd, format_ads, is_attribute_name, unparse
-from gridcondor.cli._parameters import constraint_option, job_ids_argument
+from gridcondor.cli._parameters import constraint_option, job_ids_argument, talking_to
 from gridcondor.cli._text import counted, duration
 from gridcondor.client.jobs import (
     EXIT_ATTRIBUTES,
@@ -26,7 +26,7 @@ from gridcondor.client.pool import Pool
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
-from gridcontainer.cli import json_option, printable, table, with_client
+from gridcontainer.cli import json_option, printable, table
 from gridcontainer.client import Client
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
@@ -94,7 +94,7 @@ def _view_options(verb: Verb) -> Verb:
 @click.command()
 @job_ids_argument
 @_view_options
-@with_client
+@talking_to("Scheduler")
 def q(client: Client, ids: tuple[str, ...], constraint: str | None, **options: Any) -> None:
     """List queued jobs. An ID is 12 or 12.3."""
     view = _View(_QUEUE, **options)
@@ -105,7 +105,7 @@ def q(client: Client, ids: tuple[str, ...], constraint: str | None, **options: A
 @job_ids_argument
 @_view_options
 @click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the newest N.")
-@with_client
+@talking_to("Scheduler")
 def history(
     client: Client, ids: tuple[str, ...], constraint: str | None, limit: int | None, **options: Any
 ) -> None:
@@ -117,7 +117,7 @@ def history(
 @click.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @_view_options
-@with_client
+@talking_to("Collector")
 def status(client: Client, names: tuple[str, ...], constraint: str | None, **options: Any) -> None:
     """List slots. A NAME is a slot's, with or without @MACHINE, or a machine's."""
     view = _View(_SLOTS, **options)

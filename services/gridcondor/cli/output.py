@@ -2,13 +2,13 @@
 
 import click
 
-from gridcondor.cli._parameters import required_job_ids_argument
+from gridcondor.cli._parameters import required_job_ids_argument, talking_to
 from gridcondor.cli._text import counted, jobs_named, say, warn
 from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id, is_active
 from gridcondor.client.pool import Pool, some_of
 from gridcondor.messages.common import job_id_of
 from gridcondor.messages.execution import Stream
-from gridcontainer.cli import Failure, with_client
+from gridcontainer.cli import Failure
 from gridcontainer.client import PATIENCE_SECONDS, Client
 
 
@@ -25,7 +25,7 @@ from gridcontainer.client import PATIENCE_SECONDS, Client
     show_default=True,
     help="Start this far from the end.",
 )
-@with_client
+@talking_to("Scheduler")
 def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: int) -> None:
     """Show the end of a job's standard output, while it runs or afterwards."""
     from gridcondor.cli._tailer import Tailer
@@ -45,7 +45,7 @@ def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: in
     type=click.Path(file_okay=False),
     help="Put the files here. Default: the folder that the job was submitted from.",
 )
-@with_client
+@talking_to("Scheduler")
 def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
     """Copy the outputs of finished or held jobs to this machine. An ID is 12 or 12.3."""
     from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place

@@ -8,7 +8,7 @@ import click
 from gridcondor.analysis import fit_jobs
 from gridcondor.classad import ClassAd
 from gridcondor.cli._narrator import FEW_JOBS
-from gridcondor.cli._parameters import job_file_options
+from gridcondor.cli._parameters import job_file_options, talking_to
 from gridcondor.cli._progress import summary
 from gridcondor.cli._tally import Change, Standing
 from gridcondor.cli._text import announcement, counted, say, warn
@@ -18,14 +18,14 @@ from gridcondor.client.jobs import IS_IDLE, clusters_of
 from gridcondor.client.pool import Pool, some_of
 from gridcondor.client.submitter import Submitter
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
-from gridcontainer.cli import printable, with_client
+from gridcontainer.cli import printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, SharedContainer
 from gridcontainer.soap import Fault
 
 
 @click.command()
 @job_file_options
-@with_client
+@talking_to("Scheduler")
 def run(
     client: Client,
     file: str,

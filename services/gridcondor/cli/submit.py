@@ -3,13 +3,13 @@
 import click
 
 from gridcondor.classad import format_ads
-from gridcondor.cli._parameters import job_file_options
+from gridcondor.cli._parameters import job_file_options, talking_to
 from gridcondor.cli._text import announcement, say, warn
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
 from gridcondor.client.submitter import Submitter
-from gridcontainer.cli import Failure, json_option, printable, with_client
+from gridcontainer.cli import Failure, json_option, printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
 from gridcontainer.settings import BUILT_IN_ENGINE, Settings
 from gridcontainer.soap import Fault
@@ -21,7 +21,7 @@ from gridcontainer.soap import Fault
 @click.option("--dry-run", is_flag=True, help="Print the job ads, and queue nothing.")
 @click.option("--submission-id", metavar="KEY", help="Submitting again with this key queues nothing new.")
 @json_option
-@with_client
+@talking_to("Scheduler")
 def submit(
     client: Client,
     file: str,

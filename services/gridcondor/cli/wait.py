@@ -4,19 +4,19 @@ import math
 
 import click
 
-from gridcondor.cli._parameters import job_ids_argument
+from gridcondor.cli._parameters import job_ids_argument, talking_to
 from gridcondor.cli._progress import summary
 from gridcondor.cli._text import say, warn
 from gridcondor.cli._watch import Watch
 from gridcondor.client.pool import Pool
-from gridcontainer.cli import Failure, with_client
+from gridcontainer.cli import Failure
 from gridcontainer.client import PATIENCE_SECONDS, Client, TimedOut
 
 
 @click.command()
 @job_ids_argument
 @click.option("--timeout", metavar="S", type=click.FloatRange(0), help="Give up after this many seconds.")
-@with_client
+@talking_to("Scheduler")
 def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     """Wait for jobs to end. An ID is 12 or 12.3; the default is all your queued jobs.
 

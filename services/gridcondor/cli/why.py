@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from gridcondor.cli._parameters import job_ids_argument
+from gridcondor.cli._parameters import job_ids_argument, talking_to
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, as_it_stands
 from gridcondor.cli._text import jobs_named
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
@@ -13,14 +13,14 @@ from gridcondor.client.pool import Pool
 from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
 from gridcondor.messages.common import CONDOR, Ad, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
-from gridcontainer.cli import printable, with_client
+from gridcontainer.cli import printable
 from gridcontainer.client import Client
 from gridcontainer.soap import Fault
 
 
 @click.command()
 @job_ids_argument
-@with_client
+@talking_to("Scheduler")
 def why(client: Client, ids: tuple[str, ...]) -> None:
     """Say why jobs are not running. An ID is 12 or 12.3; the default is every queued job."""
     pool = Pool(client)

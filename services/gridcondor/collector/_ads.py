@@ -6,7 +6,7 @@ import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
@@ -56,11 +56,11 @@ def constraint_of(request: matchmaking.InvalidateAds) -> Expr | None:
 
 class AdEntry(GroupEntry):
     survives_restart = False
-    trusts = (Level.DAEMON,)
+    trusts: ClassVar[tuple[Level, ...]] = (Level.DAEMON,)
 
     def __init__(self, collector: ServiceGroup, key: Key) -> None:
         self.id = uuid.uuid4().hex
-        super().__init__(collector, f"CollectorEntry/{self.id}")
+        super().__init__(collector, f"{collector.entry_type.__name__}/{self.id}")
         self.key = key
 
     @property
@@ -90,7 +90,8 @@ class AdGroup(ServiceGroup, EngineService, Generic[Entry]):
         self._generation = time.time_ns() // 1000  # So that a waiter from before a restart sees a change.
         self._changed = Pulse()
         self._slot_events = SlotEvents(container, path)
-        container.host(self.entry_type, self._by_id)
+        if self.persistent:
+            container.host(self.entry_type, self._by_id)
 
     def entries(self) -> Mapping[str, GroupEntry]:
         return self._by_id

@@ -1,4 +1,5 @@
 import time
+from typing import ClassVar
 
 from gridcondor.classad import ClassAd
 from gridcondor.collector._ads import (
@@ -54,7 +55,8 @@ class CollectorEntry(AdEntry):
 
 
 class Collector(AdGroup[CollectorEntry]):
-    entry_type = CollectorEntry
+    entry_type: ClassVar[type[CollectorEntry]] = CollectorEntry
+    _most_ads = MAX_ADS
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
         """A user may advertise too, within the bounds that the operations set."""
@@ -65,15 +67,17 @@ class Collector(AdGroup[CollectorEntry]):
         try:
             ad = content.decode(Ad).parsed()
             self._check_room([ad])
+            if user := self._user_in(caller):
+                self._check_users_ads([ad], caller)
         except InvalidRequest as error:
             raise ContentCreationFailed(error.description) from None
         except LimitExceeded as error:
             raise AddRefused(error.description) from None
-        return self._put(ad, member, time.time() + DEFAULT_AD_SECONDS)
+        return self._put(ad, member, time.time() + DEFAULT_AD_SECONDS, user)
 
     def _check_room(self, ads: list[ClassAd]) -> None:
-        if len(self._by_key) + sum(key not in self._by_key for key in set(map(key_of, ads))) > MAX_ADS:
-            raise LimitExceeded(f"the collector is at its limit of {MAX_ADS:,} ads")
+        if len(self._by_key) + sum(key not in self._by_key for key in set(map(key_of, ads))) > self._most_ads:
+            raise LimitExceeded(f"the collector is at its limit of {self._most_ads:,} ads")
 
     def _check_users_ads(self, ads: list[ClassAd], caller: Caller) -> None:
         for ad in ads:
@@ -81,17 +85,24 @@ class Collector(AdGroup[CollectorEntry]):
                 raise NotAuthorized(f"only a daemon may advertise an ad of the type {ad.get_str('MyType')}")
             if key in self._by_key and self._by_key[key].advertiser != caller.name:
                 raise NotAuthorized(f"the ad {ad.get_str('Name')} is another's")
-            if len(ad_to_text(ad)) > MAX_CHARACTERS_FROM_A_USER:
-                raise LimitExceeded(f"an ad is past the limit of {MAX_CHARACTERS_FROM_A_USER:,} characters")
+        self._check_sizes(ads)
         if news := set(map(key_of, ads)) - self._by_key.keys():
             had = sum(entry.advertiser == caller.name for entry in self._by_key.values())
             if had + len(news) > MAX_ADS_OF_A_USER:
                 raise LimitExceeded(f"{caller.name} would be past the limit of {MAX_ADS_OF_A_USER:,} ads")
 
+    @staticmethod
+    def _check_sizes(ads: list[ClassAd]) -> None:
+        if any(len(ad_to_text(ad)) > MAX_CHARACTERS_FROM_A_USER for ad in ads):
+            raise LimitExceeded(f"an ad is past the limit of {MAX_CHARACTERS_FROM_A_USER:,} characters")
+
+    def _user_in(self, caller: Caller) -> str | None:
+        return None if Level.DAEMON in caller.levels else caller.name
+
     def _put(self, ad: ClassAd, member: Locator, expires: float, user: str | None = None) -> CollectorEntry:
         key = key_of(ad)
         known = self._by_key.get(key)
-        entry = known or CollectorEntry(self, key)
+        entry = known or self.entry_type(self, key)
         ad["LastHeardFrom"] = int(time.time())
         if key[0] not in _POOLS_OWN:
             ad["UpdateSequenceNumber"] = self._generation
@@ -115,7 +126,7 @@ class Collector(AdGroup[CollectorEntry]):
         expires = time.time() + lifetime_of(request)
         ads = [ad.parsed() for ad in request.ads]
         self._check_room(ads)
-        if user := _user_in(caller):
+        if user := self._user_in(caller):
             self._check_users_ads(ads, caller)
         for ad in ads:
             address = ad.get_str("MyAddress")
@@ -128,7 +139,7 @@ class Collector(AdGroup[CollectorEntry]):
     ) -> matchmaking.Invalidated:
         constraint, ad_type = constraint_of(request), request.ad_type.lower()
         keys = [(ad_type, name.lower()) for name in request.names]
-        count, user = 0, _user_in(caller)
+        count, user = 0, self._user_in(caller)
         async for key in sliced(keys or [entry.key for entry in self._in_order(ad_type)]):
             entry = self._by_key.get(key)
             if (
@@ -139,7 +150,3 @@ class Collector(AdGroup[CollectorEntry]):
                 self.drop(entry)
                 count += 1
         return matchmaking.Invalidated(count)
-
-
-def _user_in(caller: Caller) -> str | None:
-    return None if Level.DAEMON in caller.levels else caller.name

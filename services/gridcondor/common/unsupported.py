@@ -1,5 +1,3 @@
-from typing import ClassVar
-
 from gridcondor.messages.common import NotSupported
 from gridcontainer.hosting import Service, service_data
 from gridcontainer.security import Caller
@@ -8,7 +6,7 @@ from gridcontainer.security import Caller
 class EngineService(Service):
     """A service of which an engine may leave some operations out."""
 
-    left_out: ClassVar[tuple[str, ...]] = ()
+    left_out: tuple[str, ...] = ()
 
     def not_supported(self, operation: str, reason: str) -> NotSupported:
         assert operation in self.left_out

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -139,26 +140,8 @@ class JobEventLog:
         return AnyElement.of(self._message(event, projection))
 
     def _message(self, event: Event, projection: Sequence[str], *, brief: bool = False) -> JobEvent:
-        if event.topic == GAP:
-            return JobEvent(event.sequence, "0", "Gap", event.time, "", reason=event.details["reason"])
-        details = dict(event.details)
-        owner = details.pop("User").partition("@")[0]
-        details.pop("UserLog", None)
-        attributes = ClassAd() if brief else from_json_object(details)
-        if projection and event.sequence > self._since:
-            ad = self._tables.ad_from(JobId.parse(event.subject).cluster, event.snapshot or "{}")
-            attributes.update(chosen_attributes(ad, projection))
-        return JobEvent(
-            event.sequence,
-            event.subject,
-            event.type,
-            event.time,
-            owner,
-            details.get("ExitCode"),
-            details.get("ExitSignal"),
-            details.get("Reason") or details.get("HoldReason") or details.get("Message"),
-            details.get("ShadowHandle"),
-            Ad.typed(attributes).attributes,
+        return _message(
+            event, projection if event.sequence > self._since else (), self._tables.ad_from, brief
         )
 
     async def write_user_logs(
@@ -194,6 +177,44 @@ class JobEventLog:
         if self._saved != self._written:
             self._log.advance(self._consumer, self._written)
             self._saved = self._written
+
+
+def tell_without_queue(container: Container, source: str) -> None:
+    """Subscribers still get the events of a queue that is gone, less its clusters' attributes."""
+
+    def payload(event: Event, projection: Sequence[str]) -> AnyElement:
+        return AnyElement.of(_message(event, projection, lambda _, text: from_json_object(json.loads(text))))
+
+    payloads = container.shared(Payloads)
+    payloads.writers[source, _ROOT.tag] = payload
+    payloads.barriers.pop(source, None)
+    container.shared(EventLog).holds.pop(source, None)
+
+
+def _message(
+    event: Event, projection: Sequence[str], ad_from: Callable[[int, str], ClassAd], brief: bool = False
+) -> JobEvent:
+    if event.topic == GAP:
+        return JobEvent(event.sequence, "0", "Gap", event.time, "", reason=event.details["reason"])
+    details = dict(event.details)
+    owner = details.pop("User").partition("@")[0]
+    details.pop("UserLog", None)
+    attributes = ClassAd() if brief else from_json_object(details)
+    if projection:
+        ad = ad_from(JobId.parse(event.subject).cluster, event.snapshot or "{}")
+        attributes.update(chosen_attributes(ad, projection))
+    return JobEvent(
+        event.sequence,
+        event.subject,
+        event.type,
+        event.time,
+        owner,
+        details.get("ExitCode"),
+        details.get("ExitSignal"),
+        details.get("Reason") or details.get("HoldReason") or details.get("Message"),
+        details.get("ShadowHandle"),
+        Ad.typed(attributes).attributes,
+    )
 
 
 async def _batch(logs: dict[str, list[Event]], unwritable: Callable[[JobId, TransferError], None]) -> Batch:

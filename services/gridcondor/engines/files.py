@@ -23,13 +23,10 @@ from gridcontainer.hosting import Container
 
 
 class JobFiles:
-    def __init__(self, container: Container, tables: AdTables) -> None:
-        self._tables, self._spool, self._accounts = (
-            tables,
-            container.shared(Spool),
-            container.shared(Accounts),
-        )
-        self._logs = container.home.path / f"{tables.prefix}job-logs"
+    def __init__(self, container: Container, tables: AdTables, spool: Spool | None = None) -> None:
+        self._tables, self._spool = tables, spool or container.shared(Spool)
+        self._accounts = container.shared(Accounts)
+        self.logs = container.home.path / f"{tables.prefix}job-logs"
 
     def account(self, job: ClassAd) -> Account:
         """Who touches the job's files. The user chooses every path, unless the job is spooled."""
@@ -45,7 +42,7 @@ class JobFiles:
         if not job.get_bool("Spooled"):
             return path
         digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()
-        return f"{self._logs}/{job.get_int('ClusterId')}-{digest[:16]}"
+        return f"{self.logs}/{job.get_int('ClusterId')}-{digest[:16]}"
 
     async def take_outputs(self, job: ClassAd, outputs: Sequence[FileInfo]) -> Manifest:
         return Manifest(await self.content(job).take(outputs) if job.get_bool("Spooled") else outputs)

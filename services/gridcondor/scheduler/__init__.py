@@ -1,5 +1,6 @@
 """The Scheduler: submitting, querying and steering jobs, in front of an engine. Private."""
 
 from gridcondor.scheduler._embedded import Scheduler
+from gridcondor.scheduler._private import SchedulerFactory
 
-__all__ = ["Scheduler"]
+__all__ = ["Scheduler", "SchedulerFactory"]

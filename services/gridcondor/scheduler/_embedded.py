@@ -15,7 +15,7 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
     """The built-in pool's, which the Negotiator and the Shadows call too."""
 
     def _make_engine(self) -> EmbeddedEngine:
-        return EmbeddedEngine(self)
+        return EmbeddedEngine(self, self._prefix, self._spool)
 
     @operation(Level.NEGOTIATOR)
     async def get_resource_requests(

@@ -46,11 +46,13 @@ class BaseScheduler(FileHost, Generic[E]):
     interface = CONDOR["Scheduler"]
     topics = TOPICS
 
-    def __init__(self, container: Container, path: str) -> None:
+    def __init__(self, container: Container, path: str, prefix: str = "") -> None:
+        """All that a private one stores is named with its prefix."""
         super().__init__(container, path)
-        self._spool = container.shared(Spool)
+        self._prefix, self._spool = prefix, container.shared(Spool).part(prefix)
         self._engine = self._make_engine()
-        self._transactions = Transactions(self, self._engine, self._spool)
+        self._transactions = Transactions(self, self._engine, self._spool, prefix)
+        self._spool.keep(self._transactions.staged_content)
 
     @abstractmethod
     def _make_engine(self) -> E: ...
@@ -67,7 +69,7 @@ class BaseScheduler(FileHost, Generic[E]):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._engine.run())
-            group.create_task(self._spool.sweep_forever(self._transactions.staged_content))
+            group.create_task(self._spool.sweep_forever())
 
     async def drain(self) -> None:
         await self._engine.drain()

@@ -45,14 +45,14 @@ MAX_JOBS = 2_000_000  # Queued and staged together.
 
 _SCHEMA = [
     """
-    CREATE TABLE prepared_transactions (
+    CREATE TABLE {prefix}prepared_transactions (
         id TEXT PRIMARY KEY,
         expires REAL NOT NULL,
         owner TEXT NOT NULL,
         submission_id TEXT,
         clusters TEXT NOT NULL
     );
-    CREATE TABLE receipts (
+    CREATE TABLE {prefix}receipts (
         kind TEXT NOT NULL,
         owner TEXT NOT NULL,
         id TEXT NOT NULL,
@@ -90,11 +90,12 @@ class Transaction:
 
 
 class Transactions:
-    def __init__(self, scheduler: Service, engine: Engine, spool: Spool) -> None:
+    def __init__(self, scheduler: Service, engine: Engine, spool: Spool, prefix: str) -> None:
         self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
         self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
         self._engine, self._spool = engine, spool
-        self._store.migrate("transactions", _SCHEMA)
+        self._prefix = prefix
+        self._store.migrate(f"{prefix}transactions", [step.format(prefix=prefix) for step in _SCHEMA])
         self._open: dict[str, Transaction] = {}
         self._receipts = RowCache(self._store, 1000, self._load_receipt)
         self._committing: dict[str, Receipt | None] = {}  # By transaction.
@@ -102,7 +103,7 @@ class Transactions:
 
     def load(self) -> None:
         for transaction_id, expires, owner, submission_id, text in self._store.read(
-            "SELECT * FROM prepared_transactions"
+            f"SELECT * FROM {self._prefix}prepared_transactions"
         ):
             clusters = {cluster.id: cluster for cluster in map(_cluster_from, json.loads(text))}
             self._lease(
@@ -110,7 +111,9 @@ class Transactions:
             )
 
     def _load_receipt(self, key: tuple[str, str, str]) -> Receipt | None:
-        text = self._store.value("SELECT receipt FROM receipts WHERE kind = ? AND owner = ? AND id = ?", key)
+        text = self._store.value(
+            f"SELECT receipt FROM {self._prefix}receipts WHERE kind = ? AND owner = ? AND id = ?", key
+        )
         return Receipt(*json.loads(text)) if text else None
 
     def __len__(self) -> int:
@@ -158,7 +161,9 @@ class Transactions:
     def _close(self, transaction: Transaction) -> None:
         self._deadlines.clear(transaction)
         if self._open.pop(transaction.id, None) and transaction.prepared:
-            self._store.write("DELETE FROM prepared_transactions WHERE id = ?", (transaction.id,))
+            self._store.write(
+                f"DELETE FROM {self._prefix}prepared_transactions WHERE id = ?", (transaction.id,)
+            )
         self._scheduler.changed()
 
     def find(self, owner: str, transaction_id: str) -> Transaction:
@@ -256,7 +261,9 @@ class Transactions:
             transaction = self.find(owner, transaction_id)
             clusters = json.dumps([_cluster_fields(cluster) for cluster in _filled(transaction)])
             row = (transaction_id, expires, owner, transaction.submission_id, clusters)
-            self._store.write("INSERT OR REPLACE INTO prepared_transactions VALUES (?, ?, ?, ?, ?)", row)
+            self._store.write(
+                f"INSERT OR REPLACE INTO {self._prefix}prepared_transactions VALUES (?, ?, ?, ?, ?)", row
+            )
             transaction.prepared = True
             return self._lease(transaction, expires)
 
@@ -319,7 +326,9 @@ class Transactions:
         return messages.Submitted(job_ids, receipt.sequence, repeated, subscription=subscription)
 
     def _keep(self, key: tuple[str, str, str], receipt: Receipt) -> None:
-        self._store.write("INSERT INTO receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt)))
+        self._store.write(
+            f"INSERT INTO {self._prefix}receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt))
+        )
         self._receipts[key] = receipt
 
     async def abort(self, owner: str, transaction_id: str) -> None:

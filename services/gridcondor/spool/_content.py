@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import hashlib
 import os
 import re
@@ -44,14 +45,33 @@ class Spool:
             self.folder.mkdir(mode=0o700)
             sync_files([str(container.home.path)])
         self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.prefix = ""
+        self._staged: dict[str, Callable[[], set[str]]] = {}  # By prefix.
+
+    def part(self, prefix: str) -> "Spool":
+        """Content that is kept apart, so that it can be erased."""
+        part = copy.copy(self)
+        part.prefix = prefix
+        return part
 
     def of(self, user: str) -> "ContentStore":
         return ContentStore(self, user)
 
-    async def sweep_forever(self, staged: Callable[[], set[str]]) -> None:
+    def keep(self, staged: Callable[[], set[str]]) -> None:
         """`staged` gives the keys of the content of jobs that are not queued yet."""
+        self._staged[self.prefix] = staged
+
+    async def erase(self) -> None:
+        assert self.prefix
+        self._staged.pop(self.prefix, None)
+        self.store.write("DELETE FROM spool_references WHERE holder GLOB ?", (f"{self.prefix}*",))
+        for name in await asyncio.to_thread(os.listdir, self.folder):
+            if name.startswith(self.prefix):
+                await asyncio.to_thread(_unlink, f"{self.folder}/{name}")
+
+    async def sweep_forever(self) -> None:
         while True:
-            wanted = staged()
+            wanted = {key for staged in self._staged.values() for key in staged()}
             await self.store.committed()
             async for name in sliced(await asyncio.to_thread(os.listdir, self.folder)):
                 with contextlib.suppress(FileNotFoundError):
@@ -72,7 +92,7 @@ class ContentStore:
 
     def __init__(self, spool: Spool, user: str) -> None:
         self._store, self._folder, self._turns = spool.store, spool.folder, spool.turns
-        self._prefix = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
+        self._prefix = spool.prefix + hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
 
     def path(self, sha256: str) -> str:
         if not re.fullmatch("[0-9a-f]{64}", sha256):

@@ -17,6 +17,7 @@ from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
 from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs, Refusal
+from gridcondor.spool import Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service, sliced
 from gridcontainer.security import Caller
@@ -25,13 +26,13 @@ _COUNTS_DELAY_SECONDS = 1.0
 
 
 class EmbeddedEngine:
-    def __init__(self, scheduler: Service) -> None:
+    def __init__(self, scheduler: Service, prefix: str, spool: Spool) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
-        self._tables = JobTables(self._container.store)
+        self._tables = JobTables(self._container.store, prefix)
         self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
-        self.files = FilesWithInputs(self._container, self._tables)
+        self.files = FilesWithInputs(self._container, self._tables, spool)
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
         self.dispatcher = Dispatcher(
@@ -52,6 +53,14 @@ class EmbeddedEngine:
     async def drain(self) -> None:
         await self.dispatcher.drain()
 
+    async def emptied(self, wait: float) -> None:
+        await self._changed.until(lambda: not self.counts.total(), wait)
+
+    async def withdraw(self) -> None:
+        """For good, once the queue is empty."""
+        await self.dispatcher.drain()
+        await self._advertiser.leave()
+
     def _observe(self, job: Job, ad: ClassAd) -> None:
         self._changed.fire()
         self._advertiser.changed(within=_COUNTS_DELAY_SECONDS)
@@ -66,7 +75,7 @@ class EmbeddedEngine:
 
     def _own_ads(self) -> list[ClassAd]:
         ad = ClassAd({"MyType": "Scheduler", "Machine": HOST, "MyAddress": self._scheduler.handle})
-        ad["Name"] = f"{self._container.id[:8]}@{HOST}"
+        ad["Name"] = f"{self._tables.prefix}{self._container.id[:8]}@{HOST}"
         for status in (JobStatus.IDLE, JobStatus.RUNNING, JobStatus.HELD):
             ad[f"Total{status.name.title()}Jobs"] = self.counts[status]
         return [ad]

@@ -13,11 +13,13 @@ class FilesWithInputs(JobFiles):
 
     def keep_inputs(self, cluster: StagedCluster) -> None:
         if cluster.spooled and cluster.common is not None:
-            self.content(cluster.common).hold(f"inputs {cluster.id}", cluster.inputs.checksums())
+            self.content(cluster.common).hold(
+                f"{self._tables.prefix}inputs {cluster.id}", cluster.inputs.checksums()
+            )
 
     def drop_inputs(self, last_job: ClassAd) -> None:
         if last_job.get_bool("Spooled"):
-            self.content(last_job).hold(f"inputs {last_job.get_int('ClusterId')}", ())
+            self.content(last_job).hold(f"{self._tables.prefix}inputs {last_job.get_int('ClusterId')}", ())
 
     async def spooled_inputs(self, job: ClassAd) -> tuple[FileInfo, ...]:
         """Raises TransferError."""

@@ -19,10 +19,10 @@ from gridcontainer.hosting import Store
 
 _SCHEMA = [
     """
-    CREATE TABLE cluster_counter (last INTEGER NOT NULL);
-    INSERT INTO cluster_counter VALUES (0);
-    CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, inputs TEXT);
-    CREATE TABLE jobs (
+    CREATE TABLE {prefix}cluster_counter (last INTEGER NOT NULL);
+    INSERT INTO {prefix}cluster_counter VALUES (0);
+    CREATE TABLE {prefix}clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, inputs TEXT);
+    CREATE TABLE {prefix}jobs (
         cluster INTEGER NOT NULL,
         proc INTEGER NOT NULL,
         stage TEXT NOT NULL,
@@ -31,10 +31,10 @@ _SCHEMA = [
         finished INTEGER,  -- The sequence number of its last event, which orders the history.
         PRIMARY KEY (cluster, proc)
     );
-    CREATE INDEX queue ON jobs (cluster, proc) WHERE finished IS NULL;
-    CREATE INDEX history ON jobs (finished) WHERE finished IS NOT NULL;
-    CREATE INDEX cluster_history ON jobs (cluster, finished) WHERE finished IS NOT NULL;
-    CREATE TABLE job_outputs (
+    CREATE INDEX {prefix}queue ON {prefix}jobs (cluster, proc) WHERE finished IS NULL;
+    CREATE INDEX {prefix}history ON {prefix}jobs (finished) WHERE finished IS NOT NULL;
+    CREATE INDEX {prefix}cluster_history ON {prefix}jobs (cluster, finished) WHERE finished IS NOT NULL;
+    CREATE TABLE {prefix}job_outputs (
         cluster INTEGER NOT NULL, proc INTEGER NOT NULL, files TEXT NOT NULL, PRIMARY KEY (cluster, proc)
     )
     """
@@ -71,18 +71,21 @@ class Job:
 
 
 class JobTables(AdTables):
-    def __init__(self, store: Store) -> None:
-        store.migrate("jobs", _SCHEMA)
+    def __init__(self, store: Store, prefix: str = "") -> None:
+        self.prefix = prefix
+        store.migrate(f"{prefix}jobs", [step.format(prefix=prefix) for step in _SCHEMA])
         super().__init__(store)
-        self._last_cluster: int = store.value("SELECT last FROM cluster_counter")
+        self._last_cluster: int = store.value(f"SELECT last FROM {self.prefix}cluster_counter")
         self.inputs = RowCache(store, 32, self._load_inputs)
 
     def _load_inputs(self, cluster: int) -> Manifest:
-        return Manifest.read(self._store.value("SELECT inputs FROM clusters WHERE id = ?", (cluster,)))
+        return Manifest.read(
+            self._store.value(f"SELECT inputs FROM {self.prefix}clusters WHERE id = ?", (cluster,))
+        )
 
     def reserve_cluster(self) -> int:
         self._last_cluster += 1
-        self._store.write("UPDATE cluster_counter SET last = ?", (self._last_cluster,))
+        self._store.write(f"UPDATE {self.prefix}cluster_counter SET last = ?", (self._last_cluster,))
         return self._last_cluster
 
     def insert(self, cluster: StagedCluster, jobs: list[Job]) -> list[str]:
@@ -90,7 +93,8 @@ class JobTables(AdTables):
         assert cluster.common is not None
         inputs = cluster.inputs.text() if cluster.spooled else None
         self._store.write(
-            "INSERT INTO clusters VALUES (?, ?, ?)", (cluster.id, ad_to_text(cluster.common), inputs)
+            f"INSERT INTO {self.prefix}clusters VALUES (?, ?, ?)",
+            (cluster.id, ad_to_text(cluster.common), inputs),
         )
         self._common[cluster.id] = cluster.common
         if cluster.spooled:
@@ -99,12 +103,15 @@ class JobTables(AdTables):
         for job, ad in zip(jobs, cluster.jobs, strict=True):
             rows.append((*job.id, job.stage.value, ad_to_text(ad.own())))
             self.ads[job.id] = ad
-        self._store.write_many("INSERT INTO jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows)
+        self._store.write_many(
+            f"INSERT INTO {self.prefix}jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows
+        )
         return [row[-1] for row in rows]
 
     def update(self, job: Job, ad: ClassAd, own_text: str, finished: int | None) -> None:
         self._store.write(
-            "UPDATE jobs SET stage = ?, ad = ?, attempt = ?, finished = ? WHERE cluster = ? AND proc = ?",
+            f"UPDATE {self.prefix}jobs SET stage = ?, ad = ?, attempt = ?, finished = ?"
+            " WHERE cluster = ? AND proc = ?",
             (job.stage.value, own_text, job.attempt and job.attempt.text(), finished, *job.id),
         )
         self.ads[job.id] = ad
@@ -120,7 +127,8 @@ class JobTables(AdTables):
             position = max(start, after or start)
             while position < last and (
                 rows := self._store.read(
-                    "SELECT cluster, proc, stage, attempt, ad FROM jobs INDEXED BY queue"
+                    f"SELECT cluster, proc, stage, attempt, ad FROM {self.prefix}jobs"
+                    f" INDEXED BY {self.prefix}queue"
                     " WHERE finished IS NULL AND (cluster, proc) > (?, ?) AND (cluster, proc) <= (?, ?)"
                     " ORDER BY cluster, proc LIMIT ?",
                     (*position, *last, _ROWS_PER_READ),
@@ -143,7 +151,7 @@ class JobTables(AdTables):
 
     def _scan_history(self, condition: str, parameters: tuple[int, ...], before: int) -> Iterator[Any]:
         while rows := self._store.read(
-            f"SELECT finished, cluster, ad FROM jobs WHERE {condition} AND finished < ?"
+            f"SELECT finished, cluster, ad FROM {self.prefix}jobs WHERE {condition} AND finished < ?"
             " ORDER BY finished DESC LIMIT ?",
             (*parameters, before, _ROWS_PER_READ),
         ):

@@ -1,0 +1,3 @@
+from tests.services.conftest import condor, fresh
+
+__all__ = ["condor", "fresh"]
