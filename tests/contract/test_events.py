@@ -131,8 +131,9 @@ def test_an_ogsi_sink_follows_jobs_and_counts(condor, subscriber, consumers):
     subscriber.subscribe_ogsi("Scheduler", jobs.url, "condor:JobEvent")
     subscriber.subscribe_ogsi("Scheduler", counts.url, "condor:totalHeldJobs", "condor:job")
     job_id = condor.submit(EXIT, hold=True)
-    (first,) = counts.wait(1)
-    assert (first.text("totalHeldJobs"), len(first.texts("job"))) == ("1", 1)
+    # HTCondor's Submit and Held may be read one at a time.
+    held = eventually(lambda: [note for note in counts.notes if note.text("totalHeldJobs") == "1"])
+    assert len(held[0].texts("job")) == 1
     condor.call(messages.RemoveJobs((job_id,)))
     assert [note.text("JobEvent/type") for note in jobs.wait(3)] == ["Submit", "Held", "Aborted"]
     eventually(lambda: counts.notes[-1].text("totalHeldJobs") == "0")

@@ -65,8 +65,10 @@ CONFIGURATION = """
 
     # With the defaults a job waits up to a minute for a slot.
     NEGOTIATOR_INTERVAL = 1
-    NEGOTIATOR_CYCLE_DELAY = 1
-    NEGOTIATOR_MIN_INTERVAL = 1
+    NEGOTIATOR_CYCLE_DELAY = 0
+    NEGOTIATOR_MIN_INTERVAL = 0
+    # The collector still has the old claim of a slot that was just used, and matching it wastes a cycle.
+    NEGOTIATOR_POST_JOB_RANK = random(1000)
     SCHEDD_INTERVAL = 1
     SCHEDD_MIN_INTERVAL = 0
     UPDATE_INTERVAL = 2

@@ -35,6 +35,8 @@ STARTD = "MachineStartd/node.pool.test"
 def site():
     settings = """
         NEGOTIATOR_UPDATE_INTERVAL = 1
+        # Two cycles in one second would be counted as one.
+        NEGOTIATOR_MIN_INTERVAL = 1
         COLLECTOR_REQUIREMENTS = MY.Unwelcome =!= true && TARGET.Unwelcome =!= true
     """
     with Site(settings, slots=len(SLOTS)) as site:
