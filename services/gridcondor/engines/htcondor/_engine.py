@@ -84,9 +84,10 @@ class HTCondorEngine:
             asyncio.get_running_loop().call_soon(self._announce_changes)
 
     def _announce_changes(self) -> None:
-        self._announcing = False
-        with contextlib.suppress(StoreFailed):
-            self._scheduler.changed(CONDOR["job"])
+        if self._announcing:
+            self._announcing = False
+            with contextlib.suppress(StoreFailed):
+                self._scheduler.changed(CONDOR["job"])
 
     def _acted(self) -> None:
         self._queries.answers.outdate()
@@ -119,7 +120,9 @@ class HTCondorEngine:
 
     async def enqueue(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
         await self._follower.begun()
-        return await self._commits.make(clusters, promise)
+        warnings = await self._commits.make(clusters, promise)
+        self._announce_changes()  # Or the operation's end would tell of the counts, and this of the jobs.
+        return warnings
 
     async def settle(self, owner: str) -> None:
         await self._commits.settle(owner)
