@@ -12,7 +12,7 @@ from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, InvalidJob
 from gridcontainer.soap import Fault
 from tests.birdbath.support import Schedd, ok, refused
-from tests.contract.support import User
+from tests.contract.support import Submitter, User
 from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
 from tests.htcondor.support import HELD, workers
 from tests.pool import eventually
@@ -138,3 +138,9 @@ def test_hundreds_of_users_share_a_few_workers(alone):
 def test_a_job_cannot_make_its_cluster_a_factory(shared):
     job = shared.submit(HELD + '+JobMaterializeDigestFile = "/etc/hostname"')
     assert "JobMaterializeDigestFile" not in shared.job(job)
+
+
+def test_a_bad_token_is_not_made_up_for_with_the_pools_key(shared, fronts):
+    condor = Submitter(fronts(shared.pool.site, token=str(shared.write("token", "no token"))).up())
+    with pytest.raises(Fault, match="AUTHENTICATE"):
+        condor.queue()

@@ -134,6 +134,9 @@ class Site:
                 link.unlink(missing_ok=True)
                 link.symlink_to(settings.token)
             environment["_CONDOR_SEC_TOKEN_DIRECTORY"] = str(self._tokens)
+            # Or, as root, it would answer a refusal of the token by signing one of its own.
+            for knob in ("SEC_PASSWORD_DIRECTORY", "SEC_PASSWORD_FILE", "SEC_TOKEN_POOL_SIGNING_KEY_FILE"):
+                environment[f"_CONDOR_{knob}"] = str(self._tokens / "none")
             environment["_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS"] = "IDTOKENS"
         return environment
 
