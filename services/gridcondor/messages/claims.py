@@ -42,3 +42,27 @@ class PreemptClaim(Request[Done]):
     slot_name: str
     job: AdText
     reason: Preemption
+
+
+class DrainSpeed(Enum):
+    GRACEFUL = "graceful"  # Jobs have their retirement time, and then their time to vacate.
+    QUICK = "quick"  # Only their time to vacate.
+    FAST = "fast"
+
+
+@message(CONDOR)
+class DrainJobs(Request[Done]):
+    speed: DrainSpeed | None = None
+    resume_on_completion: bool = False
+    reason: str | None = None
+
+
+@message(CONDOR)
+class CancelDrain(Request[Done]):
+    pass
+
+
+@message(CONDOR)
+class ClaimOnDemand(Request[Claimed]):
+    claim_id: str
+    slot_name: str | None = None

@@ -1,10 +1,14 @@
 """One attempt at a job, as it passes between Scheduler, Shadow and Starter."""
 
-from enum import Enum
+from enum import Enum, StrEnum
 
 from gridcondor.messages.common import CONDOR, AdText, Chunk, FileInfo
 from gridcontainer.messages.ogsi import Done
-from gridcontainer.soap import Request, message
+from gridcontainer.soap import Instant, Request, message
+
+LEASE_ATTRIBUTE = (
+    "AttemptLeaseDuration"  # In the ad of `StartJob`: seconds that each echoed stamp is good for.
+)
 
 
 class Ending(Enum):
@@ -49,6 +53,42 @@ class GetStatus(Request[AttemptStatus]):
 @message(CONDOR)
 class Vacate(Request[Done]):
     reason: str | None = None
+
+
+@message(CONDOR)
+class VacateWithSignal(Request[Done]):
+    reason: str | None
+    signal: str
+
+
+class NoticeType(StrEnum):
+    SUSPENDED = "Suspended"
+    UNSUSPENDED = "Unsuspended"
+    POLICY_VIOLATION = "PolicyViolation"
+
+
+@message(CONDOR, "Notice")
+class Notice:
+    number: int
+    type: str
+    time: Instant
+    reason: str | None = None
+
+
+@message(CONDOR)
+class Progress:
+    status: AttemptStatus
+    stamp: float  # Of the Starter's own clock.
+    usage: AdText | None = None
+    notices: tuple[Notice, ...] = ()
+
+
+@message(CONDOR)
+class FollowJob(Request[Progress]):
+    known_phase: Phase | None = None
+    wait: float | None = None
+    after: int = 0
+    stamp: float | None = None
 
 
 class Stream(Enum):
