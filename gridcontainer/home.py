@@ -14,6 +14,9 @@ from typing import IO
 
 _MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's group.
 
+ROLES = MANAGER, SUBMIT, EXECUTE = ("manager", "submit", "execute")  # In a container's own pool.
+GUEST_ROLES = FLOCK, GATEWAY = ("flock", "gateway")  # In another's.
+
 
 class HomeError(Exception):
     """The container cannot start, or its home cannot be used."""
@@ -33,12 +36,14 @@ class Address:
 
 @dataclass(frozen=True, slots=True)
 class Membership:
-    """Of the pool that a worker has joined."""
+    """Of a pool that this container has joined, as a member or as a guest."""
 
-    name: str  # The worker's own, as the head knows it.
+    name: str  # Its own, as the head knows it.
     head_url: str
     head_id: str
     head_subject: str
+    roles: tuple[str, ...] = (EXECUTE,)
+    users: tuple[str, ...] = ()  # For a gateway: those of that pool whose jobs may come to this one.
 
 
 def is_loopback(host: str) -> bool:
@@ -66,6 +71,8 @@ class Home:
         self.authority = self.path / "ca"
         self.host_credential = self.path / "host.pem"
         self.trusted = self.path / "certificates"
+        self.revocations = self.path / "revocations"  # The CRL that a member's head has sent.
+        self._flocks = self.path / "flocks"
         self.runner = self.path / "runner"
         self._address = self.path / "address.json"
         self._membership = self.path / "pool.json"
@@ -159,7 +166,9 @@ class Home:
 
     def membership(self) -> Membership | None:
         try:
-            return Membership(**json.loads(self._membership.read_bytes()))
+            fields = dict(json.loads(self._membership.read_bytes()))
+            fields.update({key: tuple(fields[key]) for key in ("roles", "users") if key in fields})
+            return Membership(**fields)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, TypeError) as error:
@@ -167,6 +176,21 @@ class Home:
 
     def record(self, membership: Membership) -> None:
         self._replace(self._membership, json.dumps(asdict(membership), indent=2)).close()
+
+    def flocks(self) -> list[tuple["Home", Membership]]:
+        """The other pools that it has joined, oldest first. Each has a folder, laid out as a home is."""
+        folders = sorted(self._flocks.glob("[0-9]*"))
+        return [(papers, joined) for papers in map(Home, folders) if (joined := papers.membership())]
+
+    def new_flock(self) -> "Home":
+        self.roots_folder(self._flocks).mkdir(exist_ok=True)
+        last = max((papers.path.name for papers, _ in self.flocks()), default="0")
+        return Home(self._flocks / f"{int(last) + 1:04}")
+
+    def share_flocks(self) -> None:
+        """A multi-user container that is running cannot yet read what root has just written."""
+        if self.multi_user:
+            _share_entries(self._flocks, self.path.stat().st_gid, ())
 
     def publish(self, address: Address) -> IO[str]:
         """The address counts only while the returned file is open, so it dies with the container."""

@@ -1,5 +1,6 @@
 """Plug-ins are entry points in the groups `gridcontainer.<kind>`, loaded when first needed. Private."""
 
+import functools
 from importlib.metadata import EntryPoint, entry_points
 
 _ENGINES = "gridcontainer.engines."
@@ -7,6 +8,14 @@ _ENGINES = "gridcontainer.engines."
 
 def installed(kind: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=f"gridcontainer.{kind}")}
+
+
+@functools.cache
+def services_of(role: str) -> frozenset[str]:
+    """A service that belongs to no role runs in every container."""
+    return frozenset(
+        name for entry in entry_points(group="gridcontainer.roles", name=role) for name in entry.load()
+    )
 
 
 def engines() -> set[str]:

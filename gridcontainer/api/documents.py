@@ -24,7 +24,7 @@ def fetch_wsdl(client: Client, service: str, schemas: dict[str, Element]) -> Ele
                 raise Fault(f"the WSDL of {service} imports {location!r}, which cannot be loaded")
             link.set("schemaLocation", name)
             if name not in schemas:
-                schemas[name] = _fetch(client, f"/schemas/{name}")
+                schemas[name] = _fetch(client, f"{client.prefix}/schemas/{name}")
                 unread.append(schemas[name])
     return wsdl
 

@@ -31,7 +31,7 @@ class Remote:
 
     @classmethod
     def connect(cls, client: Client, service: str) -> "Remote":
-        name = name_in(client.path(service))
+        client, name = client.beside(service), name_in(client.path(service))
         handles = client.service_data(service, OGSI["gridServiceHandle"])
         remote = cls(client, name, handles[0].decode(str), {})
         remote.describe()

@@ -11,7 +11,7 @@ import click
 from gridcontainer import plugins
 from gridcontainer.cli._support import Failure, SettingOption, mention_warnings, printable, with_client
 from gridcontainer.client import Client, start_detached
-from gridcontainer.home import AlreadyUp, Home
+from gridcontainer.home import ROLES, AlreadyUp, Home
 from gridcontainer.messages.core import ListDeployments, ListServices, Shutdown, State, StayUp
 from gridcontainer.settings import BUILT_IN_ENGINE, Settings
 from gridcontainer.soap import CORE, Unavailable
@@ -31,6 +31,14 @@ _SETTING_OPTIONS: list[SettingOption] = [
     ),
     SettingOption(
         "--engine", "container.engine", metavar="NAME", help="What runs the jobs: embedded, or htcondor."
+    ),
+    SettingOption(
+        "--role",
+        "container.roles",
+        type=click.Choice(ROLES),
+        multiple=True,
+        callback=lambda context, option, roles: list(roles) or None,
+        help="Run only this role's services. May be repeated. Default: all, or those it was invited for.",
     ),
     SettingOption(
         "--service",

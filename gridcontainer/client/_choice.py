@@ -4,7 +4,7 @@ import os
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
-from gridcontainer.client._client import Client, container_of, name_in
+from gridcontainer.client._client import Client, container_of, name_in, relay_in
 from gridcontainer.client._tls import user_credential_files
 from gridcontainer.home import Home
 
@@ -61,6 +61,8 @@ def choose_service(
     check_url(service)
     if not (name := unquote(name_in(service))):
         raise ValueError(f"{service} is not a service's URL, which ends in /services/NAME")
+    if relay := relay_in(service):  # The credential to send is the manager's.
+        service, name = container_of(service).removesuffix(relay), f"gsh://{relay.rpartition('/')[2]}/{name}"
     if token is not None and not url:
         return choose(service, token), name
     named = url or (None if home else os.environ.get("GRIDCONTAINER_URL"))

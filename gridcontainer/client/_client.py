@@ -1,3 +1,4 @@
+import copy
 import http.client
 import re
 import ssl
@@ -73,6 +74,7 @@ class Client:
         self._connections = Connections(self.endpoint, tls, headers)
         self.aliases: dict[str, str] = {}  # Services to call in place of those that are named.
         self._resolved: dict[str, tuple[str, float]] = {}
+        self.prefix = ""  # Where a manager relays to the member that names are taken to be in.
 
     def endpoint(self) -> tuple[str, str]:
         """The container's URL and the token for it."""
@@ -134,14 +136,27 @@ class Client:
     def path(self, service: str) -> str:
         """Where the service is, after the container's URL."""
         if not is_handle(service := self.aliases.get(service, service)):
-            return f"/services/{quote(service, errors='replace')}"
+            return f"{self.prefix}/services/{quote(service, errors='replace')}"
         path, good_until = self._resolved.get(service, ("", 0.0))
         if time.time() >= good_until:
-            found = self.call("HandleResolver", ogsi.FindByHandle(ogsi.Locator((service,)))).locator
-            reference = found.references[0]
-            path = f"/services/{name_in(reference.address or '')}"
+            question = ogsi.FindByHandle(ogsi.Locator((service,)))
+            reference = self._with_prefix("").call("HandleResolver", question).locator.references[0]
+            address = reference.address or ""
+            prefix = "" if relay_in(self._url) else relay_in(address)
+            path = f"{prefix}/services/{name_in(address)}"
             self._resolved[service] = (path, reference.good_until or 0.0)
         return path
+
+    def beside(self, service: str) -> "Client":
+        """One that shares these connections, and looks for names in the container that has the service."""
+        return self._with_prefix(self.path(service).rpartition("/services/")[0])
+
+    def _with_prefix(self, prefix: str) -> "Client":
+        if prefix == self.prefix:
+            return self
+        other = copy.copy(self)
+        other.prefix = prefix
+        return other
 
     def _file_path(self, service: str, name: str) -> str:
         return f"{self.path(service)}/files/{quote(name, safe='', errors='replace')}"
@@ -161,6 +176,12 @@ def container_of(url: str) -> str:
     """The container's own URL, from that or from any service's."""
     head, services, _ = url.rpartition("/services/")
     return (head if services else url).rstrip("/")
+
+
+def relay_in(url: str) -> str:
+    """`/pool/CONTAINER`, if the URL leads through a manager to a member."""
+    found = re.search(r"/pool/[0-9a-f]{32}$", container_of(url))
+    return found[0] if found else ""
 
 
 def name_in(url: str) -> str:

@@ -1,4 +1,4 @@
-"""The worker's side of joining a pool. Slow to import."""
+"""A member's or a guest's side of joining a pool. Slow to import."""
 
 import base64
 import contextlib
@@ -10,7 +10,7 @@ from cryptography import x509
 
 from gridcontainer.client._choice import check_url
 from gridcontainer.client._client import Client
-from gridcontainer.home import Home, HomeError, Membership
+from gridcontainer.home import EXECUTE, GUEST_ROLES, SUBMIT, Home, HomeError, Membership
 from gridcontainer.messages.core import JoinPool
 from gridcontainer.security import dialling, pki
 from gridcontainer.soap import NotAuthorized
@@ -22,9 +22,11 @@ class Secret(NamedTuple):
     url: str
     authority: str  # The fingerprint of the head's CA.
     token: str
+    roles: str = EXECUTE  # With commas. It tells the joiner what to set up; the head goes by its own record.
 
     def text(self) -> str:
-        return _PREFIX + base64.urlsafe_b64encode(" ".join(self).encode()).decode().rstrip("=")
+        words = self[:3] if self.roles == EXECUTE else self  # An earlier release's worker reads three.
+        return _PREFIX + base64.urlsafe_b64encode(" ".join(words).encode()).decode().rstrip("=")
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -32,14 +34,15 @@ class Secret(NamedTuple):
             encoded = "".join(text.split()).removeprefix(_PREFIX)  # Mail may have folded it.
             secret = cls(*base64.urlsafe_b64decode(encoded + "==").decode("ascii").split())
             check_url(secret.url)
-            if secret.url.startswith("https://") and secret.token.isprintable():
+            known = set(secret.roles.split(",")) <= {SUBMIT, EXECUTE, *GUEST_ROLES}
+            if secret.url.startswith("https://") and secret.token.isprintable() and known:
                 return secret
         except (TypeError, ValueError):
             pass
         raise ValueError("that is not a whole secret from `gridcontainer invite`")
 
 
-def join(home: Home, secret: Secret) -> Membership:
+def join(home: Home, secret: Secret, users: tuple[str, ...] = ()) -> Membership:
     """Spend the secret, and leave the home with a host certificate, the pool's CA and the head's address."""
     authority = _pinned_authority(secret)
     if home.membership() and authority not in pki.Trust(home.trusted).current().authorities:
@@ -55,7 +58,10 @@ def join(home: Home, secret: Secret) -> Membership:
     credential = pki.Credential(tuple(x509.load_pem_x509_certificates(admission.certificate.encode())), key)
     name = pki.hosts_in(credential.certificate)[0]
     pki.install(home.roots_folder(home.trusted), authority, None)
-    home.record(membership := Membership(name, secret.url, admission.head_id, admission.head_subject))
+    roles = tuple(secret.roles.split(","))
+    home.record(
+        membership := Membership(name, secret.url, admission.head_id, admission.head_subject, roles, users)
+    )
     credential.write(home.host_credential)
     return membership
 
@@ -73,6 +79,6 @@ def _pinned_authority(secret: Secret) -> x509.Certificate:
 
 
 def head_of(home: Home, membership: Membership) -> Client:
-    """Calls the head as this worker."""
+    """Calls the head as this member."""
     tls = partial(dialling.verifying, (home.trusted,), (home.host_credential,) * 2, system_too=False)
     return Client(url=membership.head_url, tls=tls)

@@ -6,6 +6,7 @@ from importlib import metadata
 
 from gridcontainer.core._joining import Joining
 from gridcontainer.core._tokens import IssuedToken, IssuedTokens
+from gridcontainer.home import EXECUTE
 from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
 from gridcontainer.messages import core
 from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
@@ -99,7 +100,30 @@ class Master(Service):
 
     @operation(Level.ADMINISTRATOR)
     async def invite_worker(self, request: core.InviteWorker, caller: Caller) -> core.Invitation:
+        return await self._joining.invite(core.InviteMember(request.hosts, (EXECUTE,), (), request.lifetime))
+
+    @operation(Level.ADMINISTRATOR)
+    async def invite_member(self, request: core.InviteMember, caller: Caller) -> core.Invitation:
         return await self._joining.invite(request)
+
+    @operation(Level.READ)
+    async def list_members(self, request: core.ListMembers, caller: Caller) -> core.MemberList:
+        peers = self.container.peers
+        # A member has links only with heads, so it knows nothing worth telling of the others.
+        known = [peers.head] if peers.head else sorted(peers.members.values(), key=lambda peer: peer.host)
+        return core.MemberList(
+            tuple(
+                core.Member(
+                    one.host,
+                    one.roles,
+                    one.users,
+                    one.container_id in peers.linked,
+                    one.container_id,
+                    one.url,
+                )
+                for one in (*known, *(host for host, _ in peers.hosts.values()))
+            )
+        )
 
     @operation(Level.READ)  # All that an invitation grants. Nothing else gets past `join`.
     async def join_pool(self, request: core.JoinPool, caller: Caller) -> core.Admission:

@@ -5,6 +5,7 @@ from gridcontainer.hosting._deployment import Deployment
 from gridcontainer.hosting._handles import split_handle
 from gridcontainer.hosting._kinds import (
     MAX_SERVICE_DATA_VALUES,
+    Border,
     Download,
     Factory,
     FileHost,
@@ -30,6 +31,7 @@ __all__ = [
     "MAX_SERVICE_DATA_VALUES",
     "Access",
     "Adapter",
+    "Border",
     "Container",
     "DataElement",
     "Deadlines",

@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
 from gridcontainer.hosting._members import Operation
+from gridcontainer.hosting._peers import Peer
 from gridcontainer.hosting._service import Service
 from gridcontainer.messages.ogsi import Locator, MembershipContentRule
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import OGSI, AnyElement, LimitExceeded
+from gridcontainer.soap import OGSI, AnyElement, Element, LimitExceeded, NotAuthorized
+
+if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Service)
@@ -95,6 +99,25 @@ class ServiceGroup(Service, ABC):
 
         `content` is one of `content_types`. If there are none, it is an `EntryContent` with what was sent.
         """
+
+
+class Border(Service, ABC):
+    """Judges each call that passes between this pool and another. Without one, none does."""
+
+    @staticmethod
+    async def of(container: "Container") -> "Border":
+        for name, deployment in container.deployments.items():
+            if issubclass(deployment.cls, Border):
+                return cast(Border, await container.reach(name))
+        raise NotAuthorized("this container does not flock: container.services leaves Flocking out")
+
+    @abstractmethod
+    def admit(self, partner: Peer, handle: str, request: Element, caller: Caller) -> Caller:
+        """Whom a partner's call is to arrive as. Raises a Fault to refuse it."""
+
+    @abstractmethod
+    def let_out(self, handle: str, request: Element, caller: Caller) -> None:
+        """A member's call, which the other pool will take for this container's own."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,12 @@ class Observer:
     def ended(self, service: "Service") -> None:
         """A transient instance has ended. It still has the lifetime that it ended with."""
 
+    def linked(self, container_id: str) -> None:
+        """A link has opened, with this container's head or with one of its members."""
+
+    def unlinked(self, container_id: str) -> None:
+        """That link has closed, or fallen silent."""
+
 
 class Observers:
     """Each observer hears as its owner, and for as long as its owner lasts."""

@@ -38,8 +38,11 @@ class Process(Protocol):
     def soap_port(self, path: str) -> Port | None:
         """A port that goes out through the listener, when calls are not to be direct."""
 
-    def peer_port(self, url: str) -> Port:
-        """A port to a service in another container of the pool, over mutual TLS."""
+    def peer_port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
+        """A port to a service in another container, by whichever way is open."""
+
+    async def dial(self, url: str, request: Request[T]) -> T:
+        """One call to the Master of a member, at this very address."""
 
 
 class DirectPort:

@@ -167,6 +167,35 @@ class InviteWorker(Request[Invitation]):
 
 
 @message(CORE)
+class InviteMember(Request[Invitation]):
+    hosts: tuple[str, ...]
+    roles: tuple[str, ...]
+    users: tuple[str, ...] = ()
+    lifetime: float | None = None
+    audited = ("hosts", "roles", "users")
+
+
+@message(CORE)
+class Member:
+    name: str
+    roles: tuple[str, ...]
+    users: tuple[str, ...]
+    linked: bool
+    container_id: str | None = None
+    url: str | None = None
+
+
+@message(CORE)
+class MemberList:
+    members: tuple[Member, ...]
+
+
+@message(CORE)
+class ListMembers(Request[MemberList]):
+    pass
+
+
+@message(CORE)
 class Admission:
     certificate: str
     head_id: str

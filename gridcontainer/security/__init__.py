@@ -8,11 +8,12 @@ from gridcontainer.security._callers import (
     Caller,
     Identity,
     Level,
+    Origin,
     account_name,
     with_implied,
 )
 from gridcontainer.security._certificates import Certificates
-from gridcontainer.security._policy import AccessSettings, is_user_name
+from gridcontainer.security._policy import AccessSettings, is_user_name, is_user_pattern
 
 __all__ = [
     "EVERY_LEVEL",
@@ -25,7 +26,9 @@ __all__ = [
     "Identity",
     "Level",
     "LocalAccount",
+    "Origin",
     "account_name",
     "is_user_name",
+    "is_user_pattern",
     "with_implied",
 ]

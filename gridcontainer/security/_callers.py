@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
+from gridcontainer.home import MANAGER, ROLES
 from gridcontainer.soap import SOAP_11, NotAuthorized, SoapVersion
 
 
@@ -38,7 +39,7 @@ def matches(user: str, patterns: Iterable[str]) -> bool:
 class Identity:
     """What a credential proves, before any name is mapped or any rule consulted."""
 
-    method: str  # As HTCondor's mapfile names them: SSL, SCITOKENS, IDTOKENS. Ours are HOME and TOKEN.
+    method: str  # As in HTCondor's mapfile: SSL, SCITOKENS, IDTOKENS. Ours: HOME, TOKEN, RELAYED.
     subject: str
     grants: frozenset[Level] = frozenset()  # Given with the credential, by this container's administrator.
     ceiling: frozenset[Level] = EVERY_LEVEL  # The most that it may be used for, as a token's scope says.
@@ -61,6 +62,17 @@ class Identity:
 HOME = Identity("HOME", "the home's token", EVERY_LEVEL)
 
 
+class Origin(NamedTuple):
+    """The container that a call is from, when it is no user's."""
+
+    container_id: str
+    roles: frozenset[str]
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.roles.isdisjoint(ROLES)
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str  # user@domain. The home's token has the bare name of the container's account.
@@ -71,10 +83,26 @@ class Caller:
     portal: str | None = None  # Who is acting for `name`.
     clients: tuple[str, ...] = ()  # Patterns for the users whom `name`, a portal, may act for.
     peer: str = ""
+    origin: Origin | None = None
 
     def require(self, level: Level) -> None:
         if level not in self.levels:
             raise NotAuthorized(f"{self.name} lacks the {level.value} level")
+
+    def has_role(self, role: str) -> bool:
+        """Only a container of the pool has any, and the manager has all."""
+        return self.origin is not None and role in self.origin.roles
+
+    def require_role(self, role: str) -> None:
+        """Of a container. For a user, the levels decide."""
+        if self.origin and not self.has_role(role):
+            raise NotAuthorized(f"{self.name} lacks the {role} role")
+
+    def is_at(self, handle: str) -> bool:
+        """A member speaks only for the services in its own container."""
+        if self.origin is None or self.has_role(MANAGER):
+            return True
+        return handle.startswith(f"gsh://{self.origin.container_id}/")
 
     def owns(self, owner: str | None) -> bool:
         """None is the container itself. An administrator counts as the owner of everything."""

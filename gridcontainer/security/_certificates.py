@@ -60,7 +60,22 @@ class Certificates:
         return (settings.file.parent if settings.file else Path.cwd()) / os.path.expanduser(text)
 
     def ca_folders(self) -> tuple[Path, ...]:
-        return ca_folders(self._home, self._path("ca_directory"))
+        return (*ca_folders(self._home, self._path("ca_directory")), self._home.revocations)
+
+    def own_crl(self) -> str:
+        """That of the CA which issued the host certificate, in PEM, for a head to pass on. May be empty."""
+        host = self.host()
+        return self.trust().current().crl_of(host.certificate.issuer) if host else ""
+
+    def take_crl(self, pem: str) -> None:
+        """It goes in a folder of its own, since a multi-user container cannot write among the CAs."""
+        from gridcontainer.security.pki import install_crl
+
+        try:
+            if pem:
+                install_crl(self._home.revocations, pem, self.trust().current().authorities)
+        except OSError as error:
+            log.warning("the pool's CRL cannot be saved: %s", error)
 
     def trust(self) -> "Trust":
         if self._trust is None or self._trust_settings is not self._settings():

@@ -15,6 +15,10 @@ def is_user_name(name: str) -> bool:
     return bool(_USER.fullmatch(name)) and name.isprintable() and "*" not in name
 
 
+def is_user_pattern(pattern: str) -> bool:
+    return pattern == "*" or bool(_USER.fullmatch(pattern))
+
+
 @dataclass(frozen=True)
 class AccessSettings:
     """Each list holds patterns such as `*@example.org`."""
@@ -34,7 +38,7 @@ class AccessSettings:
         lists["portals"] = [name for portal, users in self.portals.items() for name in (portal, *users)]
         for key, patterns in lists.items():
             for pattern in patterns:
-                if pattern != "*" and not _USER.fullmatch(pattern):
+                if not is_user_pattern(pattern):
                     raise BadSetting(
                         key, f"{pattern!r} is not user@domain, or a pattern such as *@example.org"
                     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridcontainer import plugins
-from gridcontainer.home import Home, HomeError
+from gridcontainer.home import MANAGER, ROLES, Home, HomeError
 from gridcontainer.hosting import Service
 from gridcontainer.security import AccountSettings
 from gridcontainer.server._settings import ContainerSettings
@@ -14,7 +14,7 @@ from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
-_ONLY_WITH_TLS = ("Delegation",)  # Unless it is asked for: loading it would slow every start.
+_ONLY_WITH_TLS = ("Delegation", "Flocking")  # Unless they are asked for: loading them would slow every start.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Catalogue:
             settings.table("accounts", AccountSettings).check_effect(runs_jobs=own.engine == BUILT_IN_ENGINE)
         except BadSetting as error:
             raise settings.error("accounts", error.key, f"accounts.{error.key}: {error}") from None
-        classes = _installed(own, tls="tls" in settings.written or home.host_credential.exists())
+        tls = "tls" in settings.written or home.host_credential.exists() or bool(home.flocks())
+        classes = _installed(own, _of_other_roles(home, settings), tls=tls)
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
@@ -53,10 +54,26 @@ class Catalogue:
         return Contracts(cls.contracts for cls in self.classes.values() if cls.contracts)
 
 
-def _installed(own: ContainerSettings, *, tls: bool) -> dict[str, type[Service]]:
+def _of_other_roles(home: Home, settings: Settings) -> set[str]:
+    joined = home.membership()
+    allowed = joined.roles if joined else ROLES
+    roles = settings.table("container", ContainerSettings).roles or allowed
+    if excess := set(roles) - set(allowed):
+        cause = f"this member was not invited for the {min(excess)} role, but for {' and '.join(allowed)}"
+        raise settings.error("container", "roles", f"container.roles: {cause}")
+    if not joined and MANAGER not in roles:
+        cause = "a pool needs a manager, so add that role, or `gridcontainer join` a pool that has one"
+        raise settings.error("container", "roles", f"container.roles: {cause}")
+    if not (others := set(ROLES) - set(roles)):
+        return set()
+    needed = {name for role in roles for name in plugins.services_of(role)}
+    return {name for role in others for name in plugins.services_of(role)} - needed
+
+
+def _installed(own: ContainerSettings, unwanted: set[str], *, tls: bool) -> dict[str, type[Service]]:
     installed, chosen = plugins.services(own.engine), own.services
     if chosen is None:
-        chosen = sorted(name for name in installed if tls or name not in _ONLY_WITH_TLS)
+        chosen = sorted(name for name in installed.keys() - unwanted if tls or name not in _ONLY_WITH_TLS)
     classes: dict[str, type[Service]] = {}
     for name in dict.fromkeys((*ALWAYS_DEPLOYED, *chosen)):
         try:

@@ -72,8 +72,7 @@ def refuse_unsigned(container: Container, path: str, caller: Caller) -> None:
     The home's token could change the setting, and joined containers use mutual TLS instead.
     """
     required = container.settings.table("signatures", SignatureSettings).required
-    identity = caller.identity
-    if required and identity != HOME and not (identity.method == "SSL" and container.peers.login(identity)):
+    if required and caller.identity != HOME and not caller.origin:
         deployment = container.deployment_of(path)
         covering = (deployment.name, *deployment.cls.relays_to) if deployment else ()
         if {"*", path.partition("/")[0], *covering}.intersection(required):
@@ -127,13 +126,13 @@ class Exchange:
     async def _read(self, sender: Caller | NotAuthorized, limit: int) -> tuple[bytes, Element]:
         request = self._request
         if isinstance(sender, Caller):
-            data = await _bytes_of(request, limit)
+            data = await bytes_of(request, limit)
             return data, split_envelope(parse_request(data, request.charset), self.envelope)
         if hdrs.CONTENT_ENCODING in request.headers:
             raise sender
         try:
             async with asyncio.timeout(UNPROVEN_SECONDS):
-                data = await _bytes_of(request, UNPROVEN_BYTES)
+                data = await bytes_of(request, UNPROVEN_BYTES)
             if b"Security" not in data:
                 raise sender
             if data.count(b"<") + data.count(b"=") > UNPROVEN_MARKS:
@@ -240,7 +239,7 @@ def _normal(address: str) -> str:
         return address
 
 
-async def _bytes_of(request: web.Request, limit: int) -> bytes:
+async def bytes_of(request: web.Request, limit: int) -> bytes:
     too_large = LimitExceeded(f"the message is past the limit of {limit:,} bytes; send files in chunks")
     if (request.content_length or 0) > limit:
         raise too_large

@@ -4,16 +4,20 @@ import base64
 import hmac
 import logging
 import time
+from dataclasses import replace
 from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 from aiohttp import hdrs, web
 
+from gridcontainer import plugins
 from gridcontainer.core import TOKEN_PREFIX, IssuedTokens
+from gridcontainer.home import MANAGER, SUBMIT
 from gridcontainer.hosting import Container
-from gridcontainer.security import HOME, Caller, Identity
+from gridcontainer.security import EVERY_LEVEL, HOME, Caller, Identity, Level
 from gridcontainer.server._logins import IdTokenSettings, LoginSettings, read_mapfile
 from gridcontainer.server._sources import stamps_of
+from gridcontainer.server._vouching import RELAYED_FOR, Login, vouched_login
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import NotAuthorized
 
@@ -23,13 +27,9 @@ if TYPE_CHECKING:
 
 ON_BEHALF_OF = "On-Behalf-Of"
 _MAPFILE_CHECK_SECONDS = 1
+_OPEN_TO_OTHER_POOLS = ("/link", "/pool/")  # The second leads to the Border.
 
 log = logging.getLogger(__name__)
-
-
-class Login(NamedTuple):
-    identity: Identity
-    user: str | None = None  # If the credential itself says; otherwise the mapfile does.
 
 
 class Gate:
@@ -129,6 +129,24 @@ class Attempt:
             )
 
     async def login(self) -> Login:
+        """The sender's own, or that of the caller whom it vouches for."""
+        sender = await self._own_login()
+        if (header := self._request.headers.get(RELAYED_FOR)) is None:
+            return sender
+        self.identity, roles = sender.identity, sender.origin.roles if sender.origin else frozenset()
+        if sender.identity == HOME or MANAGER in roles:
+            return vouched_login(header, EVERY_LEVEL)
+        # A member may bring its users to the services that the pool shares, and no further.
+        is_member = sender.origin and not sender.origin.is_foreign
+        if not is_member or self._request.match_info.get("path") not in plugins.services_of(MANAGER):
+            raise NotAuthorized(f"{sender.user or sender.identity.subject} cannot vouch for others here")
+        self._container.guard.rules().caller(sender.identity, sender.user or "", self._base_url)
+        login = vouched_login(
+            header, frozenset({Level.READ, Level.WRITE} if SUBMIT in roles else {Level.READ})
+        )
+        return Login(login.identity, login.user, portal=login.portal)
+
+    async def _own_login(self) -> Login:
         """By the Authorization header, or else by the connection's certificate."""
         if authorization := self._request.headers.get(hdrs.AUTHORIZATION):
             return await self.token_login(_presented_token(authorization))
@@ -141,19 +159,32 @@ class Attempt:
         )
 
     def certificate_login(self, identity: Identity) -> Login:
-        return Login(*self._container.peers.login(identity) or (identity, None))
+        """A peer's certificate has the levels of its roles, and needs no line in a mapfile."""
+        peer = self._container.peers.holder_of(identity)
+        return (
+            Login(replace(identity, grants=peer.levels), peer.name, peer.origin) if peer else Login(identity)
+        )
 
     def admit(self, login: Login, client: str | None = None) -> Caller:
         """`client` is whom the message itself says that it is sent for."""
         request, self.identity = self._request, login.identity
         _refuse_other_sites(request, self._base_url)
-        return self._container.guard.rules().caller(
+        if login.origin and login.origin.is_foreign and not request.path.startswith(_OPEN_TO_OTHER_POOLS):
+            raise NotAuthorized(f"{login.user} is of another pool")
+        caller = self._container.guard.rules().caller(
             login.identity,
             login.user or self._gate.user_for(login.identity),
             self._base_url,
             on_behalf_of=request.headers.get(ON_BEHALF_OF, client),
             peer=request.remote or "",
         )
+        if login.origin and SUBMIT not in login.origin.roles:  # The daemon level would imply it.
+            caller = replace(caller, levels=caller.levels - {Level.WRITE})
+        if login.origin or login.portal or login.clients:
+            caller = replace(
+                caller, origin=login.origin, portal=login.portal or caller.portal, clients=login.clients
+            )
+        return caller
 
 
 def _refuse_other_sites(request: web.Request, base_url: str) -> None:

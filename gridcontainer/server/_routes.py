@@ -6,18 +6,25 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from urllib.parse import unquote
 
 from aiohttp import hdrs, web
 
-from gridcontainer.hosting import Container, Download, FileHost, Service
+from gridcontainer import plugins
+from gridcontainer.home import MANAGER
+from gridcontainer.hosting import Container, Download, FileHost, Service, split_handle
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
+from gridcontainer.server._linking import LINK_PATH, Links
+from gridcontainer.server._relay import relay
 from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._vouching import RELAYED_BASE
 from gridcontainer.soap import (
     Element,
+    Envelope,
     Fault,
     InvalidRequest,
     LimitExceeded,
@@ -26,6 +33,7 @@ from gridcontainer.soap import (
     QName,
     Unavailable,
     decode,
+    version_for,
     write_fault,
     write_reply,
 )
@@ -35,9 +43,11 @@ from gridcontainer.soap.wsdl import compose_wsdl
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
+_BASE = re.compile(r"https?://[!-~]{1,500}")
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="gridcontainer"'}
 _INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
 _FILES = r"/services/{path:[^/]+(/[^/]+)??}/files/{name:[\s\S]+}"
+_RELAYED = r"/pool/{container:[\w.-]+}/{target:[\s\S]*}"
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +57,10 @@ class Routes:
         self,
         settings: Callable[[], ContainerSettings],
         current: Callable[[], Container],
+        links: Callable[[], Links],
     ) -> None:
-        """`current` raises Unavailable while there is no container to answer."""
-        self._settings, self._current = settings, current
+        """`current` and `links` raise Unavailable while there is no container to answer."""
+        self._settings, self._current, self._links = settings, current, links
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=ContainerSettings.max_message_bytes)
@@ -63,12 +74,17 @@ class Routes:
                 web.put(_FILES, _plain_errors(self._upload)),
                 web.get(_INSTANCE, _plain_errors(self._wsdl)),
                 web.post(_INSTANCE, self._soap),
+                web.get(LINK_PATH, _plain_errors(self._link)),
+                web.post(_RELAYED, _soap_errors(self._relayed)),
+                web.route("*", _RELAYED, _plain_errors(self._relayed)),
                 web.route("*", "/{path:.*}", _plain_errors(self._elsewhere)),
             ]
         )
         return application
 
     def _base_url(self, request: web.Request) -> str:
+        if _BASE.fullmatch(relayed := request.headers.get(RELAYED_BASE, "")):
+            return relayed
         if public_url := self._settings().public_url:
             return public_url.rstrip("/")
         host = request.headers.get(hdrs.HOST, "")
@@ -91,6 +107,33 @@ class Routes:
                 return self._describe(request, deployment.cls.aliases[alias], alias, binding)
         await self._caller(request)
         raise NotFound(f"nothing answers {request.method} here; a service is at /services/NAME")
+
+    async def _link(self, request: web.Request) -> web.StreamResponse:
+        return await self._links().accept(request, partial(self._caller, request))
+
+    async def _relayed(self, request: web.Request) -> web.StreamResponse:
+        container, container_id = self._current(), request.match_info["container"]
+        target = "/" + request.raw_path.split("/", 3)[3]
+        caller = None if _is_public(request, target) else await self._caller(request)
+        if not target.startswith(("/services", "/schemas/")) or "/.." in unquote(target):
+            raise NotFound("nothing answers here; a service is at /pool/CONTAINER/services/NAME")
+        if (head := container.peers.head) and not (caller and caller.origin and caller.origin.is_foreign):
+            raise NoReferencesAvailable(f"only the pool's manager relays calls: {head.url}")
+        base = f"{self._base_url(request)}/pool/{container_id}"
+        return await relay(self._links().network, request, container_id, target, caller, base)
+
+    def _is_the_heads(self, path: str) -> bool:
+        """A member answers for the services that its pool has one of."""
+        with suppress(Unavailable):
+            container = self._current()
+            if container.peers.head and path not in container.deployments:
+                return path in plugins.services_of(MANAGER)
+        return False
+
+    async def _to_the_head(self, request: web.Request) -> web.StreamResponse:
+        caller = None if _is_public(request, request.raw_path) else await self._caller(request)
+        head_id = split_handle(self._current().peers.head_handle("Master"))[0]
+        return await relay(self._links().network, request, head_id, request.raw_path, caller, "")
 
     async def _health(self, request: web.Request) -> web.Response:
         self._current()
@@ -122,7 +165,9 @@ class Routes:
             raise InvalidRequest("POST a SOAP message to this address, or GET it with ?wsdl")
         return binding
 
-    async def _wsdl(self, request: web.Request) -> web.Response:
+    async def _wsdl(self, request: web.Request) -> web.StreamResponse:
+        if self._is_the_heads(request.match_info["path"]):
+            return await self._to_the_head(request)
         binding, container = await self._binding(request), self._current()
         if (path := request.match_info["path"]) in container.transient:
             interface, path = container.transient[path][0].interface, f"{path}/ID"
@@ -137,7 +182,9 @@ class Routes:
         )
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
-    async def _soap(self, request: web.Request) -> web.Response:
+    async def _soap(self, request: web.Request) -> web.StreamResponse:
+        if self._is_the_heads(request.match_info["path"]):
+            return await _soap_errors(self._to_the_head)(request)
         return await self._answer(request, request.match_info["path"])
 
     async def _answer(self, request: web.Request, path: str) -> web.Response:
@@ -219,6 +266,11 @@ class Routes:
         return response
 
 
+def _is_public(request: web.Request, target: str) -> bool:
+    asks_for_wsdl = any(key.lower() == "wsdl" for key in request.query)
+    return request.method == hdrs.METH_GET and (asks_for_wsdl or target.startswith("/schemas/"))
+
+
 def _read_request(container: Container, payload: Element, request_type: type) -> object:
     container.contracts.validate(payload)
     return decode(payload, request_type)
@@ -250,6 +302,28 @@ def _as_fault(error: Exception) -> Fault:
         return InvalidRequest(f"the request could not be read: {error}")
     log.error("a request failed", exc_info=error)
     return Fault(f"internal error ({type(error).__name__}); the container's log has the details")
+
+
+def _soap_errors(handler: Handler) -> Handler:
+    """For a relay, which answers with a fault of its own although it has not read the request."""
+
+    async def guarded(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Exception as error:
+            fault = _as_fault(error)
+        envelope = Envelope(version_for(request.content_type))
+        status, reply = write_fault(envelope, fault, ogsi_detail(fault, Locator(), COMMON_FAULTS))
+        unknown = isinstance(fault, NotAuthorized) and hdrs.AUTHORIZATION not in request.headers
+        return web.Response(
+            status=401 if unknown else status,
+            headers=_CHALLENGE if unknown else None,
+            body=reply,
+            content_type=envelope.version.media_type,
+            charset="utf-8",
+        )
+
+    return guarded
 
 
 def _plain_errors(handler: Handler) -> Handler:

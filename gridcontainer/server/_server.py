@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Awaitable, Callable
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeVar
 
 from aiohttp import web
 
@@ -17,18 +17,21 @@ from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Port
 from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
-from gridcontainer.security import Certificates
+from gridcontainer.security import Caller, Certificates
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
 from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._gate import Gate
+from gridcontainer.server._linking import Links
+from gridcontainer.server._network import Network
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._settings import wants_tls
-from gridcontainer.server._soap_port import SoapPort, open_session
-from gridcontainer.soap import Unavailable
+from gridcontainer.soap import Request, Unavailable
 
 if TYPE_CHECKING:
     from gridcontainer.server._tls import Listener
+
+T = TypeVar("T")
 
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -93,18 +96,23 @@ class Server:
     def soap_port(self, path: str) -> Port | None:
         if not self._reloader.catalogue.own_settings.force_soap:
             return None
-        return SoapPort(self._session, f"{self.url}/services/{path}", lambda: self._pinned, self._token)
+        return self._network.port(self._network.container.id, path)
 
-    def peer_port(self, url: str) -> Port:
-        from gridcontainer.security.dialling import verifying
+    def peer_port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
+        return self._network.port(container_id, path, caller)
 
-        def tls() -> ssl.SSLContext:
-            return verifying((self._home.trusted,), self.certificates.host_files(), system_too=False)
-
-        return SoapPort(self._session, url, tls)
+    async def dial(self, url: str, request: Request[T]) -> T:
+        return await self._network.dial(url, request)
 
     async def reload(self) -> Reloaded:
-        return await self._reloader.reload()
+        done = await self._reloader.reload()
+        self.current().peers.read_flocks()
+        self._current_links().dial_all()
+        return done
+
+    def _current_links(self) -> Links:
+        self.current()
+        return self._links
 
     def current(self) -> Container:
         if self._container is None:
@@ -119,30 +127,32 @@ class Server:
             previous.close()
 
     async def run(self, ready: Callable[[str], None]) -> None:
-        routes = Routes(lambda: self._reloader.catalogue.own_settings, self.current)
+        routes = Routes(lambda: self._reloader.catalogue.own_settings, self.current, self._current_links)
         runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
         await runner.setup()
-        async with open_session() as self._session:
-            try:
-                await web.SockSite(runner, self._listener, ssl_context=self._tls, backlog=1024).start()
-                await self._open()
-                self._publish()
-                log.info("up at %s", self.url)
-                if self._temporary:
-                    self._stop_after_last_user()
-                ready(self.named_url)
-                await self._supervise()
-            finally:
-                await self._close("the container is stopping")
-                if self._published:
-                    self._published.close()
-                await runner.cleanup()
+        try:
+            await web.SockSite(runner, self._listener, ssl_context=self._tls, backlog=1024).start()
+            await self._open()
+            self._publish()
+            log.info("up at %s", self.url)
+            if self._temporary:
+                self._stop_after_last_user()
+            ready(self.named_url)
+            await self._supervise()
+        finally:
+            await self._close("the container is stopping")
+            if self._published:
+                self._published.close()
+            await runner.cleanup()
         log.info("stopped")
 
     async def _open(self) -> None:
         catalogue = self._reloader.catalogue
         container = Container(self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self)
-        try:
+        async with contextlib.AsyncExitStack() as opened:
+            opened.push_async_callback(container.stop)
+            self._network = Network(container, self._token, self._pinned)
+            opened.push_async_callback(self._network.session.close)
             container.attach_adapters()
             container.shared(Gate)
             for name, cls in catalogue.classes.items():
@@ -150,16 +160,16 @@ class Server:
             check_signature_settings(container)
             catalogue.settings.refuse_unread_tables()
             await container.start()
-        except BaseException:
-            await container.stop()
-            raise
-        self._container = container
+            opened.pop_all()
+        self._container, self._links = container, Links(self._network, self._listener.getsockname()[0])
+        self._links.dial_all()
         self._reloader.watch_if_wanted()
 
     async def _close(self, why: str) -> None:
         container, self._container, self._absence = self._container, None, why
         if container:
             await container.stop()
+            await self._network.session.close()
 
     async def _supervise(self) -> None:
         """Recovery from a failed commit is a restart: there is no second path to get wrong."""

@@ -2,7 +2,7 @@ import re
 from dataclasses import dataclass, field
 
 from gridcontainer import plugins
-from gridcontainer.home import Home, is_loopback
+from gridcontainer.home import ROLES, Home, is_loopback
 from gridcontainer.security import Certificates
 from gridcontainer.settings import BUILT_IN_ENGINE, BadSetting, Settings
 
@@ -13,7 +13,8 @@ class ContainerSettings:
     port: int | None = None  # None: the last one if it is free, so that generated stubs keep working.
     public_url: str | None = None
     engine: str = BUILT_IN_ENGINE
-    services: list[str] | None = None  # None: all that are installed.
+    roles: list[str] | None = None  # None: all, or those that a member was invited for.
+    services: list[str] | None = None  # None: all that are installed, less those of other roles.
     extra_services: list[str] = field(default_factory=list)
     reload_code: bool = False
     force_soap: bool = False
@@ -28,6 +29,10 @@ class ContainerSettings:
             raise BadSetting("public_url", "must be an http or https URL with no query")
         if self.engine != BUILT_IN_ENGINE and self.engine not in (engines := plugins.engines()):
             raise BadSetting("engine", f"must be one of {', '.join(sorted({BUILT_IN_ENGINE, *engines}))}")
+        if self.roles is not None and (not self.roles or set(self.roles) - set(ROLES)):
+            raise BadSetting("roles", f"must be one or more of {', '.join(ROLES)}")
+        if self.roles and self.services is not None:
+            raise BadSetting("roles", "has no effect, since container.services names the services")
         if self.services and (
             unknown := set(self.services) - (known := plugins.services(self.engine).keys())
         ):

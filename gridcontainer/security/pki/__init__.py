@@ -27,7 +27,7 @@ from gridcontainer.security.pki._proxies import (
     is_proxy,
     make_proxy,
 )
-from gridcontainer.security.pki._trust import Trust, install
+from gridcontainer.security.pki._trust import Trust, install, install_crl
 
 __all__ = [
     "Authority",
@@ -44,6 +44,7 @@ __all__ = [
     "expiry",
     "hosts_in",
     "install",
+    "install_crl",
     "is_authority",
     "is_limited",
     "is_proxy",

@@ -114,6 +114,14 @@ class Anchors:
             )
         return known.expires
 
+    def crl_of(self, issuer: x509.Name) -> str:
+        for authority in (one for one in self.authorities if one.subject == issuer):
+            for path in self._files_of(authority, "r"):
+                with contextlib.suppress(OSError, ValueError):
+                    if _signed(crl := _read_crl(path), authority):
+                        return crl.public_bytes(Encoding.PEM).decode()
+        return ""
+
     def check_server(self, der: bytes) -> None:
         """For a certificate that a handshake has verified in all but revocation."""
         try:
@@ -161,6 +169,16 @@ def _signed(crl: x509.CertificateRevocationList, issuer: x509.Certificate) -> bo
 
 def _hash(certificate: x509.Certificate) -> str:
     return f"{crypto.X509.from_cryptography(certificate).subject_name_hash():08x}"
+
+
+def install_crl(folder: Path, pem: str, authorities: Iterable[x509.Certificate]) -> None:
+    """If one of these CAs has signed it. The same one again leaves the file, and so connections, alone."""
+    crl = x509.load_pem_x509_crl(pem.encode())
+    for authority in (one for one in authorities if _signed(crl, one)):
+        path = folder / f"{_hash(authority)}.r0"
+        if not path.exists() or path.read_text() != pem:
+            folder.mkdir(exist_ok=True)
+            write_file(path, pem.encode(), 0o644)
 
 
 def install(folder: Path, authority: x509.Certificate, crl: x509.CertificateRevocationList | None) -> None:

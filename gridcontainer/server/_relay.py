@@ -1,0 +1,114 @@
+"""Passing a caller's HTTP exchange on to another container, where it arrives as that caller's own.
+
+A head does so at `/pool/CONTAINER/...` for everyone that it admits. A member does so only for the services
+that its pool has one of, so that they seem to be its own. Whatever enters or leaves a pool passes its Border.
+"""
+
+import contextlib
+import re
+from dataclasses import replace
+
+from aiohttp import hdrs, web
+
+from gridcontainer.hosting import Border, Container, Peer
+from gridcontainer.messages.ogsi import NoReferencesAvailable
+from gridcontainer.security import Caller
+from gridcontainer.server._exchange import bytes_of, refuse_unsigned
+from gridcontainer.server._network import Network
+from gridcontainer.server._vouching import NOBODY, RELAYED_BASE, vouch_for
+from gridcontainer.server._ways import Answer, Body, Call, body_of
+from gridcontainer.soap import SOAP_11, Envelope, Fault, NotAuthorized, read_envelope
+
+_REQUEST_HEADERS = (hdrs.CONTENT_TYPE, hdrs.RANGE, "SOAPAction")
+# What another container answers is served from this one's origin, and must not act as a page of it.
+_INERT = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
+_SERVICE = re.compile(r"/services/([\w.~-]+(?:/[\w.~-]+)?)", re.ASCII)
+
+
+async def relay(
+    network: Network, request: web.Request, container_id: str, target: str, caller: Caller | None, base: str
+) -> web.StreamResponse:
+    """With no caller, it can get only what is public. Addresses in the answer begin with any `base`."""
+    container, body = network.container, None
+    if caller and (service := _SERVICE.match(target)):
+        refuse_unsigned(container, service[1], caller)
+    if partner := _partner_in(container, container_id, caller):
+        assert caller
+        caller, body = await _cross_border(network, request, container_id, target, caller, partner)
+    headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+    if not container.peers.partner_for(container_id):  # Another pool knows only this container.
+        headers |= vouch_for(replace(caller, base_url="")) if caller else NOBODY
+        headers |= {RELAYED_BASE: base} if base else {}
+    call = Call(request.method, target, headers, body or await _body_of(request))
+    response: web.StreamResponse | None = None
+    try:
+        async with network.send(container_id, call) as answer:
+            response = _response_to(answer)
+            if not isinstance(answer.body, bytes):
+                await response.prepare(request)
+                async for piece in answer.body:
+                    await _write(response, piece)
+    except (Fault, _CallerLeft):
+        if response is None or not response.prepared:
+            raise
+        if request.transport:  # The status has gone, so only a broken connection can tell the caller.
+            request.transport.abort()
+    return response
+
+
+class _CallerLeft(Exception):
+    """Not to be taken for a failure of the connection on the other side."""
+
+
+async def _write(response: web.StreamResponse, piece: bytes) -> None:
+    with contextlib.suppress(ConnectionError):
+        return await response.write(piece)
+    raise _CallerLeft
+
+
+async def _body_of(request: web.Request) -> Body:
+    if not request.body_exists:
+        return b""
+    packed = hdrs.CONTENT_ENCODING in request.headers
+    return await body_of(request.content, None if packed else request.content_length)
+
+
+def _response_to(answer: Answer) -> web.StreamResponse:
+    headers = {**answer.headers, **_INERT}
+    if isinstance(answer.body, bytes):
+        return web.Response(status=answer.status, headers=headers, body=answer.body)
+    return web.StreamResponse(status=answer.status, headers=headers)
+
+
+def _partner_in(container: Container, container_id: str, caller: Caller | None) -> Peer | None:
+    """The partner that a call comes from or goes to. Refuses what this container does not relay."""
+    peers = container.peers
+    outward, origin = peers.partner_for(container_id), caller and caller.origin
+    if origin and origin.is_foreign:
+        inward = peers.partner_for(origin.container_id)
+        is_ours = container_id == container.id or (inward and container_id in peers.behind_us(inward))
+        if not (inward and is_ours):
+            raise NoReferencesAvailable(f"the container {container_id} is not of this pool")
+        return inward
+    if outward and not origin:
+        raise NotAuthorized(f"the container {container_id} is of another pool")
+    return outward
+
+
+async def _cross_border(
+    network: Network, request: web.Request, container_id: str, target: str, caller: Caller, partner: Peer
+) -> tuple[Caller, bytes]:
+    if request.method != hdrs.METH_POST or not (service := _SERVICE.fullmatch(target)):
+        raise NotAuthorized("only SOAP calls pass between pools")
+    container = network.container
+    border = await Border.of(container)
+    limit = network.message_limit
+    data, handle = await bytes_of(request, limit), f"gsh://{container_id}/{service[1]}"
+    payload = read_envelope(data, envelope := Envelope(SOAP_11), request.charset)
+    if envelope.headers:
+        raise NotAuthorized("no SOAP header passes between pools")
+    with container.guard.recording(caller, handle, "border", routine=True):
+        if caller.origin and caller.origin.is_foreign:
+            return border.admit(partner, handle, payload, caller), data
+        border.let_out(handle, payload, caller)
+        return caller, data

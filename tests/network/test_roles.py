@@ -1,0 +1,237 @@
+"""A manager, a submit member and two workers, one of which cannot be dialled."""
+
+import contextlib
+import json
+import os
+import signal
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+import gridcontainer
+from gridcondor.classad import ClassAd
+from gridcondor.messages.claims import RequestClaim
+from gridcondor.messages.common import Ad
+from gridcondor.messages.execution import GetStatus, Phase, Tail, Vacate
+from gridcondor.messages.matchmaking import Advertise, InvalidateAds, Negotiate
+from gridcondor.messages.scheduler import BeginTransaction
+from gridcontainer.client import Client
+from gridcontainer.client.joining import head_of
+from gridcontainer.messages import core, ogsi
+from gridcontainer.security import dialling
+from gridcontainer.soap import CORE, NotAuthorized, Unavailable
+from tests.cli.support import Case
+from tests.network.support import Cluster
+from tests.pool import eventually
+
+pytestmark = pytest.mark.slow
+
+QUICK = "[network]\nsilence = 3"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp("roles"))) as cluster:
+        cluster.manager(config=QUICK)
+        cluster.submitter = cluster.member("submit", config=QUICK)
+        cluster.near = cluster.member(slots=2, config=QUICK)
+        cluster.hidden = cluster.member(slots=2, config=QUICK, nat=True)
+        yield cluster
+
+
+def on(worker):
+    return f'requirements = Machine == "{worker.name}"'
+
+
+def handle(pool, path):
+    return f"gsh://{pool.client.service_data('Master', CORE['containerId'])[0].decode(str)}/{path}"
+
+
+def tls_of(site):
+    return lambda: dialling.verifying((site.head.home.trusted,), system_too=False)
+
+
+def as_user(site, name, *levels):
+    return Client(url=site.head.url, token=site.head.user(name, *levels), tls=tls_of(site))
+
+
+def as_member(pool):
+    return head_of(pool.home, pool.home.membership())
+
+
+def audit(pool):
+    return [json.loads(line) for line in (pool.home.path / "audit.log").read_text().splitlines()]
+
+
+def dials(pool, other):
+    """Whether the one has a connection open to the other's port."""
+    port = urlsplit(other.url).port
+    return any(
+        one.raddr and one.raddr.port == port
+        for one in psutil.Process(pool.home.address().pid).net_connections()
+    )
+
+
+def running(site, worker, *lines):
+    """A job that waits there, and its Starter's handle."""
+    (case := Case(site.submitter)).job(
+        f"echo begun; {case.pause}; echo ended", "output = out", on(worker), *lines
+    )
+    case.wait_until_started(job := case.submit())
+    attempt = case.queued(job)[0]["ShadowHandle"].rpartition("/")[2]
+    return case, job, handle(worker, f"Starter/{attempt}")
+
+
+def test_each_container_runs_the_services_of_its_roles(site):
+    def services(pool):
+        names = {one.name for one in pool.client.call("Master", core.ListDeployments()).services}
+        return names & {"Collector", "Negotiator", "Scheduler", "ShadowFactory", "Startd"}
+
+    assert services(site.head) == {"Collector", "Negotiator"}
+    assert services(site.submitter) == {"Scheduler", "ShadowFactory"}
+    assert services(site.near) == {"Startd"}
+    assert [(one["roles"], one["linked"], one["url"]) for one in site.head.json("members")] == [
+        (["submit"], True, site.submitter.url),
+        (["execute"], True, site.near.url),
+        (["execute"], True, None),
+    ]
+    assert "only the pool's manager can invite" in site.near.cli("invite", "127.0.0.250", expect=2).stderr
+
+
+def test_a_role_needs_a_manager(pool):
+    assert "a pool needs a manager" in pool.cli("up", "--detach", "--role", "execute", expect=2).stderr
+
+
+@pytest.mark.parametrize("worker", ["near", "hidden"])
+def test_a_job_and_its_large_files_reach_a_worker(site, worker):
+    worker, case = getattr(site, worker), Case(site.submitter)
+    case.job("pwd; cp large.in large.out", "transfer_input_files = large.in", "output = out", on(worker))
+    (case.folder / "large.in").write_bytes(large := os.urandom(9 * 2**20))
+    case.cli("run", "job.sub")
+    assert case.read("out").startswith(str(worker.scratch))
+    assert (case.folder / "large.out").read_bytes() == large
+    assert dials(site.submitter, worker) == (worker is site.near)
+    assert not dials(site.head, site.hidden)
+
+
+def test_the_pools_verbs_work_on_a_submit_member(site):
+    assert {ad["Machine"] for ad in site.submitter.json("status")} == {site.near.name, site.hidden.name}
+    (case := Case(site.submitter)).job("true", "request_cpus = 99")
+    job = case.submit()
+    assert "Cpus" in case.cli("why", job).stdout
+    eventually(lambda: site.submitter.json("userprio"))
+    refusal = case.cli("userprio", "ada@example.org", "--set-factor", 2, expect=1)
+    assert "lacks the administrator level" in refusal.stderr
+    case.cli("rm", job)
+
+
+def test_a_user_of_the_manager_reaches_an_instance_behind_nat_as_themselves(site, monkeypatch):
+    case, job, starter = running(site, site.hidden)
+    owner = as_user(site, case.queued(job)[0]["User"])
+    assert owner.call(starter, Tail(wait=30)).data == b"begun\n"
+    with pytest.raises(NotAuthorized, match=r"does not belong to eve@example\.org"):
+        as_user(site, "eve@example.org").call(starter, GetStatus())
+    with pytest.raises(NotAuthorized, match="lacks the write level"):
+        as_user(site, case.queued(job)[0]["User"], "read").call(starter, Vacate())
+    assert [one["user"] for one in audit(site.hidden) if one["outcome"] == "refused"][-2] == "eve@example.org"
+    with pytest.raises(NotAuthorized, match="no credential"):
+        Client(url=site.head.url + owner.path(starter), tls=tls_of(site)).call(
+            "Registry", core.ListServices()
+        )
+
+    # The address is enough, and the WSDL is there too.
+    monkeypatch.setenv("X509_CERT_DIR", str(site.head.home.trusted))
+    found = owner.call("HandleResolver", ogsi.FindByHandle(ogsi.Locator((starter,)))).locator
+    address = found.references[0].address
+    assert address.startswith(f"{site.head.url}/pool/")
+    assert gridcontainer.connect(address, token=owner.endpoint()[1]).getStatus()["phase"] == "Running"
+    assert "Running" in site.head.cli("inspect", starter).stdout
+
+    with pytest.raises(ogsi.Redirection) as redirection:
+        site.near.client.path(starter)
+    assert (
+        redirection.value.extension.locator.references[0].address
+        == f"{site.head.url}/services/HandleResolver"
+    )
+    case.go()
+    case.cli("wait", job)
+
+
+def test_a_remote_client_spools_through_the_manager(site):
+    relayed = site.head.url + site.head.client.path(handle(site.submitter, "Scheduler"))
+    (case := Case(site.submitter)).job(
+        "cp large.in large.out", "transfer_input_files = large.in", on(site.near)
+    )
+    (case.folder / "large.in").write_bytes(large := os.urandom(3 * 2**20))
+    remote = case.remote | {
+        "GRIDCONTAINER_URL": relayed,
+        "GRIDCONTAINER_TOKEN": site.head.user("ada@example.org"),
+        "X509_CERT_DIR": str(site.head.home.trusted),
+    }
+    case.cli("run", "job.sub", env=remote)
+    assert (case.folder / "large.out").read_bytes() == large
+    assert case.finished()[0]["User"] == "ada@example.org"
+
+
+def test_a_member_can_do_only_what_its_roles_need(site):
+    worker, job = as_member(site.near), ClassAd({"Cmd": "/bin/true", "User": "ada@example.org"})
+    theirs = site.ads(constraint=f'Machine == "{site.hidden.name}"')[0]
+    renamed = ClassAd({**dict(theirs.items()), "MyAddress": handle(site.near, "Startd")})
+    scheduler = ClassAd({"MyType": "Scheduler", "Name": "s", "MyAddress": handle(site.near, "Scheduler")})
+    for service, request, cause in [
+        (handle(site.submitter, "Scheduler"), BeginTransaction(), "lacks the write level"),
+        (handle(site.hidden, "Startd"), RequestClaim("c", theirs["Name"], job), "lacks the submit role"),
+        ("Negotiator", Negotiate(), "lacks the write level"),
+        *(("Collector", Advertise((Ad(text=ad),)), "is not for") for ad in (theirs, renamed, scheduler)),
+    ]:
+        with pytest.raises(NotAuthorized, match=cause):
+            worker.call(service, request)
+    assert worker.call("Collector", InvalidateAds("Machine", (theirs["Name"],))).count == 0
+
+
+def test_a_job_goes_on_while_the_manager_is_down_and_its_ads_are_soon_back(site):
+    case, job, _ = running(site, site.near)
+    eventually(lambda: dials(site.submitter, site.near))
+    site.head.kill()
+    assert "there is no link" in site.submitter.cli("status", expect=1).stderr
+    case.go()
+    eventually(lambda: case.finished(job))
+    assert case.read("out") == "begun\nended\n"
+    site.head.up()
+    eventually(
+        lambda: site.machines() == {site.near.name, site.hidden.name} and site.ads("Scheduler"), timeout=10
+    )
+
+
+@pytest.mark.parametrize("worker", ["near", "hidden"])
+def test_a_frozen_worker_is_noticed(site, worker):
+    worker = getattr(site, worker)
+    case, job, starter = running(site, worker)
+    site.head.client.path(starter)
+    os.kill(pid := worker.home.address().pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(Unavailable, match=r"silent|is lost|no link"):
+            site.head.client.call(starter, GetStatus(Phase.RUNNING, 60))
+        eventually(lambda: not site.ads(constraint=f'Machine == "{worker.name}" && State == "Unclaimed"'))
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    case.go()
+    case.cli("wait", job)
+    assert case.finished(job)[0]["NumJobStarts"] == 1
+
+
+def test_a_revoked_member_is_refused_by_the_others_too(site):
+    def refusal():
+        tls = dialling.verifying(
+            (site.head.home.trusted,), (site.hidden.home.host_credential,) * 2, system_too=False
+        )
+        try:
+            Client(url=site.submitter.url, tls=lambda: tls).call("Registry", core.ListServices())
+        except NotAuthorized as fault:
+            return str(fault)
+
+    assert refusal() is None
+    site.head.cli("cert", "revoke", site.hidden.home.host_credential)
+    assert "was revoked" in eventually(refusal)
+    eventually(lambda: site.hidden.name not in site.linked())
