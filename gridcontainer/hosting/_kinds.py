@@ -10,6 +10,7 @@ from gridcontainer.hosting._peers import Peer
 from gridcontainer.hosting._service import Service
 from gridcontainer.messages.ogsi import Locator, MembershipContentRule
 from gridcontainer.security import Caller, Level
+from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import OGSI, AnyElement, Element, LimitExceeded, NotAuthorized
 
 if TYPE_CHECKING:
@@ -106,6 +107,8 @@ class Border(Service, ABC):
 
     @staticmethod
     async def of(container: "Container") -> "Border":
+        if container.engine != BUILT_IN_ENGINE:
+            raise NotAuthorized(f"the {container.engine} engine leaves flocking to the pool behind it")
         for name, deployment in container.deployments.items():
             if issubclass(deployment.cls, Border):
                 return cast(Border, await container.reach(name))

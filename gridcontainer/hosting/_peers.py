@@ -121,6 +121,10 @@ class Peers:
         peer = self.with_id(container_id) or self.with_id(self._partner_of.get(container_id, ""))
         return peer if peer and peer.is_partner else None
 
+    def partners(self) -> list[Peer]:
+        guests = (peer for peer in self.members.values() if peer.is_partner and peer.container_id)
+        return [*(host for host, _ in self.hosts.values()), *guests]
+
     def is_foreign(self, handle: str) -> bool:
         return self.partner_for(split_handle(handle)[0]) is not None
 

@@ -10,6 +10,7 @@ from gridcontainer.security._callers import (
     Level,
     Origin,
     account_name,
+    matches,
     with_implied,
 )
 from gridcontainer.security._certificates import Certificates
@@ -30,5 +31,6 @@ __all__ = [
     "account_name",
     "is_user_name",
     "is_user_pattern",
+    "matches",
     "with_implied",
 ]

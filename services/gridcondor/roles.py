@@ -1,5 +1,5 @@
 """The services of each role in a pool. One that is in no list runs in every container. Private."""
 
-MANAGER = ("Accountant", "BirdBathCollector", "Collector", "CollectorFactory", "Negotiator")
-SUBMIT = ("BirdBathSchedd", "Delegation", "Scheduler", "SchedulerFactory", "ShadowFactory")
+MANAGER = ("Accountant", "BirdBathCollector", "Collector", "CollectorFactory", "Flocking", "Negotiator")
+SUBMIT = ("BirdBathSchedd", "Delegation", "Flocking", "Scheduler", "SchedulerFactory", "ShadowFactory")
 EXECUTE = ("Startd",)

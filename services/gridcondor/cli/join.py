@@ -10,9 +10,12 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import click
 
+from gridcondor.client.pool import Pool
+from gridcondor.messages.common import CONDOR
 from gridcondor.messages.matchmaking import QueryAds
 from gridcontainer.cli import Failure, json_option, mention_warnings, table, with_client
 from gridcontainer.client import Client, start_detached
@@ -174,6 +177,8 @@ def _join_as_guest(home: Home, secret: "Secret", users: tuple[str, ...]) -> None
         needed, role = ("Negotiator", MANAGER) if secret.roles == GATEWAY else ("Scheduler", SUBMIT)
         if needed not in deployed:
             raise Failure(f"this secret is for a container with the {role} role")
+        if "Scheduler" in deployed and not Pool(own).is_embedded:
+            raise Failure("the htcondor engine leaves flocking to the pool behind it")
         joined = {membership.head_url: papers for papers, membership in home.flocks()}
         papers = joined.get(secret.url) or home.new_flock()
         papers.create()
@@ -183,6 +188,10 @@ def _join_as_guest(home: Home, secret: "Secret", users: tuple[str, ...]) -> None
         if not any(one.name == "Flocking" for one in own.call("Master", ListDeployments()).services):
             raise Failure("joined, but nothing flocks until container.services has Flocking")
         _await(home, membership, "no link with this container", lambda: _is_linked(own, membership))
+        order = [value.decode(str) for value in own.service_data("Flocking", CONDOR["flockTo"])]
+    if secret.roles != GATEWAY and (host := urlsplit(membership.head_url).hostname) not in order:
+        click.echo(f"Joined {membership.head_url}, but no job goes there until FLOCK_TO names {host}.")
+        return
     what = "Sharing idle slots with" if secret.roles == GATEWAY else "Jobs may now flock to"
     click.echo(f"{what} {membership.head_url}.")
 

@@ -1,0 +1,82 @@
+"""What one pool may ask of another. Anything that is not named here is refused. No I/O."""
+
+from collections import Counter
+from collections.abc import Callable
+from enum import Enum
+
+from gridcondor.classad import ClassAd
+from gridcondor.flocking._terms import is_guests
+from gridcondor.messages.claims import RequestClaim
+from gridcondor.messages.common import ClaimRefused
+from gridcondor.messages.execution import StartJob
+from gridcontainer.home import GATEWAY
+from gridcontainer.hosting import Peer
+from gridcontainer.messages.ogsi import CreateService
+from gridcontainer.security import Level
+from gridcontainer.soap import NotAuthorized
+
+_REMEMBERED_CLAIMS = 100_000
+
+
+class Side(Enum):
+    BORROWER = "borrower"
+    LENDER = "lender"
+
+
+_TO_A_STARTER = ("getStatus", "followJob", "vacate", "vacateWithSignal", "tail", "readFile", "destroy")
+
+# By kind of service and operation: which side calls it, and the level that the call arrives with.
+# A guest has no daemon level at a Starter, so it reaches only those of its own users.
+PASSAGES: dict[tuple[str, str], tuple[Side, Level]] = {
+    ("Flocking", "reportDemand"): (Side.BORROWER, Level.DAEMON),
+    **{
+        ("Startd", name): (Side.BORROWER, Level.DAEMON)
+        for name in ("requestClaim", "releaseClaim", "createService")
+    },
+    **{("Starter", name): (Side.BORROWER, Level.WRITE) for name in _TO_A_STARTER},
+    ("Flocking", "getResourceRequests"): (Side.LENDER, Level.NEGOTIATOR),
+    ("Flocking", "offerMatches"): (Side.LENDER, Level.NEGOTIATOR),
+    ("Shadow", "readFile"): (Side.LENDER, Level.DAEMON),
+    ("Credential", "signProxy"): (Side.LENDER, Level.DAEMON),
+}
+
+
+class GuestClaims:
+    """A Startd would take any claim from a scheduler. A guest gets only what it has been offered."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[tuple[str, str], str | None] = {}  # By guest and claim id: the first on it.
+
+    def check_claim(
+        self, guest: Peer, startd: str, claim: RequestClaim, offered: Counter[tuple[str, str]]
+    ) -> None:
+        _require_guests(claim.job, guest)
+        if (key := (guest.subject, claim.claim_id)) not in self._attempts:
+            if offered[startd, claim.slot_name] <= 0:
+                raise ClaimRefused(f"{claim.slot_name} has not been offered to {guest.host}")
+            offered[startd, claim.slot_name] -= 1
+            self._remember(key, None)
+
+    def check_start(self, guest: Peer, creation: CreateService, is_theirs: Callable[[str], bool]) -> None:
+        order = creation.creation_parameters.value.decode(StartJob) if creation.creation_parameters else None
+        if not (order and order.claim_id and order.attempt) or creation.termination_time:
+            raise NotAuthorized("another pool can make a Starter only for an attempt at a job, on a claim")
+        _require_guests(order.job, guest)
+        if order.shadow and not is_theirs(order.shadow):
+            raise NotAuthorized(f"{order.shadow} is not in the pool of {guest.host}")
+        if (
+            GATEWAY in guest.roles
+        ):  # So each job passes both pools' policies, and waits for the lender's users.
+            if self._attempts.get(key := (guest.subject, order.claim_id)) not in (None, order.attempt):
+                raise ClaimRefused("a slot is lent for one job at a time")
+            self._remember(key, order.attempt)
+
+    def _remember(self, key: tuple[str, str], attempt: str | None) -> None:
+        self._attempts[key] = attempt
+        if len(self._attempts) > _REMEMBERED_CLAIMS:
+            del self._attempts[next(iter(self._attempts))]
+
+
+def _require_guests(job: ClassAd, guest: Peer) -> None:
+    if not is_guests(job, guest.users):
+        raise NotAuthorized(f"{guest.host} was not invited to bring the jobs of {job.get_str('User')!r}")

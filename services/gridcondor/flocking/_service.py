@@ -1,0 +1,144 @@
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+from gridcondor.common.advertising import Advertiser
+from gridcondor.flocking._border import PASSAGES, GuestClaims, Side
+from gridcondor.flocking._borrowing import Borrower
+from gridcondor.flocking._lending import GuestScheduler
+from gridcondor.messages.claims import RequestClaim
+from gridcondor.messages.common import CONDOR
+from gridcondor.messages.flocking import ReportDemand
+from gridcondor.messages.matchmaking import GetResourceRequests, OfferMatches, ResourceRequests
+from gridcondor.policy import Policy
+from gridcontainer.home import EXECUTE, GATEWAY, SUBMIT
+from gridcontainer.hosting import (
+    Border,
+    Container,
+    Observer,
+    Peer,
+    Service,
+    operation,
+    service_data,
+    split_handle,
+)
+from gridcontainer.messages.ogsi import CreateService, Done
+from gridcontainer.security import Caller, Level, Origin, with_implied
+from gridcontainer.soap import Element, NotAuthorized, QName, decode, name_of
+
+_NEWS_OF_JOBS = {"Scheduler": CONDOR["job"], "Collector": CONDOR["ad"]}
+
+
+class _Watch(Observer):
+    def __init__(self, flocking: "Flocking") -> None:
+        self._flocking, self._peers = flocking, flocking.container.peers
+
+    def changed(self, service: Service, names: Collection[QName]) -> None:
+        if _NEWS_OF_JOBS.get(service.path) in names and self._peers.linked:
+            self._flocking.borrower.stir()
+
+    def linked(self, container_id: str) -> None:
+        self._flocking.borrower.stir(anew=True)
+
+    def unlinked(self, container_id: str) -> None:
+        self._flocking.dismiss(container_id)
+
+
+class Flocking(Border):
+    interface = CONDOR["Flocking"]
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        policy = Policy.of(container)
+        self.borrower = Borrower(container, policy)
+        self._lend = None if container.peers.head else policy.expression("GATEWAY_LEND")
+        self._guests: dict[str, GuestScheduler] = {}
+        self._claims = GuestClaims()
+        self._advertiser = Advertiser(
+            container, path, "Scheduler", lambda: (one.ad for one in self._guests.values())
+        )
+        container.host(GuestScheduler, self._guests)
+        container.observers.append(_Watch(self))
+
+    async def run(self) -> None:
+        self.container.spawn(self._advertiser.run())
+        await self.borrower.run()
+
+    def _partner(self, caller: Caller) -> Peer:
+        if not (partner := caller.origin and self.container.peers.partner_for(caller.origin.container_id)):
+            raise NotAuthorized(f"{caller.name} is not of a pool that flocks with this one")
+        return partner
+
+    # As a lender
+
+    @operation(Level.DAEMON)
+    async def report_demand(self, request: ReportDemand, caller: Caller) -> Done:
+        guest = self._partner(caller)
+        guest_id = guest.container_id or ""
+        if request.idle_jobs <= 0:
+            self.dismiss(guest_id)
+            return Done()
+        if guest_id not in self._guests:
+            self._guests[guest_id] = GuestScheduler(self, guest, self._lend, partial(self.dismiss, guest_id))
+            self.container.began(self._guests[guest_id])
+        self._guests[guest_id].note_demand(request.idle_jobs)
+        self._advertiser.changed()
+        return Done()
+
+    def dismiss(self, guest_id: str) -> None:
+        if stand_in := self._guests.pop(guest_id, None):
+            self.container.ended(stand_in)
+            self._advertiser.changed()
+
+    # As a borrower
+
+    @operation(Level.NEGOTIATOR)
+    async def get_resource_requests(self, request: GetResourceRequests, caller: Caller) -> ResourceRequests:
+        return ResourceRequests(
+            await self.borrower.requests(self._partner(caller), request.significant_attributes)
+        )
+
+    @operation(Level.NEGOTIATOR)
+    async def offer_matches(self, request: OfferMatches, caller: Caller) -> Done:
+        await self.borrower.take(self._partner(caller), request.offers)
+        return Done()
+
+    @service_data
+    def flock_to(self, caller: Caller) -> tuple[str, ...]:
+        return tuple(host.host for host in self.borrower.direct_lenders())
+
+    # As the border
+
+    def admit(self, partner: Peer, handle: str, request: Element, caller: Caller) -> Caller:
+        peers, partner_id, name = self.container.peers, partner.container_id or "", name_of(request).local
+        side, level = _passage(handle, request)
+        if GATEWAY not in partner.roles and (side is Side.LENDER) != (partner_id in peers.hosts):
+            raise NotAuthorized(f"{partner.host} is not a {side.value} to this pool")
+        if level is Level.DAEMON and side is Side.BORROWER:  # These are read here.
+            self.container.contracts.validate(request)
+        if name == "requestClaim":
+            offered = self._guests[partner_id].offered if partner_id in self._guests else Counter()
+            self._claims.check_claim(partner, handle, decode(request, RequestClaim), offered)
+        elif name == "createService":
+
+            def is_theirs(shadow: str) -> bool:
+                return peers.partner_for(split_handle(shadow)[0]) == partner
+
+            self._claims.check_start(partner, decode(request, CreateService), is_theirs)
+        clients = partner.users if level is Level.WRITE else ()
+        origin = Origin(partner_id, frozenset({SUBMIT, EXECUTE}))
+        return replace(caller, levels=with_implied({level}), clients=clients, origin=origin)
+
+    def let_out(self, handle: str, request: Element, caller: Caller) -> None:
+        side, _ = _passage(handle, request)
+        if split_handle(handle)[1] == self.path:
+            raise NotAuthorized("only a pool's manager negotiates with another pool")
+        caller.require_role(SUBMIT if side is Side.BORROWER else EXECUTE)
+
+
+def _passage(handle: str, request: Element) -> tuple[Side, Level]:
+    kind, name = split_handle(handle)[1].partition("/")[0], name_of(request).local
+    if (kind, name) not in PASSAGES:
+        raise NotAuthorized(f"{name} on a {kind} does not pass between pools")
+    return PASSAGES[kind, name]

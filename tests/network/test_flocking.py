@@ -1,0 +1,158 @@
+"""Pools with a CA each. The users of the pool at `NAME.example` are `...@NAME.example`."""
+
+import contextlib
+
+import pytest
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.claims import RequestClaim
+from gridcondor.messages.common import ClaimRefused
+from gridcondor.messages.execution import StartJob
+from gridcondor.messages.flocking import ReportDemand
+from gridcondor.messages.matchmaking import QueryAds
+from gridcontainer.client.joining import head_of
+from gridcontainer.messages import ogsi
+from gridcontainer.security import account_name
+from gridcontainer.soap import AnyElement, NotAuthorized
+from tests.cli.support import IDLE, RUNNING, Case
+from tests.network.support import Cluster
+from tests.pool import eventually
+
+pytestmark = pytest.mark.slow
+
+SOON = "FLOCK_DELAY = 0.5\n"
+
+
+@pytest.fixture
+def other(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as made:
+        yield made
+
+
+def submit(pool, user, script="true", *lines, queue="queue"):
+    """As a remote user, so the files are spooled."""
+    case = Case(pool)
+    case.job(script.replace("PAUSE", case.pause), "output = out.$(Process)", *lines, queue=queue)
+    case.env = case.remote | {"GRIDCONTAINER_TOKEN": pool.user(user), "X509_CERT_DIR": str(pool.home.trusted)}
+    case.id = case.submit(env=case.env)
+    return case
+
+
+def places(ads):
+    return sorted(
+        ad.get_str("LastRemoteHost" if "RemoteHost" not in ad else "RemoteHost").partition("@")[2]
+        for ad in ads
+    )
+
+
+def running(case):
+    return places(ad for ad in case.queued(case.id) if ad["JobStatus"] == RUNNING)
+
+
+def finish(case):
+    case.go()
+    eventually(lambda: not case.queued(case.id))
+    return case.finished(case.id)
+
+
+def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
+    """It is a personal pool, with no certificate, which nobody can dial."""
+    cluster.manager()
+    other.manager()
+    second, first = cluster.member(slots=1), other.member(slots=1, nat=True)
+    policy = pool.write("policy", f"FLOCK_DELAY = 1.5\nFLOCK_TO = {other.head.name}, {cluster.head.name}")
+    pool.configure(f'[accounts]\nshared = "{account_name()}"\n[policy]\nfile = "{policy}"')
+    pool.up("--slots", 1)
+    for lender in cluster.head, other.head:
+        secret = lender.cli("invite", "laptop.example", "--role", "flock", "--users", "*@a.example").stdout
+        assert "may now flock" in pool.cli("join", secret).stdout
+    home = pool.json("status")[0]["Machine"]
+
+    # Each job in turn takes the first pool that has room.
+    cases = []
+    for place in home, first.name, second.name:
+        cases.append(submit(pool, "ada@a.example", "PAUSE; wc -c < job.sh"))
+        assert eventually(lambda: running(cases[-1])) == [place]
+    eventually(lambda: other.ads(constraint='RemoteUser == "ada@a.example"'))
+    eventually(lambda: [ad["Name"] for ad in other.head.json("userprio")] == ["ada@a.example"])
+    for case in cases[1:]:
+        assert finish(case)[0]["ExitCode"] == 0
+
+    # Large files go both ways. One who was not named in the invitation stays at home.
+    stranger = submit(pool, "eve@b.example")
+    (large := pool.folder / "large").write_bytes(b"x" * 5 * 2**20)
+    case = submit(pool, "ada@a.example", "cat large", f"transfer_input_files = {large}")
+    case.cli("wait", case.id, env=case.env)
+    case.cli("fetch", case.id, env=case.env)
+    assert (case.folder / "out.0").read_bytes() == large.read_bytes()
+    eventually(lambda: "not invited to bring the jobs of 'eve@b.example'" in other.head.home.log.read_text())
+    assert stranger.statuses(stranger.id) == [IDLE]
+    finish(cases[0])
+    assert places(finish(stranger)) == [home]
+
+    # The guest's certificate is good for flocking, and for nothing else.
+    guest = head_of(*pool.home.flocks()[0])
+    slot = cluster.ads(constraint="PartitionableSlot")[0]
+    for service, request in (("Collector", QueryAds()), ("Flocking", ReportDemand(1))):
+        with pytest.raises(NotAuthorized, match="is of another pool"):
+            guest.call(service, request)
+    guest.prefix = f"/pool/{slot['MyAddress'].split('/')[2]}"
+    job = ClassAd({"User": "ada@a.example", "Cmd": "/bin/true", "Requirements": True})
+    local = ClassAd({"User": "bob@b.example"}, parent=job)
+
+    def start(order):
+        return ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
+
+    for request, fault, cause in [
+        (RequestClaim("c", "slot9@nowhere", job), ClaimRefused, "has not been offered"),
+        (RequestClaim("c", slot["Name"], local), NotAuthorized, "was not invited to bring"),
+        (start(StartJob(job)), NotAuthorized, "on a claim"),
+        (start(StartJob(local, "a", "c")), NotAuthorized, "was not invited to bring"),
+        (ogsi.Destroy(), NotAuthorized, "does not pass between pools"),
+    ]:
+        with pytest.raises(fault, match=cause):
+            guest.call("Startd", request)
+
+
+def test_gateways_lend_each_other_idle_slots(cluster, other):
+    """Neither the Scheduler of the one pool nor the worker of either knows of the other pool."""
+    a = cluster.manager(policy=SOON + "GATEWAY_BORROW = MY.Secret =!= true")
+    b = other.manager("submit", policy=SOON + 'GATEWAY_LEND = TARGET.Project =!= "mining"')
+    submitter, ours = cluster.member("submit"), cluster.member(slots=1, nat=True)
+    theirs = other.member(config='[startd]\ncpus = 1\nstart = "TARGET.Noisy =!= true"')
+    secret = b.cli("invite", a.name, "--role", "gateway", "--users", "*@a.example").stdout
+    assert "--users is needed" in a.cli("join", secret, expect=2).stderr
+    a.cli("join", secret, "--users", "*@b.example")
+
+    blocker = submit(submitter, "ada@a.example", "PAUSE")
+    assert eventually(lambda: running(blocker)) == [ours.name]
+    kept = submit(
+        submitter,
+        "ada@a.example",
+        "true",
+        "+Secret = $(Process) == 0",
+        '+Project = $(Process) == 1 ? "mining" : ""',
+        "+Noisy = $(Process) == 2",
+        queue="queue 3",
+    )
+    lent = submit(submitter, "ada@a.example", "PAUSE", queue="queue 3")
+    assert eventually(lambda: running(lent)) == [theirs.name]
+    assert cluster.machines() == {ours.name}
+
+    # The lender's own user is next, though the borrower has more jobs for the same claim.
+    own = submit(b, "bob@b.example", "PAUSE")
+    eventually(lambda: other.ads("Scheduler", "TotalIdleJobs > 0 && isUndefined(FlockedFrom)"))
+    lent.go()
+    assert eventually(lambda: running(own)) == [theirs.name]
+    assert len(lent.finished(lent.id)) == 1
+    finish(own)
+    assert places(finish(lent)) == [theirs.name] * 3
+    assert {ad["NumJobStarts"] for ad in lent.finished(lent.id)} == {1}
+    assert kept.statuses(kept.id) == [IDLE] * 3  # By the borrower's policy, the lender's, and the owner's.
+    finish(blocker)
+    assert places(finish(kept)) == [ours.name] * 3
+
+    # And the other way.
+    both = submit(b, "bob@b.example", "PAUSE", queue="queue 3")
+    eventually(lambda: running(both) == sorted((ours.name, theirs.name)))
+    assert len(finish(both)) == 3
