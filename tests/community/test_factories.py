@@ -11,10 +11,10 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Ad
 from gridcondor.messages.matchmaking import Advertise, QueryAds
 from gridcondor.messages.scheduler import QueryJobs
-from gridcontainer.client import Client
 from gridcontainer.messages import ogsi
 from gridcontainer.security import account_name
 from gridcontainer.soap import NotAuthorized
+from tests.community.support import as_user, client_with
 from tests.pool import eventually, is_alive
 from tests.services.support import GATED
 
@@ -22,16 +22,6 @@ pytestmark = pytest.mark.slow
 
 SHARED = f'[accounts]\nshared = "{account_name()}"\n'
 COPY = "executable = /bin/cp\ntransfer_executable = false\narguments = in out\ntransfer_input_files = in\n"
-
-
-def as_user(pool, name, *levels):
-    return {"GRIDCONTAINER_URL": pool.url, "GRIDCONTAINER_TOKEN": pool.user(name, *levels)}
-
-
-def client_with(variables):
-    return contextlib.closing(
-        Client(url=variables["GRIDCONTAINER_URL"], token=variables["GRIDCONTAINER_TOKEN"])
-    )
 
 
 def traces(pool, name):

@@ -12,10 +12,10 @@ from gridcondor.collector._ads import (
     key_of,
     lifetime_of,
 )
-from gridcondor.common.advertising import wake
+from gridcondor.common.advertising import LostMembers, is_own, require_own, wake
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import Ad, ad_to_text
-from gridcontainer.hosting import GroupEntry, Lifetime, Operation, operation, sliced
+from gridcontainer.hosting import Container, GroupEntry, Lifetime, Operation, operation, sliced
 from gridcontainer.messages.ogsi import AddRefused, ContentCreationFailed, Locator
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAuthorized
@@ -50,6 +50,11 @@ class CollectorEntry(AdEntry):
     def member(self, caller: Caller) -> Locator:
         return self.locator
 
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        super().authorize(operation, caller)
+        if operation.level is not Level.READ:
+            require_own(caller, self.ad)
+
     async def destroy(self) -> None:
         self._collector.drop(self)
 
@@ -58,22 +63,38 @@ class Collector(AdGroup[CollectorEntry]):
     entry_type: ClassVar[type[CollectorEntry]] = CollectorEntry
     _most_ads = MAX_ADS
 
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        if self.persistent:
+            container.observers.append(LostMembers(container))
+
     def authorize(self, operation: Operation, caller: Caller) -> None:
         """A user may advertise too, within the bounds that the operations set."""
+        if operation.contract.name == "remove":  # It would reach other members' ads.
+            caller.require_role("manager")
         if not (operation.contract.name in ("advertise", "invalidateAds") and Level.WRITE in caller.levels):
             super().authorize(operation, caller)
 
     def add(self, member: Locator, content: AnyElement, caller: Caller) -> GroupEntry:
         try:
             ad = content.decode(Ad).parsed()
-            self._check_room([ad])
-            if user := self._user_in(caller):
-                self._check_users_ads([ad], caller)
+            user = self._admit([ad], caller)
         except InvalidRequest as error:
             raise ContentCreationFailed(error.description) from None
         except LimitExceeded as error:
             raise AddRefused(error.description) from None
         return self._put(ad, member, time.time() + DEFAULT_AD_SECONDS, user)
+
+    def _admit(self, ads: list[ClassAd], caller: Caller) -> str | None:
+        """Returns the user whose ads they will be, unless they are a daemon's."""
+        self._check_room(ads)
+        if user := self._user_in(caller):
+            self._check_users_ads(ads, caller)
+        for ad in () if user else ads:
+            require_own(caller, ad)
+            if known := self._by_key.get(key_of(ad)):
+                require_own(caller, known.ad)
+        return user
 
     def _check_room(self, ads: list[ClassAd]) -> None:
         if len(self._by_key) + sum(key not in self._by_key for key in set(map(key_of, ads))) > self._most_ads:
@@ -125,9 +146,7 @@ class Collector(AdGroup[CollectorEntry]):
     async def advertise(self, request: matchmaking.Advertise, caller: Caller) -> matchmaking.Advertised:
         expires = time.time() + lifetime_of(request)
         ads = [ad.parsed() for ad in request.ads]
-        self._check_room(ads)
-        if user := self._user_in(caller):
-            self._check_users_ads(ads, caller)
+        user = self._admit(ads, caller)
         for ad in ads:
             address = ad.get_str("MyAddress")
             self._put(ad, Locator((address,) if address.startswith("gsh://") else ()), expires, user)
@@ -144,7 +163,7 @@ class Collector(AdGroup[CollectorEntry]):
             entry = self._by_key.get(key)
             if (
                 entry
-                and user in (None, entry.advertiser)
+                and (user == entry.advertiser if user else is_own(caller, entry.ad))
                 and (not constraint or constraint.is_true(entry.ad))
             ):
                 self.drop(entry)

@@ -42,7 +42,7 @@ _MOST_OBSTACLES = 1000
 log = logging.getLogger(__name__)
 
 
-class Negotiator(CycleRecord):
+class Negotiator(CycleRecord, Observer):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._rules = Rules(Policy.of(container))

@@ -1,3 +1,0 @@
-from tests.services.conftest import condor, fresh
-
-__all__ = ["condor", "fresh"]
