@@ -1,5 +1,6 @@
 """Allocations, and the examples that use them."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from gridcondor.messages.matchmaking import (
 from gridcontainer.security import account_name
 from gridcontainer.soap import NotAuthorized
 from tests.community.support import as_user, client_with
-from tests.pool import ROOT, eventually
+from tests.pool import ROOT, Pool, eventually
 from tests.services.support import Condor
 
 pytestmark = pytest.mark.slow
@@ -28,9 +29,10 @@ EXAMPLES = ROOT / "examples/direct"
 
 
 @pytest.fixture(scope="module")
-def site(module_pool):
-    module_pool.configure(f'[accounts]\nshared = "{account_name()}"')
-    return module_pool.up("--slots", 2, "--service", f"{EXAMPLES}/speller.py:Speller")
+def site(tmp_path_factory):
+    with contextlib.closing(Pool(tmp_path_factory.mktemp("site"))) as pool:
+        pool.configure(f'[accounts]\nshared = "{account_name()}"')
+        yield pool.up("--slots", 2, "--service", f"{EXAMPLES}/speller.py:Speller")
 
 
 def start(pool, variables, script, *arguments):

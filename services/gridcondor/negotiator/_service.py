@@ -20,6 +20,7 @@ from gridcondor.policy import Policy
 from gridcontainer.hosting import (
     Container,
     Lifetime,
+    Observer,
     Port,
     Pulse,
     operation,
@@ -42,7 +43,18 @@ _MOST_OBSTACLES = 1000
 log = logging.getLogger(__name__)
 
 
-class Negotiator(CycleRecord, Observer):
+class _Returns(Observer):
+    """A member that was silent is called again as soon as it is back."""
+
+    def __init__(self, silent: dict[str, float]) -> None:
+        self._silent = silent
+
+    def linked(self, container_id: str) -> None:
+        for handle in [one for one in self._silent if one.startswith(f"gsh://{container_id}/")]:
+            del self._silent[handle]
+
+
+class Negotiator(CycleRecord):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._rules = Rules(Policy.of(container))
@@ -59,6 +71,7 @@ class Negotiator(CycleRecord, Observer):
 
     async def start(self) -> None:
         self._allocations.load()
+        self.container.observers.append(_Returns(self._silent))
 
     async def run(self) -> None:
         self.container.spawn(self._watch_ads())
@@ -241,9 +254,8 @@ class Negotiator(CycleRecord, Observer):
         if unserved and any(map(depends_on_time, (*(one.job for one in unserved), *current.free))):
             self._next_cycle = min(_CLOCK_SECONDS, self._rules.interval)
         elif self._silent:
-            self._silent = {
-                handle: until for handle, until in self._silent.items() if until > time.monotonic()
-            }
+            for handle in [one for one, until in self._silent.items() if until <= time.monotonic()]:
+                del self._silent[handle]
             self._next_cycle = min(_ANSWER_SECONDS, self._rules.interval)
         else:  # Priorities drift while slots are in use.
             self._next_cycle = self._rules.interval if current.taken or unserved or others else None
