@@ -11,6 +11,7 @@ from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered, requested
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._queue import JobQueue
@@ -35,6 +36,10 @@ class Claim(NamedTuple):
     id: str
     startd: str
     slot: ClassAd
+
+
+def _charge(job: ClassAd, slot: ClassAd) -> list[str]:
+    return [job.get_str(name, target=slot) for name in CHARGING_ATTRIBUTES]
 
 
 class Dispatcher:
@@ -99,12 +104,17 @@ class Dispatcher:
         if shape.waiting:
             mark = self._idle.mark(shape)
             job_id: JobId | None = shape.first
+            charge = _charge(self._queue.ad(shape.first), claim.slot)
             while job_id and not self._container.draining and await self._run(job_id, claim):
-                job_id = self._idle.next_for(mark, lambda candidate: self._suits(claim.slot, candidate))
+                job_id = self._idle.next_for(
+                    mark, lambda candidate: self._suits(claim.slot, charge, candidate)
+                )
         await self._release(claim.startd, claim.id)
 
-    def _suits(self, slot: ClassAd, job_id: JobId) -> bool:
+    def _suits(self, slot: ClassAd, charge: list[str], job_id: JobId) -> bool:
         job = self._queue.ad(job_id)
+        if _charge(job, slot) != charge:
+            return False
         if isinstance(slot.get("Rank"), Expr) and self._idle.shape_count() > 1:
             return False  # The slot has a say in which comes next.
         if slot.get_bool("DynamicSlot") and requested(job, slot) != offered(slot):

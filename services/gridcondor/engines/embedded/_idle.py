@@ -1,6 +1,7 @@
 """Idle jobs in the order to run them, grouped into shapes: jobs that any slot treats alike. No I/O."""
 
 import bisect
+import heapq
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +9,10 @@ from typing import NamedTuple
 from gridcondor.classad import ClassAd, unparse
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.references import reachable
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
 from gridcondor.languages.submit import unsupported_features
+
+_ALWAYS_SIGNIFICANT = frozenset(map(str.lower, ("Requirements", "Rank", "JobUniverse", *CHARGING_ATTRIBUTES)))
 
 
 class Turn(NamedTuple):
@@ -22,6 +26,7 @@ class Turn(NamedTuple):
 class Shape:
     id: int
     signature: Hashable
+    submitter: str
     waiting: list[Turn] = field(default_factory=list)
 
     @property
@@ -35,15 +40,16 @@ class Mark(NamedTuple):
     turn: Turn
     shape: int
     newest_shape: int
+    submitter: str
 
 
 class IdleJobs:
     def __init__(self) -> None:
-        self._significant = frozenset({"requirements", "rank"})
+        self._significant = _ALWAYS_SIGNIFICANT
         self._places: dict[JobId, tuple[Shape, Turn]] = {}
         self._by_signature: dict[Hashable, Shape] = {}
         self._by_id: dict[int, Shape] = {}
-        self._order: list[tuple[Turn, int]] = []  # Each shape's first turn, and its id.
+        self._orders: dict[str, list[tuple[Turn, int]]] = {}  # By submitter: each shape's first turn and id.
         self._last_shape = 0
         self._last_cluster: tuple[ClassAd | None, frozenset[str], Hashable] = (None, frozenset(), ())
 
@@ -64,7 +70,7 @@ class IdleJobs:
         if (shape := self._by_signature.get(signature)) is None:
             self._last_shape += 1
             shape = self._by_signature[signature] = self._by_id[self._last_shape] = Shape(
-                self._last_shape, signature
+                self._last_shape, signature, submitter_of(ad)
             )
         self._places[job_id] = (shape, turn)
         if shape.waiting and turn > shape.waiting[0]:
@@ -83,11 +89,14 @@ class IdleJobs:
 
     def _unlist(self, shape: Shape) -> None:
         if shape.waiting:
-            del self._order[bisect.bisect_left(self._order, (shape.waiting[0], shape.id))]
+            order = self._orders[shape.submitter]
+            del order[bisect.bisect_left(order, (shape.waiting[0], shape.id))]
+            if not order:
+                del self._orders[shape.submitter]
 
     def _list(self, shape: Shape) -> None:
         if shape.waiting:
-            bisect.insort(self._order, (shape.waiting[0], shape.id))
+            bisect.insort(self._orders.setdefault(shape.submitter, []), (shape.waiting[0], shape.id))
         else:
             del self._by_signature[shape.signature], self._by_id[shape.id]
 
@@ -104,18 +113,19 @@ class IdleJobs:
     def shape(self, shape_id: int) -> Shape | None:
         return self._by_id.get(shape_id)
 
-    def shapes(self) -> list[Shape]:
-        return [self._by_id[shape_id] for _, shape_id in self._order]
+    def shapes(self, submitter: str | None = None) -> list[Shape]:
+        order = heapq.merge(*self._orders.values()) if submitter is None else self._orders.get(submitter, ())
+        return [self._by_id[shape_id] for _, shape_id in order]
 
     def shape_count(self) -> int:
-        return len(self._order)
+        return len(self._by_id)
 
     def mark(self, shape: Shape) -> Mark:
-        return Mark(shape.waiting[0], shape.id, self._last_shape)
+        return Mark(shape.waiting[0], shape.id, self._last_shape, shape.submitter)
 
     def next_for(self, mark: Mark, fits: Callable[[JobId], bool]) -> JobId | None:
-        """The job whose turn it is, if the claim suits it. If not, the negotiator must decide."""
-        for turn, shape_id in self._order:
+        """The submitter's job whose turn it is, if the claim suits it. If not, the negotiator must decide."""
+        for turn, shape_id in self._orders.get(mark.submitter, ()):
             if turn >= mark.turn or shape_id > mark.newest_shape or shape_id == mark.shape:
                 return turn.job_id if fits(turn.job_id) else None
         return None

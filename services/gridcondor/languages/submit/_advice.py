@@ -27,8 +27,8 @@ _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
     (0, "JobNotification"),
     (
         _ALWAYS,
-        """AccountingGroup AcctGroupUser AllowedExecuteDuration AllowedJobDuration AppendFiles AWSRegion
-        BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles ConcurrencyLimits CoreSize
+        """AllowedExecuteDuration AllowedJobDuration AppendFiles AWSRegion
+        BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles CoreSize
         DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps HoldKillSig
         JobAdInformationAttrs JobLeaseDuration JobMachineAttrs JobMachineAttrsHistoryLength
         JobMaterializeLimit JobMaterializeMaxIdle JobMaxRetries JobSetName JobStarterDebug JobStarterLog
