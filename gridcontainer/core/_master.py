@@ -117,7 +117,7 @@ class Master(Service):
                     one.host,
                     one.roles,
                     one.users,
-                    one.container_id in peers.linked,
+                    one.key in peers.linked,
                     one.container_id,
                     one.url,
                 )

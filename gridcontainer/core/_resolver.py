@@ -53,7 +53,7 @@ class HandleResolver(Service):
     async def _elsewhere(self, container_id: str, request: ogsi.FindByHandle, caller: Caller) -> ogsi.Located:
         """A head asks its member, whose answer has an address at the head. A member redirects to its head."""
         peers = self.container.peers
-        if not peers.head and peers.with_id(container_id) and not peers.partner_for(container_id):
+        if not peers.head and peers.with_id(container_id):
             try:
                 return await peers.port(container_id, self.path, caller).call(request)
             except Unavailable as absence:

@@ -105,6 +105,8 @@ class ServiceGroup(Service, ABC):
 class Border(Service, ABC):
     """Judges each call that passes between this pool and another. Without one, none does."""
 
+    of_borrowers: ClassVar[tuple[str, ...]]  # The types that a lender calls. A borrower calls the others.
+
     @staticmethod
     async def of(container: "Container") -> "Border":
         if container.engine != BUILT_IN_ENGINE:

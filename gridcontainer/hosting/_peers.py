@@ -6,6 +6,7 @@ a guest that our head has invited, or the head of a pool where this container is
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,7 +35,7 @@ _SCHEMA = [
     """
     ALTER TABLE workers ADD COLUMN roles TEXT NOT NULL DEFAULT '["execute"]';
     ALTER TABLE workers ADD COLUMN users TEXT NOT NULL DEFAULT '[]';
-    CREATE TABLE foreign_containers (id TEXT PRIMARY KEY, partner_id TEXT NOT NULL) WITHOUT ROWID
+    CREATE TABLE foreign_containers (partner TEXT NOT NULL, id TEXT NOT NULL)
     """,
 ]
 
@@ -46,6 +47,20 @@ class Peer(NamedTuple):
     url: str | None = None  # None if it cannot be dialled.
     roles: tuple[str, ...] = (EXECUTE,)  # What it may do here. A partner that only lends has none.
     users: tuple[str, ...] = ()  # Patterns for the users whose jobs a partner may bring.
+    is_host: bool = False  # This container is its guest.
+
+    @property
+    def key(self) -> str:
+        """Two pools may each be the other's guest. One container is then two partners, with a link each."""
+        return f"{'host-' if self.is_host else ''}{self.container_id}"
+
+    @property
+    def lends(self) -> bool:
+        return self.is_host or GATEWAY in self.roles
+
+    @property
+    def borrows(self) -> bool:
+        return FLOCK in self.roles or GATEWAY in self.roles
 
     @property
     def is_partner(self) -> bool:
@@ -61,16 +76,18 @@ class Peer(NamedTuple):
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.container_id or "", frozenset(self.roles))
+        return Origin(self.key, frozenset(self.roles))
 
     def url_at(self, port: int) -> str:
         return f"https://{f'[{self.host}]' if ':' in self.host else self.host}:{port}"
 
 
-def _head_of(membership: Membership, roles: Iterable[str]) -> Peer:
+def _head_of(membership: Membership, roles: Iterable[str], *, is_host: bool = False) -> Peer:
     url = membership.head_url
     host = urlsplit(url).hostname or ""
-    return Peer(membership.head_subject, host, membership.head_id, url, tuple(roles), membership.users)
+    return Peer(
+        membership.head_subject, host, membership.head_id, url, tuple(roles), membership.users, is_host
+    )
 
 
 class Peers:
@@ -85,22 +102,29 @@ class Peers:
             )
             for subject, host, container_id, url, roles, users in self._store.read("SELECT * FROM workers")
         }
-        self._by_id = {peer.container_id: peer for peer in self.members.values()}
-        self._partner_of: dict[str, str] = dict(self._store.read("SELECT * FROM foreign_containers"))
-        self.hosts: dict[str, tuple[Peer, Home]] = {}  # Whose guest we are, by id, with our papers there.
-        self.linked: set[str] = set()  # The ids of those that a link is open to.
+        self._index()
+        self._behind: dict[str, set[str]] = defaultdict(set)  # The ids in each partner's pool, by its key.
+        for key, container_id in self._store.read("SELECT * FROM foreign_containers"):
+            self._behind[key].add(container_id)
+        self.hosts: dict[str, tuple[Peer, Home]] = {}  # Whose guest we are, by key, with our papers there.
+        self.linked: set[str] = set()  # The keys of those that a link is open to.
         self.changed = Pulse()
-        self.version = 0  # Of the lists of members and of foreign containers.
+        self.version = 0  # Of the list of members.
         self.read_flocks()
 
     def read_flocks(self) -> None:
-        self.hosts = {
-            joined.head_id: (_head_of(joined, set(joined.roles) - {FLOCK}), papers)
-            for papers, joined in self._container.home.flocks()
-        }
+        self.hosts = {}
+        for papers, joined in self._container.home.flocks():
+            host = _head_of(joined, set(joined.roles) - {FLOCK}, is_host=True)
+            self.hosts[host.key] = (host, papers)
         self._note_change()
 
+    def _index(self) -> None:
+        self._by_id = {peer.container_id: peer for peer in self.members.values() if peer.container_id}
+        self._guests = [peer for peer in self._by_id.values() if peer.is_partner]
+
     def _note_change(self) -> None:
+        self._index()
         self.version += 1
         self.changed.fire()
 
@@ -111,22 +135,38 @@ class Peers:
         return make_handle(self.membership.head_id if self.membership else self._container.id, path)
 
     def with_id(self, container_id: str) -> Peer | None:
-        if self.head and container_id == self.head.container_id:
-            return self.head
-        host = self.hosts.get(container_id)
-        return host[0] if host else self._by_id.get(container_id)
-
-    def partner_for(self, container_id: str) -> Peer | None:
-        """The way to a container of another pool."""
-        peer = self.with_id(container_id) or self.with_id(self._partner_of.get(container_id, ""))
-        return peer if peer and peer.is_partner else None
+        """Of this pool."""
+        peer = (
+            self.head
+            if self.head and container_id == self.head.container_id
+            else self._by_id.get(container_id)
+        )
+        return None if peer is None or peer.is_partner else peer
 
     def partners(self) -> list[Peer]:
-        guests = (peer for peer in self.members.values() if peer.is_partner and peer.container_id)
-        return [*(host for host, _ in self.hosts.values()), *guests]
+        return [*(host for host, _ in self.hosts.values()), *self._guests]
+
+    def partner_calling(self, caller: Caller) -> Peer:
+        for partner in self.partners():
+            if caller.origin and caller.origin.container_id == partner.key:
+                return partner
+        raise NotAuthorized(f"{caller.name} is not of a pool that flocks with this one")
+
+    def partners_for(self, container_id: str) -> list[Peer]:
+        """Those that lead to a container of another pool. None can pass for one of ours."""
+        if container_id == self._container.id or self.with_id(container_id):
+            return []
+        return [
+            partner
+            for partner in self.partners()
+            if container_id == partner.container_id or container_id in self._behind[partner.key]
+        ]
 
     def is_foreign(self, handle: str) -> bool:
-        return self.partner_for(split_handle(handle)[0]) is not None
+        return bool(self.partners_for(split_handle(handle)[0]))
+
+    def leads_to(self, partner: Peer, handle: str) -> bool:
+        return any(one.key == partner.key for one in self.partners_for(split_handle(handle)[0]))
 
     def holder_of(self, identity: Identity) -> Peer | None:
         if self.head and identity.subject == self.head.subject:
@@ -152,7 +192,7 @@ class Peers:
 
     def behind_us(self, partner: Peer) -> list[str]:
         """The members that a partner's containers may have to call, by way of this one."""
-        if partner.container_id in self.hosts and GATEWAY not in partner.roles:
+        if partner.is_host and not partner.borrows:
             return []
         own = () if self.head else self.members.values()
         return [peer.container_id for peer in own if peer.container_id and not peer.is_partner]
@@ -160,56 +200,51 @@ class Peers:
     # Changes
 
     def is_free(self, container_id: str, member: Peer) -> bool:
-        holder = self.with_id(container_id) or member
+        holder = self._by_id.get(container_id, member)
         return container_id != self._container.id and holder.subject == member.subject
 
-    def remember(self, peer: Peer) -> None:
-        if peer != self.members.get(peer.subject):
-            self._forget(peer.subject)
-            self.members[peer.subject] = self._by_id[peer.container_id] = peer
-            row = (*peer[:4], json.dumps(peer.roles), json.dumps(peer.users))
-            self._store.write("INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?)", row)
+    def remember(self, *peers: Peer) -> None:
+        if news := [peer for peer in peers if peer != self.members.get(peer.subject)]:
+            self.members.update({peer.subject: peer for peer in news})
+            rows = ((*peer[:4], json.dumps(peer.roles), json.dumps(peer.users)) for peer in news)
+            self._store.write_many("INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?)", rows)
             self._note_change()
-
-    def _forget(self, subject: str) -> None:
-        if peer := self.members.pop(subject, None):
-            if self._by_id.get(peer.container_id) is peer:
-                del self._by_id[peer.container_id]
-            self._store.write("DELETE FROM workers WHERE subject = ?", (subject,))
 
     def take_roster(self, roster: list[Peer]) -> None:
         """It is stored, so that members find each other even if they restart while the head is down."""
         for subject in self.members.keys() - {peer.subject for peer in roster}:
-            self._forget(subject)
-        for peer in roster:
-            self.remember(peer)
+            del self.members[subject]
+            self._store.write("DELETE FROM workers WHERE subject = ?", (subject,))
+        self._index()
+        self.remember(*roster)
 
-    def take_foreign(self, partner_id: str, container_ids: Iterable[str]) -> None:
-        """No partner can take over an id that another has told of first."""
-        self._partner_of = {
-            **dict.fromkeys(container_ids, partner_id),
-            **{one: via for one, via in self._partner_of.items() if via != partner_id and self.with_id(via)},
-        }
-        self._store.write("DELETE FROM foreign_containers")
-        self._store.write_many("INSERT INTO foreign_containers VALUES (?, ?)", self._partner_of.items())
+    def take_foreign(self, partner: Peer, container_ids: Iterable[str]) -> None:
+        ids = self._behind[partner.key] = set(container_ids)
+        self._store.write("DELETE FROM foreign_containers WHERE partner = ?", (partner.key,))
+        self._store.write_many(
+            "INSERT INTO foreign_containers VALUES (?, ?)", ((partner.key, one) for one in ids)
+        )
 
-    def note_link(self, container_id: str, *, is_open: bool) -> None:
+    def note_link(self, peer: Peer, *, is_open: bool) -> None:
         if is_open:
-            self.linked.add(container_id)
-            self._container.observers.tell(lambda observer: observer.linked(container_id))
+            self.linked.add(peer.key)
+            self._container.observers.tell(lambda observer: observer.linked(peer.key))
         else:
-            self.linked.discard(container_id)
-            self._container.observers.tell(lambda observer: observer.unlinked(container_id))
+            self.linked.discard(peer.key)
+            self._container.observers.tell(lambda observer: observer.unlinked(peer.key))
         self.changed.fire()
 
     # Calls
 
     def port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
         """With a caller, a head's calls arrive as that caller's own."""
-        if not (self.head or self.with_id(container_id) or self.partner_for(container_id)):
+        if not (self.head or self.with_id(container_id) or self.partners_for(container_id)):
             raise NoReferencesAvailable(
                 f"{make_handle(container_id, path)} is in a container that is not of this pool"
             )
         if caller:
             caller = replace(caller, base_url=f"{caller.base_url}/pool/{container_id}")
         return self._container.process.peer_port(container_id, path, caller)
+
+    def partner_port(self, partner: Peer, path: str) -> Port:
+        return self._container.process.peer_port(partner.container_id or "", path, through=partner)

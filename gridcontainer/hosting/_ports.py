@@ -8,6 +8,7 @@ from gridcontainer.soap import AnyElement, Request, element_name, response_type
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
+    from gridcontainer.hosting._peers import Peer
 
 T = TypeVar("T")
 
@@ -38,7 +39,9 @@ class Process(Protocol):
     def soap_port(self, path: str) -> Port | None:
         """A port that goes out through the listener, when calls are not to be direct."""
 
-    def peer_port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
+    def peer_port(
+        self, container_id: str, path: str, caller: Caller | None = None, through: "Peer | None" = None
+    ) -> Port:
         """A port to a service in another container, by whichever way is open."""
 
     async def dial(self, url: str, request: Request[T]) -> T:

@@ -25,7 +25,6 @@ LINK_PATH = "/link"
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2
-_DIAL_SECONDS = 5
 _MAX_FOREIGN_CONTAINERS = 20_000
 _CONTAINER_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -68,12 +67,12 @@ class Links:
 
     async def _dial(self, head: Peer) -> None:
         network = self.network
-        async with asyncio.timeout(_DIAL_SECONDS):
+        async with asyncio.timeout(network.silence() * 2 / 3):
             socket = await network.session.ws_connect(
                 f"{head.url}{LINK_PATH}",
                 params={"container": self._container.id, "port": self._port_to_dial(head)},
                 protocols=(PROTOCOL,),
-                ssl=network.tls_for(head.container_id),
+                ssl=network.tls_for(head.key),
                 heartbeat=network.silence() * 2 / 3,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
             )
@@ -144,9 +143,8 @@ class Links:
     async def _hold(
         self, link: Link, peer: Peer, onward: Way | None, *more: Coroutine[Any, Any, None]
     ) -> None:
-        assert peer.container_id
         tasks = [asyncio.create_task(work) for work in (link.run(onward), self._inform(link, peer), *more)]
-        self._peers.note_link(peer.container_id, is_open=True)
+        self._peers.note_link(peer, is_open=True)
         try:
             for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 with contextlib.suppress(Fault):
@@ -154,7 +152,7 @@ class Links:
         finally:
             for task in tasks:
                 task.cancel()
-            self._peers.note_link(peer.container_id, is_open=False)
+            self._peers.note_link(peer, is_open=False)
 
     async def _inform(self, link: Link, peer: Peer) -> None:
         peers, trust = self._peers, self._container.process.certificates.trust
@@ -185,7 +183,7 @@ class Links:
             ids = notice["containers"]
             if len(ids) > _MAX_FOREIGN_CONTAINERS or not all(map(_CONTAINER_ID.fullmatch, ids)):
                 raise ValueError("that is no list of containers")
-            self._peers.take_foreign(peer.container_id or "", ids)
+            self._peers.take_foreign(peer, ids)
         elif peer is self._peers.head:
             self._container.process.certificates.take_crl(notice["crl"])
             self._peers.take_roster(
@@ -201,4 +199,6 @@ def _cause_of(error: Exception) -> str:
             409: "another of its members has this container's id; was the home copied?",
         }
         return causes.get(error.status, f"it answered {error.status}")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return str(error.os_error)
     return str(error) or "it is silent"

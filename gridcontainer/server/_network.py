@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from aiohttp import hdrs
 
-from gridcontainer.hosting import Container, Peer, Port
+from gridcontainer.hosting import Border, Container, Peer, Port
 from gridcontainer.messages.ogsi import NoReferencesAvailable
 from gridcontainer.security import Caller
 from gridcontainer.server._link import Link
@@ -44,8 +44,8 @@ class Network:
     def __init__(self, container: Container, token: str, own_tls: ssl.SSLContext | None) -> None:
         self.container, self._peers, self._token = container, container.peers, token
         self.session = open_session(self.silence())
-        self.links: dict[str, Link] = {}  # A head's, by the member's id.
-        self._lines: dict[str | None, Line] = {}
+        self.links: dict[str, Link] = {}  # A head's, by the peer's key.
+        self._lines: dict[str, Line] = {}
         self._own = Line(container, self.session, container.process.url, lambda: own_tls, self.silence)
 
     def silence(self) -> float:
@@ -53,11 +53,11 @@ class Network:
         with settings.noting_tables():  # It is no table of whichever service is calling.
             return settings.table("network", NetworkSettings).silence
 
-    def tls_for(self, container_id: str | None) -> ssl.SSLContext:
+    def tls_for(self, key: str) -> ssl.SSLContext:
         """The same object until a certificate or a CRL is renewed."""
         from gridcontainer.security.dialling import verifying
 
-        if host := self._peers.hosts.get(container_id or ""):
+        if host := self._peers.hosts.get(key):
             return verifying((host[1].trusted,), (host[1].host_credential,) * 2, system_too=False)
         home, files = self.container.home, self.container.process.certificates.host_files()
         return verifying((home.trusted, home.revocations), files, system_too=False)
@@ -66,68 +66,76 @@ class Network:
     def message_limit(self) -> int:
         return self.container.settings.table("container", ContainerSettings).max_message_bytes
 
-    def port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
+    def port(
+        self, container_id: str, path: str, caller: Caller | None = None, through: Peer | None = None
+    ) -> Port:
         """It finds the way at each call, since a container may come back at another address."""
         headers = vouch_for(caller) if caller else {}
-        return _SoapPort(partial(self.send, container_id), f"/services/{path}", self.message_limit, headers)
+        return _SoapPort(
+            partial(self.send, container_id, through=through),
+            f"/services/{path}",
+            self.message_limit,
+            headers,
+        )
 
     async def dial(self, url: str, request: Request[T]) -> T:
-        line = Line(self.container, self.session, url, partial(self.tls_for, None), self.silence)
+        line = Line(self.container, self.session, url, partial(self.tls_for, ""), self.silence)
         return await _SoapPort(line.send, "/services/Master", self.message_limit, {}).call(request)
 
     @contextlib.asynccontextmanager
-    async def send(self, container_id: str, call: Call) -> AsyncIterator[Answer]:
+    async def send(self, container_id: str, call: Call, through: Peer | None = None) -> AsyncIterator[Answer]:
         way: Way
         if container_id == self.container.id:
             credential = {"Authorization": f"Bearer {self._token}"}
             way, call = self._own, call._replace(headers={**call.headers, **credential})
         else:
-            find = partial(self._open_way, container_id)
+            relay = through or await self._partner_for(container_id, call) or self._peers.head
+            find = partial(self._open_way, container_id, relay, is_vouched=RELAYED_FOR in call.headers)
             if not (found := find()):
                 await self._peers.changed.until(find, _GRACE_SECONDS)
             if not (found := found or find()):
-                raise Unavailable(self._absence(container_id))
+                peer = relay or self._peers.with_id(container_id)
+                raise Unavailable(f"there is no link with {peer.host if peer else container_id}")
             way, is_there = found
             call = call if is_there else call._replace(target=f"/pool/{container_id}{call.target}")
         async with way.send(call) as answer:
             yield answer
 
-    def _open_way(self, container_id: str) -> tuple[Way, bool] | None:
+    async def _partner_for(self, container_id: str, call: Call) -> Peer | None:
+        partners = self._peers.partners_for(container_id)
+        if len(partners) > 1:
+            kind = call.target.removeprefix("/services/").partition("/")[0]
+            to_a_borrower = kind in (await Border.of(self.container)).of_borrowers
+            partners.sort(key=lambda partner: not (partner.borrows if to_a_borrower else partner.lends))
+        return next(iter(partners), None)
+
+    def _open_way(self, container_id: str, relay: Peer | None, is_vouched: bool) -> tuple[Way, bool] | None:
         """And whether it ends at that container's own services, and not at a relay."""
-        peers = self._peers
-        if partner := peers.partner_for(container_id):
-            return (way, False) if (way := self._linked_way(partner)) else None
-        peer, head = peers.with_id(container_id), peers.head
-        if not (linked := head or peer):
+        peer = self._peers.with_id(container_id)
+        if not (linked := relay or peer):
             raise NoReferencesAvailable(f"the container {container_id} is not of this pool")
         detour = self._linked_way(linked)
-        if peer and peer is not head and peer.url:
+        # A worker of an earlier release makes no link, and would take a vouched call for its head's own.
+        if peer and peer is not relay and peer.url and (detour or not is_vouched):
             if (line := self._line(peer)).is_open:
                 return line, True
             line.try_to_open(urgently=detour is None)
         return (detour, linked is peer) if detour else None
 
     def _linked_way(self, peer: Peer) -> Way | None:
-        if peer.container_id not in self._peers.linked:
+        if peer.key not in self._peers.linked:
             return None
-        return self.links.get(peer.container_id) or self._line(peer)
+        if peer.is_host or peer is self._peers.head:
+            return self._line(peer)
+        return self.links[peer.key]
 
     def _line(self, peer: Peer) -> Line:
         assert peer.url
-        line = self._lines.get(peer.container_id)
+        line = self._lines.get(peer.key)
         if line is None or line.url != peer.url:
-            tls = partial(self.tls_for, peer.container_id)
-            line = self._lines[peer.container_id] = Line(
-                self.container, self.session, peer.url, tls, self.silence
-            )
+            tls = partial(self.tls_for, peer.key)
+            line = self._lines[peer.key] = Line(self.container, self.session, peer.url, tls, self.silence)
         return line
-
-    def _absence(self, container_id: str) -> str:
-        peers = self._peers
-        peer = peers.partner_for(container_id) or peers.head or peers.with_id(container_id)
-        line = self._lines.get(container_id)
-        also = f", and {line.trouble}" if line and peer is not peers.with_id(container_id) else ""
-        return f"there is no link with {peer.host if peer else container_id}{also}"
 
     def onward_from(self, sender: Caller, *, vouches: bool) -> Way:
         """Where a member passes the calls that come down a link: to its own listener, like any others."""

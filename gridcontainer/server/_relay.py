@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from aiohttp import hdrs, web
 
-from gridcontainer.hosting import Border, Container, Peer
+from gridcontainer.hosting import Border
 from gridcontainer.messages.ogsi import NoReferencesAvailable
 from gridcontainer.security import Caller
 from gridcontainer.server._exchange import bytes_of, refuse_unsigned
 from gridcontainer.server._network import Network
 from gridcontainer.server._vouching import NOBODY, RELAYED_BASE, vouch_for
 from gridcontainer.server._ways import Answer, Body, Call, body_of
-from gridcontainer.soap import SOAP_11, Envelope, Fault, NotAuthorized, read_envelope
+from gridcontainer.soap import SOAP_11, Envelope, Fault, NotAuthorized, name_of, read_envelope
 
 _REQUEST_HEADERS = (hdrs.CONTENT_TYPE, hdrs.RANGE, "SOAPAction")
 # What another container answers is served from this one's origin, and must not act as a page of it.
@@ -32,11 +32,11 @@ async def relay(
     container, body = network.container, None
     if caller and (service := _SERVICE.match(target)):
         refuse_unsigned(container, service[1], caller)
-    if partner := _partner_in(container, container_id, caller):
-        assert caller
-        caller, body = await _cross_border(network, request, container_id, target, caller, partner)
+    is_outward = bool(container.peers.partners_for(container_id))
+    if is_outward or (caller and caller.origin and caller.origin.is_foreign):
+        caller, body = await _cross_border(network, request, container_id, target, caller)
     headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-    if not container.peers.partner_for(container_id):  # Another pool knows only this container.
+    if not is_outward:  # Another pool knows only this container.
         headers |= vouch_for(replace(caller, base_url="")) if caller else NOBODY
         headers |= {RELAYED_BASE: base} if base else {}
     call = Call(request.method, target, headers, body or await _body_of(request))
@@ -80,35 +80,24 @@ def _response_to(answer: Answer) -> web.StreamResponse:
     return web.StreamResponse(status=answer.status, headers=headers)
 
 
-def _partner_in(container: Container, container_id: str, caller: Caller | None) -> Peer | None:
-    """The partner that a call comes from or goes to. Refuses what this container does not relay."""
-    peers = container.peers
-    outward, origin = peers.partner_for(container_id), caller and caller.origin
-    if origin and origin.is_foreign:
-        inward = peers.partner_for(origin.container_id)
-        is_ours = container_id == container.id or (inward and container_id in peers.behind_us(inward))
-        if not (inward and is_ours):
-            raise NoReferencesAvailable(f"the container {container_id} is not of this pool")
-        return inward
-    if outward and not origin:
-        raise NotAuthorized(f"the container {container_id} is of another pool")
-    return outward
-
-
 async def _cross_border(
-    network: Network, request: web.Request, container_id: str, target: str, caller: Caller, partner: Peer
+    network: Network, request: web.Request, container_id: str, target: str, caller: Caller | None
 ) -> tuple[Caller, bytes]:
+    container, peers = network.container, network.container.peers
+    if not (caller and caller.origin):
+        raise NotAuthorized(f"the container {container_id} is of another pool")
+    partner = peers.partner_calling(caller) if caller.origin.is_foreign else None
+    if partner and container_id not in (container.id, *peers.behind_us(partner)):
+        raise NoReferencesAvailable(f"the container {container_id} is not of this pool")
     if request.method != hdrs.METH_POST or not (service := _SERVICE.fullmatch(target)):
         raise NotAuthorized("only SOAP calls pass between pools")
-    container = network.container
     border = await Border.of(container)
-    limit = network.message_limit
-    data, handle = await bytes_of(request, limit), f"gsh://{container_id}/{service[1]}"
+    data, handle = await bytes_of(request, network.message_limit), f"gsh://{container_id}/{service[1]}"
     payload = read_envelope(data, envelope := Envelope(SOAP_11), request.charset)
-    if envelope.headers:
-        raise NotAuthorized("no SOAP header passes between pools")
-    with container.guard.recording(caller, handle, "border", routine=True):
-        if caller.origin and caller.origin.is_foreign:
+    with container.guard.recording(caller, handle, name_of(payload).local, routine=True):
+        if envelope.headers:
+            raise NotAuthorized("no SOAP header passes between pools")
+        if partner:
             return border.admit(partner, handle, payload, caller), data
         border.let_out(handle, payload, caller)
         return caller, data

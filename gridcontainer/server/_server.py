@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 from aiohttp import web
 
 from gridcontainer.home import Address, Home, HomeError
-from gridcontainer.hosting import Container, Port
+from gridcontainer.hosting import Container, Peer, Port
 from gridcontainer.messages.core import Reloaded
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Caller, Certificates
@@ -98,8 +98,10 @@ class Server:
             return None
         return self._network.port(self._network.container.id, path)
 
-    def peer_port(self, container_id: str, path: str, caller: Caller | None = None) -> Port:
-        return self._network.port(container_id, path, caller)
+    def peer_port(
+        self, container_id: str, path: str, caller: Caller | None = None, through: Peer | None = None
+    ) -> Port:
+        return self._network.port(container_id, path, caller, through)
 
     async def dial(self, url: str, request: Request[T]) -> T:
         return await self._network.dial(url, request)

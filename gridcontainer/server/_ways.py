@@ -112,7 +112,7 @@ class Line:
         tls: Callable[[], ssl.SSLContext | None],
         silence: Callable[[], float],
     ) -> None:
-        self.url, self.is_open, self.trouble = url, False, f"{url} has yet to answer"
+        self.url, self.is_open = url, False
         self._container, self._session, self._tls, self._silence = container, session, tls, silence
         self._in_flight = InFlight()
         self._heard = self._probed = -math.inf
@@ -143,8 +143,9 @@ class Line:
                 body = await body_of(reply.content, reply.content_length)
                 yield Answer(reply.status, answer_headers(reply.headers), body)
         except aiohttp.ClientError as error:
-            self.is_open, self.trouble = False, f"{self.url} did not answer: {error}"
-            raise Unavailable(self.trouble) from None
+            self.is_open = False
+            cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+            raise Unavailable(f"{self.url} did not answer: {cause}") from None
 
     def try_to_open(self, *, urgently: bool) -> None:
         """In the background. While there is another way, failures make the tries ever rarer."""
@@ -157,10 +158,10 @@ class Line:
             async with asyncio.timeout(self._silence() * 2 / 3):
                 # It takes a credential, so the answer also shows whether the other side knows this one.
                 async with self._exchange(Call(hdrs.METH_GET, "/services", {})) as answer:
-                    self.is_open, self.trouble = answer.status == 200, f"{self.url} answered {answer.status}"
+                    self.is_open = answer.status == 200
         except (Unavailable, TimeoutError) as error:
-            self.is_open, self.trouble = False, str(error) or f"{self.url} is silent"
-            self._in_flight.abandon(self.trouble)
+            self.is_open = False
+            self._in_flight.abandon(str(error) or f"{self.url} is silent")
         self._probed = time.monotonic()
         self._pause = _FIRST_PAUSE_SECONDS if self.is_open else min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         self._container.peers.changed.fire()

@@ -1,6 +1,7 @@
 """Pools with a CA each. The users of the pool at `NAME.example` are `...@NAME.example`."""
 
 import contextlib
+import itertools
 
 import pytest
 
@@ -156,3 +157,24 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
     both = submit(b, "bob@b.example", "PAUSE", queue="queue 3")
     eventually(lambda: running(both) == sorted((ours.name, theirs.name)))
     assert len(finish(both)) == 3
+
+
+def test_two_pools_flock_to_each_other(cluster, other):
+    pools = {
+        domain: one.manager(
+            "submit", "execute", policy=SOON, config=f'[startd]\nattributes = {{ Site = "{domain}" }}'
+        )
+        for domain, one in (("a.example", cluster), ("b.example", other))
+    }
+    pairs = list(itertools.permutations(pools, 2))
+    for guest, host in pairs:
+        secret = pools[host].cli("invite", guest, "--role", "flock", "--users", f"*@{guest}").stdout
+        pools[guest].cli("join", secret)
+    for guest, host in pairs:
+        (large := pools[guest].folder / "large").write_bytes(b"x" * 2**21)
+        lines = (f'requirements = Site == "{host}"', f"transfer_input_files = {large}")
+        case = submit(pools[guest], f"ada@{guest}", "pwd; wc -c < large", *lines)
+        finish(case)
+        case.cli("fetch", case.id, env=case.env)
+        assert case.read("out.0").startswith(str(pools[host].scratch))
+        assert case.read("out.0").endswith(f"\n{2**21}\n")

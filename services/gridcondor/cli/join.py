@@ -172,6 +172,8 @@ def _join_as_guest(home: Home, secret: "Secret", users: tuple[str, ...]) -> None
 
     if odd := [pattern for pattern in users if not is_user_pattern(pattern)]:
         raise click.UsageError(f"{odd[0]!r} is not user@domain, or a pattern such as *@example.org")
+    if (own_pool := home.membership()) and own_pool.head_url == secret.url:
+        raise Failure("that secret is from this container's own pool")
     with contextlib.closing(Client(home=home)) as own:
         deployed = {one.name for one in own.call("Master", ListDeployments()).services}
         needed, role = ("Negotiator", MANAGER) if secret.roles == GATEWAY else ("Scheduler", SUBMIT)
@@ -227,7 +229,7 @@ def _settings_to_add(home: Home, chosen: dict[str, dict[str, object]], roles: li
 
 def _is_linked(own: Client, membership: Membership) -> bool:
     listed = own.call("Master", ListMembers()).members
-    return any(one.linked for one in listed if one.container_id == membership.head_id)
+    return any(one.linked for one in listed if one.url == membership.head_url)
 
 
 def _has_ads(own: Client, query: QueryAds) -> bool:

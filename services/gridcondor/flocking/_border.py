@@ -51,7 +51,7 @@ class GuestClaims:
         self, guest: Peer, startd: str, claim: RequestClaim, offered: Counter[tuple[str, str]]
     ) -> None:
         _require_guests(claim.job, guest)
-        if (key := (guest.subject, claim.claim_id)) not in self._attempts:
+        if (key := (guest.key, claim.claim_id)) not in self._attempts:
             if offered[startd, claim.slot_name] <= 0:
                 raise ClaimRefused(f"{claim.slot_name} has not been offered to {guest.host}")
             offered[startd, claim.slot_name] -= 1
@@ -67,7 +67,7 @@ class GuestClaims:
         if (
             GATEWAY in guest.roles
         ):  # So each job passes both pools' policies, and waits for the lender's users.
-            if self._attempts.get(key := (guest.subject, order.claim_id)) not in (None, order.attempt):
+            if self._attempts.get(key := (guest.key, order.claim_id)) not in (None, order.attempt):
                 raise ClaimRefused("a slot is lent for one job at a time")
             self._remember(key, order.attempt)
 

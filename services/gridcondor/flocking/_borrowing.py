@@ -14,7 +14,7 @@ from gridcondor.messages.flocking import ReportDemand
 from gridcondor.messages.matchmaking import Match, OfferMatches, ResourceRequest
 from gridcondor.policy import Policy
 from gridcontainer.home import GATEWAY
-from gridcontainer.hosting import Container, Peer, Pulse, split_handle
+from gridcontainer.hosting import Container, Peer, Pulse
 from gridcontainer.soap import Fault, NotAuthorized
 
 REPORT_SECONDS = 20  # While jobs wait, a lender hears of them at least this often.
@@ -58,7 +58,7 @@ class Borrower:
         while True:
             await self._woken.until(lambda: self._stirred or self._backlog)
             self._stirred = False
-            lenders = [peer for peer in self._waits() if peer.container_id in self._peers.linked]
+            lenders = [peer for peer in self._waits() if peer.key in self._peers.linked]
             with contextlib.suppress(Fault):
                 await self._refresh((), lenders)
                 await asyncio.gather(*map(self._report, lenders))
@@ -85,7 +85,7 @@ class Borrower:
         counts = {request.request_id: request.count for request in self._due(lender)}
         told, when = self._reported.get(lender, ({}, 0.0))
         if counts != told or (counts and time.monotonic() > when + REPORT_SECONDS):
-            port = self._container.port(f"gsh://{lender.container_id}/Flocking")
+            port = self._peers.partner_port(lender, "Flocking")
             with contextlib.suppress(Fault, TimeoutError):
                 await asyncio.wait_for(port.call(ReportDemand(sum(counts.values()))), ANSWER_SECONDS)
                 self._reported[lender] = (counts, time.monotonic())
@@ -99,7 +99,7 @@ class Borrower:
         due, sources = {request.request_id for request in self._due(lender)}, self._backlog.sources()
         sorted_out: dict[str, list[Match]] = defaultdict(list)
         for offer in (offer for offer in offers if offer.request_id in due):
-            if self._peers.partner_for(split_handle(offer.startd)[0]) != lender:
+            if not self._peers.leads_to(lender, offer.startd):
                 raise NotAuthorized(f"{offer.startd} is not in the pool of {lender.host}")
             scheduler, request_id = sources[offer.request_id]
             sorted_out[scheduler].append(replace(offer, request_id=request_id))

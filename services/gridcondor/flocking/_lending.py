@@ -40,11 +40,11 @@ class GuestScheduler(Service):
     shared = True
 
     def __init__(self, factory: Service, guest: Peer, lend: Expr | None, unlist: Callable[[], None]) -> None:
-        super().__init__(factory.container, f"GuestScheduler/{guest.container_id}", factory)
+        super().__init__(factory.container, f"GuestScheduler/{guest.key}", factory)
         self.guest, self._lend, self._unlist = guest, lend, unlist
         self.ad = ClassAd()
         self.offered: Counter[tuple[str, str]] = Counter()  # By Startd and slot: what it may claim now.
-        self._port = self.container.port(f"gsh://{guest.container_id}/Flocking")
+        self._port = self.container.peers.partner_port(guest, "Flocking")
         self._strangers: set[str] = set()
 
     def note_demand(self, idle_jobs: int) -> None:

@@ -12,7 +12,7 @@ from gridcondor.messages.common import CONDOR
 from gridcondor.messages.flocking import ReportDemand
 from gridcondor.messages.matchmaking import GetResourceRequests, OfferMatches, ResourceRequests
 from gridcondor.policy import Policy
-from gridcontainer.home import EXECUTE, GATEWAY, SUBMIT
+from gridcontainer.home import EXECUTE, SUBMIT
 from gridcontainer.hosting import (
     Border,
     Container,
@@ -47,6 +47,7 @@ class _Watch(Observer):
 
 class Flocking(Border):
     interface = CONDOR["Flocking"]
+    of_borrowers = ("Shadow", "Credential")
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -65,29 +66,25 @@ class Flocking(Border):
         self.container.spawn(self._advertiser.run())
         await self.borrower.run()
 
-    def _partner(self, caller: Caller) -> Peer:
-        if not (partner := caller.origin and self.container.peers.partner_for(caller.origin.container_id)):
-            raise NotAuthorized(f"{caller.name} is not of a pool that flocks with this one")
-        return partner
-
     # As a lender
 
     @operation(Level.DAEMON)
     async def report_demand(self, request: ReportDemand, caller: Caller) -> Done:
-        guest = self._partner(caller)
-        guest_id = guest.container_id or ""
+        guest = self.container.peers.partner_calling(caller)
         if request.idle_jobs <= 0:
-            self.dismiss(guest_id)
+            self.dismiss(guest.key)
             return Done()
-        if guest_id not in self._guests:
-            self._guests[guest_id] = GuestScheduler(self, guest, self._lend, partial(self.dismiss, guest_id))
-            self.container.began(self._guests[guest_id])
-        self._guests[guest_id].note_demand(request.idle_jobs)
+        if guest.key not in self._guests:
+            self._guests[guest.key] = GuestScheduler(
+                self, guest, self._lend, partial(self.dismiss, guest.key)
+            )
+            self.container.began(self._guests[guest.key])
+        self._guests[guest.key].note_demand(request.idle_jobs)
         self._advertiser.changed()
         return Done()
 
-    def dismiss(self, guest_id: str) -> None:
-        if stand_in := self._guests.pop(guest_id, None):
+    def dismiss(self, key: str) -> None:
+        if stand_in := self._guests.pop(key, None):
             self.container.ended(stand_in)
             self._advertiser.changed()
 
@@ -96,12 +93,14 @@ class Flocking(Border):
     @operation(Level.NEGOTIATOR)
     async def get_resource_requests(self, request: GetResourceRequests, caller: Caller) -> ResourceRequests:
         return ResourceRequests(
-            await self.borrower.requests(self._partner(caller), request.significant_attributes)
+            await self.borrower.requests(
+                self.container.peers.partner_calling(caller), request.significant_attributes
+            )
         )
 
     @operation(Level.NEGOTIATOR)
     async def offer_matches(self, request: OfferMatches, caller: Caller) -> Done:
-        await self.borrower.take(self._partner(caller), request.offers)
+        await self.borrower.take(self.container.peers.partner_calling(caller), request.offers)
         return Done()
 
     @service_data
@@ -111,23 +110,19 @@ class Flocking(Border):
     # As the border
 
     def admit(self, partner: Peer, handle: str, request: Element, caller: Caller) -> Caller:
-        peers, partner_id, name = self.container.peers, partner.container_id or "", name_of(request).local
-        side, level = _passage(handle, request)
-        if GATEWAY not in partner.roles and (side is Side.LENDER) != (partner_id in peers.hosts):
+        (side, level), name = _passage(handle, request), name_of(request).local
+        if not (partner.borrows if side is Side.BORROWER else partner.lends):
             raise NotAuthorized(f"{partner.host} is not a {side.value} to this pool")
         if level is Level.DAEMON and side is Side.BORROWER:  # These are read here.
             self.container.contracts.validate(request)
         if name == "requestClaim":
-            offered = self._guests[partner_id].offered if partner_id in self._guests else Counter()
+            offered = self._guests[partner.key].offered if partner.key in self._guests else Counter()
             self._claims.check_claim(partner, handle, decode(request, RequestClaim), offered)
         elif name == "createService":
-
-            def is_theirs(shadow: str) -> bool:
-                return peers.partner_for(split_handle(shadow)[0]) == partner
-
+            is_theirs = partial(self.container.peers.leads_to, partner)
             self._claims.check_start(partner, decode(request, CreateService), is_theirs)
         clients = partner.users if level is Level.WRITE else ()
-        origin = Origin(partner_id, frozenset({SUBMIT, EXECUTE}))
+        origin = Origin(partner.key, frozenset({SUBMIT, EXECUTE}))
         return replace(caller, levels=with_implied({level}), clients=clients, origin=origin)
 
     def let_out(self, handle: str, request: Element, caller: Caller) -> None:
