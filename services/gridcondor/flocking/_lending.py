@@ -11,7 +11,7 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import all_ads
 from gridcondor.flocking._borrowing import REPORT_SECONDS
 from gridcondor.flocking._survey import ANSWER_SECONDS, pools_schedulers, survey
-from gridcondor.flocking._terms import confined, is_guests, unwanted
+from gridcondor.flocking._terms import confined, is_guests, is_unwanted
 from gridcondor.messages.common import CONDOR, AdFormat
 from gridcondor.messages.matchmaking import (
     GetResourceRequests,
@@ -89,7 +89,7 @@ class GuestScheduler(Service):
         container = self.container
         idle = await all_ads(container.port(container.handle("Collector")), _IDLE_SLOTS)
         own = await survey(container, await pools_schedulers(container), significant)
-        spare = unwanted(idle, list(own.values()))
+        spare = [slot async for slot in sliced(idle) if is_unwanted(slot, own.values())]
         return [narrowed async for one in sliced(requests) if (narrowed := confined(one, spare, self._lend))]
 
     @operation(Level.NEGOTIATOR)

@@ -1,7 +1,7 @@
 """Which jobs go to another pool, and which slots they may have there. No I/O, and no clock."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Backlog:
 
 def for_export(request: ResourceRequest, borrow: Expr | None) -> ResourceRequest:
     job = without_secrets(request.job)
-    return replace(request, job=_also_requiring(job, str(borrow)) if borrow else job)
+    return replace(request, job=_also_requiring(job, "GatewayBorrow", borrow) if borrow else job)
 
 
 def is_guests(job: ClassAd, users: Iterable[str]) -> bool:
@@ -68,8 +68,8 @@ def is_guests(job: ClassAd, users: Iterable[str]) -> bool:
     return job.get("Owner") in (None, user.partition("@")[0])
 
 
-def unwanted(slots: Iterable[ClassAd], own: Sequence[ResourceRequest]) -> list[ClassAd]:
-    return [slot for slot in slots if not any(symmetric_match(request.job, slot) for request in own)]
+def is_unwanted(slot: ClassAd, own: Iterable[ResourceRequest]) -> bool:
+    return not any(symmetric_match(request.job, slot) for request in own)
 
 
 def confined(request: ResourceRequest, spare: Iterable[ClassAd], lend: Expr | None) -> ResourceRequest | None:
@@ -81,12 +81,14 @@ def confined(request: ResourceRequest, spare: Iterable[ClassAd], lend: Expr | No
     names = [unparse(slot.get_str("Name")) for slot in itertools.islice(suitable, _MOST_SLOTS_NAMED)]
     if not names:
         return None
-    narrowed = _also_requiring(job, f"member(TARGET.Name, {{{', '.join(names)}}})")
+    narrowed = _also_requiring(job, "GatewayLend", parse_expr(f"member(TARGET.Name, {{{', '.join(names)}}})"))
     narrowed["IdleSlotsOnly"] = True  # The Negotiator preempts nobody for it.
     return replace(request, job=narrowed)
 
 
-def _also_requiring(job: ClassAd, condition: str) -> ClassAd:
+def _also_requiring(job: ClassAd, name: str, condition: Expr) -> ClassAd:
+    """By reference, since an expression that is just within the limits might not be as part of another."""
     narrowed = job.copy()
-    narrowed["Requirements"] = parse_expr(f"({condition}) && ({unparse(job.get('Requirements', True))})")
+    narrowed.update({name: condition, f"Before{name}": job.get("Requirements", True)})
+    narrowed["Requirements"] = parse_expr(f"MY.{name} && MY.Before{name}")
     return narrowed
