@@ -3,8 +3,8 @@
 from lxml import etree
 
 from gridcondor.classad import ClassAd
+from gridcondor.messages import claims
 from gridcondor.messages.accounting import RecordUsage
-from gridcondor.messages.claims import ReleaseClaim, RequestClaim
 from gridcondor.messages.common import CONDOR, Ad, ReadFile
 from gridcondor.messages.execution import AssignJob
 from gridcondor.messages.matchmaking import RequestAllocation
@@ -21,8 +21,13 @@ REQUESTS = {
     ),
     "remove": ogsi.Remove(extension(ogsi.MatchByLocatorEquivalence((MEMBER,)))),
     "createService": ogsi.CreateService(),
-    "requestClaim": RequestClaim("claim", "slot1", ClassAd()),
-    "releaseClaim": ReleaseClaim("claim"),
+    "requestClaim": claims.RequestClaim("claim", "slot1", ClassAd()),
+    "releaseClaim": claims.ReleaseClaim("claim"),
+    "notifyMatch": claims.NotifyMatch("claim", "slot1", ClassAd()),
+    "preemptClaim": claims.PreemptClaim("slot1", ClassAd(), claims.Preemption.RANK),
+    "claimOnDemand": claims.ClaimOnDemand("claim"),
+    "drainJobs": claims.DrainJobs(),
+    "cancelDrain": claims.CancelDrain(),
     "assignJob": AssignJob("attempt", ClassAd(), "gsh://a/Scheduler", "gsh://a/Startd", "claim"),
     "recordUsage": RecordUsage(0, ()),
     "requestAllocation": RequestAllocation(Ad()),

@@ -213,8 +213,9 @@ from gridcondor.runner import jobs, launch, processes
 processes.adopt_orphans()  # only to stand in for init, which in a test container may never reap
 table = jobs.Jobs(adopts_orphans=False, workers={})
 request = {"executable": "/bin/sh", "argv": ["sh", "-c", "sleep 300 & echo $!; exit 3"], "environment": {},
-           "directory": sys.argv[1], "stdin": None, "stdout": "child", "stderr": None}
-table.add(jobs.Job("a", launch.launch(request, 1, os.open(os.devnull, os.O_RDWR)), 1, None, 0))
+           "directory": sys.argv[1], "stdin": None, "stdout": "child", "stderr": None,
+           "attempt": "a", "lease_ends": None, "memory_limit_kib": None}
+table.add(jobs.Job(request, launch.launch(request, 1, os.open(os.devnull, os.O_RDWR)), 1, 0))
 while not (exits := table.collect()):
     time.sleep(0.005)
 sys.exit(exits[0][1]["exit_code"])

@@ -12,7 +12,7 @@ import sys
 
 import pytest
 
-from gridcondor.runner import RunnerError
+from gridcondor.runner import RunnerError, lease_clock
 from tests.runner.harness import FOREVER, Site, alive, finish, linux_only, until
 
 CONTAINER = """
@@ -77,12 +77,13 @@ async def test_an_unattended_exit_waits_in_the_journal(site):
     assert (await site.connect()).recovered == {}
 
 
-async def test_a_lease_runs_only_while_no_client_is_connected(site):
+async def test_a_lease_ends_with_no_client_there_unless_it_was_renewed(site):
     runner = await site.connect()
-    short = await runner.start(site.shell("short", FOREVER, lease=0))
-    long = await runner.start(site.shell("long", FOREVER, lease=300))
-    await finish(runner, site.shell("other", "true"))
-    assert alive(short)
+    short, long = [
+        await runner.start(site.shell(name, FOREVER, lease_ends=lease_clock() + 300))
+        for name in ("short", "long")
+    ]
+    runner.renew("short", lease_clock() + 0.2)
     await runner.close()
     await until(lambda: not alive(short))
     outcome = await (await site.connect()).wait("short")
@@ -194,11 +195,11 @@ async def test_a_journal_of_a_newer_version_is_refused_and_kept(site):
 
 async def test_a_runner_of_a_newer_protocol_is_refused(site, monkeypatch):
     def greet(_, writer):
-        writer.write(b'{"op":"hello","version":3,"pid":0}\n')
+        writer.write(b'{"op":"hello","version":4,"pid":0}\n')
         writer.close()
 
     site.directory.mkdir()
     monkeypatch.chdir(site.directory)
     async with await asyncio.start_unix_server(greet, "socket"):
-        with pytest.raises(RunnerError, match="speaks protocol 3"):
+        with pytest.raises(RunnerError, match="speaks protocol 4"):
             await site.connect()

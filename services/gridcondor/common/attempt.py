@@ -59,6 +59,9 @@ class WatchedAttempt(EngineService):
     @operation(Level.READ)
     async def get_status(self, request: GetStatus, caller: Caller) -> AttemptStatus:
         await self._changed.until(lambda: self._phase is not request.known_phase, bounded_wait(request.wait))
+        return self._status_for(caller)
+
+    def _status_for(self, caller: Caller) -> AttemptStatus:
         job_id = job_id_of(self._job) if self._job is not None else ""
         outcome = self._outcome
         if outcome and not self.access.admits(caller):  # The machine's owner. Small files are inline.

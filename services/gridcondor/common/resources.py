@@ -5,6 +5,7 @@ import math
 from gridcondor.classad import ClassAd
 
 STANDARD = ("Cpus", "Memory", "Disk")  # Every job takes at least one unit of each: a CPU, a MiB, a KiB.
+DEFAULT_REQUESTS = {"Cpus": 1, "Memory": 128, "Disk": 2**20}  # Of a submit file that makes none.
 
 
 def resources_of(slot: ClassAd) -> list[str]:

@@ -67,7 +67,7 @@ class NoticeType(StrEnum):
     POLICY_VIOLATION = "PolicyViolation"
 
 
-@message(CONDOR, "Notice")
+@message(CONDOR)
 class Notice:
     number: int
     type: str

@@ -6,18 +6,21 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from signal import NSIG
+from signal import NSIG, SIGKILL
 from typing import Self
 
+from . import legacy
 from .link import Link, open_link
-from .values import Exit, RunnerError, Spawn, SpawnFailure
+from .values import Exit, RunnerError, Spawn, SpawnFailure, Usage
 from .wire import Message, blank_exit
 
 _log = logging.getLogger(__name__)
 
 _RESTART_PAUSE_SECONDS = 1.0
+_NOTHING_YET = Usage()
 
 
 class _Attempt:
@@ -30,6 +33,9 @@ class _Attempt:
         self.stop_request: Message | None = None
         self.answer: int | SpawnFailure | None = None
         self.exit: Exit | None = None
+        self.usage = _NOTHING_YET
+        self.watcher: Callable[[], None] | None = None
+        self.lease_expired = False  # as judged here, for an older runner
         self.answered = asyncio.Event()
         self.ended = asyncio.Event()
 
@@ -38,7 +44,11 @@ class _Attempt:
         self.answered.set()
 
     def set_exit(self, fields: Message) -> None:
+        if figures := fields.pop("usage", None):
+            self.usage = Usage(**figures)
         self.exit = self.exit or Exit(**fields)
+        if self.lease_expired and self.exit.signalled_by_us:
+            self.exit = replace(self.exit, lease_expired=True)
         self.ended.set()
 
     def lose(self) -> None:
@@ -59,6 +69,8 @@ class Runner:
         self._unconfirmed_acknowledgements: set[str] = set()
         self._link: Link | None = None
         self._outage: RunnerError | None = None
+        self._legacy: legacy.Translator | None = None
+        self._dismissed = False
         self._closing = asyncio.Event()
         self._attach(link, known)
         self._listener = asyncio.create_task(self._stay_connected(), name="runner-client")
@@ -125,6 +137,31 @@ class Runner:
             }
             self._send(state.stop_request)
 
+    def renew(self, attempt: str, lease_ends: float) -> None:
+        if not self.has_ended(attempt):
+            if request := self._attempts[attempt].request:
+                request["lease_ends"] = lease_ends
+            self._send({"op": "renew", "attempt": attempt, "lease_ends": lease_ends})
+
+    def suspend(self, attempt: str, suspended: bool) -> bool:
+        """Stop or continue every process of the job. False if this runner is too old to."""
+        self._send({"op": "suspend", "attempt": attempt, "suspended": suspended})
+        return self._legacy is None
+
+    def has_ended(self, attempt: str) -> bool:
+        return attempt not in self._attempts or self._attempts[attempt].exit is not None
+
+    def usage(self, attempt: str) -> Usage:
+        return self._attempts[attempt].usage if attempt in self._attempts else _NOTHING_YET
+
+    def watch(self, attempt: str, on_usage: Callable[[], None]) -> None:
+        self._attempts[attempt].watcher = on_usage
+
+    def _expire(self, attempt: str) -> None:
+        if not self.has_ended(attempt):
+            self._attempts[attempt].lease_expired = True
+            self.stop(attempt, SIGKILL, 0)
+
     def acknowledge(self, attempt: str) -> None:
         """Forget an attempt that has ended. Harmless to repeat."""
         if attempt not in self._attempts:
@@ -134,6 +171,8 @@ class Runner:
         del self._attempts[attempt]
         self._unconfirmed_acknowledgements.add(attempt)
         self._send({"op": "acknowledge", "attempt": attempt})
+        if self._legacy and self._may_start and not self._attempts:  # a runner of this release can take over
+            self._dismissed = self._send({"op": "bye"})
 
     async def close(self) -> None:
         """Disconnect. Running jobs go on; with none running, return once the process has gone."""
@@ -143,24 +182,30 @@ class Runner:
         await self._listener
 
     def _send(self, message: Message) -> bool:
-        if self._link:
-            self._link.send(message)
+        if self._link and (spoken := self._legacy.translate(message) if self._legacy else message):
+            self._link.send(spoken)
         return self._link is not None
 
     async def _stay_connected(self) -> None:
         try:
             while link := self._link:
-                while (message := await link.receive()) and message["op"] != "staying":
-                    self._take(message)
+                while message := await link.receive():
+                    if message["op"] != "staying":
+                        self._take(message)
+                    elif self._closing.is_set():
+                        break
                 link.close()
                 self._link = None
                 if not self._closing.is_set():
-                    _log.warning("the runner in %s has died", self._directory)
+                    if not self._dismissed:
+                        _log.warning("the runner in %s has died", self._directory)
                     await self._reconnect()
                 elif message is None:
                     await link.wait_for_process_end()
         finally:
             self._closing.set()
+            if self._legacy:
+                self._legacy.close()
             if self._link:
                 self._link.close()
                 self._link = None
@@ -182,6 +227,10 @@ class Runner:
                     self._fail(name, SpawnFailure(**message["failure"]))
                 case "exited":
                     attempt.set_exit(message["exit"])
+                case "usage":
+                    attempt.usage = Usage(**message["usage"])
+                    if attempt.watcher:
+                        attempt.watcher()
 
     def _fail(self, name: str, failure: SpawnFailure) -> None:
         attempt = self._attempts.pop(name)
@@ -200,13 +249,15 @@ class Runner:
 
     def _attach(self, link: Link, known: list[Message]) -> None:
         """Agree with a runner on what has happened, and repeat what it has not heard."""
-        self._link, self._outage = link, None
+        self._link, self._outage, self._dismissed = link, None, False
+        self._legacy = legacy.Translator(self._expire) if link.version == legacy.VERSION else None
         for name in self._unconfirmed_acknowledgements:
             link.send({"op": "acknowledge", "attempt": name})
         reports = {message["attempt"]: message for message in known}
         for name, attempt in self._attempts.items():
             if report := reports.get(name):
                 attempt.set_answer(attempt.answer or report["pid"])
+                attempt.usage = Usage(**report.get("usage", {}))
                 if report["exit"]:
                     attempt.set_exit(report["exit"])
             elif attempt.request:
@@ -247,7 +298,9 @@ def _start_request(spawn: Spawn) -> Message:
         "stdin": spawn.stdin,
         "stdout": spawn.stdout,
         "stderr": spawn.stderr,
-        "lease": None if spawn.lease is None else float(spawn.lease),
+        "lease_ends": spawn.lease_ends,
+        "memory_limit_kib": spawn.memory_limit_kib,
+        "cgroup": spawn.cgroup,
         "note": spawn.note,
         "account": spawn.account,
     }

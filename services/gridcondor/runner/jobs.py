@@ -1,4 +1,4 @@
-"""The jobs that have processes: signal them, reap them and clear up after them.
+"""The jobs that have processes: signal them, measure them, reap them and clear up after them.
 
 As a subreaper we inherit every orphan, so once a main process is reaped, all that is left of its job
 hangs from one of our children. Usually our children are all main processes, and the job is over.
@@ -13,24 +13,46 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from typing import Any
 
 from . import processes
-from .wire import Message, blank_exit
+from .cgroups import Cgroup
+from .meter import Meter
+from .wire import Message, blank_exit, lease_clock
 
 _RSS_UNITS_PER_KIB = 1024 if sys.platform == "darwin" else 1
 _SUSPENDING_SIGNALS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _SWEEP_SECONDS = 0.02
+_MOST_FREEZING_PASSES = 20
 
 
 class Job:
-    def __init__(self, attempt: str, pid: int, tag: int, lease: float | None, started: float) -> None:
-        self.attempt = attempt
+    def __init__(self, request: Message, pid: int, tag: int, started: float) -> None:
+        self.attempt: str = request["attempt"]
         self.pid = pid
         self.tag = tag
-        self.lease = math.inf if lease is None else lease
+        self.lease_ends: float = request["lease_ends"] or math.inf
+        self.meter = Meter(request["memory_limit_kib"])
+        self.cgroup: Cgroup | None = None
         self.exit = blank_exit(started, started)
+
+    def kill(self, **why: object) -> None:
+        self.exit.update(why)
+        processes.send_signal(-self.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        """Complete the exit, once every process is gone."""
+        if self.exit["lost"]:
+            self.exit.update(exit_code=None, signal=None)
+        if self.cgroup:
+            if self.cgroup.ran_out():
+                self.exit["exceeded_kib"] = self.meter.limit_kib
+                self.meter.raise_to("max_rss_kib", self.meter.limit_kib)
+            self.cgroup.remove()
+        if self.meter.figures:
+            self.meter.note_suspension(False)
+            self.exit["usage"] = self.meter.figures
 
     def add_usage(self, usage: resource.struct_rusage) -> None:
         self.exit["user_cpu"] += usage.ru_utime
@@ -55,7 +77,6 @@ class Jobs:
         self._ending: set[Job] = set()
         self._kill_times: dict[Job, float] = {}
         self._possible_owners: dict[int, set[Job]] = {}
-        self._lease_start: float | None = None
 
     def __bool__(self) -> bool:
         return bool(self._by_tag)
@@ -72,28 +93,69 @@ class Jobs:
         job.exit["signalled_by_us"] = True
         processes.send_signal(job.pid, number)
         if number not in _SUSPENDING_SIGNALS:
+            self._thaw(job)
             processes.send_signal(job.pid, signal.SIGCONT)  # a suspended job could not act on it
         self._kill_times[job] = min(self._kill_times.get(job, math.inf), time.monotonic() + kill_after)
         return True
 
+    def running(self, tag: int) -> Job | None:
+        job = self._by_tag.get(tag)
+        return None if job in self._ending else job
+
+    def suspend(self, job: Job, suspended: bool) -> None:
+        if not suspended:
+            self._thaw(job)
+        elif not job.exit["signalled_by_us"]:  # it needs its time to vacate
+            job.meter.note_suspension(True)
+            self._freeze(job)
+
+    def _freeze(self, job: Job) -> None:
+        """A process may fork between our look and our signal, so look until there is none that is new."""
+        stopped: set[int] = set()
+        for _ in range(_MOST_FREEZING_PASSES):
+            processes.send_signal(-job.pid, signal.SIGSTOP)
+            if not (new := [pid for pid in self._trees([job])[job] if pid not in stopped]):
+                return
+            for pid in new:
+                processes.send_signal(pid, signal.SIGSTOP)
+            stopped.update(new)
+
+    def _thaw(self, job: Job) -> None:
+        if job.meter.suspended:
+            job.meter.note_suspension(False)
+            for pid in (*reversed(self._trees([job])[job]), -job.pid):  # no parent sees a child stopped
+                processes.send_signal(pid, signal.SIGCONT)
+
+    def _trees(self, jobs: Iterable[Job]) -> dict[Job, list[int]]:
+        roots = {job: [job.pid] for job in jobs}
+        for child in processes.children(os.getpid()) if roots else ():
+            is_stray = child not in self._running and child not in self._workers
+            if is_stray and (owner := self._owner(child)) in roots:
+                roots[owner].append(child)
+        return {job: processes.tree_of(*pids) for job, pids in roots.items()}
+
+    def measure(self) -> list[Job]:
+        """Sample the jobs that are due, and kill those over their memory."""
+        now = time.monotonic()
+        trees = self._trees(job for job in self._running.values() if job.meter.is_due(now))
+        for job, pids in trees.items():
+            if job.cgroup:
+                job.cgroup.adopt(pids)
+            if job.meter.sample(pids, job.exit) or (job.cgroup and job.cgroup.ran_out()):
+                job.kill(exceeded_kib=job.meter.limit_kib)
+            elif job.meter.suspended:  # anyone of its account can wake it
+                for pid in pids:
+                    processes.send_signal(pid, signal.SIGSTOP)
+        return list(trees)
+
     def abandon(self) -> None:
         for job in self._running.values():
-            job.exit["lost"] = True
-            processes.send_signal(-job.pid, signal.SIGKILL)
-
-    def set_attended(self, attended: bool) -> None:
-        """Leases run while no client is connected."""
-        if attended:
-            self._lease_start = None
-        elif self._lease_start is None:
-            self._lease_start = time.monotonic()
+            job.kill(lost=True)
 
     def next_deadline(self) -> float:
         """When, on the monotonic clock, `collect` has work even if no child has ended."""
-        deadline = min(self._kill_times.values(), default=math.inf)
-        if self._lease_start is not None:
-            shortest = min((job.lease for job in self._running.values()), default=math.inf)
-            deadline = min(deadline, self._lease_start + shortest)
+        first_lease = min((job.lease_ends for job in self._running.values()), default=math.inf)
+        deadline = min([time.monotonic() + first_lease - lease_clock(), *self._kill_times.values()])
         if self._ending:
             deadline = min(deadline, time.monotonic() + _SWEEP_SECONDS)
         return deadline
@@ -108,22 +170,19 @@ class Jobs:
         finished, self._ending = self._ending - lingering, lingering
         for job in finished:
             del self._by_tag[job.tag]
-            if job.exit["lost"]:
-                job.exit.update(exit_code=None, signal=None)
+            job.close()
         return [(job.attempt, job.exit) for job in finished]
 
     def _kill_overdue(self) -> None:
         now = time.monotonic()
         for job in [job for job, kill_time in self._kill_times.items() if kill_time <= now]:
             del self._kill_times[job]
-            processes.send_signal(-job.pid, signal.SIGKILL)
-        if self._lease_start is None:
-            return
+            job.kill()
+        now = lease_clock()
         for job in self._running.values():
-            if self._lease_start + job.lease <= now:
-                job.lease = math.inf
-                job.exit["lease_expired"] = True
-                processes.send_signal(-job.pid, signal.SIGKILL)
+            if job.lease_ends <= now:
+                job.lease_ends = math.inf
+                job.kill(lease_expired=True)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):

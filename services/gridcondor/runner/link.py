@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import legacy
 from .values import RunnerError
 from .wire import LOG_NAME, PROTOCOL_VERSION, SOCKET_NAME, Decoder, Message, encode
 
@@ -25,7 +26,7 @@ _MOST_FAILED_STARTS = 3
 
 class Link:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.pid = 0
+        self.pid = self.version = 0
         self._reader = reader
         self._writer = writer
         self._decoder = Decoder()
@@ -114,13 +115,13 @@ async def _read_greeting(link: Link, directory: Path) -> tuple[str | None, list[
         match message["op"]:
             case "refused":
                 raise RunnerError(f"cannot start the runner in {directory}: {message['message']}")
-            case "hello" if message["version"] != PROTOCOL_VERSION:
+            case "hello" if message["version"] not in (legacy.VERSION, PROTOCOL_VERSION):
                 raise RunnerError(
                     f"the runner in {directory} speaks protocol {message['version']} and this release speaks"
                     f" {PROTOCOL_VERSION}; use the release that started it until its jobs have ended"
                 )
             case "hello":
-                link.pid = message["pid"]
+                link.pid, link.version = message["pid"], message["version"]
             case "known":
                 known.append(message)
             case last:

@@ -1,4 +1,4 @@
-"""Tell which job a process belongs to, and kill it.
+"""Tell which job a process belongs to, and signal it.
 
 Each attempt has a random tag, which its processes inherit in two ways. One is the marker variable.
 The other, on Linux, is the soft RLIMIT_LOCKS, which the kernel has long ignored: unlike the
@@ -66,7 +66,7 @@ def reset_peak_memory() -> None:
         control.write(b"5")
 
 
-def _read(path: str) -> bytes:
+def read(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -82,7 +82,7 @@ def _numbered_entries(directory: str) -> list[int]:
 
 
 def _state_and_parent(pid: int) -> tuple[bytes, int]:
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     return (fields[0], int(fields[1])) if fields else (b"X", 0)
 
 
@@ -90,7 +90,7 @@ def children(parent: int) -> list[int]:
     if not _KERNEL_LISTS_CHILDREN:
         return [pid for pid in _numbered_entries("/proc") if _state_and_parent(pid)[1] == parent]
     threads = _numbered_entries(f"/proc/{parent}/task")
-    return [int(pid) for thread in threads for pid in _read(f"/proc/{parent}/task/{thread}/children").split()]
+    return [int(pid) for thread in threads for pid in read(f"/proc/{parent}/task/{thread}/children").split()]
 
 
 def _tags_in(words: list[bytes]) -> Iterator[int]:
@@ -102,10 +102,10 @@ def _tags_in(words: list[bytes]) -> Iterator[int]:
 
 
 def find_tag(pid: int, wanted: Container[int]) -> int | None:
-    for line in _read(f"/proc/{pid}/limits").splitlines():
+    for line in read(f"/proc/{pid}/limits").splitlines():
         if line.startswith(b"Max file locks") and (soft := line.split()[3]).isdigit() and int(soft) in wanted:
             return int(soft)
-    return next((tag for tag in _tags_in(_read(f"/proc/{pid}/environ").split(b"\0")) if tag in wanted), None)
+    return next((tag for tag in _tags_in(read(f"/proc/{pid}/environ").split(b"\0")) if tag in wanted), None)
 
 
 def send_signal(pid: int, number: int) -> bool:
@@ -117,12 +117,17 @@ def send_signal(pid: int, number: int) -> bool:
     return True
 
 
-def kill_tree(root: int) -> bool:
-    """Kill a process and its descendants, which are found first because its death would orphan them."""
-    tree = [root]
+def tree_of(*roots: int) -> list[int]:
+    """Parents come before their children."""
+    tree = list(roots)
     for pid in tree:
         tree += children(pid)
-    killed = [send_signal(pid, signal.SIGKILL) for pid in tree]
+    return tree
+
+
+def kill_tree(root: int) -> bool:
+    """Kill a process and its descendants, which are found first because its death would orphan them."""
+    killed = [send_signal(pid, signal.SIGKILL) for pid in tree_of(root)]
     return killed[0]
 
 

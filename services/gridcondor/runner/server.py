@@ -6,60 +6,32 @@ makes up the next batch.
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 import select
 import signal
 import socket
+import sys
 import time
 from typing import NoReturn
 
-from . import processes
+from . import cgroups, processes
+from .connection import Client
 from .jobs import Job, Jobs
 from .journal import JOURNAL_NAME, Journal, UnreadableJournal
 from .launch import LaunchError, launch
 from .launches import Launches
 from .limits import Limits
-from .wire import PROTOCOL_VERSION, SOCKET_NAME, WORKERS_SOCKET_NAME, Decoder, Message, blank_exit, encode
+from .wire import PROTOCOL_VERSION, SOCKET_NAME, WORKERS_SOCKET_NAME, Message, blank_exit, lease_clock
 from .workers import Workers
 
 LOCK_NAME = "lock"
 
-_READ_BYTES = 32 << 10  # bounds a batch, so that a flood of starts does not hold up exits
 _HOUSEKEEPING_SECONDS = 1.0
-
-
-class Client:
-    def __init__(self, connection: socket.socket) -> None:
-        connection.setblocking(False)
-        self.connection = connection
-        self.unsent = bytearray()
-        self.gone = False
-        self.said_bye = False
-        self._decoder = Decoder()
-
-    def receive(self) -> list[Message]:
-        try:
-            data = self.connection.recv(_READ_BYTES)
-            self.gone = not data
-            return self._decoder.feed(data)
-        except BlockingIOError:
-            return []
-        except (OSError, ValueError):
-            self.gone = True
-            return []
-
-    def send(self, message: Message) -> None:
-        self.unsent += encode(message)
-
-    def flush(self) -> None:
-        try:
-            if self.unsent:
-                del self.unsent[: self.connection.send(self.unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:
-            self.unsent.clear()  # its last requests may be unread, so leave it to `receive` to notice
+_MOST_TIME_MEASURING = 0.05
+_LONGEST_PAUSE_SECONDS = 5.0
+_MOST_UNSENT_BYTES = 1 << 20
 
 
 class Batch:
@@ -68,7 +40,7 @@ class Batch:
     def __init__(self) -> None:
         self.new_jobs: list[Message] = []
         self.starts: list[tuple[Client, str]] = []
-        self.stops: list[Message] = []
+        self.orders: list[Message] = []
         self.acknowledged: list[tuple[Client, str]] = []
 
 
@@ -111,6 +83,8 @@ class Server:
         unfinished = {attempt: facts for attempt, facts in self._journal.facts.items() if "exit" not in facts}
         processes.kill_survivors({facts["tag"]: facts.get("pid", 0) for facts in unfinished.values()})
         for attempt, facts in unfinished.items():
+            if "cgroup" in facts:
+                cgroups.Cgroup(facts["cgroup"]).remove()
             outcome = blank_exit(facts["started"], time.time())
             outcome.update(lost=True, signalled_by_us=facts.get("signalled", False))
             self._journal.update(attempt, {"exit": outcome})
@@ -130,11 +104,12 @@ class Server:
         client.send({"op": "hello", "version": PROTOCOL_VERSION, "pid": os.getpid()})
         for attempt, facts in self._journal.facts.items():
             known = {"pid": facts.get("pid", 0), "exit": facts.get("exit")}
+            if job := self._jobs.running(facts["tag"]):
+                known["usage"] = job.meter.figures
             client.send({"op": "known", "attempt": attempt, "note": self._journal.note(attempt), **known})
         client.send({"op": "ready"})
 
     def _wait(self) -> list[socket.socket]:
-        self._jobs.set_attended(bool(self._clients))
         deadline = min(self._jobs.next_deadline(), self._next_housekeeping)
         readers = [*self._listeners, self._child_ended, *(client.connection for client in self._clients)]
         readers += self._launches.lines() + self._workers.lines
@@ -161,7 +136,8 @@ class Server:
                 client.send({"op": "exited", "attempt": attempt, "exit": outcome})
             client.flush()
         self._start(batch, journal_error)
-        self._stop(batch.stops)
+        for order in batch.orders:
+            self._obey(order)
         for client, attempt in batch.acknowledged:
             client.send({"op": "forgotten", "attempt": attempt})
         if not journal_error:
@@ -177,8 +153,8 @@ class Server:
                     facts = {"tag": processes.new_tag(), "started": time.time()}
                     self._journal.intend(attempt, facts, request.pop("note"))
                     batch.new_jobs.append(request)
-            case {"op": "stop"}:
-                batch.stops.append(request)
+            case {"op": "stop" | "suspend" | "renew"}:
+                batch.orders.append(request)
             case {"op": "acknowledge", "attempt": attempt}:
                 batch.acknowledged.append((client, attempt))
                 if "exit" in self._journal.facts.get(attempt, ()):
@@ -230,6 +206,8 @@ class Server:
         tag = self._journal.facts[attempt]["tag"]
         started = time.time()
         try:
+            if request["lease_ends"] and request["lease_ends"] <= lease_clock():
+                raise LaunchError("runner", "", errno.ETIMEDOUT, "the job's lease ran out before it started")
             if self._limits:
                 pid = self._launches.begin(request, tag, self._limits)
             else:
@@ -237,20 +215,47 @@ class Server:
         except LaunchError as error:
             self._journal.forget(attempt)
             return error.failure
-        self._jobs.add(Job(attempt, pid, tag, request["lease"], started))
+        self._jobs.add(job := Job(request, pid, tag, started))
         self._journal.update(attempt, {"pid": pid})
+        if request["cgroup"] and request["memory_limit_kib"]:
+            self._confine(job, request["cgroup"], request["memory_limit_kib"])
         return None
 
-    def _stop(self, requests: list[Message]) -> None:
-        for request in requests:
-            facts = self._journal.facts.get(request["attempt"])
-            if facts and self._jobs.stop(facts["tag"], request["signal"], request["kill_after"]):
-                self._journal.update(request["attempt"], {"signalled": True})
+    def _confine(self, job: Job, base: str, limit_kib: int) -> None:
+        try:
+            owner = self._limits.container_uid if self._limits else None
+            job.cgroup = cgroups.Cgroup(cgroups.folder_for(base, job.tag, owner))
+            self._journal.update(job.attempt, {"cgroup": job.cgroup.folder})
+            job.cgroup.make(limit_kib)
+            job.cgroup.adopt([job.pid])
+            job.cgroup.adopt(processes.tree_of(job.pid))  # what it forked meanwhile
+        except (OSError, ValueError) as error:
+            print(f"the memory of {job.attempt} is only sampled: {error}", file=sys.stderr, flush=True)
+
+    def _obey(self, order: Message) -> None:
+        facts = self._journal.facts.get(order["attempt"])
+        if not (facts and (job := self._jobs.running(facts["tag"]))):
+            return
+        if order["op"] == "renew":
+            job.lease_ends = order["lease_ends"]
+        elif order["op"] == "suspend":
+            self._jobs.suspend(job, order["suspended"])
+            self._report_usage(job)
+        elif self._jobs.stop(job.tag, order["signal"], order["kill_after"]):
+            self._journal.update(job.attempt, {"signalled": True})
+
+    def _report_usage(self, job: Job) -> None:
+        for client in self._clients:
+            if len(client.unsent) < _MOST_UNSENT_BYTES:  # a frozen container reads nothing
+                client.send({"op": "usage", "attempt": job.attempt, "usage": job.meter.figures})
 
     def _housekeep(self) -> None:
-        if time.monotonic() < self._next_housekeeping:
+        if (began := time.monotonic()) < self._next_housekeeping:
             return
-        self._next_housekeeping = time.monotonic() + _HOUSEKEEPING_SECONDS
+        for job in self._jobs.measure():
+            self._report_usage(job)
+        pause = (time.monotonic() - began) / _MOST_TIME_MEASURING
+        self._next_housekeeping = began + min(max(_HOUSEKEEPING_SECONDS, pause), _LONGEST_PAUSE_SECONDS)
         if os.fstat(self._lock).st_nlink == 0:
             self._deleted = True
             self._jobs.abandon()

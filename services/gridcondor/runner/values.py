@@ -21,9 +21,11 @@ class Spawn:
     stdin: str | None = None  # None is /dev/null
     stdout: str | None = None
     stderr: str | None = None
-    lease: float | None = None  # seconds that the job may go on with no client connected
+    lease_ends: float | None = None  # on `lease_clock`; the job is killed then, unless it is renewed
     note: str = ""  # opaque; journalled, and given back in Runner.recovered
     account: tuple[int, int] | None = None  # uid and gid, for a runner with limits and no other
+    memory_limit_kib: int | None = None
+    cgroup: str | None = None  # a delegated folder, below which the kernel is to enforce that limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,21 @@ class SpawnFailure:
     path: str
     errno: int
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Of all of a job's processes, so far. Sizes are peaks."""
+
+    user_cpu: float = 0.0
+    system_cpu: float = 0.0
+    max_rss_kib: int = 0
+    image_kib: int = 0
+    processes: int = 0
+    load: float = 0.0
+    suspensions: int = 0
+    suspended_seconds: float = 0.0  # without the suspension that is going on
+    suspended_since: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,3 +68,4 @@ class Exit:
     user_cpu: float
     system_cpu: float
     max_rss_kib: int
+    exceeded_kib: int | None = None  # the memory limit that it was killed for

@@ -1,9 +1,10 @@
 """The protocol between the runner and its clients: one JSON object a line, named by its "op"."""
 
 import json
+import time
 from typing import Any
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 SOCKET_NAME = "socket"
 WORKERS_SOCKET_NAME = "spawn"
 LOG_NAME = "log"
@@ -12,6 +13,11 @@ Message = dict[str, Any]
 
 # ASCII output, so that the lone surrogates of undecodable file names survive the trip.
 _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=True).encode
+
+
+def lease_clock() -> float:
+    """The same in every process of this machine. No one can set it, and it runs on during sleep."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def encode(message: Message) -> bytes:

@@ -6,15 +6,25 @@ import uuid
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import Advertiser
+from gridcondor.common.ownership import user_named
 from gridcondor.common.unsupported import EngineService
-from gridcondor.messages.claims import Claimed, ReleaseClaim, RequestClaim
-from gridcondor.messages.common import CONDOR, Ad, ClaimRefused, job_id_of
+from gridcondor.messages import claims
+from gridcondor.messages.common import CONDOR, Ad, ClaimRefused
 from gridcondor.messages.execution import StartJob
+from gridcondor.policy import Policy
 from gridcondor.runner import Runner, RunnerError
+from gridcondor.startd import _admission as admission
+from gridcondor.startd._claims import Claim, Successor
+from gridcondor.startd._drains import Drain
 from gridcondor.startd._machine import make_slots
+from gridcondor.startd._probes import probes_of
+from gridcondor.startd._rules import Rules
 from gridcondor.startd._settings import StartdSettings
-from gridcondor.startd._slots import Claim, Slots
-from gridcondor.starter import Note, ScratchRoot, Seat, Starter, remove_scratch
+from gridcondor.startd._slots import Slots
+from gridcondor.startd._states import Eviction, Haste
+from gridcondor.startd._warden import Warden
+from gridcondor.startd._watch import Watch
+from gridcondor.starter import Note, ScratchRoot, Seat, Starter, UsageKnobs, remove_scratch
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
@@ -28,11 +38,11 @@ from gridcontainer.hosting import (
 )
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import LimitExceeded
+from gridcontainer.soap import LimitExceeded, NotAuthorized
 
-UNUSED_CLAIM_SECONDS = 60
 MAX_STARTERS = 100_000
-_ACTIVITY_DELAY_SECONDS = 0.25
+MAX_DEMANDS = 1000
+_LONGEST_REASON = 1000
 _HAND_BACK_SECONDS = 10
 
 
@@ -40,26 +50,29 @@ class Startd(Factory, EngineService):
     interface = CONDOR["Startd"]
     creates = Starter
     creation_parameters = (StartJob,)
-    creation_level = Level.DAEMON
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         settings = container.settings.table("startd", StartdSettings)
         self.scratch = ScratchRoot(settings.scratch or tempfile.gettempdir(), str(container.home.path))
         self.accounts = container.shared(Accounts)
-        self.starters: dict[str, Starter] = {}
-        joined = container.peers.membership
-        self._slots = Slots(
-            make_slots(settings, self.handle, self.scratch.folder, joined.name if joined else None)
-        )
+        policy, joined = Policy.of(container), container.peers.membership
+        self.usage_knobs, self._rules = UsageKnobs(policy), Rules(policy, settings)
+        name = joined.name if joined else None
+        self._slots = Slots(make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, name))
+        self._warden = Warden(container, self._slots, self._rules, self._slots_changed)
+        self._watch = Watch(self._slots, self._rules, probes_of(policy), self._warden, self._slots_changed)
         self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
+        self._starters = self._warden.starters
         self._changed = Pulse()
         self._runner: Runner | None = None
-        container.host(Starter, self.starters)
+        container.host(Starter, self._starters)
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
-        self.container.peers.refuse_worker(caller, self.path)
-        super().authorize(operation, caller)
+        if operation.level is not Level.READ:
+            caller.require_role("submit")
+        if not (operation.level is Level.OWNER and Level.ADMINISTRATOR in caller.levels):
+            super().authorize(operation, caller)
 
     @property
     def runner(self) -> Runner:
@@ -75,17 +88,21 @@ class Startd(Factory, EngineService):
             raise HomeError(str(error)) from None
         notes = {starter_id: Note.read(text) for starter_id, text in self._runner.recovered.items()}
         for starter_id, note in notes.items():
-            starter = self.starters[starter_id] = Starter(self, starter_id)
-            starter.rejoin(note, self._seat(self._slots.restore(note.claim), starter_id, note.job))
+            usage, ended = self._runner.usage(starter_id), self._runner.has_ended(starter_id)
+            starter = self._starters[starter_id] = Starter(self, starter_id)
+            starter.rejoin(note, None if ended else self._warden.reseat(note, starter_id, usage))
+        self._warden.resume()
         in_use = {note.sandbox.scratch for note in notes.values()}
         for ids, litter in (await asyncio.to_thread(self.scratch.folders_except, in_use)).items():
             self.container.spawn(remove_scratch(self.accounts.with_ids(ids), *litter))
 
     async def run(self) -> None:
-        await self._advertiser.run()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch.run(self.container))
+            await self._advertiser.run()
 
     async def drain(self) -> None:
-        starters = list(self.starters.values())
+        starters = list(self._starters.values())
         await asyncio.gather(*(starter.evict("the container is stopping") for starter in starters))
         if self.container.peers.membership:  # The head is not stopping with us, and must hear of this.
             await self._advertiser.leave()
@@ -95,81 +112,144 @@ class Startd(Factory, EngineService):
         if self._runner:
             await self._runner.close()
 
-    async def create(self, parameters: object, caller: Caller) -> Service:
-        order = parameters if isinstance(parameters, StartJob) else None
-        starter_id = (order and order.attempt) or uuid.uuid4().hex
-        if starter_id not in self.starters:
-            if len(self.starters) >= MAX_STARTERS:
-                raise LimitExceeded(f"this machine is at its limit of {MAX_STARTERS:,} Starters")
-            starter = Starter(self, starter_id)
-            if order:
-                starter.begin(order, caller)
-            else:
-                starter.await_job()
-            self.starters[starter_id] = starter
-            self.container.began(starter)
-        return self.starters[starter_id]
-
-    @operation(Level.DAEMON)
-    async def request_claim(self, request: RequestClaim, caller: Caller) -> Claimed:
-        self._refuse_if_draining()
-        claim = self._slots.claim(request.claim_id, request.slot_name, request.job)
-        self._settle(claim)
-        self._slots_changed()
-        return Claimed(claim.ad)
-
-    @operation(Level.DAEMON)
-    async def release_claim(self, request: ReleaseClaim, caller: Caller) -> Done:
-        if claim := self._slots.claims.get(request.claim_id):
-            self._give_up(claim)
-        return Done()
-
     def _slots_changed(self, within: float = 0.0) -> None:
         self._advertiser.changed(within)
+        self._watch.stir()
         self._changed.fire()
         self.changed(CONDOR["slot"])
 
-    def _refuse_if_draining(self) -> None:
+    def _refuse_if_stopping(self) -> None:
         if self.container.draining:
             raise ClaimRefused("the container is stopping")
 
-    def _give_up(self, claim: Claim) -> None:
-        claim.single_use = True
-        for starter_id in claim.jobs:
-            self.starters[starter_id].stop_job("the claim was released")
-        self._settle(claim)
+    # Starters
 
-    def _settle(self, claim: Claim) -> None:
-        deadlines = self.container.deadlines
-        deadlines.clear(claim)
-        if claim.jobs:
-            return
-        if claim.single_use:
-            self._slots.release(claim)
-            self._slots_changed()
-        else:
-            deadlines.set(claim, time.time() + UNUSED_CLAIM_SECONDS, lambda: self._give_up(claim))
+    async def create(self, parameters: object, caller: Caller) -> Service:
+        order = parameters if isinstance(parameters, StartJob) else None
+        starter_id = (order and order.attempt) or uuid.uuid4().hex
+        if known := self._starters.get(starter_id):
+            known.access.require(caller, known.path)
+            return known
+        if len(self._starters) >= MAX_STARTERS:
+            raise LimitExceeded(f"this machine is at its limit of {MAX_STARTERS:,} Starters")
+        if client := None if admission.is_daemon(caller) else caller:
+            if not (order and order.claim_id):
+                raise NotAuthorized(f"{caller.name} lacks the daemon level, and so needs a job and a claim")
+            self.container.ownership.check_room(caller, "Starter")
+        starter = self._starters[starter_id] = Starter(self, starter_id)
+        try:
+            if order:
+                starter.begin(self.admit(order, caller), caller)
+            else:
+                starter.await_job()
+        except BaseException:
+            del self._starters[starter_id]
+            raise
+        self.container.began(starter, client)
+        return starter
+
+    def admit(self, order: StartJob, caller: Caller) -> StartJob:
+        return admission.admitted(order, self._slots.claims.get(order.claim_id or ""), caller)
 
     def take_seat(self, claim_id: str | None, starter_id: str, job: ClassAd) -> Seat:
-        self._refuse_if_draining()
+        self._refuse_if_stopping()
         if claim_id:
-            return self._seat(self._slots.usable(claim_id, job), starter_id, job)
-        claim = self._slots.claim_any(uuid.uuid4().hex, job)
+            return self._warden.seat(self._slots.usable(claim_id, job), starter_id, job)
+        return self._warden.seat(self._slots.claim_any(uuid.uuid4().hex, job, time.time()), starter_id, job)
+
+    def unlist(self, starter_id: str) -> bool:
+        return self._starters.pop(starter_id, None) is not None
+
+    # Claims
+
+    def _held(self, claim_id: str, caller: Caller) -> Claim | None:
+        if claim := self._slots.claims.get(claim_id):
+            admission.require_holder(caller, claim)
+        return claim
+
+    @operation(Level.WRITE)
+    async def request_claim(self, request: claims.RequestClaim, caller: Caller) -> claims.Claimed:
+        self._refuse_if_stopping()
+        if not (claim := self._held(request.claim_id, caller)):
+            if not (admission.is_daemon(caller) and request.slot_name):
+                raise ClaimRefused("no slot is matched or claimed under that id; it may have lapsed")
+            claim = self._slots.claim(request.claim_id, request.slot_name, request.job, time.time())
+        if admission.is_daemon(caller) and (scheduler := request.job.get_str("ScheddName")):
+            claim.scheduler = scheduler
+            claim.touch()
+        self._warden.accept(claim)
+        if "ConcurrencyLimits" in (ad := claim.ad):  # The next cycle must count it.
+            await self._advertiser.flushed()
+        return claims.Claimed(ad)
+
+    @operation(Level.WRITE)
+    async def release_claim(self, request: claims.ReleaseClaim, caller: Caller) -> Done:
+        if claim := self._held(request.claim_id, caller):
+            self._warden.evict(claim, Eviction(Haste.VACATE, "the claim was released"))
+        return Done()
+
+    @operation(Level.NEGOTIATOR)
+    async def notify_match(self, request: claims.NotifyMatch, caller: Caller) -> Done:
+        self._refuse_if_stopping()
+        if request.claim_id not in self._slots.claims:
+            now = time.time()
+            claim = self._slots.claim(request.claim_id, request.slot_name, request.job, now, direct=True)
+            claim.lapses = now + self._rules.match_seconds
+            self._warden.review(claim)
+            self._slots_changed()
+            await self._advertiser.flushed()
+        return Done()
+
+    @operation(Level.NEGOTIATOR)
+    async def preempt_claim(self, request: claims.PreemptClaim, caller: Caller) -> Done:
+        claim, yields = self._slots.claim_named(request.slot_name), request.reason is claims.Preemption.YIELD
+        if claim is None or (yields and claim.successor):
+            return Done()
+        admission.check_preemption(claim, request.job, request.reason)
+        claim.successor = Successor(request.job.get_str("User"), request.reason)
+        claim.touch()
+        if yields:
+            self._warden.review(claim)
+        else:
+            reason = f"preempted by {request.reason.value.lower()}, for a job of {claim.successor.user}"
+            self._warden.evict(claim, Eviction(Haste.RETIRE, reason))
         self._slots_changed()
-        return self._seat(claim, starter_id, job)
+        await self._advertiser.flushed()
+        return Done()
 
-    def _seat(self, claim: Claim, starter_id: str, job: ClassAd) -> Seat:
-        def changed() -> None:
-            self._settle(claim)
-            self._slots_changed(within=_ACTIVITY_DELAY_SECONDS)
+    @operation(Level.WRITE)
+    async def claim_on_demand(self, request: claims.ClaimOnDemand, caller: Caller) -> claims.Claimed:
+        admission.require_on_demand_user(caller, self._rules.on_demand_users)
+        self._refuse_if_stopping()
+        if not (claim := self._held(request.claim_id, caller)):
+            if sum(len(slot.demands) for slot in self._slots.all) >= MAX_DEMANDS:
+                raise LimitExceeded(f"this machine is at its limit of {MAX_DEMANDS:,} claims on demand")
+            user = user_named(caller.name)
+            claim = self._slots.claim_on_demand(request.claim_id, request.slot_name, user, time.time())
+        elif not claim.on_demand:
+            raise ClaimRefused("that is the id of an ordinary claim")
+        self._warden.accept(claim)
+        return claims.Claimed(claim.ad)
 
-        def leave() -> None:
-            claim.leave(starter_id)
-            changed()
+    # The owner's orders
 
-        claim.occupy(starter_id, job_id_of(job))
-        changed()
-        return Seat(claim.ad, claim.record(), leave)
+    @operation(Level.OWNER)
+    async def drain_jobs(self, request: claims.DrainJobs, caller: Caller) -> Done:
+        reason = (request.reason or f"by order of {caller.name}")[:_LONGEST_REASON]
+        speed = request.speed or claims.DrainSpeed.GRACEFUL
+        self._warden.set_drain(Drain(speed, request.resume_on_completion, reason))
+        await self._advertiser.flushed()
+        return Done()
+
+    @operation(Level.OWNER)
+    async def cancel_drain(self, request: claims.CancelDrain, caller: Caller) -> Done:
+        self._warden.set_drain(None)
+        await self._advertiser.flushed()
+        return Done()
+
+    @service_data
+    def policy(self, caller: Caller) -> Ad | None:
+        return Ad.typed(self._rules.published())
 
     @service_data
     def slots(self, caller: Caller) -> tuple[Ad, ...]:

@@ -7,7 +7,7 @@ from gridcontainer.settings import BadSetting
 
 MAX_CPUS = 65_536
 MAX_DEVICES = 1024
-_LARGEST_AMOUNT = 2**40
+LARGEST_AMOUNT = 2**40
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class StartdSettings:
 
     def __post_init__(self) -> None:
         for key in ("cpus", "memory_mib", "disk_mib", "static_slots"):
-            most = _LARGEST_AMOUNT if key.endswith("_mib") else MAX_CPUS
+            most = LARGEST_AMOUNT if key.endswith("_mib") else MAX_CPUS
             if (amount := getattr(self, key)) is not None and not 1 <= amount <= most:
                 raise BadSetting(key, f"must be from 1 to {most:,}")
         if self.cpus and (self.static_slots or 0) > self.cpus:
@@ -49,7 +49,7 @@ class StartdSettings:
             if name.lower() in taken:
                 raise BadSetting("resources", f"{name} is a resource already")
             taken.add(name.lower())
-            most = MAX_DEVICES if isinstance(amount, list) or name.lower() == "gpus" else _LARGEST_AMOUNT
+            most = MAX_DEVICES if isinstance(amount, list) or name.lower() == "gpus" else LARGEST_AMOUNT
             if not 0 <= (len(amount) if isinstance(amount, list) else amount) <= most:
                 raise BadSetting("resources", f"the number of {name} must be from 0 to {most:,}")
             if isinstance(amount, list) and (

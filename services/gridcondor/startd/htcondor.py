@@ -8,8 +8,8 @@ from gridcondor.bindings import pool
 from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.startds import STARTD_TYPE, startd_id
 from gridcondor.common.unsupported import EngineService
-from gridcondor.messages.claims import Claimed, ReleaseClaim, RequestClaim
-from gridcondor.messages.common import CONDOR
+from gridcondor.messages import claims
+from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.execution import StartJob
 from gridcondor.site import Mirror, MirroredAd, Version
 from gridcondor.starter import Starter
@@ -27,6 +27,7 @@ from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault
 
 _NO_CLAIMS = "only HTCondor's schedds claim its slots; submit the job to the Scheduler"
+_NO_DRAINS = "use condor_drain"
 
 
 class _Slots(Factory, EngineService):
@@ -34,7 +35,16 @@ class _Slots(Factory, EngineService):
     creates = Starter
     creation_parameters = (StartJob,)
     creation_level = Level.DAEMON
-    left_out = ("requestClaim", "releaseClaim", "createService")
+    left_out = (
+        "requestClaim",
+        "releaseClaim",
+        "createService",
+        "notifyMatch",
+        "preemptClaim",
+        "claimOnDemand",
+        "drainJobs",
+        "cancelDrain",
+    )
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
@@ -49,12 +59,36 @@ class _Slots(Factory, EngineService):
         raise self.not_supported("createService", _NO_CLAIMS)
 
     @operation(Level.DAEMON)
-    async def request_claim(self, request: RequestClaim, caller: Caller) -> Claimed:
+    async def request_claim(self, request: claims.RequestClaim, caller: Caller) -> claims.Claimed:
         raise self.not_supported("requestClaim", _NO_CLAIMS)
 
     @operation(Level.DAEMON)
-    async def release_claim(self, request: ReleaseClaim, caller: Caller) -> Done:
+    async def release_claim(self, request: claims.ReleaseClaim, caller: Caller) -> Done:
         raise self.not_supported("releaseClaim", _NO_CLAIMS)
+
+    @operation(Level.NEGOTIATOR)
+    async def notify_match(self, request: claims.NotifyMatch, caller: Caller) -> Done:
+        raise self.not_supported("notifyMatch", _NO_CLAIMS)
+
+    @operation(Level.NEGOTIATOR)
+    async def preempt_claim(self, request: claims.PreemptClaim, caller: Caller) -> Done:
+        raise self.not_supported("preemptClaim", _NO_CLAIMS)
+
+    @operation(Level.WRITE)
+    async def claim_on_demand(self, request: claims.ClaimOnDemand, caller: Caller) -> claims.Claimed:
+        raise self.not_supported("claimOnDemand", _NO_CLAIMS)
+
+    @operation(Level.OWNER)
+    async def drain_jobs(self, request: claims.DrainJobs, caller: Caller) -> Done:
+        raise self.not_supported("drainJobs", _NO_DRAINS)
+
+    @operation(Level.OWNER)
+    async def cancel_drain(self, request: claims.CancelDrain, caller: Caller) -> Done:
+        raise self.not_supported("cancelDrain", _NO_DRAINS)
+
+    @service_data
+    def policy(self, caller: Caller) -> Ad | None:
+        return None
 
     @service_data
     def slots(self, caller: Caller) -> tuple[AnyElement, ...]:

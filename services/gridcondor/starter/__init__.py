@@ -1,7 +1,10 @@
 """The Starter: one job on a slot, from its scratch folder to its outputs. Private."""
 
 from gridcondor.starter._note import Note
+from gridcondor.starter._process import vacate_seconds
 from gridcondor.starter._sandbox import ScratchRoot
-from gridcondor.starter._service import Seat, Starter, remove_scratch
+from gridcondor.starter._seat import Seat
+from gridcondor.starter._service import Starter, remove_scratch
+from gridcondor.starter._usage import UsageKnobs
 
-__all__ = ["Note", "ScratchRoot", "Seat", "Starter", "remove_scratch"]
+__all__ = ["Note", "ScratchRoot", "Seat", "Starter", "UsageKnobs", "remove_scratch", "vacate_seconds"]

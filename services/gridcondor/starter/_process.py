@@ -91,12 +91,21 @@ def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account
     return variables
 
 
-def stop_signal(job: ClassAd) -> tuple[int, float]:
-    """The signal, and the seconds from it to SIGKILL."""
-    named = signal.Signals.__members__.get("SIG" + job.get_str("KillSig").upper().removeprefix("SIG"))
-    number = named or job.get_int("KillSig")
-    seconds = min(max(job.get_int("JobMaxVacateTime", DEFAULT_VACATE_SECONDS), 0), MAX_VACATE_SECONDS)
-    return number if 0 < number < signal.NSIG else signal.SIGTERM, seconds
+def signal_named(text: str) -> int | None:
+    number = int(text) if text.isdecimal() and len(text) < 4 else 0
+    number = signal.Signals.__members__.get("SIG" + text.upper().removeprefix("SIG"), number)
+    return number if 0 < number < signal.NSIG else None
+
+
+def kill_signal(job: ClassAd) -> int:
+    return signal_named(job.get_str("KillSig") or str(job.get_int("KillSig"))) or signal.SIGTERM
+
+
+def vacate_seconds(job: ClassAd, slot: ClassAd) -> int:
+    """From the soft signal to SIGKILL. A job may ask for less than the machine's owner gives."""
+    if (given := slot.get_int("MachineMaxVacateTime", -1, job)) >= 0:
+        return min(max(job.get_int("JobMaxVacateTime", given), 0), given)
+    return min(max(job.get_int("JobMaxVacateTime", DEFAULT_VACATE_SECONDS), 0), MAX_VACATE_SECONDS)
 
 
 def failure_outcome(failure: SpawnFailure) -> Outcome:
@@ -104,20 +113,6 @@ def failure_outcome(failure: SpawnFailure) -> Outcome:
         return Outcome(Ending.NOT_STARTED, failure.message)
     doing, code = _FAILURES[failure.what]
     return Outcome(Ending.FAILED, f"{doing} {failure.path}: {failure.message}", code.value, failure.errno)
-
-
-def usage(exit: Exit) -> ClassAd:
-    if exit.lost:
-        return ClassAd()
-    return ClassAd(
-        {
-            "RemoteWallClockTime": round(max(exit.ended - exit.started, 0.0), 3),
-            "RemoteUserCpu": round(exit.user_cpu, 3),
-            "RemoteSysCpu": round(exit.system_cpu, 3),
-            "ResidentSetSize": exit.max_rss_kib,
-            "MemoryUsage": -(-exit.max_rss_kib // 1024),
-        }
-    )
 
 
 def exit_status(exit: Exit) -> dict[str, int | bool]:

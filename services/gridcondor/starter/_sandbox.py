@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import shutil
 import stat
@@ -30,6 +31,8 @@ JOB_AD_FILE = ".job.ad"
 MACHINE_AD_FILE = ".machine.ad"
 PROXY_FILE = ".x509up"
 CREDENTIAL_ATTRIBUTE = "DelegatedCredential"
+
+_MOST_FILES_MEASURED = 200_000
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,23 @@ class Sandbox:
         if attribute == "Err" and submit_path(job, name) == submit_path(job, job.get_str("Out")):
             return self.stream(job, "Out")
         return f"{self.scratch}/{STDOUT if attribute == 'Out' else STDERR}"
+
+    def disk_kib(self) -> int:
+        size, room, pending = 0, _MOST_FILES_MEASURED, [self.scratch]
+        while pending and room:
+            with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+                for entry in itertools.islice(entries, room):
+                    room -= 1
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                        continue
+                    with contextlib.suppress(FileNotFoundError):
+                        status = entry.stat(follow_symlinks=False)
+                        size += min(status.st_size, status.st_blocks * 512)  # Holes take no room.
+        return -(-size // 1024)
+
+    def finish(self, job: ClassAd) -> tuple[list[Source], TransferError | None, int]:
+        return *self.collect(job), self.disk_kib()
 
     def collect(self, job: ClassAd) -> tuple[list[Source], TransferError | None]:
         """The outputs to send back, and the first thing wrong with them."""

@@ -1,0 +1,67 @@
+"""What a Starter tells whoever follows its job: notices, usage, and the stamps that keep the lease."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.attempt import JobAttempt
+from gridcondor.messages.execution import FollowJob, Notice, NoticeType, Progress
+from gridcondor.runner import lease_clock
+from gridcondor.starter._lease import Lease
+from gridcondor.starter._seat import Site
+from gridcontainer.hosting import Service, bounded_wait, operation, service_data
+from gridcontainer.security import Caller, Level
+
+_KEPT_NOTICES = 100
+_ANSWERS_IN_A_LEASE = 3
+
+
+class FollowedAttempt(JobAttempt, ABC):
+    def __init__(self, factory: Service, site: Site, starter_id: str) -> None:
+        super().__init__(factory, starter_id)
+        self._site = site
+        self._lease: Lease | None = None
+        self._notices: deque[Notice] = deque(maxlen=_KEPT_NOTICES)
+        self._updates = 0
+
+    @abstractmethod
+    def usage(self) -> ClassAd | None:
+        """None until something has been measured."""
+
+    def _announce_usage(self) -> None:
+        self._updates += 1
+        self._changed.fire()
+
+    def tell(self, kind: NoticeType, reason: str | None = None) -> None:
+        """Numbered by the clock, so that a Starter that takes over after a restart goes on from above."""
+        number = max(time.time_ns() // 1000, self._last_number() + 1)
+        self._notices.append(Notice(number, kind.value, time.time(), reason))
+        self._changed.fire()
+        self.changed()
+
+    def _last_number(self) -> int:
+        return self._notices[-1].number if self._notices else 0
+
+    @operation(Level.READ)
+    async def follow_job(self, request: FollowJob, caller: Caller) -> Progress:
+        wait, updates = bounded_wait(request.wait), self._updates
+        if self._lease and request.stamp is None:
+            wait = 0
+        elif self._lease and request.stamp is not None:
+            wait = min(wait, self._lease.seconds / _ANSWERS_IN_A_LEASE)
+            if self._lease.renew(request.stamp, lease_clock()):
+                self._site.runner.renew(self.id, self._lease.ends)
+                self._changed.fire()
+
+        def has_news() -> bool:
+            moved = self._phase is not request.known_phase
+            return moved or self._last_number() > request.after or self._updates > updates
+
+        await self._changed.until(has_news, wait)
+        notices = tuple(notice for notice in self._notices if notice.number > request.after)
+        return Progress(self._status_for(caller), lease_clock(), self.usage(), notices)
+
+    @service_data
+    def notices(self, caller: Caller) -> tuple[Notice, ...]:
+        return tuple(self._notices)

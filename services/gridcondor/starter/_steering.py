@@ -1,0 +1,104 @@
+"""Stopping, suspending and continuing a job. An order that comes before its process does waits for it."""
+
+import signal
+from abc import ABC
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.execution import Ending, NoticeType, Outcome, Phase, VacateWithSignal
+from gridcondor.runner import lease_clock
+from gridcondor.starter._following import FollowedAttempt
+from gridcondor.starter._lease import LeaseExpired
+from gridcondor.starter._process import kill_signal, signal_named, vacate_seconds
+from gridcondor.starter._seat import Seat
+from gridcontainer.hosting import operation
+from gridcontainer.messages.ogsi import Done
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import InvalidRequest
+
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    pass
+
+
+class SteeredAttempt(FollowedAttempt, ABC):
+    _seat: Seat | None = None
+    _signal: int | None = None  # In place of the job's KillSig.
+    _hold: tuple[int, int] | None = None  # The code and subcode, if being stopped is to hold it.
+    _suspension: str | None = None  # Why it is to be suspended.
+    _told_suspended = False
+
+    def revoke(self, reason: str, *, hard: bool = False, hold: tuple[int, int] | None = None) -> None:
+        """The first reason stands, but a later call may cut the job's time to vacate short."""
+        if hard:
+            self._signal = signal.SIGKILL
+        if self._stop_reason is None:
+            self._hold = hold
+            self.stop_job(reason)
+        elif hard:
+            self._pass_on_stop()
+
+    async def _until(self, ready: Callable[[], object]) -> None:
+        """Wait before the spawn, for as long as the job is wanted. Raises Stopped or LeaseExpired."""
+        while self._stop_reason is None:
+            left = self._lease.ends - lease_clock() if self._lease else None
+            if left is not None and left <= 0:
+                raise LeaseExpired
+            if ready():
+                return
+            await self._changed.until(lambda: ready() or self._stop_reason is not None, left)
+        raise Stopped
+
+    async def _while_wanted(self, work: Coroutine[Any, Any, T]) -> T:
+        task = self.container.spawn(work, awaited=True)
+        task.add_done_callback(lambda _: self._changed.fire())
+        try:
+            await self._until(task.done)
+            return task.result()
+        finally:
+            task.cancel()
+
+    def _pass_on_stop(self) -> None:
+        if self._phase is Phase.STAGING_IN:
+            self._changed.fire()
+        if self._stop_reason is not None and self._phase is Phase.RUNNING and self._seat:
+            job = self._require_job()
+            seconds = vacate_seconds(job, self._seat.slot())
+            self._site.runner.stop(self.id, self._signal or kill_signal(job), seconds)
+
+    def _stopped(self, update: ClassAd | None = None) -> Outcome:
+        reason = self._stop_reason or "the job was vacated"
+        if self._hold:
+            return Outcome(Ending.FAILED, reason, *self._hold, update)
+        return Outcome(Ending.EVICTED, reason, update=update)
+
+    @operation(Level.WRITE)
+    async def vacate_with_signal(self, request: VacateWithSignal, caller: Caller) -> Done:
+        if (number := signal_named(request.signal)) is None:
+            raise InvalidRequest(f"{request.signal!r} is not the name or number of a signal")
+        if self._stop_reason is None and self._phase is not Phase.IDLE:
+            self._signal = number
+            self.stop_job(request.reason or f"vacated by {caller.name}")
+        return Done()
+
+    def suspend(self, reason: str) -> None:
+        self._suspension = reason
+        self._pass_on_suspension()
+
+    def resume(self) -> None:
+        self._suspension = None
+        self._site.runner.suspend(self.id, False)
+
+    def _pass_on_suspension(self) -> None:
+        if self._suspension and self._phase is Phase.RUNNING and not self._site.runner.suspend(self.id, True):
+            self.stop_job(f"{self._suspension}, and the runner from before the upgrade cannot suspend")
+
+    def _note_suspension(self) -> None:
+        """Followers are told of what the runner has done, not of what it was asked to."""
+        suspended = bool(self._site.runner.usage(self.id).suspended_since)
+        if suspended != self._told_suspended:
+            self._told_suspended = suspended
+            self.tell(NoticeType.SUSPENDED if suspended else NoticeType.UNSUSPENDED, self._suspension)

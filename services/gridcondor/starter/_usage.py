@@ -1,0 +1,78 @@
+"""What a job has used, in HTCondor's attributes, and how much memory it may use."""
+
+import os
+import time
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.resources import DEFAULT_REQUESTS
+from gridcondor.messages.common import HoldCode
+from gridcondor.messages.execution import Ending, Outcome
+from gridcondor.policy import Policy
+from gridcondor.runner import CGROUP_MOUNT, Exit, Usage
+
+_MEMORY_SUBCODE = 102
+
+
+class UsageKnobs:
+    def __init__(self, policy: Policy) -> None:
+        self.update_seconds = policy.number("STARTER_UPDATE_INTERVAL", 300, least=1)
+        self._enforcement = policy.text("CGROUP_MEMORY_LIMIT_POLICY").lower() or "requested"
+        if self._enforcement not in ("requested", "hard", "none"):
+            raise policy.error("CGROUP_MEMORY_LIMIT_POLICY", "must be requested, hard or none")
+        self.cgroup = None if self._enforcement == "none" else _delegated_cgroup(policy)
+
+    def memory_limit_kib(self, job: ClassAd, slot: ClassAd) -> int | None:
+        """A request that the job never made is no promise of its own."""
+        default = DEFAULT_REQUESTS["Memory"]
+        chosen = job.get_bool("EnforceRequestMemory") or job.get("RequestMemory", default) != default
+        enforced = self._enforcement == "hard" or (self._enforcement == "requested" and chosen)
+        return slot.get_int("Memory") * 1024 if enforced else None
+
+
+def _delegated_cgroup(policy: Policy) -> str | None:
+    if not (name := policy.text("BASE_CGROUP").strip("/")):
+        return None
+    for folder in (f"{CGROUP_MOUNT}/memory/{name}", f"{CGROUP_MOUNT}/{name}"):
+        limited = any(os.path.exists(f"{folder}/memory.{one}") for one in ("max", "limit_in_bytes"))
+        if limited and os.access(folder, os.W_OK):
+            return folder
+    raise policy.error("BASE_CGROUP", f"{name} is not a memory cgroup that this account may write in")
+
+
+def usage_ad(usage: Usage, disk_kib: int, started: float, exit: Exit | None = None) -> ClassAd:
+    """An exit has the exact CPU time, and the peak of the largest process, which samples may have missed."""
+    sources: list[Usage | Exit] = [usage, exit] if exit else [usage]
+    user, system = max(one.user_cpu for one in sources), max(one.system_cpu for one in sources)
+    resident = max(one.max_rss_kib for one in sources)
+    seconds = max(exit.ended - exit.started if exit else time.time() - started, 0.0)
+    ad = ClassAd(
+        {
+            "RemoteUserCpu": round(user, 3),
+            "RemoteSysCpu": round(system, 3),
+            "CpusUsage": round((user + system) / seconds, 3) if seconds else 0.0,
+            "ResidentSetSize": resident,
+            "MemoryUsage": -(-resident // 1024),
+            "ImageSize": max(usage.image_kib, resident),
+        }
+    )
+    if disk_kib:
+        ad["DiskUsage"] = disk_kib
+    if exit:
+        ad["RemoteWallClockTime"] = round(seconds, 3)
+    else:
+        ad["NumPids"] = usage.processes
+    if usage.suspensions:
+        ad.update(
+            TotalSuspensions=usage.suspensions,
+            CumulativeSuspensionTime=round(usage.suspended_seconds),
+            LastSuspensionTime=int(usage.suspended_since),
+        )
+    return ad
+
+
+def over_memory(limit_kib: int, update: ClassAd) -> Outcome:
+    reason = (
+        f"the job went over its memory limit of {limit_kib // 1024} MiB, and had used"
+        f" {update.get_int('MemoryUsage')} MiB when it was stopped; raise request_memory"
+    )
+    return Outcome(Ending.FAILED, reason, HoldCode.OUT_OF_RESOURCES.value, _MEMORY_SUBCODE, update)
