@@ -268,7 +268,7 @@ def test_a_change_of_priority_that_cannot_be_made_is_told(front, trusted):
         ("Negotiator", 1),
         ("Accountant", 1),
         ("SchedulerFactory", 1),
-        ("Startd", 3),
+        ("Startd", 8),
         (STARTD, 3),
         ("ShadowFactory", 1),
     ],
