@@ -17,9 +17,10 @@ from dataclasses import replace
 
 from gridcondor import PoolClient
 from gridcondor.messages.common import AdFormat
-from gridcondor.messages.scheduler import QueryJobs, WaitForJob
+from gridcondor.messages.scheduler import QueryJobs
 from tests.htcondor.front import Front
 from tests.htcondor.site import Site
+from tests.pool import eventually
 
 JOB = "executable = /bin/true\narguments = $(Process)\nhold = true\ninitialdir = /tmp\n"
 QUERIES = {
@@ -40,7 +41,7 @@ def queried(query, decode, jobs):
     figures = {}
     for name, names in QUERIES.items():
         got, decoded = [], []
-        for _ in range(3):
+        for _ in range(5):
             answer, seconds = timed(lambda names=names: query(next(CONSTRAINTS), names))
             ads, more_seconds = timed(lambda answer=answer: decode(answer))
             assert len(ads) == jobs, len(ads)
@@ -92,8 +93,12 @@ def contained(site, jobs):
             (warming,) = pool.submit(JOB + "queue", spool=False).job_ids
             front.cli("rm", warming)
             pool.wait(warming)
-            submitted, seconds = timed(lambda: pool.submit(f"{JOB}queue {jobs}", spool=False).job_ids)
-        front.client.call("Scheduler", WaitForJob(submitted[-1], 60))
+            _, seconds = timed(lambda: pool.submit(f"{JOB}queue {jobs}", spool=False).job_ids)
+            # Once this one's end is told, the container has read the event log to its end.
+            (marker,) = pool.submit(JOB + "queue", spool=False).job_ids
+            front.cli("rm", marker)
+            pool.wait(marker)
+            eventually(lambda: not site.queue(f"ClusterId == {marker.partition('.')[0]}"))
         return {"Submit": seconds, **queried(query, decode, jobs)}
 
 
