@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -44,6 +45,8 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
             helpers = give_up_root(home, settings, account) if account else {}
             catalogue = catalogue or Catalogue.read(home, settings, Sources())
             os.chdir("/")  # Hold no one's folder in use.
+            gc.freeze()  # The modules stay, and a large request is many objects but little garbage.
+            gc.set_threshold(20_000)
             uvloop.run(_run(Server(home, catalogue, listener, temporary=temporary), helpers, ready))
     except (ContractError, OSError) as error:
         raise HomeError(f"the container cannot run: {error}") from error
