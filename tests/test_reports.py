@@ -14,8 +14,8 @@ The cases that other tests already cover in full:
         tests/container/soap/test_wsdl.py::test_every_import_is_served_and_zeep_has_no_complaint
         tests/interop/test_stubs.py::test_zeep, and the same for each other generator
     A submission sent again, after a lost reply or a restart
-        tests/services/test_transactions.py::test_one_submission_id_gives_one_set_of_jobs
-        tests/services/test_recovery.py::test_what_was_acknowledged_survives_a_kill
+        tests/contract/test_transactions.py::test_one_submission_id_gives_one_set_of_jobs
+        tests/contract/test_restart.py::test_what_was_acknowledged_survives_a_kill
 """
 
 import time

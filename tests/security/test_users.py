@@ -244,7 +244,7 @@ def test_a_users_entry_neither_redirects_others_nor_keeps_them_from_removing_the
 
 
 def test_the_audit_names_tokens_and_new_instances(site, bob):
-    carol = site.user("carol")
+    carol = site.user("carol.audited")  # Whose token no other test has issued.
     summaries = [one["summary"] for one in site.audit() if "summary" in one]
     assert (summaries[-1]["user"], summaries[-1]["levels"]) == (carol.name, ["write"])
     point = carol.subscriber.pull_point()

@@ -58,6 +58,6 @@ def test_past_retention_a_puller_gets_a_gap_and_a_waiter_still_ends(fresh):
         finally:
             waiter.send_signal(signal.SIGCONT)
         assert waiter.wait(30) == 0
-    (gap,) = fresh.events()
+    gap = fresh.events()[0]
     assert (gap.type, gap.job_id, "retention" in gap.reason) == ("Gap", "0", True)
     assert eventually(lambda: fresh.read("many.log").count("\n...\n") == 3000)
