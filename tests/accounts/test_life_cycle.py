@@ -10,7 +10,10 @@ import pytest
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.execution import StartJob
 from gridcontainer.client import Client
-from gridcontainer.security import AccountSettings, account_name
+from gridcontainer.home import Home
+from gridcontainer.security import account_name
+from gridcontainer.server._catalogue import Catalogue
+from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import NotAuthorized
 from tests.accounts.support import ALICE, BOB, CONTAINER, SETTINGS
@@ -111,7 +114,7 @@ def test_root_refuses_to_start_from_what_others_could_have_changed(new_site):
 def test_bad_settings_are_refused_with_their_line(tmp_path, settings, cause):
     (file := tmp_path / "config.toml").write_text(text := f"[accounts]\n{settings}")
     with pytest.raises(SettingsError, match=f"config.toml:{len(text.splitlines())}: .*{cause}"):
-        Settings(file).table("accounts", AccountSettings)
+        Catalogue.read(Home(tmp_path), Settings(file), Sources())
 
 
 def test_a_single_user_container_runs_anothers_job_only_when_told_to_share(pool):
