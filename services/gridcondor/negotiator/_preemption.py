@@ -34,7 +34,9 @@ class Preempting:
         self.evictions: list[Eviction] = []  # Those that the Startds have yet to be told of.
 
     def choose(self, demands: Iterable[Demand]) -> Iterator[None]:
-        return self._round.in_turn((one for one in demands if one.unserved), self._make_way)
+        """A gateway's requests are for idle slots only."""
+        wanting = (one for one in demands if one.unserved and not one.job.get_bool("IdleSlotsOnly"))
+        return self._round.in_turn(wanting, self._make_way)
 
     def _make_way(self, demand: Demand) -> bool:
         if demand not in self._candidates:
