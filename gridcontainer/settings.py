@@ -39,8 +39,12 @@ class BadSetting(ValueError):
         self.key = key
 
 
-class HasWarnings(ABC):
-    """A settings class that accepts some things which have no effect."""
+class ReadLazily(ABC):
+    """A settings class whose values are checked only as they are read, so that some may have no effect."""
+
+    @abstractmethod
+    def check_as(self, before: "ReadLazily") -> None:
+        """Read what was read of the one before, so that a reload is refused before any service restarts."""
 
     @abstractmethod
     def warnings(self) -> list[str]: ...
@@ -150,13 +154,15 @@ class Settings:
             if name not in except_tables:
                 was, now = dataclasses.asdict(before), dataclasses.asdict(self.table(name, type(before)))
                 changed += [f"{name}.{key}" for key, value in now.items() if value != was[key]]
-                if now == was and isinstance(before, HasWarnings):
-                    self._known[name] = before  # It knows what was asked of it, and nobody will ask again.
+                if isinstance(before, ReadLazily):
+                    self._known[name].check_as(before)
+                    if now == was:  # It knows what was asked of it, and nobody will ask again.
+                        self._known[name] = before
         return changed
 
     def warnings(self) -> list[str]:
         """Once every service has read its settings."""
-        tables = (table for table in self._known.values() if isinstance(table, HasWarnings))
+        tables = (table for table in self._known.values() if isinstance(table, ReadLazily))
         return [warning for table in tables for warning in table.warnings()]
 
     def refuse_unread_tables(self) -> None:

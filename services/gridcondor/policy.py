@@ -4,9 +4,11 @@ A service reads every knob that it obeys in its constructor. A bad value then st
 the service restarts when the file changes, and the knobs that nobody has read are warned of.
 """
 
+import copy
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +20,7 @@ from gridcondor.languages.macros import MacroReader, Macros
 from gridcondor.local_host import LocalHost
 from gridcondor.machine import ARCH, HOST, OPSYS, detected_cpus, detected_memory_mib
 from gridcontainer.hosting import Container
-from gridcontainer.settings import BadSetting, HasWarnings, SettingsError
+from gridcontainer.settings import BadSetting, ReadLazily, SettingsError
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ _PREDEFINED = {
 
 
 @dataclass
-class Policy(HasWarnings):
+class Policy(ReadLazily):
     file: str | None = None
     knobs: dict[str, str] = field(default_factory=dict, init=False)  # As written, to see a change by.
 
@@ -51,6 +53,7 @@ class Policy(HasWarnings):
         host = LocalHost(Path(self.file or "/policy").parent)
         detected = {"DETECTED_CPUS": str(detected_cpus()), "DETECTED_MEMORY": str(detected_memory_mib())}
         self._macros, self._warnings = Macros(host, _PREDEFINED | detected), Warnings()
+        self._readings: dict[tuple[str, str], Callable[[Policy], object]] = {}
         if self.file is None:
             return
         try:
@@ -75,6 +78,12 @@ class Policy(HasWarnings):
             if key not in self._macros.used
         ]
         return [*map(str, self._warnings.in_file_order()), *unread]
+
+    def check_as(self, before: ReadLazily) -> None:
+        assert isinstance(before, Policy)
+        trial = copy.deepcopy(self)  # What it reads must not count as having an effect.
+        for read in before._readings.values():
+            read(trial)
 
     def error(self, name: str, cause: str) -> SettingsError:
         place = self._place(name)
@@ -102,6 +111,7 @@ class Policy(HasWarnings):
         return self.text(name).replace(",", " ").split()
 
     def expression(self, name: str) -> Expr | None:
+        self._readings["expression", name] = lambda later: later.expression(name)
         text = self.text(name)
         try:
             return parse_expr(text, old_syntax=True) if text else None
@@ -110,6 +120,7 @@ class Policy(HasWarnings):
 
     def number(self, name: str, default: T, least: float = 0, most: float = math.inf) -> float | T:
         """As in HTCondor, it may be written as a sum."""
+        self._readings["number", name] = lambda later: later.number(name, default, least, most)
         value = self._constant(name)
         if value is None:
             return default
@@ -119,6 +130,7 @@ class Policy(HasWarnings):
         return value
 
     def flag(self, name: str, default: bool) -> bool:
+        self._readings["flag", name] = lambda later: later.flag(name, default)
         value = self._constant(name)
         if value is not None and not isinstance(value, int | float):
             raise self.error(name, f"must be true or false, not '{excerpt(self.text(name))}'")
