@@ -15,6 +15,7 @@ Details = Mapping[str, Any]
 
 _LONGEST_TEXT_BYTES = 8000  # readers cut notes at 8191 bytes, and then choke on half a character
 _LONGEST_HOST_BYTES = 900  # readers take what follows byte 1023 of a first line for a new line
+_LONGEST_NAME_BYTES = 120  # readers keep 127 of the host in a message
 _LARGEST_FIGURE = 2**63
 _CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _SURROGATES = re.compile("[\ud800-\udfff]")
@@ -118,21 +119,28 @@ def _execute(details: Details) -> Iterator[str]:
 
 def _evicted(details: Details) -> Iterator[str]:
     yield "Job was evicted."
-    yield "\t(0) CPU times"
+    requeued = details.get("TerminatedAndRequeued")
+    yield "\t(0) Job terminated and was requeued" if requeued else "\t(0) CPU times"
     yield from _cpu_lines("Run", _whole(details, "RemoteUserCpu"), _whole(details, "RemoteSysCpu"))
     yield from _byte_lines("Run", details)
+    if requeued:
+        yield from _exit_lines(details)
     if reason := _text(details, "Reason"):
-        yield f"\tReason: {reason}"
+        yield f"\t{reason}" if requeued else f"\tReason: {reason}"
     yield from _resource_table(details)
 
 
-def _terminated(details: Details) -> Iterator[str]:
-    yield "Job terminated."
+def _exit_lines(details: Details) -> Iterator[str]:
     if details.get("ExitBySignal"):
         yield f"\t(0) Abnormal termination (signal {_whole(details, 'ExitSignal')})"
         yield "\t(0) No core file"
     else:
         yield f"\t(1) Normal termination (return value {_whole(details, 'ExitCode')})"
+
+
+def _terminated(details: Details) -> Iterator[str]:
+    yield "Job terminated."
+    yield from _exit_lines(details)
     user, system = _whole(details, "RemoteUserCpu"), _whole(details, "RemoteSysCpu")
     yield from _cpu_lines("Run", user, system)
     yield from _cpu_lines(
@@ -169,6 +177,46 @@ def _released(details: Details) -> Iterator[str]:
         yield f"\t{reason}"
 
 
+def _suspended(details: Details) -> Iterator[str]:
+    yield "Job was suspended."
+    yield f"\tNumber of processes actually suspended: {_whole(details, 'NumPids') or 1}"
+
+
+def _unsuspended(details: Details) -> Iterator[str]:
+    yield "Job was unsuspended."
+
+
+def _startd(details: Details) -> tuple[str, str]:
+    """Its name and its address. Readers end them at a space or a comma."""
+    name = re.sub("[ ,]", "_", _text(details, "StartdName", _LONGEST_NAME_BYTES)) or "unknown"
+    return name, f"<{name.rpartition('@')[2]}>"
+
+
+def _policy_violation(details: Details) -> Iterator[str]:
+    """HTCondor has no such event. This is how its starters say something to the user."""
+    yield f"Message from starter on {_startd(details)[0]}:"
+    yield f"\tPolicy violation: {_text(details, 'Reason')}"
+
+
+def _disconnected(details: Details) -> Iterator[str]:
+    yield "Job disconnected, attempting to reconnect"
+    yield f"    {_text(details, 'Reason') or 'Reason unspecified'}"
+    yield f"    Trying to reconnect to {' '.join(_startd(details))}"
+
+
+def _reconnected(details: Details) -> Iterator[str]:
+    name, address = _startd(details)
+    yield f"Job reconnected to {name}"
+    yield f"    startd address: {address}"
+    yield f"    starter address: {address}"
+
+
+def _reconnect_failed(details: Details) -> Iterator[str]:
+    yield "Job reconnection failed"
+    yield f"    {_text(details, 'Reason') or 'Reason unspecified'}"
+    yield f"    Can not reconnect to {_startd(details)[0]}, rescheduling job"
+
+
 _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Submit": (0, _submit),
     "Execute": (1, _execute),
@@ -176,6 +224,12 @@ _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Terminated": (5, _terminated),
     "ShadowException": (7, _shadow_exception),
     "Aborted": (9, _aborted),
+    "Suspended": (10, _suspended),
+    "Unsuspended": (11, _unsuspended),
     "Held": (12, _held),
     "Released": (13, _released),
+    "PolicyViolation": (21, _policy_violation),
+    "Disconnected": (22, _disconnected),
+    "Reconnected": (23, _reconnected),
+    "ReconnectFailed": (24, _reconnect_failed),
 }

@@ -144,22 +144,12 @@ def test_likely_mistakes_get_one_warning(lines, message):
 @pytest.mark.parametrize(
     "line",
     [
-        "periodic_hold = Size > $(Process)",
-        "on_exit_remove = ExitCode == 0",
-        "max_retries = 3",
-        "retry_until = 3",
-        "allowed_job_duration = 60",
         "notification = always",
-        "concurrency_limits = db",
-        "accounting_group = g",
-        "max_materialize = 2",
-        "max_idle = 2",
         "leave_in_queue = true",
         "stream_output = true",
         "when_to_transfer_output = ON_EXIT_OR_EVICT",
-        "nice_user = true",
         "log_xml = true",
-        "+PeriodicRemove = true",
+        "+StreamErr = true",
     ],
 )
 def test_a_command_without_effect_gets_one_warning_for_all_its_jobs(line):
@@ -170,6 +160,12 @@ def test_a_command_without_effect_gets_one_warning_for_all_its_jobs(line):
 
 def test_commands_that_are_honoured_or_ask_for_nothing_get_no_warning():
     lines = """
+        periodic_hold = Size > $(Process)
+        max_retries = 3
+        accounting_group = g
+        max_idle = 2
+        cron_hour = 3
+        at_most_once = true
         name = x
         arguments = "it''s $(name) $(optional)"
         log = l

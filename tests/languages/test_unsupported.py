@@ -13,8 +13,6 @@ DROPPABLE = [
     ("request_gpus = 1\ngpus_minimum_capability = 7.5", "require_gpus"),
     ("cuda_version = 12.1", "cuda_version"),
     ("checkpoint_exit_code = 85", "checkpoint_exit_code"),
-    ("deferral_time = 4000000000", "deferral_time"),
-    ("cron_hour = 3", "cron_hour"),
     ("x509userproxy = proxy", "x509userproxy"),
     ("use_oauth_services = box\nbox_oauth_permissions_a = read", "use_oauth_services"),
     ("output_destination = s3://bucket", "output_destination"),

@@ -7,7 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gridcondor.classad import ClassAd
-from gridcondor.engines.embedded._states import (
+from gridcondor.engines.embedded._stages import (
     FINAL,
     STATUS,
     WITHOUT_ATTEMPT,
@@ -15,15 +15,16 @@ from gridcondor.engines.embedded._states import (
     IllegalMove,
     Stage,
     Stimulus,
-    decide,
-    ending_of,
 )
+from gridcondor.engines.embedded._states import decide, ending_of
 from gridcondor.messages.execution import Ending, Outcome
 
 ENDINGS = [Cause[ending.name] for ending in Ending]
+EXITS = (Cause.EXITED, Cause.REQUEUED, Cause.HELD_AT_EXIT, Cause.REMOVED_AT_EXIT)
+ASIDES = ("Edited", "PolicyViolation", "Disconnected", "Reconnected", "ReconnectFailed")
 LEGAL_EVENTS = re.compile(
-    "(Execute Evicted |(Execute )?(ShadowException |Held (Released |$|(?=Aborted))))*"
-    "(Execute (Terminated )?|Aborted )?"
+    "(RUN Evicted |(RUN )?(ShadowException |Held (Released |$|(?=Aborted))))*"
+    "(RUN Terminated |(RUN )?(Aborted )?)".replace("RUN ", "Execute (Suspended Unsuspended )*(Suspended )?")
 )
 
 
@@ -33,22 +34,22 @@ LEGAL_EVENTS = re.compile(
 def test_any_history_is_a_legal_one(causes):
     stage, ad, events = Stage.IDLE, ClassAd({"JobStatus": 1}), ""
     for cause in causes:
-        if stage is Stage.STARTING and cause is Cause.EXITED:
+        if stage is Stage.STARTING and cause in EXITS:
             continue  # A Shadow reports the start first.
         before = ad.copy()
         try:
             change = decide(stage, ad, Stimulus(cause, "why"), 0)
         except IllegalMove:
-            assert stage in WITHOUT_ATTEMPT or cause not in (*ENDINGS, Cause.STARTED, Cause.SHADOWED)
+            assert stage in WITHOUT_ATTEMPT or cause not in (*ENDINGS, Cause.SHADOWED)
             continue
         assert ad == before
         assert stage not in FINAL
         if stage not in WITHOUT_ATTEMPT and change.stage in WITHOUT_ATTEMPT:
-            assert cause in ENDINGS
+            assert cause in (*ENDINGS, *EXITS, Cause.HELD_AT_EVICTION)
         stage, ad = change.stage, change.ad
-        assert ad["JobStatus"] == STATUS[stage]
+        assert ad["JobStatus"] == (7 if stage is Stage.SUSPENDED else STATUS[stage])
         assert ("HoldReason" in ad) == (ad["JobStatus"] == 5)
-        events += "".join(f"{name} " for name, _ in change.events if name != "Edited")
+        events += "".join(f"{name} " for name, _ in change.events if name not in ASIDES)
     assert LEGAL_EVENTS.fullmatch(events)
     assert events.endswith(("Terminated ", "Aborted ")) == (stage in FINAL)
 

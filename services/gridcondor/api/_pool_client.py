@@ -10,8 +10,9 @@ from gridcondor.api._values import OUTCOME_ATTRIBUTES, JobEvent, Outcome, Submis
 from gridcondor.classad import to_json_object
 from gridcondor.client.events import GAP, LAST_EVENTS, EventReader
 from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
+from gridcondor.client.holds import is_blocked
 from gridcondor.client.job_file import JobFile
-from gridcondor.client.jobs import checked_job_id, clusters_of, is_active
+from gridcondor.client.jobs import checked_job_id, clusters_of, is_active, is_latent
 from gridcondor.client.pool import SCHEDULER, Pool, some_of
 from gridcondor.client.submitter import Submitter
 from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
@@ -96,17 +97,22 @@ class PoolClient:
 
     @public_errors()
     def wait(self, jobs: Jobs, *, timeout: float | None = None) -> list[Outcome]:
-        """Wait until each job has completed, is held or was removed."""
+        """Wait until each job has completed, is held or was removed, or waits for room behind held ones."""
         pool, ids = self._pool(timeout), _ids(jobs)
         while ids:
             ads, after = pool.find(ids, OUTCOME_ATTRIBUTES)
             if not (active := {job_id_of(job) for job in ads if is_active(job)}):
                 return list(map(outcome_of, ads))
+            latent = {job_id_of(job) for job in ads if is_latent(job)}
+            if active <= latent and all(is_blocked(pool, cluster) for cluster in clusters_of(active)):
+                return list(map(outcome_of, pool.find(ids, OUTCOME_ATTRIBUTES)[0]))
             while active:
                 answer = pool.events(ids, after)
                 after = answer.sequence
                 active -= {event.job_id for event in answer.events if event.type in ("Held", *LAST_EVENTS)}
                 if any(event.type == GAP for event in answer.events):
+                    break
+                if latent and (not answer.events or any(event.type == "Held" for event in answer.events)):
                     break
         return []
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gridcondor.classad import ClassAd
-from gridcondor.client.jobs import EXIT_ATTRIBUTES, exit_code, exit_signal, how_it_ended, reason_of, status_of
+from gridcondor.client.jobs import (
+    EXIT_ATTRIBUTES,
+    exit_code,
+    exit_signal,
+    how_it_ended,
+    is_latent,
+    reason_of,
+    status_of,
+)
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.scheduler import JobEvent
 
@@ -17,11 +25,14 @@ class Standing(Enum):
     FAILED = "failed"
     REMOVED = "removed"
     HELD = "held"
+    PAUSED = "held for now"
     RUNNING = "running"
     IDLE = "idle"
+    LATENT = "not yet queued"
 
 
 _FINAL = (Standing.SUCCEEDED, Standing.FAILED, Standing.REMOVED)
+_ACTIVE = (Standing.IDLE, Standing.RUNNING, Standing.PAUSED, Standing.LATENT)
 _STATUS_AFTER = {
     "Execute": JobStatus.RUNNING,
     "Held": JobStatus.HELD,
@@ -29,6 +40,12 @@ _STATUS_AFTER = {
     "Aborted": JobStatus.REMOVED,
 }
 _WAYS_TO_IDLE = {"Evicted": "was stopped", "ShadowException": "could not start", "Released": "was released"}
+_WHILE_RUNNING = {
+    "Suspended": "is suspended",
+    "Unsuspended": "goes on",
+    "Disconnected": "is out of touch",
+    "Reconnected": "is in touch again",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +69,7 @@ class Tally:
     @property
     def active(self) -> int:
         """How many can still move on by themselves."""
-        return self.counts[Standing.IDLE] + self.counts[Standing.RUNNING]
+        return sum(self.counts[kind] for kind in _ACTIVE)
 
     @property
     def succeeded(self) -> bool:
@@ -78,6 +95,10 @@ class Tally:
         before = self._standings.get(event.job_id)
         if before is None or before in _FINAL:
             return None
+        if event.type == "Submit" and before is Standing.LATENT:
+            self.record(Change(event.job_id, Standing.IDLE))
+        if before is Standing.RUNNING and (news := _WHILE_RUNNING.get(event.type)):
+            return Change(event.job_id, before, _sentence(news, event.reason))
         if way := _WAYS_TO_IDLE.get(event.type):
             return self.record(Change(event.job_id, Standing.IDLE, _sentence(way, event.reason)))
         if status := _STATUS_AFTER.get(event.type):
@@ -94,6 +115,10 @@ class Tally:
 
 
 def as_it_stands(job: ClassAd) -> Change:
+    if is_latent(job):
+        return Change(
+            job_id_of(job), Standing.LATENT, "is kept out of the queue by max_materialize or max_idle."
+        )
     return _change(job_id_of(job), status_of(job), exit_code(job), exit_signal(job), reason_of(job))
 
 

@@ -6,7 +6,7 @@ from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
 from gridcondor.cli._text import counted, jobs_named
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.client.pool import Pool
-from gridcondor.messages.common import job_id_of
+from gridcondor.messages.common import MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 
 _HEADLINES = {
@@ -18,9 +18,11 @@ _HEADLINES = {
 }
 
 
-def judge_idle_jobs(pool: Pool, ids: Sequence[str]) -> dict[Analysis, list[str]]:
+def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> dict[Analysis, list[str]]:
     """The idle ones among these jobs, or in the whole queue, grouped by what is to be said of them."""
-    sample = list(pool.ads(QueryJobs(tuple(ids), IS_IDLE), limit=1))
+    # To mention the attribute is to ask for latent jobs too.
+    idle = f"{IS_IDLE} && ({MATERIALIZED} =?= false || true)" if latent else IS_IDLE
+    sample = list(pool.ads(QueryJobs(tuple(ids), idle), limit=1))
     if not sample:
         return {}
     analyst = Analyst(pool.slots(), lambda: pool.is_embedded)
@@ -29,7 +31,7 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str]) -> dict[Analysis, list[str]]
     while True:
         read = analyst.attributes
         groups: dict[Analysis, list[str]] = {}
-        for job in pool.ads(QueryJobs(tuple(ids), IS_IDLE, (*ID_ATTRIBUTES, *sorted(read)))):
+        for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *sorted(read)))):
             groups.setdefault(analyst.analyse(job), []).append(job_id_of(job))
         if analyst.attributes == read:
             return groups

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from gridcondor.analysis import Verdict
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
@@ -10,6 +11,8 @@ from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
 from gridcondor.cli._text import say
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 from gridcondor.client.events import GAP
+from gridcondor.client.holds import held_for_good, is_blocked
+from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
 from gridcontainer.client import LONGEST_WAIT_SECONDS
 
@@ -25,12 +28,15 @@ class Watch:
         jobs, self._sequence = pool.find(ids, SNAPSHOT_ATTRIBUTES)
         self.tally = Tally()
         self._first_news = [
-            change for change in map(self.tally.add, jobs) if change.standing is not Standing.IDLE
+            change
+            for change in map(self.tally.add, jobs)
+            if change.standing not in (Standing.IDLE, Standing.LATENT)
         ]
         self._few = len(self.tally) <= FEW_JOBS
         self._narrator = Narrator(pool, every_step=self._few)
         self._outages = pool.outages
         self._next_judgement = 0.0
+        self._doubt_holds = False
         self._explained: set[str] = set()
 
     def follow(
@@ -42,9 +48,9 @@ class Watch:
         """`on_hopeless` must remove the jobs that can never match. Without it, the first job that is
         stuck, be it held or hopeless, ends the wait."""
         with progress(self.tally, lines=not self._few) as update:
-            changes = self._first_news
+            changes, blocked = self._first_news, False
             while True:
-                for change in changes:
+                for change in self._with_holds_judged(changes):
                     self._narrator.tell(change)
                     on_change(change)
                 hopeless = self._hopeless()
@@ -56,17 +62,47 @@ class Watch:
                     for job_id in hopeless:
                         self.tally.record(Change(job_id, Standing.REMOVED))
                 update()
-                if not self.tally.active:
+                if not self.tally.active or (blocked and self._is_blocked()):
                     return
-                changes = self._next_changes()
+                blocked = self._is_blocked()
+                changes = self._catch_up() if blocked else self._next_changes()
+
+    def _with_holds_judged(self, changes: list[Change]) -> list[Change]:
+        """A job that its own policy will release, or that has been released already, is still waited for."""
+        held = {change.job_id for change in changes if change.standing is Standing.HELD}
+        doubtful = self.tally.ids(Standing.PAUSED) if self._doubt_holds else []
+        self._doubt_holds, final = False, held_for_good(self._pool, {*held, *doubtful})
+        last = {change.job_id: change for change in changes}
+        judged = []
+        for change in changes:
+            is_last = last[change.job_id] is change
+            if change.standing is Standing.HELD and not (is_last and change.job_id in final):
+                change = replace(
+                    change, standing=Standing.PAUSED, news=change.news.replace("held", "held for now", 1)
+                )
+                if is_last:
+                    self.tally.record(change)
+            judged.append(change)
+        stuck = final.intersection(doubtful)
+        return judged + [self.tally.record(Change(one, Standing.HELD, "stays held.")) for one in stuck]
+
+    def _is_blocked(self) -> bool:
+        """Whether all that is left waits for room in the queue, behind jobs that are held."""
+        if self.tally.active != self.tally.counts[Standing.LATENT]:
+            return False
+        return all(is_blocked(self._pool, one) for one in clusters_of(self.tally.ids(Standing.LATENT)))
+
+    def _catch_up(self) -> list[Change]:
+        self._next_judgement = 0.0
+        jobs, self._sequence = self._pool.find(self._ids or self.tally.clusters(), SNAPSHOT_ATTRIBUTES)
+        return [change for change in map(self.tally.refresh, jobs) if change]
 
     def _next_changes(self) -> list[Change]:
         answer = self._pool.events(self._ids, self._sequence)
         self._sequence = answer.sequence
         if any(event.type == GAP for event in answer.events):
-            self._next_judgement = 0.0
-            jobs, self._sequence = self._pool.find(self._ids or self.tally.clusters(), SNAPSHOT_ATTRIBUTES)
-            return [change for change in map(self.tally.refresh, jobs) if change]
+            return self._catch_up()
+        self._doubt_holds = not answer.events or any(event.type == "Edited" for event in answer.events)
         if self._pool.outages != self._outages or any(e.type in _UNSETTLING_EVENTS for e in answer.events):
             self._outages, self._next_judgement = self._pool.outages, 0.0
         return [change for change in map(self.tally.apply, answer.events) if change]
@@ -77,9 +113,9 @@ class Watch:
         if started < self._next_judgement or not self.tally.active:
             return []
         # One that is stopped before its program starts goes back to idle without an event.
-        watched = set(self.tally.ids(Standing.IDLE, Standing.RUNNING))
-        hopeless, untold = [], []
-        for analysis, job_ids in judge_idle_jobs(self._pool, self._ids).items():
+        watched = set(self.tally.ids(Standing.IDLE, Standing.RUNNING, Standing.LATENT))
+        hopeless, untold, latent = [], [], bool(self.tally.counts[Standing.LATENT])
+        for analysis, job_ids in judge_idle_jobs(self._pool, self._ids, latent=latent).items():
             ours = [job_id for job_id in job_ids if job_id in watched]
             if ours and analysis.verdict is Verdict.NEVER:
                 hopeless += ours

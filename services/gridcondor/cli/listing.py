@@ -20,6 +20,7 @@ from gridcondor.client.jobs import (
     exit_code,
     exit_signal,
     run_time,
+    state_name,
     status_of,
 )
 from gridcondor.client.pool import Pool
@@ -201,7 +202,7 @@ _QUEUE = _Layout(
         "OWNER": lambda job: job.get_str("Owner"),
         "SUBMITTED": lambda job: _date(job, "QDate"),
         "RUN_TIME": lambda job: duration(run_time(job)),
-        "STATE": lambda job: status_of(job).name.lower(),
+        "STATE": state_name,
         "COMMAND": _command,
     },
     _queue_footer,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gridcondor.client.jobs import ID_ATTRIBUTES
 from gridcondor.client.pool import SCHEDULER, Pool
-from gridcondor.messages.common import CONDOR, job_id_of
+from gridcondor.messages.common import CONDOR, MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import GetEvents, JobEvent, QueryJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS
 
@@ -32,7 +32,7 @@ class EventReader:
                 pool.find(missing, ID_ATTRIBUTES)  # Refuses a job that never was.
 
     def _look_at_queue(self) -> None:
-        pages = list(self._pool.pages(QueryJobs(self._ids, projections=ID_ATTRIBUTES)))
+        pages = list(self._pool.pages(QueryJobs(self._ids, projections=(*ID_ATTRIBUTES, MATERIALIZED))))
         self._queued = {job_id_of(job) for _, jobs in pages for job in jobs}
         self._through = pages[-1][0].sequence or 0
 

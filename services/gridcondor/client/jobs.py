@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 
 from gridcondor.classad import ClassAd
-from gridcondor.messages.common import JobStatus
+from gridcondor.messages.common import MATERIALIZED, SUSPENDED_STATUS, JobStatus
 
 JOB_ID_PATTERN = re.compile(r"[0-9]{1,10}(\.[0-9]{1,10})?")
 ID_ATTRIBUTES = ("ClusterId", "ProcId")
@@ -31,6 +31,17 @@ def clusters_of(job_ids: Iterable[str]) -> list[str]:
 
 def status_of(job: ClassAd) -> JobStatus:
     return JobStatus(job.get_int("JobStatus", JobStatus.IDLE))
+
+
+def is_latent(job: ClassAd) -> bool:
+    """Accepted, but kept out of the queue for now by max_materialize or max_idle."""
+    return job.get(MATERIALIZED) is False
+
+
+def state_name(job: ClassAd) -> str:
+    if is_latent(job):
+        return "latent"
+    return "suspended" if job.get_int("JobStatus") == SUSPENDED_STATUS else status_of(job).name.lower()
 
 
 def is_active(job: ClassAd) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gridcondor.classad import ClassAd
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
 from gridcondor.messages.accounting import QueryPriorities
-from gridcondor.messages.common import CONDOR, AdFormat, AdPage, UnknownJob, job_id_of
+from gridcondor.messages.common import CONDOR, MATERIALIZED, AdFormat, AdPage, UnknownJob, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
@@ -72,10 +72,11 @@ class Pool(Patience):
     def find(self, ids: Collection[str], attributes: Iterable[str] = ()) -> tuple[list[ClassAd], int]:
         """These jobs, queued or finished, and the event after which to follow them.
 
-        With no ids, the caller's queued jobs. With no attributes, whole ads.
+        With no ids, the caller's queued jobs. With no attributes, whole ads, and a latent job
+        only by its own id.
         """
         wanted = tuple(attributes)
-        projection = (*ID_ATTRIBUTES, *wanted) if wanted else ()
+        projection = (*ID_ATTRIBUTES, MATERIALIZED, *wanted) if wanted else ()
         found: dict[str, ClassAd] = {}
         sequences = []
         for page, ads in self.pages(QueryJobs(tuple(ids), projections=projection, own=not ids)):

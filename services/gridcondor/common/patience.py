@@ -1,12 +1,16 @@
 import asyncio
+import contextlib
+import math
+import time
 from typing import TypeVar
 
-from gridcontainer.hosting import Port
-from gridcontainer.soap import Request, Unavailable
+from gridcontainer.hosting import Container, Port
+from gridcontainer.soap import Fault, Request, Unavailable
 
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.5
+_ONE_TRY_SECONDS = 2
 
 
 class PatientPort:
@@ -15,12 +19,25 @@ class PatientPort:
     The calls between services are safe to repeat, and a container that stops cancels its callers.
     """
 
-    def __init__(self, port: Port) -> None:
-        self._port = port
+    def __init__(self, port: Port, seconds: float = math.inf) -> None:
+        self._port, self._seconds = port, seconds
 
     async def call(self, request: Request[T]) -> T:
+        latest = time.monotonic() + self._seconds
         while True:
             try:
                 return await self._port.call(request)
             except Unavailable:
-                await asyncio.sleep(_RETRY_SECONDS)
+                if time.monotonic() >= latest:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def tell(container: Container, handle: str, request: Request[T], seconds: float) -> None:
+    """Tidy up at a service that will do so itself within so many seconds. If it is slow, nobody waits."""
+
+    async def insist() -> None:
+        with contextlib.suppress(Fault):
+            await PatientPort(container.port(handle), seconds).call(request)
+
+    await asyncio.wait([container.spawn(insist())], timeout=_ONE_TRY_SECONDS)

@@ -19,6 +19,12 @@ def reachable(names: Iterable[str], *ads: ClassAd) -> set[str]:
     return found
 
 
+def depends_on_clock(expression: Expr, ad: ClassAd) -> bool:
+    """Whether its value can change while the ad does not."""
+    values = (expression, *map(ad.get, reachable(expression.references(), ad)))
+    return any(isinstance(value, Expr) and value.volatile for value in values)
+
+
 def significant_attributes(slots: Iterable[ClassAd]) -> tuple[str, ...]:
     """The job attributes that these slots look at."""
     names: set[str] = set()

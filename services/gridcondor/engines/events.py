@@ -35,6 +35,12 @@ _TYPES = (
     "Edited",
     "Terminated",
     "Aborted",
+    "Suspended",
+    "Unsuspended",
+    "PolicyViolation",
+    "Disconnected",
+    "Reconnected",
+    "ReconnectFailed",
 )
 TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
 

@@ -72,6 +72,10 @@ class Engine(Protocol):
     @property
     def counts(self) -> Counter[JobStatus]: ...
 
+    @property
+    def size(self) -> int:
+        """All the jobs that it has accepted and not finished."""
+
     def load(self, listener: Listener) -> None: ...
 
     async def run(self) -> None: ...

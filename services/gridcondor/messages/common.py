@@ -34,6 +34,13 @@ CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
 
 CHUNK_BYTES = 4 * 2**20  # The most that one readFile returns.
 
+SUSPENDED_STATUS = 7  # A JobStatus that counts as running.
+# False in a job that max_materialize or max_idle keeps waiting. Only a query that mentions it lists those.
+MATERIALIZED = "Materialized"
+# What a Shadow adds to an outcome's update.
+CLAIM_REFUSED = "ClaimRefused"
+OUTCOME_UNKNOWN = "OutcomeUnknown"  # The job may have run, even if no start was reported.
+
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 

@@ -3,7 +3,8 @@
 from enum import Enum
 from typing import Annotated
 
-from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Chunk, FileInfo
+from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, AdText, Chunk, FileInfo
+from gridcondor.messages.execution import Notice
 from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.messages.wsa import EndpointReference
@@ -271,3 +272,59 @@ class ReadUpload(Request[Chunk]):
     offset: int = 0
     length: int | None = None
     user: str | None = None
+
+
+@message(CONDOR)
+class Heard:
+    current: bool
+
+
+@message(CONDOR)
+class ReportProgress(Request[Heard]):
+    job_id: str
+    attempt: str
+    started: AdText | None = None
+    usage: AdText | None = None
+    notices: tuple[Notice, ...] = ()
+    silence: str | None = None  # Why the worker has not answered. Without it, the worker has.
+
+
+class ClaimState(Enum):
+    HELD = "Held"
+    LEAVING = "Leaving"
+    HANDED_OUT = "HandedOut"
+    RELEASED = "Released"
+
+
+@message(CONDOR)
+class HeldClaim:
+    claim_id: str
+    startd: str
+    slot_name: str
+    user: str
+    state: str
+    slot: AdText
+    job_id: str | None = None
+    audited = ("slot_name",)
+
+
+@message(CONDOR)
+class HeldClaims:
+    claims: tuple[HeldClaim, ...]
+
+
+@message(CONDOR)
+class ListClaims(Request[HeldClaims]):
+    pass
+
+
+@message(CONDOR)
+class ImportClaim(Request[HeldClaim]):
+    claim_id: str
+    startd: str
+
+
+@message(CONDOR)
+class ExportClaim(Request[HeldClaim]):
+    claim_id: str
+    wait: float | None = None

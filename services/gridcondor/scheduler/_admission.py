@@ -22,7 +22,9 @@ _PROTECTED = frozenset(
     ShadowHandle LastMatchTime JobStartDate JobCurrentStartDate CompletionDate JobRunCount NumJobStarts
     NumShadowStarts NumShadowExceptions NumHolds NumVacates ExitBySignal ExitCode ExitSignal JobCoreDumped
     RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu CumulativeRemoteSysCpu
-    MemoryUsage ResidentSetSize BytesSent BytesRecvd""".lower().split()
+    MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
+    Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
+    TotalSuspensions CumulativeSuspensionTime LastSuspensionTime""".lower().split()
 )
 _SUBMITTED_ON_HOLD = {
     "JobStatus": JobStatus.HELD,

@@ -1,12 +1,14 @@
 import asyncio
 from dataclasses import replace
 
-from gridcondor.common.ownership import as_seen_by
+from gridcondor.common.ownership import as_seen_by, user_named
 from gridcondor.engines.embedded import EmbeddedEngine
 from gridcondor.messages import matchmaking
+from gridcondor.messages import scheduler as messages
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.scheduler._service import BaseScheduler
-from gridcontainer.hosting import operation, service_data
+from gridcontainer.home import SUBMIT
+from gridcontainer.hosting import bounded_wait, operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 
@@ -34,8 +36,30 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
 
     @operation(Level.DAEMON)
     async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
-        await self._engine.dispatcher.report(request)
+        caller.require_role(SUBMIT)
+        await self._engine.attempts.report(request)
         return Done()
+
+    @operation(Level.DAEMON)
+    async def report_progress(self, request: messages.ReportProgress, caller: Caller) -> messages.Heard:
+        caller.require_role(SUBMIT)
+        return messages.Heard(self._engine.hear(request))
+
+    @operation(Level.READ)
+    async def list_claims(self, request: messages.ListClaims, caller: Caller) -> messages.HeldClaims:
+        return messages.HeldClaims(tuple(claim.message() for claim in self._engine.dispatcher.claims(caller)))
+
+    @operation(Level.WRITE)
+    async def import_claim(self, request: messages.ImportClaim, caller: Caller) -> messages.HeldClaim:
+        user = user_named(caller.name)
+        return (
+            await self._engine.dispatcher.take_in(request.startd, request.claim_id, user, caller)
+        ).message()
+
+    @operation(Level.WRITE)
+    async def export_claim(self, request: messages.ExportClaim, caller: Caller) -> messages.HeldClaim:
+        wait = bounded_wait(request.wait, default=60)
+        return (await self._engine.dispatcher.hand_out(request.claim_id, wait, caller)).message()
 
     @service_data
     def unsupported(self, caller: Caller) -> tuple[str, ...]:

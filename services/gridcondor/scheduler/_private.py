@@ -9,8 +9,9 @@ from gridcondor.common.private import PrivateFactory
 from gridcondor.engines import Order, Verb
 from gridcondor.engines.events import tell_without_queue
 from gridcondor.messages.common import CONDOR, WrongState
+from gridcondor.policy import Policy
 from gridcondor.scheduler._embedded import Scheduler
-from gridcontainer.hosting import Operation, Owner
+from gridcontainer.hosting import Container, Operation, Owner
 from gridcontainer.messages.ogsi import ServiceHasTerminated
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Unavailable
@@ -96,6 +97,10 @@ class SchedulerFactory(PrivateFactory[PrivateScheduler]):
     creates = PrivateScheduler
     on_any_engine = False
     _running = False
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        Policy.of(container)  # Its Schedulers obey the site's rules, so it restarts when those change.
 
     async def _bring_up(self, instance_id: str) -> PrivateScheduler:
         scheduler = PrivateScheduler(self, instance_id)

@@ -18,6 +18,7 @@ from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
 from gridcondor.spool import ContentStore, Spool
 from gridcondor.transfer import as_user, read_chunk
+from gridcontainer.home import SUBMIT
 from gridcontainer.hosting import (
     Container,
     Download,
@@ -34,7 +35,15 @@ from gridcontainer.security import Caller, Level
 from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
 
-_STARTING_JOBS = ("submit", "addJobs", "commitTransaction", "editJobs", "releaseJobs")
+_STARTING_JOBS = (
+    "submit",
+    "addJobs",
+    "commitTransaction",
+    "editJobs",
+    "releaseJobs",
+    "importClaim",
+    "exportClaim",
+)
 
 E = TypeVar("E", bound=Engine)
 Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messages.VacateJobs
@@ -188,6 +197,7 @@ class BaseScheduler(FileHost, Generic[E]):
         """A Shadow names the user whose files it is moving."""
         if user is not None:
             caller.require(Level.DAEMON)
+            caller.require_role(SUBMIT)
         return self._spool.of(user or user_named(caller.name))
 
     @operation(Level.WRITE)
@@ -233,6 +243,7 @@ class BaseScheduler(FileHost, Generic[E]):
 
     @operation(Level.DAEMON)
     async def read_upload(self, request: messages.ReadUpload, caller: Caller) -> Chunk:
+        caller.require_role(SUBMIT)
         content = self._content(caller, request.user)
         if not content.status(request.sha256).complete:
             raise UnknownFile(f"nothing has been uploaded with the sha256 {request.sha256}")

@@ -149,7 +149,8 @@ class Transactions:
         expires = _expiry(duration, LONGEST_LEASE_SECONDS if transaction.prepared else DEFAULT_LEASE_SECONDS)
         if transaction.prepared:
             self._store.write(
-                "UPDATE prepared_transactions SET expires = ? WHERE id = ?", (expires, transaction.id)
+                f"UPDATE {self._prefix}prepared_transactions SET expires = ? WHERE id = ?",
+                (expires, transaction.id),
             )
         return self._lease(transaction, expires)
 
@@ -250,7 +251,7 @@ class Transactions:
         if len(cluster.inputs) + len(files) > MAX_FILES:
             raise LimitExceeded(f"the cluster is past the limit of {MAX_FILES:,} files")
         staged = sum(len(cluster.jobs) for one in self._open.values() for cluster in one.clusters.values())
-        if self._engine.counts.total() + staged + jobs > MAX_JOBS:
+        if self._engine.size + staged + jobs > MAX_JOBS:
             raise LimitExceeded(f"the queue would be past its limit of {MAX_JOBS:,} jobs")
 
     # Ending

@@ -2,12 +2,19 @@
 
 from gridcondor.engines.htcondor import HTCondorEngine
 from gridcondor.messages import matchmaking
+from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import NotSupported
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.scheduler._service import BaseScheduler
 from gridcontainer.hosting import operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
+
+_LEFT_OUT = (
+    *("getResourceRequests", "offerMatches", "reportAttempt", "reportProgress"),
+    *("listClaims", "importClaim", "exportClaim"),
+)
+_OWN_CLAIMS = "HTCondor's schedd keeps its claims to itself"
 
 
 class Scheduler(BaseScheduler[HTCondorEngine]):
@@ -32,6 +39,22 @@ class Scheduler(BaseScheduler[HTCondorEngine]):
     async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
         raise NotSupported("HTCondor's schedd hears only from its own shadows")
 
+    @operation(Level.DAEMON)
+    async def report_progress(self, request: messages.ReportProgress, caller: Caller) -> messages.Heard:
+        raise NotSupported("HTCondor's schedd hears only from its own shadows")
+
+    @operation(Level.READ)
+    async def list_claims(self, request: messages.ListClaims, caller: Caller) -> messages.HeldClaims:
+        raise NotSupported(_OWN_CLAIMS)
+
+    @operation(Level.WRITE)
+    async def import_claim(self, request: messages.ImportClaim, caller: Caller) -> messages.HeldClaim:
+        raise NotSupported(_OWN_CLAIMS)
+
+    @operation(Level.WRITE)
+    async def export_claim(self, request: messages.ExportClaim, caller: Caller) -> messages.HeldClaim:
+        raise NotSupported(_OWN_CLAIMS)
+
     @service_data
     def unsupported(self, caller: Caller) -> tuple[str, ...]:
-        return ("getResourceRequests", "offerMatches", "reportAttempt", *self._engine.lacks)
+        return (*_LEFT_OUT, *self._engine.lacks)

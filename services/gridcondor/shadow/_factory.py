@@ -1,13 +1,16 @@
 import asyncio
 import uuid
 
+from gridcondor.classad import ClassAd
+from gridcondor.common.advertising import Advertiser
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.execution import AssignJob
-from gridcondor.shadow._service import Shadow
-from gridcontainer.hosting import Container, Factory, Service, service_data
+from gridcondor.shadow._service import Shadow, transfers
+from gridcontainer.home import SUBMIT
+from gridcontainer.hosting import Container, Factory, Operation, Service, service_data, split_handle
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import LimitExceeded
+from gridcontainer.soap import LimitExceeded, NotAuthorized, Unavailable
 
 MAX_SHADOWS = 100_000
 
@@ -30,6 +33,18 @@ class ShadowFactory(Factory, EngineService):
         super().__init__(container, path)
         self._shadows: dict[str, Shadow] = {}
         container.host(Shadow, self._shadows)
+        self._advertiser = None
+        if joined := container.peers.membership:  # A manager has enough to do.
+            ad = ClassAd({"MyType": "ShadowFactory", "Name": joined.name, "MyAddress": self.handle})
+            self._advertiser = Advertiser(container, path, "ShadowFactory", lambda: (ad,))
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        if not (operation.contract.name == "createService" and caller.has_role(SUBMIT)):
+            super().authorize(operation, caller)
+
+    async def run(self) -> None:
+        if self._advertiser:
+            await self._advertiser.run()
 
     async def start(self) -> None:
         predecessors = self.container.shared(_Handover).shadows
@@ -43,6 +58,8 @@ class ShadowFactory(Factory, EngineService):
 
     async def create(self, parameters: object, caller: Caller) -> Service:
         order = parameters if isinstance(parameters, AssignJob) else None
+        if self.creation_level not in caller.levels:
+            self._check_guest(order, caller)
         # Named by its attempt, a Shadow has the same handle when it is made again after a restart.
         shadow_id = order.attempt if order else uuid.uuid4().hex
         if shadow_id not in self._shadows:
@@ -57,10 +74,24 @@ class ShadowFactory(Factory, EngineService):
             self.container.began(shadow)
         return self._shadows[shadow_id]
 
+    def _check_guest(self, order: AssignJob | None, caller: Caller) -> None:
+        """Another container's job never touches this one's disk, or its spool."""
+        if (
+            order is None
+            or not caller.is_at(order.scheduler)
+            or split_handle(order.scheduler)[0] == self.container.id
+        ):
+            raise NotAuthorized(f"{caller.name} may have Shadows only for the jobs of its own Schedulers")
+        if transfers(order) and not order.spooled:
+            raise NotAuthorized(f"{caller.name} may not have a Shadow that moves files on this machine")
+        if self.container.draining:
+            raise Unavailable("the container is stopping")
+
     async def drain(self) -> None:
-        await asyncio.gather(
-            *(shadow.retire("the container is stopping") for shadow in self._shadows.values())
-        )
+        ours = [shadow for shadow in self._shadows.values() if not shadow.is_guest]
+        await asyncio.gather(*(shadow.retire("the container is stopping") for shadow in ours))
+        if self._advertiser:
+            await self._advertiser.leave()
 
     @service_data
     def shadow_count(self, caller: Caller) -> int:

@@ -24,7 +24,7 @@ from gridcondor.transfer import (
     verified,
 )
 from gridcontainer.hosting import Port
-from gridcontainer.soap import Fault
+from gridcontainer.soap import Fault, Unavailable
 
 Saved = tuple[tuple[FileInfo, ...], TransferError | None]  # Named by where they went, and the first failure.
 
@@ -35,6 +35,19 @@ class SubmitSide(Protocol):
     async def read(self, request: ReadFile) -> Chunk: ...
 
     async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved: ...
+
+
+class InPlace:
+    """The job uses a disk that its worker shares, so nothing moves, whatever the worker offers."""
+
+    async def inputs(self) -> tuple[FileInfo, ...]:
+        return ()
+
+    async def read(self, request: ReadFile) -> Chunk:
+        raise UnknownFile(f"the job has no input {request.name}")
+
+    async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
+        return (), None
 
 
 def _inputs_on_disk(job: ClassAd) -> list[Source]:
@@ -57,6 +70,11 @@ class UserFolders:
         return tuple(source.file for source in sources)
 
     async def read(self, request: ReadFile) -> Chunk:
+        if not self._paths:  # It has taken the place of the Shadow that listed them.
+            try:
+                await self.inputs()
+            except TransferError as error:
+                raise UnknownFile(error.message) from None
         if request.name not in self._paths:
             raise UnknownFile(f"the job has no input {request.name}")
         return await as_user(
@@ -110,6 +128,8 @@ class Spool:
                 upload = await self._scheduler.call(
                     UploadChunk(checksum, chunk.size, offset, verified(chunk), self._user)
                 )
+            except Unavailable:
+                raise
             except Fault as fault:
                 raise TransferError(f"cannot spool the output {file.name}: {fault}", errno.EIO) from None
             if upload.received <= offset and not upload.complete:

@@ -3,34 +3,58 @@ restart a new Shadow joins the two again and repeats whatever was left of the wo
 
 import contextlib
 import logging
+import math
 from dataclasses import replace
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.attempt import JobAttempt
-from gridcondor.common.patience import PatientPort
-from gridcondor.messages.common import CONDOR, Chunk, HoldCode, InvalidJob, ReadFile, WrongState, job_id_of
+from gridcondor.common.patience import PatientPort, tell
+from gridcondor.messages.claims import ReleaseClaim
+from gridcondor.messages.common import (
+    CLAIM_REFUSED,
+    CONDOR,
+    OUTCOME_UNKNOWN,
+    Chunk,
+    ClaimRefused,
+    HoldCode,
+    InvalidJob,
+    ReadFile,
+    WrongState,
+    job_id_of,
+)
 from gridcondor.messages.execution import (
+    LEASE_ATTRIBUTE,
     AssignJob,
     Ending,
+    FollowJob,
     GetStatus,
     Outcome,
     Phase,
+    Progress,
     ReportAttempt,
     StartJob,
     Tail,
     Vacate,
+    VacateWithSignal,
 )
-from gridcondor.shadow._files import Spool, SubmitSide, UserFolders
+from gridcondor.shadow._files import InPlace, Spool, SubmitSide, UserFolders
+from gridcondor.shadow._line import GONE, Line, Superseded
 from gridcondor.transfer import TransferError, chunk_of
-from gridcontainer.hosting import Port, Service, bounded_wait, operation, split_handle
+from gridcontainer.home import SUBMIT
+from gridcontainer.hosting import Operation, Port, Service, bounded_wait, operation, split_handle
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import AnyElement, Fault
+from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized, Unavailable
 
 _LONG_POLL_SECONDS = 60
+_TAIL_PATIENCE_SECONDS = 10
 
 log = logging.getLogger(__name__)
+
+
+def transfers(order: AssignJob) -> bool:
+    return order.job.get_str("ShouldTransferFiles").upper() != "NO"
 
 
 class Shadow(JobAttempt):
@@ -41,7 +65,20 @@ class Shadow(JobAttempt):
         self._shadows = shadows
         self._order: AssignJob | None = None
         self._files: SubmitSide | None = None
-        self._starter: Port | None = None
+        self._line: Line | None = None
+        self._has_starter = False
+        self._can_follow = True  # A worker of the first release has only getStatus.
+        self._signal: str | None = None
+
+    @property
+    def is_guest(self) -> bool:
+        """Its Scheduler is in another container, and will make another Shadow if this one goes."""
+        return self._order is not None and split_handle(self._order.scheduler)[0] != self.container.id
+
+    def authorize(self, operation: Operation, caller: Caller) -> None:
+        if not (caller.has_role(SUBMIT) or caller.is_at(self._order.startd if self._order else "")):
+            raise NotAuthorized(f"{caller.name} is not running the job of {self.path}")
+        super().authorize(operation, caller)
 
     @operation(Level.ADMINISTRATOR)
     async def assign_job(self, request: AssignJob, caller: Caller) -> ogsi.Done:
@@ -54,94 +91,148 @@ class Shadow(JobAttempt):
     def begin(self, order: AssignJob) -> None:
         if not job_id_of(order.job):
             raise InvalidJob("the ad needs ClusterId and ProcId, to report on the job")
-        scheduler = self._port(order.scheduler)
-        self._files = (
-            Spool(order.job, order.inputs, scheduler)
-            if order.spooled
-            else UserFolders(order.job, self.container.shared(Accounts))
-        )
+        port = self.container.port(order.scheduler)
         self._order = order
+        scheduler = PatientPort(port, _patience(order) if self.is_guest else math.inf)
+        if order.spooled:
+            self._files = Spool(order.job, order.inputs, scheduler)
+        else:
+            self._files = (
+                UserFolders(order.job, self.container.shared(Accounts)) if transfers(order) else InPlace()
+            )
+        self._line = Line(self.container, order, scheduler, self._changed.fire)
         self._take(order.job)
-        self.container.spawn(self._see_through(order, self._files, scheduler))
+        self.container.spawn(self._see_through(order, self._files, self._line, scheduler))
 
     def take_over(self, predecessor: "Shadow") -> None:
         if predecessor._order is None:
             self.await_job()
         else:
-            self._stop_reason = predecessor._stop_reason
+            self._stop_reason, self._signal = predecessor._stop_reason, predecessor._signal
             self.begin(replace(predecessor._order, resume=True))
             self._files = predecessor._files  # The Starter may be in the middle of reading them.
 
-    def _port(self, handle: str) -> Port:
-        return PatientPort(self.container.port(handle))
-
-    async def _see_through(self, order: AssignJob, files: SubmitSide, scheduler: Port) -> None:
+    async def _see_through(self, order: AssignJob, files: SubmitSide, line: Line, scheduler: Port) -> None:
         try:
-            outcome = await self._run(order, files, scheduler)
-        except TransferError as error:
-            code = HoldCode.TRANSFER_INPUT if self._starter is None else HoldCode.TRANSFER_OUTPUT
-            outcome = Outcome(Ending.FAILED, error.message, code.value, error.code)
-        except (ogsi.NoSuchService, ogsi.ServiceHasTerminated):
-            outcome = Outcome(Ending.EVICTED, "the job's Starter is gone")
-        except Exception as error:
-            if not isinstance(error, Fault):
-                log.exception("%s failed", self.path)
-            outcome = Outcome(Ending.NOT_STARTED, str(error) or type(error).__name__)
-        try:
-            if outcome.ending is Ending.NOT_STARTED:
-                await self._destroy_starter()  # The job may be running, and must not meet its next attempt.
-            self._end(outcome)
-            await scheduler.call(ReportAttempt(job_id_of(order.job), order.attempt, self._started, outcome))
-            # Only now that the result is on the scheduler's disk may the Starter forget it.
-            await self._destroy_starter()
+            try:
+                self._end(outcome := await self._outcome_of(order, files, line))
+                await scheduler.call(
+                    ReportAttempt(job_id_of(order.job), order.attempt, self._started, outcome)
+                )
+            except Superseded:
+                self._end(Outcome(Ending.EVICTED, "the Scheduler has given up this attempt"))
+            # Only now that the result is on the scheduler's disk, or unwanted, may the Starter forget it.
+            if self._has_starter:
+                await tell(self.container, line.starter, ogsi.Destroy(), _patience(order))
         except Fault as fault:
             log.warning("%s could not report: %s", self.path, fault)
         self._unlist()
 
-    async def _run(self, order: AssignJob, files: SubmitSide, scheduler: Port) -> Outcome:
-        # Never the handle that the Startd answers: it could name anything here, for us to destroy.
-        handle = f"gsh://{split_handle(order.startd)[0]}/Starter/{order.attempt}"
+    async def _outcome_of(self, order: AssignJob, files: SubmitSide, line: Line) -> Outcome:
+        try:
+            return await self._run(order, files, line)
+        except Superseded:
+            raise
+        except TransferError as error:
+            code = HoldCode.TRANSFER_OUTPUT if self._has_starter else HoldCode.TRANSFER_INPUT
+            return Outcome(Ending.FAILED, error.message, code.value, error.code)
+        except GONE:
+            return Outcome(
+                Ending.EVICTED, "the job's Starter is gone", update=ClassAd({OUTCOME_UNKNOWN: True})
+            )
+        except ClaimRefused as refusal:
+            return Outcome(Ending.NOT_STARTED, str(refusal), update=ClassAd({CLAIM_REFUSED: True}))
+        except Exception as error:
+            if isinstance(error, Unavailable) and self.is_guest:
+                raise  # The Scheduler is away, and will want the result when it is back.
+            if not isinstance(error, Fault):
+                log.exception("%s failed", self.path)
+            reason = str(error) or type(error).__name__
+        if self._has_starter:  # The job may be running, and must not meet its next attempt.
+            with contextlib.suppress(ogsi.NoReferencesAvailable):
+                await line.call(ogsi.Destroy())
+        return Outcome(Ending.NOT_STARTED, reason, update=ClassAd({OUTCOME_UNKNOWN: self._has_starter}))
+
+    async def _run(self, order: AssignJob, files: SubmitSide, line: Line) -> Outcome:
         if not order.resume:
-            transfer = order.job.get_str("ShouldTransferFiles").upper() != "NO"
-            inputs = await files.inputs() if transfer else ()
+            inputs = await files.inputs() if transfers(order) else ()
             if self._stop_reason is not None:
                 return Outcome(Ending.EVICTED, self._stop_reason)
-            start = StartJob(order.job, order.attempt, order.claim_id, self.handle, transfer, inputs)
-            creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(start)))
-            await self._port(order.startd).call(creation)
-        self._starter = starter = self._port(handle)
+            start = StartJob(order.job, order.attempt, order.claim_id, self.handle, transfers(order), inputs)
+            await line.call_startd(
+                ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(start)))
+            )
+        self._has_starter = True
         self._pass_on_stop()
-        outcome = await self._follow(order, starter, scheduler)
+        try:
+            outcome = await self._follow(line)
+        except GONE:
+            if not order.resume:
+                raise
+            # An earlier Shadow may be about to make the Starter. With the claim gone, it has or never will.
+            await line.call_startd(ReleaseClaim(order.claim_id))
+            outcome = await self._follow(line)
         if not outcome.outputs:
             return outcome
         self._enter(Phase.STAGING_OUT)
-        saved, problem = await files.save(outcome.outputs, starter)
+        saved, problem = await files.save(outcome.outputs, line)
         if problem and outcome.ending is Ending.EXITED:
             code = HoldCode.TRANSFER_OUTPUT.value
             return Outcome(Ending.FAILED, problem.message, code, problem.code, outcome.update, saved)
         return replace(outcome, outputs=saved)
 
-    async def _follow(self, order: AssignJob, starter: Port, scheduler: Port) -> Outcome:
-        phase = Phase.STAGING_IN
+    async def _follow(self, line: Line) -> Outcome:
+        question = FollowJob(
+            Phase.STAGING_IN, 0 if self._order and self._order.resume else _LONG_POLL_SECONDS
+        )
         while True:
-            status = await starter.call(GetStatus(phase, _LONG_POLL_SECONDS))
-            phase, news = status.phase, self._started is None and status.started is not None
-            if news:
+            progress = await self._ask(line, question)
+            status, notices = progress.status, progress.notices
+            if began := self._started is None and status.started is not None:
                 self._started = ClassAd(status.started)
                 self._started["ShadowHandle"] = self.handle
                 self._enter(Phase.RUNNING)
-            if status.outcome:  # A short job's start is reported with its end.
-                return status.outcome
-            if news:
-                await scheduler.call(ReportAttempt(job_id_of(order.job), order.attempt, self._started))
+            if outcome := status.outcome:  # A short job's start is reported with its end.
+                if notices or (outcome.outputs and line.lease):
+                    await line.report(self._started, None, notices)
+                return outcome
+            if (
+                began
+                or notices
+                or progress.usage is not None
+                or line.lease
+                or line.silent
+                or not question.wait
+            ):
+                await line.report(self._started, progress.usage, notices)
+            after = max((notice.number for notice in notices), default=question.after)
+            question = FollowJob(status.phase, _LONG_POLL_SECONDS, after, progress.stamp)
+
+    async def _ask(self, line: Line, question: FollowJob) -> Progress:
+        if self._can_follow:
+            try:
+                return await line.call(question, again=replace(question, wait=0))
+            except InvalidRequest:
+                if line.lease:
+                    raise
+                self._can_follow = False
+        plain = GetStatus(question.known_phase, question.wait)
+        return Progress(await line.call(plain, again=GetStatus()), 0)
+
+    @operation(Level.WRITE)
+    async def vacate_with_signal(self, request: VacateWithSignal, caller: Caller) -> ogsi.Done:
+        if self._stop_reason is None:
+            self._signal = request.signal
+        return await self.vacate(Vacate(request.reason), caller)
 
     def _pass_on_stop(self) -> None:
-        if self._starter and self._stop_reason is not None:
-            self.container.spawn(_tell(self._starter, Vacate(self._stop_reason)))
-
-    async def _destroy_starter(self) -> None:
-        if self._starter:
-            await _tell(self._starter, ogsi.Destroy())
+        if self._order and self._line and self._has_starter and (reason := self._stop_reason) is not None:
+            request = (
+                VacateWithSignal(reason, self._signal)
+                if self._signal and self._can_follow
+                else Vacate(reason)
+            )
+            self.container.spawn(tell(self.container, self._line.starter, request, _patience(self._order)))
 
     @operation(Level.READ)
     async def tail(self, request: Tail, caller: Caller) -> Chunk:
@@ -149,7 +240,11 @@ class Shadow(JobAttempt):
         if self._phase is Phase.STAGING_IN:
             await self._changed.until(lambda: self._phase is not Phase.STAGING_IN, bounded_wait(request.wait))
             request = replace(request, wait=None)
-        return await self._starter.call(request) if self._starter else chunk_of(b"", request.offset or 0, 0)
+        if not (self._line and self._has_starter):
+            return chunk_of(b"", request.offset or 0, 0)
+        return await PatientPort(self.container.port(self._line.starter), _TAIL_PATIENCE_SECONDS).call(
+            request
+        )
 
     @operation(Level.READ)
     async def read_file(self, request: ReadFile, caller: Caller) -> Chunk:
@@ -158,10 +253,11 @@ class Shadow(JobAttempt):
         return await self._files.read(request)
 
     async def retire(self, reason: str) -> None:
+        """A worker that does not answer is not waited for."""
         if self._phase is Phase.IDLE:
             self._unlist()
         self.stop_job(reason)
-        await self._changed.until(lambda: self.id not in self._shadows)
+        await self._changed.until(lambda: self.id not in self._shadows or (self._line and self._line.silent))
 
     async def destroy(self) -> None:
         await self.retire("its Shadow was destroyed")
@@ -172,6 +268,5 @@ class Shadow(JobAttempt):
             self._changed.fire()
 
 
-async def _tell(starter: Port, request: Vacate | ogsi.Destroy) -> None:
-    with contextlib.suppress(ogsi.NoReferencesAvailable):  # Gone is as good as told.
-        await starter.call(request)
+def _patience(order: AssignJob) -> float:
+    return order.job.get_float(LEASE_ATTRIBUTE) or math.inf

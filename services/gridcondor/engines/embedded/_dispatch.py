@@ -1,84 +1,90 @@
-"""Getting idle jobs run: claim the slots that the negotiator offers, and see each attempt to its end."""
+"""Getting idle jobs run: hold claims on slots, and give each one job after another."""
 
 import asyncio
 import contextlib
 import logging
 import secrets
-from collections.abc import Callable
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
 
-from gridcondor.classad import ClassAd, Expr, symmetric_match
+from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
-from gridcondor.common.patience import PatientPort
-from gridcondor.common.resources import offered, requested
-from gridcondor.common.submitters import CHARGING_ATTRIBUTES
+from gridcondor.common.patience import tell
+from gridcondor.engines.embedded._attempts import Attempts
+from gridcondor.engines.embedded._claims import Charge, Claim, for_matching
+from gridcondor.engines.embedded._deferral import offered_from, start_time
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
-from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._queue import JobQueue
-from gridcondor.engines.embedded._states import Cause, Stage, Stimulus, ending_of
-from gridcondor.engines.embedded._tables import Attempt, Job
-from gridcondor.languages.submit import substitute_match
+from gridcondor.engines.embedded._stages import UNDER_WAY, Cause, Stage, Stimulus
+from gridcondor.engines.embedded._tables import Job
 from gridcondor.messages.claims import ReleaseClaim, RequestClaim
-from gridcondor.messages.common import HoldCode
-from gridcondor.messages.execution import AssignJob, Ending, Outcome, ReportAttempt, Vacate
+from gridcondor.messages.common import ClaimRefused
+from gridcondor.messages.execution import Ending
 from gridcondor.messages.matchmaking import Match, ResourceRequest
-from gridcondor.transfer import TransferError, transfers_files
-from gridcontainer.hosting import Container, Port, Pulse, sliced
-from gridcontainer.messages import ogsi
-from gridcontainer.soap import AnyElement, Fault, Unavailable
+from gridcondor.messages.scheduler import ClaimState
+from gridcontainer.hosting import Container, Pulse, sliced
+from gridcontainer.security import Caller
+from gridcontainer.soap import Fault, NotFound
 
 _ASK_AGAIN_SECONDS = 1.0  # After a refusal, which might otherwise repeat as fast as matches can be made.
+_UNUSED_SECONDS = 60  # Then a claim lapses by itself.
+_RENEWAL_SECONDS = _UNUSED_SECONDS / 3
 
 log = logging.getLogger(__name__)
-
-
-class Claim(NamedTuple):
-    id: str
-    startd: str
-    slot: ClassAd
-
-
-def _charge(job: ClassAd, slot: ClassAd) -> list[str]:
-    return [job.get_str(name, target=slot) for name in CHARGING_ATTRIBUTES]
 
 
 class Dispatcher:
     def __init__(
         self,
         container: Container,
-        scheduler: str,
+        name: str,
         queue: JobQueue,
-        files: FilesWithInputs,
+        attempts: Attempts,
         ask: Callable[[float], None],
     ) -> None:
         """`ask` gets the negotiator's attention within so many seconds."""
-        self._container, self._scheduler = container, scheduler
-        self._queue, self._files, self._ask = queue, files, ask
+        self._container, self._name = container, name
+        self._queue, self._attempts, self._ask = queue, attempts, ask
+        self._own_startd = container.handle("Startd")
         self._idle = IdleJobs()
-        self._watchers: dict[JobId, Pulse] = {}
-        self._claims: set[asyncio.Task[None]] = set()
+        self._deferred: set[JobId] = set()  # Idle, and not yet asking for a slot.
+        self._seated: dict[JobId, Claim] = {}  # Idle, and waiting on a claim for their time.
+        self._claims: dict[str, Claim] = {}
+        self._changed = Pulse()
         queue.observers.append(self._observe)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
-        if job.stage is Stage.IDLE:
+        self._seated.pop(job.id, None)
+        if job.id in self._deferred:
+            self._deferred.remove(job.id)
+            self._container.deadlines.clear((self, job.id))
+        if job.stage is not Stage.IDLE:
+            self._idle.discard(job.id)
+        elif (moment := offered_from(ad, now := time.time())) > now:
+            self._idle.discard(job.id)
+            self._deferred.add(job.id)
+            self._container.deadlines.set((self, job.id), moment, partial(self._look_again, job))
+        else:
             self._idle.add(job.id, ad)
             self._ask(0.0)
-        else:
-            self._idle.discard(job.id)
-        if watcher := self._watchers.get(job.id):
-            watcher.fire()
+        self._changed.fire()
 
-    def _port(self, handle: str) -> Port:
-        return PatientPort(self._container.port(handle))
+    def _look_again(self, job: Job) -> None:
+        self._observe(job, self._queue.ad(job.id))
 
-    # Negotiation and claims
+    def _ad(self, job_id: JobId) -> ClassAd:
+        return for_matching(self._queue.ad(job_id), self._own_startd)
+
+    # Getting claims
 
     async def requests(self, significant: tuple[str, ...]) -> list[ResourceRequest]:
         async for job_id in sliced(self._idle.widen(significant)):
-            if (job := self._queue.get(job_id)) and job.stage is Stage.IDLE:
+            if job_id in self._idle:
                 self._idle.add(job_id, self._queue.ad(job_id))
         return [
-            ResourceRequest(shape.id, len(shape.waiting), self._queue.ad(shape.first))
+            ResourceRequest(shape.id, len(shape.waiting), self._ad(shape.first))
             async for shape in sliced(self._idle.shapes())
             if shape.waiting and not self._container.draining
         ]
@@ -87,139 +93,170 @@ class Dispatcher:
         if (shape := self._idle.shape(match.request_id)) is None:
             self._ask(0.0)  # Those jobs have gone, and others may want the slot.
             return
-        request = RequestClaim(secrets.token_hex(16), match.slot_name, self._queue.ad(shape.first))
+        job = ClassAd({"ScheddName": self._name}, parent=self._ad(shape.first))
+        request = RequestClaim(secrets.token_hex(16), match.slot_name, job)
         try:
             slot = (await self._container.port(match.startd).call(request)).slot
         except Fault as fault:
             log.debug("%s was not claimed: %s", match.slot_name, fault)
             self._ask(_ASK_AGAIN_SECONDS)
         else:
-            self._track(self._container.spawn(self._use(Claim(request.claim_id, match.startd, slot), shape)))
+            claim = Claim(request.claim_id, match.startd, slot, Charge.of(job, slot))
+            self._hold(claim, partial(self._use, claim, shape))
 
-    def _track(self, claim: asyncio.Task[None]) -> None:
-        self._claims.add(claim)
-        claim.add_done_callback(self._claims.discard)
+    def resume(self) -> None:
+        for job in self._queue.jobs():
+            if attempt := job.attempt:
+                ad = self._queue.ad(job.id)
+                slot = ClassAd({"Name": ad.get_str("RemoteHost")})
+                claim = Claim(attempt.claim_id, attempt.startd, slot, Charge.of(ad, slot), True, job.id)
+                self._hold(claim, partial(self._attempts.see_through, job, attempt, resume=True))
+
+    def _hold(self, claim: Claim, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        async def hold() -> None:
+            try:
+                await work()
+                claim.job_id = None
+                if claim.state is ClaimState.LEAVING and await self._renew(claim):
+                    claim.state = ClaimState.HANDED_OUT  # Listed for a while, to answer a repeated request.
+                    self._changed.fire()
+                    await self._container.deadlines.sleep_until(time.time() + _UNUSED_SECONDS)
+                else:
+                    claim.state = ClaimState.RELEASED
+                    await tell(self._container, claim.startd, ReleaseClaim(claim.id), _UNUSED_SECONDS)
+            finally:
+                if self._claims.get(claim.id) is claim:
+                    del self._claims[claim.id]
+                self._changed.fire()
+
+        self._claims[claim.id] = claim
+        self._container.spawn(hold())
+
+    async def _ask_for(self, startd: str, claim_id: str, user: str) -> ClassAd:
+        """With no slot named, only a claim that exists is granted."""
+        request = RequestClaim(claim_id, "", ClassAd({"User": user, "ScheddName": self._name}))
+        return (await self._container.port(startd).call(request)).slot
+
+    async def _renew(self, claim: Claim) -> bool:
+        with contextlib.suppress(Fault):
+            claim.slot = await self._ask_for(claim.startd, claim.id, claim.charge.user)
+            return True
+        return False
+
+    # Using them
+
+    def _is_usable(self, claim: Claim) -> bool:
+        return claim.state is ClaimState.HELD and not self._container.draining
 
     async def _use(self, claim: Claim, shape: Shape) -> None:
+        def suits(job_id: JobId) -> bool:
+            return claim.is_as_good_as_new(self._ad(job_id), has_rivals=self._idle.shape_count() > 1)
+
         if shape.waiting:
             mark = self._idle.mark(shape)
             job_id: JobId | None = shape.first
-            charge = _charge(self._queue.ad(shape.first), claim.slot)
-            while job_id and not self._container.draining and await self._run(job_id, claim):
-                job_id = self._idle.next_for(
-                    mark, lambda candidate: self._suits(claim.slot, charge, candidate)
-                )
-        await self._release(claim.startd, claim.id)
-
-    def _suits(self, slot: ClassAd, charge: list[str], job_id: JobId) -> bool:
-        job = self._queue.ad(job_id)
-        if _charge(job, slot) != charge:
-            return False
-        if isinstance(slot.get("Rank"), Expr) and self._idle.shape_count() > 1:
-            return False  # The slot has a say in which comes next.
-        if slot.get_bool("DynamicSlot") and requested(job, slot) != offered(slot):
-            return False
-        return symmetric_match(job, slot)
-
-    async def _release(self, startd: str, claim_id: str) -> None:
-        with contextlib.suppress(ogsi.NoReferencesAvailable):
-            await self._port(startd).call(ReleaseClaim(claim_id))
-
-    # Attempts
+            while job_id and self._is_usable(claim) and await self._run(job_id, claim):
+                claim.used, claim.job_id = True, None
+                job_id = self._idle.next_for(mark, suits)
 
     async def _run(self, job_id: JobId, claim: Claim) -> bool:
         """Make one attempt. Returns whether the claim is good for another."""
-        job, ad, slot = self._queue.get(job_id), self._queue.ad(job_id), claim.slot
+        job = self._queue.get(job_id)
         assert job, "idle jobs are queued"
-        try:
-            changes = substitute_match(ad, slot)
-        except ValueError as error:
-            self._queue.apply(job, Stimulus(Cause.HOLD, str(error)))
+        claim.job_id = job_id
+        if (moment := start_time(self._queue.ad(job_id))) > time.time() and not await self._seat(
+            job, claim, moment
+        ):
+            return False
+        attempt = self._attempts.begin(job, claim.startd, claim.id, claim.slot, reused=claim.used)
+        if attempt is None:
             await asyncio.sleep(0)
             return True
-        record = {name: value for name, value in changes.items() if name.startswith("MATCH_")}
-        record.update({f"{name}Provisioned": amount for name, amount in offered(slot).items()})
-        changes["ShouldTransferFiles"] = "YES" if transfers_files(ad, slot) else "NO"
-        job.attempt = attempt = Attempt(f"{job_id}-{secrets.token_hex(8)}", claim.startd, claim.id, changes)
-        self._queue.apply(job, Stimulus(Cause.MATCHED, attributes={**record, "RemoteHost": slot["Name"]}))
-        await self._container.store.committed()
-        await self._watch(job, attempt, resume=False)
+        await self._attempts.see_through(job, attempt, resume=False)
         return attempt.ending in (Ending.EXITED, Ending.FAILED)
 
-    def resume(self) -> None:
-        async def finish(job: Job, attempt: Attempt) -> None:
-            await self._watch(job, attempt, resume=True)
-            await self._release(attempt.startd, attempt.claim_id)
+    async def _seat(self, job: Job, claim: Claim, moment: float) -> bool:
+        """Keep the claim for a deferred job. False if either has changed before its time."""
+        self._idle.discard(job.id)
+        self._seated[job.id], claim.used = claim, True
+        kept = await self._keep(claim, moment, lambda: self._seated.get(job.id) is not claim)
+        if self._seated.get(job.id) is not claim:
+            return False
+        if not kept:
+            self._look_again(job)
+        return kept
 
-        for job in self._queue.jobs():
-            if job.attempt:
-                self._track(self._container.spawn(finish(job, job.attempt)))
-
-    async def _watch(self, job: Job, attempt: Attempt, *, resume: bool) -> None:
-        try:
-            shadow = await self._make_shadow(job, attempt, resume)
-        except TransferError as error:
-            return self._end(
-                job, attempt, Outcome(Ending.FAILED, error.message, HoldCode.TRANSFER_INPUT, error.code)
+    async def _keep(self, claim: Claim, moment: float, enough: Callable[[], object]) -> bool:
+        """Keep an unused claim from lapsing, until the moment at most. False if it is of no more use."""
+        while self._is_usable(claim) and not enough() and (left := moment - time.time()) > 0:
+            woken = await self._changed.until(
+                lambda: not self._is_usable(claim) or enough(), min(left, _RENEWAL_SECONDS)
             )
-        except Fault as fault:
-            return self._end(job, attempt, Outcome(Ending.NOT_STARTED, f"no Shadow could be made: {fault}"))
-        if job.attempt is not attempt:
+            if not woken and left > _RENEWAL_SECONDS and not await self._renew(claim):
+                return False
+        return self._is_usable(claim)
+
+    # Claims and their users
+
+    def claims(self, caller: Caller) -> list[Claim]:
+        held = (claim for claim in self._claims.values() if claim.state is not ClaimState.RELEASED)
+        return [claim for claim in held if caller.owns(claim.charge.user)]
+
+    async def take_in(self, startd: str, claim_id: str, user: str, caller: Caller) -> Claim:
+        slot = await self._ask_for(startd, claim_id, user)
+        caller.require_owner(slot.get_str("RemoteUser"), "the claim")
+        if (claim := self._claims.get(claim_id)) and claim.state is not ClaimState.HANDED_OUT:
+            caller.require_owner(claim.charge.user, "the claim")
+            if claim.state is ClaimState.RELEASED:
+                raise ClaimRefused("the claim is being released")
+            claim.state = ClaimState.HELD
+            return claim
+        claim = Claim(claim_id, startd, slot, Charge.on(slot), used=True)
+        self._hold(claim, partial(self._use_for_any, claim))
+        return claim
+
+    async def _use_for_any(self, claim: Claim) -> None:
+        """Its user has given it for their jobs: it goes to any that fits, and waits a while for one."""
+        unfit: set[Shape] = set()
+
+        def fitting() -> Shape | None:
+            for shape in self._idle.shapes(claim.charge.submitter):
+                if shape not in unfit and claim.accepts(self._ad(shape.first)):
+                    return shape
+                unfit.add(shape)
             return None
-        self._queue.apply(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
-        changed = self._watchers[job.id] = Pulse()
-        await changed.until(lambda: job.attempt is not attempt or attempt.stop is not None)
-        if job.attempt is attempt:
-            await self._container.store.committed()
-            with contextlib.suppress(ogsi.NoReferencesAvailable):
-                await self._port(shadow).call(Vacate(attempt.stop))
-            await changed.until(lambda: job.attempt is not attempt)
-        if self._watchers.get(job.id) is changed:
-            del self._watchers[job.id]
-        return None
 
-    async def _make_shadow(self, job: Job, attempt: Attempt, resume: bool) -> str:
-        ad = ClassAd(attempt.changes, parent=self._queue.ad(job.id))
-        spooled = ad.get_bool("Spooled")
-        inputs = await self._files.spooled_inputs(ad) if spooled and not resume else ()
-        order = AssignJob(
-            attempt.id, ad, self._scheduler, attempt.startd, attempt.claim_id, resume, spooled, inputs
-        )
-        creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
-        return (await self._port(self._container.handle("ShadowFactory")).call(creation)).locator.handles[0]
+        while await self._keep(claim, time.time() + _UNUSED_SECONDS, fitting) and (shape := fitting()):
+            if not await self._run(shape.first, claim):
+                return
+            claim.job_id = None
+            if not fitting():
+                return
 
-    async def report(self, report: ReportAttempt) -> None:
-        job = self._queue.get(JobId.parse(report.job_id))
-        if not job or not (attempt := job.attempt) or attempt.id != report.attempt:
-            return
-        if report.started is not None:
-            self._queue.apply(job, Stimulus(Cause.STARTED, attributes=report.started))
-        if outcome := report.outcome:
-            try:
-                await self._save_outputs(job, attempt, outcome)
-            except Unavailable:
-                raise
-            except Fault as fault:
-                outcome = Outcome(
-                    Ending.FAILED, fault.description, HoldCode.TRANSFER_OUTPUT, update=outcome.update
-                )
-            self._end(job, attempt, outcome)
-
-    async def _save_outputs(self, job: Job, attempt: Attempt, outcome: Outcome) -> None:
-        ad = self._queue.ad(job.id)
-        if outcome.outputs or (outcome.ending is Ending.EXITED and ad.get_int("NumJobStarts") > 1):
-            outputs = await self._files.take_outputs(ad, outcome.outputs)
-            if job.attempt is attempt:
-                self._files.record_outputs(job.id, ad, outputs)
-
-    def _end(self, job: Job, attempt: Attempt, outcome: Outcome) -> None:
-        if job.attempt is attempt:
-            attempt.ending = outcome.ending
-            self._queue.apply(job, ending_of(outcome, self._queue.ad(job.id)))
+    async def hand_out(self, claim_id: str, wait: float, caller: Caller) -> Claim:
+        claim = self._claims.get(claim_id)
+        if claim is None or claim.state is ClaimState.RELEASED or not caller.owns(claim.charge.user):
+            raise NotFound(f"the Scheduler holds no such claim for {caller.name}")
+        if self._container.peers.is_foreign(claim.startd):
+            raise ClaimRefused("the claim is in another pool, which takes jobs only from this Scheduler")
+        if claim.state is ClaimState.HELD:
+            claim.state = ClaimState.LEAVING
+            self._changed.fire()
+        await self._changed.until(lambda: claim.state is not ClaimState.LEAVING, wait)
+        if claim.state is ClaimState.RELEASED:
+            raise ClaimRefused("the claim ended with its job")
+        return claim
 
     async def drain(self) -> None:
+        """An attempt on a worker that does not answer is left for the next start to see to."""
+
+        def is_done_with(claim: Claim) -> bool:
+            if claim.job_id:
+                return self._attempts.is_disconnected(claim.job_id)
+            return claim.state is ClaimState.HANDED_OUT
+
         for job in list(self._queue.jobs()):
-            if job.stage in (Stage.STARTING, Stage.RUNNING):
+            if job.stage in UNDER_WAY:
                 self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))
-        while self._claims:
-            await asyncio.wait(self._claims)
+        self._changed.fire()
+        await self._changed.until(lambda: all(map(is_done_with, self._claims.values())))

@@ -6,17 +6,29 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import as_seen_by, is_own, may_steer
-from gridcondor.common.pages import numbers_in_cursor, page_of
+from gridcondor.common.pages import numbers_in_cursor, page_of, parse_constraint
 from gridcondor.engines import Listener, Order, Promise, StagedCluster
+from gridcondor.engines.embedded._attempts import Attempts
 from gridcondor.engines.embedded._dispatch import Dispatcher
 from gridcondor.engines.embedded._inputs import FilesWithInputs
+from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
-from gridcondor.engines.embedded._states import Cause, IllegalMove, Stage, Stimulus
+from gridcondor.engines.embedded._reviewer import Reviewer
+from gridcondor.engines.embedded._stages import LATENT, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
-from gridcondor.messages.common import CONDOR, AdPage, HoldCode, JobStatus, UnknownJob
-from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs, Refusal
+from gridcondor.messages.common import CONDOR, MATERIALIZED, AdPage, HoldCode, JobStatus, UnknownJob
+from gridcondor.messages.scheduler import (
+    Acted,
+    GetEvents,
+    JobEvents,
+    QueryHistory,
+    QueryJobs,
+    Refusal,
+    ReportProgress,
+)
+from gridcondor.policy import Policy
 from gridcondor.spool import Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service, sliced
@@ -35,8 +47,14 @@ class EmbeddedEngine:
         self.files = FilesWithInputs(self._container, self._tables, spool)
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
+        self._name = f"{prefix}{self._container.id[:8]}@{HOST}"
+        policy = JobPolicy(Policy.of(self._container))
+        self._reviewer = Reviewer(self._container, self._queue, policy)
+        self.attempts = Attempts(
+            self._container, scheduler.handle, self._queue, self.files, policy, private=bool(prefix)
+        )
         self.dispatcher = Dispatcher(
-            self._container, scheduler.handle, self._queue, self.files, self._advertiser.changed
+            self._container, self._name, self._queue, self.attempts, self._advertiser.changed
         )
 
     def load(self, listener: Listener) -> None:
@@ -48,7 +66,15 @@ class EmbeddedEngine:
     async def run(self) -> None:
         self._container.spawn(self._advertiser.run())
         self._container.spawn(self.events.write_user_logs(self.files.account, self._hold_for_log))
+        self._container.spawn(self._reviewer.run())
         self.dispatcher.resume()
+
+    def hear(self, report: ReportProgress) -> bool:
+        """Whether the attempt is still the job's."""
+        if (job := self.attempts.progress(report)) and report.usage is not None:
+            self._reviewer.observe(job, self._queue.ad(job.id))
+            self._scheduler.changed(CONDOR["job"])
+        return job is not None
 
     async def drain(self) -> None:
         await self.dispatcher.drain()
@@ -75,14 +101,14 @@ class EmbeddedEngine:
 
     def _own_ads(self) -> list[ClassAd]:
         ad = ClassAd({"MyType": "Scheduler", "Machine": HOST, "MyAddress": self._scheduler.handle})
-        ad["Name"] = f"{self._tables.prefix}{self._container.id[:8]}@{HOST}"
+        ad["Name"] = self._name
         for status in (JobStatus.IDLE, JobStatus.RUNNING, JobStatus.HELD):
             ad[f"Total{status.name.title()}Jobs"] = self.counts[status]
         return [ad]
 
     def _hold_for_log(self, job_id: JobId, problem: TransferError) -> None:
         job = self._queue.get(job_id)
-        if job and job.stage in (Stage.IDLE, Stage.STARTING, Stage.RUNNING):
+        if job and (job.stage is Stage.IDLE or job.stage in UNDER_WAY):
             self._queue.apply(
                 job, Stimulus(Cause.HOLD, problem.message, {}, HoldCode.UNABLE_TO_WRITE_LOG, problem.code)
             )
@@ -90,6 +116,10 @@ class EmbeddedEngine:
     @property
     def counts(self) -> Counter[JobStatus]:
         return self._queue.counts
+
+    @property
+    def size(self) -> int:
+        return len(self._queue)
 
     def reserve_cluster(self) -> int:
         return self._tables.reserve_cluster()
@@ -107,7 +137,8 @@ class EmbeddedEngine:
         """The queue and the promise share one commit, so none is ever in doubt."""
 
     def ads(self, caller: Caller) -> list[ClassAd]:
-        return [as_seen_by(caller, self._queue.ad(job.id)) for job in self._queue.jobs()]
+        jobs = (job for job in self._queue.jobs() if job.stage not in LATENT)
+        return [as_seen_by(caller, self._queue.ad(job.id)) for job in jobs]
 
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         if owner and not owner.owns(None):
@@ -126,7 +157,11 @@ class EmbeddedEngine:
     async def query(self, request: QueryJobs, caller: Caller) -> AdPage:
         selection, after = Selection(request.job_ids), JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
-        rows = ((str(job.id), ad) for job, ad in self._tables.queued(selection, after))
+        with_latent = _mentions(request, MATERIALIZED)
+        rows = (
+            (str(job.id), self._queue.with_usage(job.id, ad))
+            for job, ad in self._tables.queued(selection, after, latent=with_latent)
+        )
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
         await self.events.settled()  # The page may show what has happened since.
         return page
@@ -142,7 +177,7 @@ class EmbeddedEngine:
     async def outcome(self, job_id: JobId, wait: float) -> ClassAd:
         self._queue.ad(job_id)
         await self._changed.until(
-            lambda: not (job := self._queue.get(job_id)) or job.stage is Stage.HELD, wait
+            lambda: not (job := self._queue.get(job_id)) or job.stage in (Stage.HELD, Stage.LATENT_HELD), wait
         )
         ad = self._queue.ad(job_id)
         await self.events.settled()
@@ -156,19 +191,21 @@ class EmbeddedEngine:
             async for job in sliced(chosen):
                 order.check(self._queue.ad(job.id))
         done, reached = [], set()
-        async for job in sliced(chosen):
+        # Latent jobs first, or each job that leaves would bring one of them in.
+        async for job in sliced(sorted(chosen, key=lambda job: job.stage not in LATENT)):
             named = str(job.id) if job.id in selection.jobs else str(job.id.cluster)
             try:
                 self._queue.apply(job, stimulus)
             except IllegalMove as error:
                 refusals.setdefault(named, str(error))
             else:
-                done.append(str(job.id))
+                done.append(job.id)
                 reached.add(named)
         told = () if selection.everything else refusals.items()
         await self.events.settled()
         return Acted(
-            tuple(done), tuple(Refusal(named, reason) for named, reason in told if named not in reached)
+            tuple(map(str, sorted(done))),
+            tuple(Refusal(named, reason) for named, reason in told if named not in reached),
         )
 
     async def _choose(
@@ -201,6 +238,14 @@ class EmbeddedEngine:
         except UnknownJob:
             return "there is no such job"
         return "the job has left the queue"
+
+
+def _mentions(request: QueryJobs, attribute: str) -> bool:
+    constraint = parse_constraint(request.constraint)
+    return attribute.lower() in (
+        *map(str.lower, request.projections),
+        *(constraint.references() if constraint else ()),
+    )
 
 
 def _shown(

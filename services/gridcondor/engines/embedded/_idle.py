@@ -53,6 +53,9 @@ class IdleJobs:
         self._last_shape = 0
         self._last_cluster: tuple[ClassAd | None, frozenset[str], Hashable] = (None, frozenset(), ())
 
+    def __contains__(self, job_id: JobId) -> bool:
+        return job_id in self._places
+
     def widen(self, names: Iterable[str]) -> list[JobId]:
         """Tell shapes apart by these attributes too. Returns the jobs to add again."""
         news = {key for name in names if not _is_request(key := name.lower())} - self._significant

@@ -6,84 +6,27 @@ is not matched again and does not leave the queue, so it never has two, and what
 reports counts for nothing but its usage. A vacated job stays Running, and may yet finish by itself.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import Any
-
-from gridcondor.classad import ClassAd, Expr, Value, to_json_object
-from gridcondor.messages.common import HoldCode, JobStatus
+from gridcondor.classad import ClassAd
+from gridcondor.engines.embedded import _effects as do
+from gridcondor.engines.embedded._stages import (
+    EXECUTING,
+    FINAL,
+    LATENT,
+    STATUS,
+    STOPPING,
+    UNDER_WAY,
+    Cause,
+    Change,
+    IllegalMove,
+    Stage,
+    Stimulus,
+)
+from gridcondor.messages.common import SUSPENDED_STATUS
 from gridcondor.messages.execution import Ending, Outcome
 
 MAX_SHADOW_EXCEPTIONS = 5  # In a row, before the job is held.
 
-
-class Stage(Enum):
-    """The values are stored."""
-
-    IDLE = "idle"
-    STARTING = "starting"
-    RUNNING = "running"
-    HELD = "held"
-    STOPPING_TO_IDLE = "stopping to idle"
-    STOPPING_TO_HELD = "stopping to held"
-    STOPPING_TO_REMOVED = "stopping to removed"
-    COMPLETED = "completed"
-    REMOVED = "removed"
-
-
-STATUS = {
-    Stage.IDLE: JobStatus.IDLE,
-    Stage.STARTING: JobStatus.RUNNING,
-    Stage.RUNNING: JobStatus.RUNNING,
-    Stage.HELD: JobStatus.HELD,
-    Stage.STOPPING_TO_IDLE: JobStatus.IDLE,
-    Stage.STOPPING_TO_HELD: JobStatus.HELD,
-    Stage.STOPPING_TO_REMOVED: JobStatus.REMOVED,
-    Stage.COMPLETED: JobStatus.COMPLETED,
-    Stage.REMOVED: JobStatus.REMOVED,
-}
-FINAL = frozenset({Stage.COMPLETED, Stage.REMOVED})
-WITHOUT_ATTEMPT = FINAL | {Stage.IDLE, Stage.HELD}
-
-
-class Cause(Enum):
-    # From users.
-    HOLD = auto()
-    RELEASE = auto()
-    REMOVE = auto()
-    VACATE = auto()
-    EDIT = auto()
-    # From the job's attempt.
-    MATCHED = auto()
-    SHADOWED = auto()
-    STARTED = auto()
-    EXITED = auto()
-    EVICTED = auto()
-    FAILED = auto()
-    NOT_STARTED = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Stimulus:
-    cause: Cause
-    reason: str = ""
-    attributes: Mapping[str, Value | Expr] = field(default_factory=dict)
-    hold_code: int = HoldCode.UNSPECIFIED
-    hold_subcode: int = 0
-
-
-@dataclass(slots=True)
-class Change:
-    stage: Stage
-    ad: ClassAd
-    now: int
-    events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    stop: str | None = None  # The attempt is to be stopped, for this reason.
-
-
-class IllegalMove(Exception):
-    pass
+_SHOWN: dict[Stage, int] = {**STATUS, Stage.SUSPENDED: SUSPENDED_STATUS}
 
 
 def ending_of(outcome: Outcome, job: ClassAd) -> Stimulus:
@@ -105,173 +48,86 @@ def decide(stage: Stage, ad: ClassAd, stimulus: Stimulus, now: int) -> Change:
         raise IllegalMove(f"the job is {STATUS[stage].name.lower()}")
     target, effects = _MOVES[stage, stimulus.cause]
     change = Change(target, ad.copy(), now)
-    if STATUS[target] != STATUS[stage]:
-        change.ad.update(JobStatus=STATUS[target], LastJobStatus=STATUS[stage], EnteredCurrentStatus=now)
+    if _SHOWN[target] != _SHOWN[stage]:
+        change.ad.update(JobStatus=_SHOWN[target], LastJobStatus=_SHOWN[stage], EnteredCurrentStatus=now)
     for effect in effects:
         effect(change, stimulus)
     return change
 
 
-# Effects
-
-Effect = Callable[[Change, Stimulus], None]
-
-_HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
-_EXIT = ("ExitBySignal", "ExitCode", "ExitSignal", "JobCoreDumped")
-_RUN = ("RemoteUserCpu", "RemoteSysCpu", "MemoryUsage", "ResidentSetSize", "BytesSent", "BytesRecvd")
-_USAGE = (
-    *_RUN,
-    *("RemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
-    *(
-        "RequestCpus",
-        "RequestMemory",
-        "RequestDisk",
-        "CpusProvisioned",
-        "MemoryProvisioned",
-        "DiskProvisioned",
-    ),
-)
+_MOVES: dict[tuple[Stage, Cause], tuple[Stage, tuple[do.Effect, ...]]] = {}
+_SAME = None
 
 
-def _figures(ad: ClassAd, *names: str) -> dict[str, Any]:
-    values = {name: ad.evaluate(name) for name in names}
-    return {name: value for name, value in values.items() if isinstance(value, int | float | str)}
+def _move(
+    stages: Stage | frozenset[Stage],
+    causes: Cause | tuple[Cause, ...],
+    target: Stage | None,
+    *effects: do.Effect,
+) -> None:
+    for stage in [stages] if isinstance(stages, Stage) else stages:
+        for cause in [causes] if isinstance(causes, Cause) else causes:
+            assert (stage, cause) not in _MOVES
+            _MOVES[stage, cause] = (target or stage, effects)
 
 
-def _count(ad: ClassAd, *names: str) -> None:
-    for name in names:
-        ad[name] = ad.get_int(name) + 1
+_HOLD, _REMOVE = (Cause.HOLD, Cause.POLICY_HOLD), (Cause.REMOVE, Cause.POLICY_REMOVE)
+_ENDINGS = tuple(Cause[ending.name] for ending in Ending)
+_EXIT = (do.account, do.keep_exit, do.complete)
 
+# Before the queue. Nothing is told of a job before its Submit.
+_move(Stage.LATENT, Cause.MATERIALIZE, Stage.IDLE, do.materialize)
+_move(Stage.LATENT_HELD, Cause.MATERIALIZE, Stage.HELD, do.materialize)
+_move(Stage.LATENT, Cause.HOLD, Stage.LATENT_HELD, do.hold, do.untold)
+_move(Stage.LATENT_HELD, Cause.RELEASE, Stage.LATENT, do.release, do.untold)
+_move(LATENT, Cause.EDIT, _SAME, do.take_attributes)
+_move(LATENT, Cause.REMOVE, Stage.REMOVED, do.materialize, do.remove, do.abort)
 
-def _drop(ad: ClassAd, *names: str) -> None:
-    for name in names:
-        ad.pop(name, None)
+# At rest.
+_move(frozenset(Stage) - LATENT - FINAL, Cause.EDIT, _SAME, do.edit)
+_move(Stage.IDLE, Cause.SCHEDULE, _SAME, do.take_attributes)
+_move(Stage.IDLE, Cause.MATCHED, Stage.STARTING, do.begin)
+_move(Stage.IDLE, _HOLD, Stage.HELD, do.hold)
+_move(Stage.HELD, Cause.RELEASE, Stage.IDLE, do.release)
+_move(frozenset({Stage.IDLE, Stage.HELD}), _REMOVE, Stage.REMOVED, do.remove, do.abort)
 
-
-def _retire(ad: ClassAd, *names: str) -> None:
-    for name in names:
-        if name in ad:
-            ad[f"Last{name}"] = ad.pop(name)
-
-
-def _set(change: Change, stimulus: Stimulus) -> None:
-    change.ad.update(stimulus.attributes)
-
-
-def _edit(change: Change, stimulus: Stimulus) -> None:
-    change.ad.update(stimulus.attributes)
-    change.events.append(("Edited", {"EditedAttributes": ",".join(stimulus.attributes)}))
-
-
-def _begin(change: Change, stimulus: Stimulus) -> None:
-    _drop(change.ad, *_EXIT, *_RUN)
-    change.ad.update(stimulus.attributes, LastMatchTime=change.now)
-    _count(change.ad, "NumShadowStarts", "JobRunCount")
-
-
-def _execute(change: Change, stimulus: Stimulus) -> None:
-    ad, started = change.ad, ClassAd(stimulus.attributes)
-    ad["JobCurrentStartDate"] = began = started.get_int("JobCurrentStartDate", change.now)
-    ad.setdefault("JobStartDate", began)
-    _count(ad, "NumJobStarts")
-    change.events.append(("Execute", to_json_object(started)))
-
-
-def _stop(change: Change, stimulus: Stimulus) -> None:
-    change.stop = stimulus.reason
-
-
-def _evict(change: Change, stimulus: Stimulus) -> None:
-    _count(change.ad, "NumVacates")
-    change.ad.update(LastVacateTime=change.now, VacateReason=stimulus.reason)
-    change.events.append(("Evicted", {"Reason": stimulus.reason, **_figures(change.ad, *_USAGE)}))
-
-
-def _account(change: Change, stimulus: Stimulus) -> None:
-    ad, run = change.ad, ClassAd(stimulus.attributes)
-    totals = {
-        total: round(ad.get_float(total) + run.get_float(name), 3)
-        for name, total in (
-            ("RemoteWallClockTime", "RemoteWallClockTime"),
-            ("RemoteUserCpu", "CumulativeRemoteUserCpu"),
-            ("RemoteSysCpu", "CumulativeRemoteSysCpu"),
-        )
-    }
-    ad.update(_figures(run, *_RUN), **totals)
-    _retire(ad, "RemoteHost")
-    _drop(ad, "ShadowHandle", *(() if stimulus.cause is Cause.NOT_STARTED else ("NumShadowExceptions",)))
-
-
-def _keep_exit(change: Change, stimulus: Stimulus) -> None:
-    change.ad.update(_figures(ClassAd(stimulus.attributes), *_EXIT))
-
-
-def _terminate(change: Change, stimulus: Stimulus) -> None:
-    change.ad["CompletionDate"] = change.now
-    change.events.append(("Terminated", _figures(change.ad, *_EXIT, *_USAGE)))
-
-
-def _shadow_exception(change: Change, stimulus: Stimulus) -> None:
-    _count(change.ad, "NumShadowExceptions")
-    change.events.append(("ShadowException", {"Message": stimulus.reason}))
-
-
-def _hold(change: Change, stimulus: Stimulus) -> None:
-    change.ad.update(zip(_HOLD, (stimulus.reason, stimulus.hold_code, stimulus.hold_subcode), strict=True))
-    _count(change.ad, "NumHolds")
-    _retire(change.ad, "ReleaseReason")
-    exit = _EXIT if stimulus.cause is Cause.FAILED else ()
-    change.events.append(("Held", _figures(change.ad, *_HOLD, *exit)))
-
-
-def _release(change: Change, stimulus: Stimulus) -> None:
-    _retire(change.ad, *_HOLD)
-    change.ad["ReleaseReason"] = stimulus.reason
-    change.events.append(("Released", {"Reason": stimulus.reason}))
-
-
-def _remove(change: Change, stimulus: Stimulus) -> None:
-    _retire(change.ad, *_HOLD)
-    change.ad["RemoveReason"] = stimulus.reason
-
-
-def _abort(change: Change, stimulus: Stimulus) -> None:
-    change.events.append(("Aborted", {"Reason": change.ad.get_str("RemoveReason")}))
-
-
-# The table
-
-_MOVES: dict[tuple[Stage, Cause], tuple[Stage, tuple[Effect, ...]]] = {
-    (Stage.IDLE, Cause.HOLD): (Stage.HELD, (_hold,)),
-    (Stage.IDLE, Cause.REMOVE): (Stage.REMOVED, (_remove, _abort)),
-    (Stage.IDLE, Cause.MATCHED): (Stage.STARTING, (_begin,)),
-    (Stage.HELD, Cause.RELEASE): (Stage.IDLE, (_release,)),
-    (Stage.HELD, Cause.REMOVE): (Stage.REMOVED, (_remove, _abort)),
-    (Stage.STARTING, Cause.HOLD): (Stage.STOPPING_TO_HELD, (_stop, _hold)),
-    (Stage.STARTING, Cause.REMOVE): (Stage.STOPPING_TO_REMOVED, (_stop, _remove)),
-    (Stage.STARTING, Cause.VACATE): (Stage.STARTING, (_stop,)),
-    (Stage.STARTING, Cause.STARTED): (Stage.RUNNING, (_execute,)),
-    (Stage.STARTING, Cause.EVICTED): (Stage.IDLE, (_account,)),
-    (Stage.RUNNING, Cause.HOLD): (Stage.STOPPING_TO_HELD, (_stop, _evict, _hold)),
-    (Stage.RUNNING, Cause.REMOVE): (Stage.STOPPING_TO_REMOVED, (_stop, _evict, _remove)),
-    (Stage.RUNNING, Cause.VACATE): (Stage.RUNNING, (_stop,)),
-    (Stage.RUNNING, Cause.STARTED): (Stage.RUNNING, ()),
-    (Stage.RUNNING, Cause.EVICTED): (Stage.IDLE, (_account, _evict)),
-    (Stage.STOPPING_TO_IDLE, Cause.HOLD): (Stage.STOPPING_TO_HELD, (_hold,)),
-    (Stage.STOPPING_TO_IDLE, Cause.REMOVE): (Stage.STOPPING_TO_REMOVED, (_remove,)),
-    (Stage.STOPPING_TO_HELD, Cause.RELEASE): (Stage.STOPPING_TO_IDLE, (_release,)),
-    (Stage.STOPPING_TO_HELD, Cause.REMOVE): (Stage.STOPPING_TO_REMOVED, (_remove,)),
-}
-for _stage in (Stage.STARTING, Stage.RUNNING):
-    _MOVES[_stage, Cause.EXITED] = (Stage.COMPLETED, (_account, _keep_exit, _terminate))
-    _MOVES[_stage, Cause.FAILED] = (Stage.HELD, (_account, _keep_exit, _hold))
-    _MOVES[_stage, Cause.NOT_STARTED] = (Stage.IDLE, (_account, _shadow_exception))
-for _stage, _end in (
-    (Stage.STOPPING_TO_IDLE, (Stage.IDLE, (_account,))),
-    (Stage.STOPPING_TO_HELD, (Stage.HELD, (_account,))),
-    (Stage.STOPPING_TO_REMOVED, (Stage.REMOVED, (_account, _abort))),
+# News of an attempt.
+_move(UNDER_WAY | STOPPING, Cause.SHADOWED, _SAME, do.take_attributes)
+_move(Stage.STARTING, Cause.STARTED, Stage.RUNNING, do.execute)
+_move(Stage.RUNNING, Cause.SUSPENDED, Stage.SUSPENDED, do.suspend)
+_move(Stage.SUSPENDED, Cause.UNSUSPENDED, Stage.RUNNING, do.unsuspend)
+_move(UNDER_WAY, Cause.POLICY_VIOLATION, _SAME, do.violation)
+for _cause, _effect in (
+    (Cause.DISCONNECTED, do.disconnect),
+    (Cause.RECONNECTED, do.reconnect),
+    (Cause.RECONNECT_FAILED, do.reconnect_failed),
 ):
-    _MOVES[_stage, Cause.STARTED] = (_stage, ())
-    _MOVES.update({(_stage, Cause[ending.name]): _end for ending in Ending})
-_MOVES.update({(stage, Cause.SHADOWED): (stage, (_set,)) for stage in set(Stage) - WITHOUT_ATTEMPT})
-_MOVES.update({(stage, Cause.EDIT): (stage, (_edit,)) for stage in set(Stage) - FINAL})
+    _move(UNDER_WAY, _cause, _SAME, _effect)
+    _move(STOPPING, _cause, _SAME, _effect, do.untold)
+
+# Stopping it. As in HTCondor, the log has an eviction for a user's order and none for a policy's.
+_move(UNDER_WAY, Cause.VACATE, _SAME, do.stop)
+_move(Stage.STARTING, Cause.HOLD, Stage.STOPPING_TO_HELD, do.stop, do.hold)
+_move(Stage.STARTING, Cause.REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.remove)
+_move(EXECUTING, Cause.HOLD, Stage.STOPPING_TO_HELD, do.stop, do.evict, do.hold)
+_move(EXECUTING, Cause.REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.evict, do.remove)
+_move(UNDER_WAY, Cause.POLICY_HOLD, Stage.STOPPING_TO_HELD, do.stop, do.hold)
+_move(UNDER_WAY, Cause.POLICY_REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.remove)
+_move(Stage.STOPPING_TO_IDLE, _HOLD, Stage.STOPPING_TO_HELD, do.hold)
+_move(Stage.STOPPING_TO_HELD, Cause.RELEASE, Stage.STOPPING_TO_IDLE, do.release)
+_move(STOPPING - {Stage.STOPPING_TO_REMOVED}, _REMOVE, Stage.STOPPING_TO_REMOVED, do.remove)
+
+# Its end.
+_move(UNDER_WAY, Cause.EXITED, Stage.COMPLETED, *_EXIT, do.terminate)
+_move(UNDER_WAY, Cause.REQUEUED, Stage.IDLE, *_EXIT, do.requeue)
+_move(UNDER_WAY, Cause.HELD_AT_EXIT, Stage.HELD, *_EXIT, do.hold)
+_move(UNDER_WAY, Cause.REMOVED_AT_EXIT, Stage.REMOVED, *_EXIT, do.remove, do.abort)
+_move(UNDER_WAY, Cause.FAILED, Stage.HELD, do.account, do.keep_exit, do.hold)
+_move(UNDER_WAY, Cause.NOT_STARTED, Stage.IDLE, do.account, do.shadow_exception)
+_move(Stage.STARTING, Cause.EVICTED, Stage.IDLE, do.account)
+_move(Stage.STARTING, Cause.HELD_AT_EVICTION, Stage.HELD, do.account, do.hold)
+_move(EXECUTING, Cause.EVICTED, Stage.IDLE, do.account, do.evict)
+_move(EXECUTING, Cause.HELD_AT_EVICTION, Stage.HELD, do.account, do.evict, do.hold)
+_move(Stage.STOPPING_TO_IDLE, _ENDINGS, Stage.IDLE, do.account)
+_move(Stage.STOPPING_TO_HELD, _ENDINGS, Stage.HELD, do.account)
+_move(Stage.STOPPING_TO_REMOVED, _ENDINGS, Stage.REMOVED, do.account, do.abort)

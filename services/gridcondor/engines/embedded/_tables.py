@@ -10,10 +10,10 @@ from gridcondor.classad import ClassAd, from_json_object, to_json_object
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
-from gridcondor.engines.embedded._states import Stage
+from gridcondor.engines.embedded._stages import LATENT, Stage
 from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import ad_to_text
-from gridcondor.messages.execution import Ending
+from gridcondor.messages.execution import LEASE_ATTRIBUTE, Ending
 from gridcondor.spool import Manifest
 from gridcontainer.hosting import Store
 
@@ -50,15 +50,25 @@ class Attempt:
     claim_id: str
     changes: ClassAd  # What this slot makes different in the job's ad.
     stop: str | None = None
+    signal: str | None = None
+    factory: str | None = None  # Of its Shadow, if that is in another container.
+    last_notice: int = 0
+    # The rest is not stored.
+    reused: bool = False  # Its claim has been used before.
     ending: Ending | None = None
 
+    @property
+    def lease(self) -> float:
+        return self.changes.get_float(LEASE_ATTRIBUTE)
+
     def text(self) -> str:
-        return json.dumps([self.id, self.startd, self.claim_id, to_json_object(self.changes), self.stop])
+        later = (self.stop, self.signal, self.factory, self.last_notice)
+        return json.dumps([self.id, self.startd, self.claim_id, to_json_object(self.changes), *later])
 
     @classmethod
     def read(cls, text: str) -> "Attempt":
-        attempt_id, startd, claim_id, changes, stop = json.loads(text)
-        return cls(attempt_id, startd, claim_id, from_json_object(changes), stop)
+        attempt_id, startd, claim_id, changes, *later = json.loads(text)
+        return cls(attempt_id, startd, claim_id, from_json_object(changes), *later)
 
 
 @dataclass(slots=True)
@@ -118,7 +128,10 @@ class JobTables(AdTables):
 
     # The scans below see committed rows, and read a few at a time so that their callers can pause.
 
-    def queued(self, selection: Selection, after: JobId | None = None) -> Iterator[tuple[Job, ClassAd]]:
+    def queued(
+        self, selection: Selection, after: JobId | None = None, *, latent: bool = True
+    ) -> Iterator[tuple[Job, ClassAd]]:
+        """A latent job that is named by its own id is never left out."""
         spans = [
             *(((cluster, -1), (cluster, _BEYOND)) for cluster in selection.clusters),
             *(((cluster, proc - 1), (cluster, proc)) for cluster, proc in selection.jobs),
@@ -137,7 +150,8 @@ class JobTables(AdTables):
                 for cluster, proc, stage, attempt, text in rows:
                     position = JobId(cluster, proc)
                     job = Job(position, Stage(stage), Attempt.read(attempt) if attempt else None)
-                    yield job, self.ad_from(cluster, text)
+                    if latent or job.stage not in LATENT or position in selection.jobs:
+                        yield job, self.ad_from(cluster, text)
 
     def finished(self, selection: Selection, before: int | None) -> Iterator[tuple[int, ClassAd]]:
         """Newest first, each with its place in the history."""

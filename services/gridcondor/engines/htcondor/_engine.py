@@ -115,6 +115,10 @@ class HTCondorEngine:
     async def admit(self, owner: str) -> None:
         (await self._schedd.owners()).owner_for(owner)
 
+    @property
+    def size(self) -> int:
+        return self.counts.total()
+
     def reserve_cluster(self) -> int:
         return self._tables.reserve_cluster()
 

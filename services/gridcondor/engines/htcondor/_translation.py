@@ -61,6 +61,8 @@ def refuse_credentials(cluster: StagedCluster) -> None:
     """Such a job would run without what it counts on."""
     names = ("DelegatedCredential", *(("x509userproxy", "ScitokensFile") if cluster.spooled else ()))
     for job in cluster.jobs:
+        if job.get_bool("AtMostOnce"):
+            raise NotSupported("at_most_once: HTCondor runs an evicted job again, whatever it asks")
         if asked := [name for name in names if name in job]:
             raise NotSupported(f"{asked[0]}: this engine does not support {CREDENTIALS}")
 

@@ -19,25 +19,21 @@ _ALWAYS = object()
 _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
     (
         False,
-        """LeaveJobInQueue LoadProfile ManifestDesired OnExitHold PeriodicHold PeriodicRelease PeriodicRemove
-        PeriodicVacate SkipIfDataflow StreamErr StreamIn StreamOut SuspendJobAtExec UserLogUseXML
-        WantGracefulRemoval WantIOProxy""",
+        """LeaveJobInQueue LoadProfile ManifestDesired SkipIfDataflow StreamErr StreamIn StreamOut
+        SuspendJobAtExec UserLogUseXML WantGracefulRemoval WantIOProxy""",
     ),
-    (True, "EraseOutputAndErrorOnRestart OnExitRemove RunAsOwner WantJobNetworking"),
+    (True, "EraseOutputAndErrorOnRestart RunAsOwner WantJobNetworking"),
     (0, "JobNotification"),
     (
         _ALWAYS,
-        """AllowedExecuteDuration AllowedJobDuration AppendFiles AWSRegion
-        BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles CoreSize
-        DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps HoldKillSig
-        JobAdInformationAttrs JobLeaseDuration JobMachineAttrs JobMachineAttrsHistoryLength
-        JobMaterializeLimit JobMaterializeMaxIdle JobMaxRetries JobSetName JobStarterDebug JobStarterLog
-        JobSuccessExitCode KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir
-        MaxJobRetirementTime MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay
-        NotifyUser OnExitHoldReason OnExitHoldSubCode PeriodicHoldReason PeriodicHoldSubCode PrimaryUnixGroup
-        RemoteIwd RemoveKillSig RendezvousDir RetryRequestDisk RetryRequestMemory RetryRequestMemoryIncrease
-        RetryRequestMemoryMax SingularityImage StackSize SubmitEventNotesAttrs TransferCheckpoint
-        TransformOnEvict UserLogExecuteEventAttrs""",
+        """AppendFiles AWSRegion BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles
+        CoreSize DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps
+        JobAdInformationAttrs JobMachineAttrs JobMachineAttrsHistoryLength JobSetName JobStarterDebug
+        JobStarterLog KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir
+        MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay NotifyUser
+        PrimaryUnixGroup RemoteIwd RendezvousDir RetryRequestDisk RetryRequestMemory
+        RetryRequestMemoryIncrease RetryRequestMemoryMax SingularityImage StackSize SubmitEventNotesAttrs
+        TransferCheckpoint TransformOnEvict UserLogExecuteEventAttrs""",
     ),
 )
 _NO_EFFECT = {name.lower(): idle for idle, names in _NO_EFFECT_UNLESS for name in names.split()}

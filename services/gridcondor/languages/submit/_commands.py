@@ -99,6 +99,7 @@ _FOR_ANY_UNIVERSE: dict[_Reader, str] = {
         tool_daemon_input=ToolDaemonInput tool_daemon_output=ToolDaemonOutput x509userproxy=x509userproxy
     """,
     _boolean: """
+        at_most_once=AtMostOnce
         container_is_common=ContainerIsCommon docker_override_entrypoint=DockerOverrideEntrypoint
         docker_send_credentials=DockerSendCredentials encrypt_execute_directory=EncryptExecuteDirectory
         erase_output_and_error_on_restart=EraseOutputAndErrorOnRestart load_profile=LoadProfile

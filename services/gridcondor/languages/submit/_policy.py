@@ -4,21 +4,17 @@ import re
 
 from gridcondor.classad import Expr
 
+from ._cron import CRON_FIELDS, cron_values
 from ._draft import Draft, Setting, Step
 
 _IDLE, _HELD = 1, 5
 _SUBMITTED_ON_HOLD = 15
-_SHORTEST_LEASE = 20
+DEFAULT_LEASE = 2400
+SHORTEST_LEASE = 20
+AT_MOST_ONCE = "AtMostOnce"
 _CONCURRENCY_LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:[0-9.]+)?", re.ASCII)
 _OAUTH_HANDLE = re.compile(r"(\w+?)_oauth_(?:permissions|resource|options)(?:_(\w+))?")
-DEFERRAL_ATTRIBUTES = (
-    "DeferralTime",
-    "CronMinute",
-    "CronHour",
-    "CronDayOfMonth",
-    "CronMonth",
-    "CronDayOfWeek",
-)
+DEFERRAL_ATTRIBUTES = ("DeferralTime", *CRON_FIELDS)
 
 
 def set_status(job: Draft) -> None:
@@ -58,10 +54,19 @@ def _alternative(setting: Setting) -> str:
 def _set_lease(job: Draft) -> None:
     if setting := job.setting("job_lease_duration", "jobleaseduration"):
         seconds = setting.expression()
-        if isinstance(seconds, int | float) and 0 < seconds < _SHORTEST_LEASE:
-            job.warn(setting, f"a lease lasts at least {_SHORTEST_LEASE} seconds, so that is used")
-            seconds = _SHORTEST_LEASE
+        if isinstance(seconds, int | float) and 0 < seconds < SHORTEST_LEASE:
+            job.warn(setting, f"a lease lasts at least {SHORTEST_LEASE} seconds, so that is used")
+            seconds = SHORTEST_LEASE
         job.set("JobLeaseDuration", seconds, setting)
+
+
+def _check_cron(job: Draft) -> None:
+    for attribute in CRON_FIELDS:
+        if (setting := job.origin(attribute)) and (text := job.string(attribute)):
+            try:
+                cron_values(attribute, text)
+            except ValueError as error:
+                raise setting.error(str(error)) from None
 
 
 def _set_deferral(job: Draft) -> None:
@@ -146,6 +151,7 @@ def _set_checkpoint_transfer(job: Draft) -> None:
 STEPS: tuple[Step, ...] = (
     _set_exit_policy,
     _set_lease,
+    _check_cron,
     _set_deferral,
     _set_concurrency_limits,
     _set_accounting,

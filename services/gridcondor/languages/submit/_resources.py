@@ -86,6 +86,8 @@ def _set_size(resource: str, unit: int, default: str, job: Draft) -> None:
     if on_retry[:3].isdigit():
         raise setting.error("a comma starts the size for a retry; write a number without separators")
     job.set(attribute, size, setting)
+    if resource == "Memory" and str(size) == default:  # The default is not enforced, and this looks like it.
+        job.set("EnforceRequestMemory", True)
     if on_retry:
         job.set("Retry" + attribute, on_retry.strip())
         job.warn(setting, f"the sizes after the first in {setting.name} have no effect in this pool yet")

@@ -53,7 +53,7 @@ def set_defaults(job: Draft) -> None:
     if universe != _universes.VANILLA:
         job.set("KillSig", "SIGTERM")
     if universe in _universes.ON_EXECUTE_MACHINES:
-        job.set("JobLeaseDuration", 2400)
+        job.set("JobLeaseDuration", _policy.DEFAULT_LEASE)
 
 
 def _set_identity(cluster_id: int, job: Draft) -> None:

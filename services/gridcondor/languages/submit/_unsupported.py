@@ -9,7 +9,6 @@ from gridcondor.classad import UNDEFINED, ClassAd, Expr
 from .._errors import excerpt
 from ._draft import Stored
 from ._files import urls_in
-from ._policy import DEFERRAL_ATTRIBUTES
 from ._requirements import PER_FILE_ENCRYPTION
 from ._universes import GRID, JAVA, LOCAL, PARALLEL, SCHEDULER, VANILLA, VM
 
@@ -54,7 +53,6 @@ _IMAGE = Feature(
     "DockerPullPolicy DockerOverrideEntrypoint DockerSendCredentials",
     clause_names="HasDocker HasContainer HasSingularity HasDockerURL HasSIF HasSandboxImage DockerNetworks",
 )
-_CRON_COMMANDS = "deferral_time cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week"
 _ENCRYPTION_COMMANDS = (
     "encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files"
 )
@@ -77,12 +75,6 @@ FEATURES = (
         "this pool does not save checkpoints or restart jobs from them",
         companions="TransferCheckpoint CheckpointDestination",
         clause_names="HasSelfCheckpointTransfers",
-    ),
-    Feature(
-        dict(zip(DEFERRAL_ATTRIBUTES, _CRON_COMMANDS.split(), strict=True)),
-        "this pool cannot start a job at a set time",
-        companions="DeferralWindow DeferralPrepTime ScheddInterval",
-        clause_names="HasJobDeferral DeferralTime",
     ),
     Feature(
         {"x509userproxy": "x509userproxy", "UseX509UserProxy": "use_x509userproxy"},

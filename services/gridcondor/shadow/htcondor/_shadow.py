@@ -14,6 +14,7 @@ from gridcondor.messages.execution import (
     Stream,
     Tail,
     Vacate,
+    VacateWithSignal,
 )
 from gridcondor.messages.scheduler import VacateJobs
 from gridcondor.shadow.htcondor._streams import Streams
@@ -36,7 +37,7 @@ def _part_of(job: ClassAd, *names: str) -> ClassAd:
 
 class Shadow(WatchedAttempt):
     interface = CONDOR["Shadow"]
-    left_out = ("assignJob", "readFile")
+    left_out = ("assignJob", "readFile", "vacateWithSignal")
 
     def __init__(
         self, factory: Service, shadow_id: str, job: ClassAd, catch_up: Callable[[str], Awaitable[None]]
@@ -127,6 +128,10 @@ class Shadow(WatchedAttempt):
     @operation(Level.ADMINISTRATOR)
     async def assign_job(self, request: AssignJob, caller: Caller) -> Done:
         raise self.not_supported("assignJob", _REAL_SHADOW)
+
+    @operation(Level.WRITE)
+    async def vacate_with_signal(self, request: VacateWithSignal, caller: Caller) -> Done:
+        raise self.not_supported("vacateWithSignal", "HTCondor takes the signal from the job's ad")
 
     @operation(Level.READ)
     async def read_file(self, request: ReadFile, caller: Caller) -> Chunk:

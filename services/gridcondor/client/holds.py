@@ -1,0 +1,53 @@
+"""Whether it is worth waiting for jobs that are held, or that wait behind held ones."""
+
+import re
+import time
+from collections.abc import Collection
+
+from gridcondor.classad import ClassAd, Expr, parse_expr
+from gridcondor.client.jobs import ID_ATTRIBUTES
+from gridcondor.client.pool import Pool
+from gridcondor.common.references import reachable
+from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus, job_id_of
+from gridcondor.messages.scheduler import QueryJobs
+
+_RELEASE = "PeriodicRelease"
+_IS_HELD = f"JobStatus == {JobStatus.HELD:d}"
+_CLOCK = re.compile(r"\btime\(\)", re.IGNORECASE)
+# Seconds from now, for about a month: each is a quarter more than the last.
+_FUTURES = (0, *(round(1.25**step) for step in range(67)))
+
+
+def will_be_released(job: ClassAd, now: float) -> bool:
+    """By its own periodic_release, which is tried on the ad as it is at a series of times to come."""
+    if job.get_int("HoldReasonCode") == HoldCode.USER_REQUEST:
+        return False
+    future = ClassAd(parent=job)
+    for name in reachable([_RELEASE.lower()], job):
+        if isinstance(value := job.get(name), Expr) and value.volatile:
+            future[name] = parse_expr(_CLOCK.sub("CurrentTime", str(value)))
+    for seconds in _FUTURES:
+        future["CurrentTime"] = int(now) + seconds
+        if future.get_bool(_RELEASE):
+            return True
+    return False
+
+
+def held_for_good(pool: Pool, ids: Collection[str]) -> set[str]:
+    """Those of these jobs that are held now, and that only a person will release."""
+    if not ids:
+        return set()
+    held = list(pool.ads(QueryJobs(tuple(ids), _IS_HELD, (*ID_ATTRIBUTES, _RELEASE))))
+    hopeful = tuple(job_id_of(job) for job in held if job.get(_RELEASE, False) is not False)
+    whole = pool.ads(QueryJobs(hopeful, _IS_HELD)) if hopeful else ()
+    final = {job_id_of(job) for job in whole if not will_be_released(job, time.time())}
+    return final | set(map(job_id_of, held)).difference(hopeful)
+
+
+def is_blocked(pool: Pool, cluster: str) -> bool:
+    """Whether some of its jobs wait for room in the queue, and all that are in it are held for good."""
+    if any(pool.ads(QueryJobs((cluster,), f"!({_IS_HELD})", ID_ATTRIBUTES), limit=1)):
+        return False
+    queued = set(map(job_id_of, pool.ads(QueryJobs((cluster,), projections=ID_ATTRIBUTES))))
+    latent = QueryJobs((cluster,), f"{MATERIALIZED} =?= false", ID_ATTRIBUTES)
+    return bool(queued) and held_for_good(pool, queued) == queued and any(pool.ads(latent, limit=1))

@@ -1,0 +1,303 @@
+"""Seeing each attempt at a job to its end, whatever becomes of its Shadow and its worker.
+
+The lease is a chain. A Starter's lease runs from a stamp of its own clock, and a Shadow echoes a stamp only
+once this Scheduler has answered a report sent after it. So a lease's length after the last such report the
+job is dead, or has finished, and may be run again. That takes no common clock, and holds however many
+Shadows the attempt has had. Nothing about it is stored: after a restart the count begins again.
+"""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from dataclasses import dataclass, field
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.job_ids import JobId
+from gridcondor.common.patience import PatientPort
+from gridcondor.common.resources import offered
+from gridcondor.engines.embedded._effects import DISCONNECTED_SINCE
+from gridcondor.engines.embedded._inputs import FilesWithInputs
+from gridcondor.engines.embedded._policy import JobPolicy
+from gridcondor.engines.embedded._queue import JobQueue
+from gridcondor.engines.embedded._shadow_hosts import ShadowHosts
+from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimulus
+from gridcondor.engines.embedded._states import ending_of
+from gridcondor.engines.embedded._tables import Attempt, Job
+from gridcondor.languages.submit import AT_MOST_ONCE, DEFAULT_LEASE, SHORTEST_LEASE, substitute_match
+from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode
+from gridcondor.messages.execution import (
+    LEASE_ATTRIBUTE,
+    AssignJob,
+    Ending,
+    GetStatus,
+    NoticeType,
+    Outcome,
+    ReportAttempt,
+    Vacate,
+    VacateWithSignal,
+)
+from gridcondor.messages.scheduler import MAX_REASON_CHARACTERS, ReportProgress
+from gridcondor.transfer import TransferError, transfers_files
+from gridcontainer.hosting import Container, Port, Pulse, split_handle
+from gridcontainer.messages import ogsi
+from gridcontainer.soap import AnyElement, Fault, Unavailable
+
+_MARGIN_SECONDS = 2  # For the kill to take effect.
+_DRIFT = 1.01  # Between two clocks' rates.
+_LONGEST_LEASE = 10**8
+_BRIEF_SECONDS = 1  # An attempt that is over by then needs no watch on its Shadow.
+_STAGING_SECONDS = 5
+_NOTICES: dict[str, Cause] = {kind.value: Cause[kind.name] for kind in NoticeType}
+
+log = logging.getLogger(__name__)
+
+
+def lease_for(job: ClassAd, slot: ClassAd, *, remote: bool) -> float:
+    """0 for none. On the Scheduler's own machine, only a job that asks for a lease has one."""
+    asked = job.get_float("JobLeaseDuration", DEFAULT_LEASE)
+    if not slot.get_bool("HasReconnect"):
+        return 0
+    if not asked > 0:
+        return SHORTEST_LEASE if remote else 0
+    return min(max(asked, 1), _LONGEST_LEASE) if remote or asked != DEFAULT_LEASE else 0
+
+
+@dataclass(slots=True)
+class _Watch:
+    """Its timeout ends the work on an attempt: when the lease runs out, or once the attempt is over."""
+
+    attempt: Attempt
+    timeout: asyncio.Timeout
+    changed: Pulse = field(default_factory=Pulse)
+
+    def end_in(self, seconds: float) -> None:
+        if not self.timeout.expired():
+            self.timeout.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    def renew(self) -> None:
+        if lease := self.attempt.lease:
+            self.end_in(lease * _DRIFT + _MARGIN_SECONDS)
+
+
+class Attempts:
+    def __init__(
+        self,
+        container: Container,
+        scheduler: str,
+        queue: JobQueue,
+        files: FilesWithInputs,
+        policy: JobPolicy,
+        *,
+        private: bool,
+    ) -> None:
+        self._container, self._scheduler, self._private = container, scheduler, private
+        self._queue, self._files, self._policy = queue, files, policy
+        self._hosts = ShadowHosts(container)
+        self._watches: dict[JobId, _Watch] = {}
+        queue.observers.append(self._observe)
+
+    def _observe(self, job: Job, ad: ClassAd) -> None:
+        if watch := self._watches.get(job.id):
+            watch.changed.fire()
+            # A removed job is never run again, so nothing need wait for the end of its lease.
+            abandoned = job.stage is Stage.STOPPING_TO_REMOVED and DISCONNECTED_SINCE in ad
+            if job.attempt is not watch.attempt or abandoned:
+                watch.end_in(0)
+
+    def is_disconnected(self, job_id: JobId) -> bool:
+        return DISCONNECTED_SINCE in self._queue.ad(job_id)
+
+    # Beginning
+
+    def begin(self, job: Job, startd: str, claim_id: str, slot: ClassAd, *, reused: bool) -> Attempt | None:
+        """None if the job is held instead."""
+        ad = self._queue.ad(job.id)
+        try:
+            changes = substitute_match(ad, slot)
+        except ValueError as error:
+            self._queue.apply(job, Stimulus(Cause.HOLD, str(error)))
+            return None
+        record = {name: value for name, value in changes.items() if name.startswith("MATCH_")}
+        record.update({f"{name}Provisioned": amount for name, amount in offered(slot).items()})
+        transfer, remote = transfers_files(ad, slot), split_handle(startd)[0] != self._container.id
+        changes["ShouldTransferFiles"] = "YES" if transfer else "NO"
+        if (lease := lease_for(ad, slot, remote=remote)) or LEASE_ATTRIBUTE in ad:
+            changes[LEASE_ATTRIBUTE] = lease
+        job.attempt = Attempt(f"{job.id}-{secrets.token_hex(8)}", startd, claim_id, changes, reused=reused)
+        if remote and lease and (ad.get_bool("Spooled") or not transfer) and self._may_farm_out(ad, startd):
+            job.attempt.factory = self._hosts.choose()
+        self._queue.apply(job, Stimulus(Cause.MATCHED, attributes={**record, "RemoteHost": slot["Name"]}))
+        return job.attempt
+
+    def _may_farm_out(self, ad: ClassAd, startd: str) -> bool:
+        """Losing a Shadow can leave it unknown whether a job has run."""
+        return not (self._private or ad.get_bool(AT_MOST_ONCE) or self._container.peers.is_foreign(startd))
+
+    async def see_through(self, job: Job, attempt: Attempt, *, resume: bool) -> None:
+        if job.attempt is not attempt:
+            return
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as timeout:
+                watch = self._watches[job.id] = _Watch(attempt, timeout)
+                try:
+                    watch.renew()
+                    if resume and attempt.lease:
+                        self._note_silence(job, "the Scheduler has restarted")
+                    await self._tend(job, watch, resume)
+                finally:
+                    if self._watches.get(job.id) is watch:
+                        del self._watches[job.id]
+        reason = f"Job disconnected too long: JobLeaseDuration ({attempt.lease:g} seconds) expired"
+        if job.attempt is attempt:
+            self._note_silence(job, "its Shadow has stopped reporting")
+            self._end(job, attempt, Outcome(Ending.EVICTED, reason, update=ClassAd({OUTCOME_UNKNOWN: True})))
+
+    # Its Shadow
+
+    async def _tend(self, job: Job, watch: _Watch, resume: bool) -> None:
+        attempt, moved = watch.attempt, False
+        await self._container.store.committed()
+        try:
+            if factory := attempt.factory:
+                with self._hosts.using(factory):
+                    await self._until_lost(factory, job, watch, resume)
+                self._hosts.shun(factory)
+                attempt.factory, moved = None, True
+            local = PatientPort(self._container.port(self._container.handle("ShadowFactory")))
+            with self._hosts.using(None):
+                shadow = await self._make_shadow(local, job, attempt, resume or moved)
+                if moved:
+                    await self._restart_staging(job, watch)
+                await self._pass_on_stop(shadow, watch)
+                await asyncio.Future()
+        except TransferError as error:
+            self._end(
+                job, attempt, Outcome(Ending.FAILED, error.message, HoldCode.TRANSFER_INPUT, error.code)
+            )
+        except Fault as fault:
+            if attempt.lease and (resume or moved):  # The job may be running, until its lease ends.
+                await asyncio.Future()
+            self._end(job, attempt, Outcome(Ending.NOT_STARTED, f"no Shadow could be made: {fault}"))
+
+    async def _until_lost(self, factory: str, job: Job, watch: _Watch, resume: bool) -> None:
+        stopper = None
+        try:
+            shadow = await self._make_shadow(self._container.port(factory), job, watch.attempt, resume)
+            stopper = self._container.spawn(self._pass_on_stop(shadow, watch))
+            await asyncio.sleep(_BRIEF_SECONDS)
+            phase = None
+            while True:
+                phase = (await self._container.port(shadow).call(GetStatus(phase, 60))).phase
+        except Fault as fault:
+            log.info("job %s gets a Shadow here, in place of one from %s: %s", job.id, factory, fault)
+        finally:
+            if stopper:
+                stopper.cancel()
+
+    async def _restart_staging(self, job: Job, watch: _Watch) -> None:
+        """A Starter that still lacks inputs would ask the lost Shadow for them for ever."""
+        if not await watch.changed.until(lambda: job.stage is not Stage.STARTING, _STAGING_SECONDS):
+            self._queue.apply(job, Stimulus(Cause.VACATE, "its Shadow was lost"))
+
+    async def _make_shadow(self, factory: Port, job: Job, attempt: Attempt, resume: bool) -> str:
+        ad = ClassAd(attempt.changes, parent=self._queue.ad(job.id))
+        spooled = ad.get_bool("Spooled")
+        staging = not resume or job.stage is Stage.STARTING
+        inputs = await self._files.spooled_inputs(ad) if spooled and staging else ()
+        order = AssignJob(
+            attempt.id, ad, self._scheduler, attempt.startd, attempt.claim_id, resume, spooled, inputs
+        )
+        creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
+        shadow = (await factory.call(creation)).locator.handles[0]
+        if job.attempt is attempt:
+            self._queue.apply(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
+        return shadow
+
+    async def _pass_on_stop(self, shadow: str, watch: _Watch) -> None:
+        attempt = watch.attempt
+        await watch.changed.until(lambda: attempt.stop is not None)
+        await self._container.store.committed()
+        request = VacateWithSignal(attempt.stop, attempt.signal) if attempt.signal else Vacate(attempt.stop)
+        with contextlib.suppress(ogsi.NoReferencesAvailable):
+            await PatientPort(self._container.port(shadow)).call(request)
+
+    # Its reports
+
+    def _current(self, job_id: str, attempt_id: str) -> tuple[Job, Attempt] | None:
+        job = self._queue.get(JobId.parse(job_id))
+        if not job or not job.attempt or job.attempt.id != attempt_id:
+            return None
+        watch = self._watches.get(job.id)
+        return (
+            None if watch and watch.attempt is job.attempt and watch.timeout.expired() else (job, job.attempt)
+        )
+
+    def progress(self, report: ReportProgress) -> Job | None:
+        """None if the attempt is no longer the job's."""
+        if not (current := self._current(report.job_id, report.attempt)):
+            return None
+        job, attempt = current
+        if report.silence is not None:
+            self._note_silence(job, report.silence[:MAX_REASON_CHARACTERS])
+            return job
+        if self.is_disconnected(job.id):
+            self._queue.apply(job, Stimulus(Cause.RECONNECTED))
+        if watch := self._watches.get(job.id):
+            watch.renew()
+        self._note_start(job, report.started)
+        if report.usage is not None:
+            self._queue.measure(job, report.usage)
+        for notice in report.notices:
+            if notice.number > attempt.last_notice and (cause := _NOTICES.get(notice.type)):
+                attempt.last_notice, reason = notice.number, (notice.reason or "")[:MAX_REASON_CHARACTERS]
+                with contextlib.suppress(IllegalMove):  # It is a repeat, or the job is being stopped.
+                    self._queue.apply(job, Stimulus(cause, reason, when=int(notice.time)))
+        return job
+
+    def _note_silence(self, job: Job, reason: str) -> None:
+        if not self.is_disconnected(job.id):
+            self._queue.apply(job, Stimulus(Cause.DISCONNECTED, reason))
+
+    def _note_start(self, job: Job, started: ClassAd | None) -> None:
+        if started is not None and job.stage is Stage.STARTING:
+            self._queue.apply(job, Stimulus(Cause.STARTED, attributes=started))
+
+    async def report(self, report: ReportAttempt) -> None:
+        if not (current := self._current(report.job_id, report.attempt)):
+            return
+        job, attempt = current
+        self._note_start(job, report.started)
+        if outcome := report.outcome:
+            try:
+                await self._save_outputs(job, attempt, outcome)
+            except Unavailable:
+                raise
+            except Fault as fault:
+                outcome = Outcome(
+                    Ending.FAILED, fault.description, HoldCode.TRANSFER_OUTPUT, update=outcome.update
+                )
+            self._end(job, attempt, outcome)
+
+    async def _save_outputs(self, job: Job, attempt: Attempt, outcome: Outcome) -> None:
+        ad = self._queue.ad(job.id)
+        if outcome.outputs or (outcome.ending is Ending.EXITED and ad.get_int("NumJobStarts") > 1):
+            outputs = await self._files.take_outputs(ad, outcome.outputs)
+            if job.attempt is attempt:
+                self._files.record_outputs(job.id, ad, outputs)
+
+    def _end(self, job: Job, attempt: Attempt, outcome: Outcome) -> None:
+        if job.attempt is not attempt:
+            return
+        update = outcome.update or ClassAd()
+        if self.is_disconnected(job.id):
+            lost = update.get_bool(OUTCOME_UNKNOWN) or update.get_bool("LeaseExpired")
+            cause, reason = (
+                (Cause.RECONNECT_FAILED, outcome.reason or "") if lost else (Cause.RECONNECTED, "")
+            )
+            self._queue.apply(job, Stimulus(cause, reason))
+        if attempt.reused and update.get_bool(CLAIM_REFUSED):  # Routine: the claim has had its time.
+            outcome = Outcome(Ending.EVICTED)
+        attempt.ending, ad = outcome.ending, self._queue.ad(job.id)
+        self._queue.apply(job, self._policy.at_end(job.stage, ad, ending_of(outcome, ad), int(time.time())))

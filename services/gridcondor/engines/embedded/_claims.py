@@ -1,0 +1,67 @@
+"""A claim that the Scheduler holds, and which jobs it is good for. No I/O."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gridcondor.classad import ClassAd, Expr, parse_expr, symmetric_match, unparse
+from gridcondor.common.job_ids import JobId
+from gridcondor.common.resources import offered, requested
+from gridcondor.common.submitters import submitter_of, submitter_on
+from gridcondor.messages.scheduler import ClaimState, HeldClaim
+
+_AT_HOME = (7, 12)  # The scheduler and local universes.
+
+
+class Charge(NamedTuple):
+    """What the Negotiator counts a claim against."""
+
+    user: str
+    submitter: str
+    limits: str
+
+    @classmethod
+    def of(cls, job: ClassAd, slot: ClassAd) -> "Charge":
+        return cls(job.get_str("User"), submitter_of(job), job.get_str("ConcurrencyLimits", "", slot).lower())
+
+    @classmethod
+    def on(cls, slot: ClassAd) -> "Charge":
+        return cls(slot.get_str("RemoteUser"), submitter_on(slot), slot.get_str("ConcurrencyLimits").lower())
+
+
+@dataclass(eq=False)
+class Claim:
+    id: str
+    startd: str
+    slot: ClassAd
+    charge: Charge
+    used: bool = False
+    job_id: JobId | None = None
+    state: ClaimState = ClaimState.HELD
+
+    def accepts(self, job: ClassAd) -> bool:
+        return (
+            Charge.of(job, self.slot) == self.charge
+            and all(amount <= self.slot.get_int(name) for name, amount in requested(job, self.slot).items())
+            and symmetric_match(job, self.slot)
+        )
+
+    def is_as_good_as_new(self, job: ClassAd, *, has_rivals: bool) -> bool:
+        """Whether the Negotiator could do no better with the slot, for this submitter."""
+        if has_rivals and isinstance(self.slot.get("Rank"), Expr):
+            return False
+        if self.slot.get_bool("DynamicSlot") and requested(job, self.slot) != offered(self.slot):
+            return False
+        return Charge.of(job, self.slot) == self.charge and symmetric_match(job, self.slot)
+
+    def message(self) -> HeldClaim:
+        job_id = str(self.job_id) if self.job_id else None
+        name = self.slot.get_str("Name")
+        return HeldClaim(self.id, self.startd, name, self.charge.user, self.state.value, self.slot, job_id)
+
+
+def for_matching(job: ClassAd, own_startd: str) -> ClassAd:
+    """Some universes run only where they were submitted."""
+    if job.get("JobUniverse") not in _AT_HOME:
+        return job
+    required = f"({unparse(job.get('Requirements', True))}) && TARGET.MyAddress =?= {unparse(own_startd)}"
+    return ClassAd({"Requirements": parse_expr(required)}, parent=job)
