@@ -6,7 +6,7 @@ from importlib import metadata
 
 from gridcontainer.core._joining import Joining
 from gridcontainer.core._tokens import IssuedToken, IssuedTokens
-from gridcontainer.home import EXECUTE
+from gridcontainer.home import EXECUTE, MANAGER
 from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
 from gridcontainer.messages import core
 from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
@@ -110,7 +110,8 @@ class Master(Service):
     async def list_members(self, request: core.ListMembers, caller: Caller) -> core.MemberList:
         peers = self.container.peers
         # A member has links only with heads, so it knows nothing worth telling of the others.
-        known = [peers.head] if peers.head else sorted(peers.members.values(), key=lambda peer: peer.host)
+        known = [peers.head._replace(roles=(MANAGER,))] if peers.head else list(peers.members.values())
+        known.sort(key=lambda peer: peer.host)
         return core.MemberList(
             tuple(
                 core.Member(

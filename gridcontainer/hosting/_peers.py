@@ -178,9 +178,6 @@ class Peers:
             raise NotAuthorized(f"{caller.name} has not joined this pool")
         return member
 
-    def refuse_worker(self, caller: Caller, path: str) -> None:
-        caller.require_role(SUBMIT)
-
     def roster_for(self, member: Peer) -> list[Peer]:
         """Those that a member may deal with. Two that only execute have nothing to say to each other."""
         return [

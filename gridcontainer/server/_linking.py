@@ -5,6 +5,7 @@ import contextlib
 import logging
 import random
 import re
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
@@ -25,8 +26,10 @@ LINK_PATH = "/link"
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2
+_STEADY_SECONDS = 5  # Two containers with one certificate would otherwise oust each other without pause.
 _MAX_FOREIGN_CONTAINERS = 20_000
 _CONTAINER_ID = re.compile(r"[0-9a-f]{32}")
+_PORT = re.compile(r"[0-9]{1,5}")
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +45,8 @@ class Links:
 
     def dial_all(self) -> None:
         """At the start, and again when this container may have joined or left a flock."""
-        heads = {
-            peer for peer in (self._peers.head, *(host for host, _ in self._peers.hosts.values())) if peer
-        }
+        hosts = (host for host, _ in self._peers.hosts.values())
+        heads = set(filter(None, (self._peers.head, *hosts)))
         for head in self._diallers.keys() - heads:
             self._diallers.pop(head).cancel()
         for head in heads - self._diallers.keys():
@@ -53,16 +55,17 @@ class Links:
     async def _keep_linked(self, head: Peer) -> None:
         pause, complaint = _FIRST_PAUSE_SECONDS, ""
         while True:
+            began, cause = time.monotonic(), "it has closed, or fallen silent"
             try:
                 await self._dial(head)
-                pause, cause = _FIRST_PAUSE_SECONDS, "it has closed, or fallen silent"
             except (aiohttp.ClientError, OSError, Fault) as error:
                 cause = _cause_of(error)
+            if time.monotonic() - began > _STEADY_SECONDS:
+                pause = _FIRST_PAUSE_SECONDS
             if cause != complaint:
                 log.warning("there is no link with %s: %s", head.url, complaint := cause)
-            await asyncio.sleep(
-                pause * random.uniform(0.5, 1)
-            )  # A head that returns is not met by all at once.
+            # At random, so that a head that returns is not met by all its members at once.
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _dial(self, head: Peer) -> None:
@@ -104,9 +107,7 @@ class Links:
         )
         if peers.head:
             raise NotAuthorized("this container is not the head of its pool")
-        if not (
-            _CONTAINER_ID.fullmatch(container_id) and re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 2**16
-        ):
+        if not _CONTAINER_ID.fullmatch(container_id) or not _PORT.fullmatch(port) or int(port) >= 2**16:
             raise InvalidRequest("a link needs the parameters container and port")
         if socket.can_prepare(request).protocol != PROTOCOL:
             raise InvalidRequest(f"a link is a WebSocket with the protocol {PROTOCOL}")
@@ -156,14 +157,19 @@ class Links:
 
     async def _inform(self, link: Link, peer: Peer) -> None:
         peers, trust = self._peers, self._container.process.certificates.trust
+        gets_the_crl = not (peers.head or peer.is_partner)
         told: Notice = {}
         seen: object = None
 
         def state() -> object:
-            return peers.version, None if peers.head or peer.is_partner else trust().current()
+            return peers.version, trust().current() if gets_the_crl else None
+
+        def has_changed() -> bool:
+            return state() != seen
 
         while True:
-            if await peers.changed.until(lambda: state() != seen, self.network.silence() / 3):  # noqa: B023
+            # A file gives no sign of changing.
+            if await peers.changed.until(has_changed, self.network.silence() / 3 if gets_the_crl else None):
                 seen = state()
                 if (notice := self._notice_for(peer)) != told:
                     await link.tell(told := notice)
