@@ -269,7 +269,7 @@ def test_a_change_of_priority_that_cannot_be_made_is_told(front, trusted):
         ("Accountant", 1),
         ("SchedulerFactory", 1),
         ("Startd", 8),
-        (STARTD, 3),
+        (STARTD, 8),
         ("ShadowFactory", 1),
     ],
 )

@@ -14,7 +14,9 @@ _LOAD_SECONDS = 60  # As the kernel's one-minute average.
 _TICKS = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 # Places in /proc/PID/stat, after the program's name.
-_STATE, _USER, _SYSTEM, _CHILDREN_USER, _CHILDREN_SYSTEM, _VIRTUAL, _RESIDENT = 0, 11, 12, 13, 14, 20, 21
+_STATE, _FLAGS, _VIRTUAL, _RESIDENT = 0, 6, 20, 21
+_USER, _SYSTEM, _CHILDREN_USER, _CHILDREN_SYSTEM = 11, 12, 13, 14
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class Meter:
@@ -22,6 +24,7 @@ class Meter:
         self.limit_kib = limit_kib or math.inf
         self.figures: Message = {}  # The fields of `Usage` that are known.
         self._began = self._sampled = time.monotonic()
+        self._seen: set[int] = set()
 
     def is_due(self, now: float) -> bool:
         closely = self.limit_kib < math.inf or now - self._began < _YOUNG_SECONDS
@@ -38,15 +41,27 @@ class Meter:
         now, cpu_before = time.monotonic(), self._cpu()
         self.raise_to("user_cpu", reaped["user_cpu"] + total(_USER, _CHILDREN_USER) / _TICKS)
         self.raise_to("system_cpu", reaped["system_cpu"] + total(_SYSTEM, _CHILDREN_SYSTEM) / _TICKS)
-        self.raise_to("image_kib", total(_VIRTUAL) // 1024)
-        if (memory := total(_RESIDENT) * _PAGE_KIB) > self.limit_kib:
-            memory = sum(_own_kib(pid, int(fields[_RESIDENT]) * _PAGE_KIB) for pid, fields in stats.items())
-        self.raise_to("max_rss_kib", memory)
+        memory = self._measure_memory(stats)
         gap, self._sampled = now - self._sampled, now
         runnable = sum(fields[_STATE] in b"RD" for fields in stats.values())
         load, kept = max(runnable, (self._cpu() - cpu_before) / gap), math.exp(-gap / _LOAD_SECONDS)
         self.figures.update(processes=len(stats), load=self.figures.get("load", 0) * kept + load * (1 - kept))
         return memory > self.limit_kib
+
+    def _measure_memory(self, stats: dict[int, list[bytes]]) -> int:
+        # Between vfork and exec, a child shows all of its parent's memory as its own.
+        settled = {
+            pid: fields
+            for pid, fields in stats.items()
+            if pid in self._seen or not int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC
+        }
+        self._seen = set(stats)
+        resident = {pid: int(fields[_RESIDENT]) * _PAGE_KIB for pid, fields in settled.items()}
+        if (memory := sum(resident.values())) > self.limit_kib:
+            memory = sum(map(_own_kib, resident, resident.values()))
+        self.raise_to("max_rss_kib", memory)
+        self.raise_to("image_kib", sum(int(fields[_VIRTUAL]) for fields in settled.values()) // 1024)
+        return memory
 
     def _cpu(self) -> float:
         return float(self.figures.get("user_cpu", 0) + self.figures.get("system_cpu", 0))

@@ -48,11 +48,15 @@ def admitted(order: StartJob, claim: Claim | None, caller: Caller) -> StartJob:
 
 
 def _charged_to(claim: Claim, given: ClassAd) -> ClassAd:
+    """It also asks for what the claim did, where it is silent."""
     job = ClassAd(given)
     for name in CHARGING_ATTRIBUTES:
         job.pop(name, None)
         if value := claim.request.get_str(name, "", claim.ad):
             job[name] = value
+    for name in (f"Request{resource}" for resource in claim.share.amounts):
+        if name not in job and name in claim.request:
+            job[name] = claim.request.evaluate(name, claim.ad)
     job["Owner"] = claim.user.partition("@")[0]
     return job
 

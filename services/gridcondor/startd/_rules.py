@@ -10,6 +10,8 @@ from gridcondor.classad import ClassAd, Expr, is_attribute_name, parse_expr
 from gridcondor.policy import Policy
 from gridcondor.startd._settings import StartdSettings
 
+SHORTEST_POLL_SECONDS = 0.05
+
 # With their defaults. They are kept from the Collector: the Negotiator would take their timers and their
 # references to jobs for things that a match depends on.
 _ENFORCED = {
@@ -45,7 +47,7 @@ class Rules:
         rank = policy.expression("RANK") if self.rank_preempts else None
         self.advertised.update(Start=_start(policy, settings), Rank=rank or parse_expr(settings.rank))
         self.judges_jobs = bool(written) or isinstance(self.advertised["MaxJobRetirementTime"], Expr)
-        self.polling_seconds = policy.number("POLLING_INTERVAL", 5, least=0.05, most=_YEAR)
+        self.polling_seconds = policy.number("POLLING_INTERVAL", 5, least=SHORTEST_POLL_SECONDS, most=_YEAR)
         self.update_seconds = policy.number("UPDATE_INTERVAL", 300, least=1, most=_YEAR)
         self.match_seconds = policy.number("MATCH_TIMEOUT", 120, least=1, most=_YEAR)
         worklife = policy.number("CLAIM_WORKLIFE", 1200, least=-1)

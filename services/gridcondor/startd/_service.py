@@ -174,9 +174,11 @@ class Startd(Factory, EngineService):
             if not (admission.is_daemon(caller) and request.slot_name):
                 raise ClaimRefused("no slot is matched or claimed under that id; it may have lapsed")
             claim = self._slots.claim(request.claim_id, request.slot_name, request.job, time.time())
-        if admission.is_daemon(caller) and (scheduler := request.job.get_str("ScheddName")):
+        scheduler = request.job.get_str("ScheddName") if admission.is_daemon(caller) else ""
+        if scheduler != claim.scheduler:  # It has changed hands.
             claim.scheduler = scheduler
             claim.touch()
+            self._slots_changed()
         self._warden.accept(claim)
         if "ConcurrencyLimits" in (ad := claim.ad):  # The next cycle must count it.
             await self._advertiser.flushed()

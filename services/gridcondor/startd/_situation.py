@@ -49,7 +49,7 @@ class Situation:
 
     def is_over(self) -> bool:
         claim = self._claim
-        worn_out = claim.used and self._now >= claim.began + self._rules.worklife
+        worn_out = claim.used and not claim.on_demand and self._now >= claim.began + self._rules.worklife
         unwanted = self.evicted or claim.last_job or claim.successor is not None
         return unwanted or worn_out or self._now >= claim.lapses or self.says("IS_OWNER")
 

@@ -103,7 +103,7 @@ class Warden:
         situation = Situation(claim, self._rules, now, polled=polled)
         if polled and claim.tenant and (knob := ground_against(first, situation)):
             self._accuse(claim, situation.eviction_for(knob))
-            situation = Situation(claim, self._rules, now, polled=False)
+            situation = Situation(claim, self._rules, now, polled=True)
         while stage := next_stage(claim.stage, situation):
             self._move(claim, stage, situation, now)
             situation = Situation(claim, self._rules, now, polled=False)

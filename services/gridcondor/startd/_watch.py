@@ -1,5 +1,6 @@
 """Taking the machine's readings: at each poll while some rule depends on them, and otherwise seldom."""
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -7,7 +8,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.startd._claims import Place
 from gridcondor.startd._probes import Probe
 from gridcondor.startd._readings import appeal, changes_by_itself, spread
-from gridcondor.startd._rules import Rules
+from gridcondor.startd._rules import SHORTEST_POLL_SECONDS, Rules
 from gridcondor.startd._sensors import sense
 from gridcondor.startd._slots import Slots
 from gridcondor.startd._states import Stage
@@ -24,8 +25,12 @@ class Watch:
         self._appeal: dict[Place, list[object]] = {}
         self._has_news, self._stirred = False, Pulse()
         self._read()
-        first = slots.all[0]
-        self._fickle = changes_by_itself(rules.over(first.ad), first.readings, "Start", "Rank", "IS_OWNER")
+        self._fickle = self._is_fickle()
+
+    def _is_fickle(self) -> bool:
+        """Whether what a free slot accepts can change with no event to tell of it."""
+        slot = self._slots.all[0]
+        return changes_by_itself(self._rules.over(slot.ad), slot.readings, "Start", "Rank", "IS_OWNER")
 
     def stir(self) -> None:
         """The claims have changed, and may need polling now."""
@@ -50,15 +55,17 @@ class Watch:
             await self._stirred.until(
                 lambda: self._has_news or self._needs_polling(), update_at - time.monotonic()
             )
-            pause = min(self._rules.polling_seconds, update_at - time.monotonic())
+            pause = min(self._rules.polling_seconds - SHORTEST_POLL_SECONDS, update_at - time.monotonic())
             await self._stirred.until(lambda: self._has_news, pause)
             if time.monotonic() >= update_at:
                 self._has_news, update_at = True, time.monotonic() + self._rules.update_seconds
             self._poll()
+            await asyncio.sleep(SHORTEST_POLL_SECONDS)  # However fast a probe prints.
 
     def _poll(self) -> None:
         self._read()
         self._warden.review_all(polled=True)
+        self._fickle = self._is_fickle()
         before = self._appeal
         self._appeal = {place: appeal(place) for place in self._slots.places()} if self._fickle else {}
         if self._has_news or self._appeal != before:

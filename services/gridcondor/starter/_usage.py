@@ -24,7 +24,9 @@ class UsageKnobs:
     def memory_limit_kib(self, job: ClassAd, slot: ClassAd) -> int | None:
         """A request that the job never made is no promise of its own."""
         default = DEFAULT_REQUESTS["Memory"]
-        chosen = job.get_bool("EnforceRequestMemory") or job.get("RequestMemory", default) != default
+        chosen = job.get_bool("EnforceRequestMemory") or (
+            job.get("RequestMemory") != default and job.get_float("RequestMemory", 0.0, slot) > 0
+        )
         enforced = self._enforcement == "hard" or (self._enforcement == "requested" and chosen)
         return slot.get_int("Memory") * 1024 if enforced else None
 

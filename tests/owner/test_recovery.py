@@ -1,0 +1,85 @@
+"""Leases, and what outlasts a container's death."""
+
+import os
+import signal
+
+import pytest
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.claims import ClaimOnDemand, DrainJobs, NotifyMatch
+from gridcondor.messages.execution import LEASE_ATTRIBUTE, Ending, FollowJob, Phase
+from tests.owner.support import FAMILY, UNTIL_TOLD
+from tests.pool import eventually, is_alive
+
+pytestmark = pytest.mark.slow
+
+
+def leased(machine, seconds, script=FAMILY):
+    return machine.start(script, running=False, **{LEASE_ATTRIBUTE: seconds})
+
+
+def follow(job, until):
+    progress = job.call(FollowJob())
+    while not until(progress):
+        progress = job.call(FollowJob(progress.status.phase, 60, stamp=progress.stamp))
+    return progress
+
+
+def test_a_leased_job_that_no_one_follows_never_starts(machine):
+    job = leased(machine, 0.5)
+    job.call(FollowJob(stamp=1e18))
+    assert (job.outcome().ending, job.outcome().update["LeaseExpired"]) == (Ending.EVICTED, True)
+    assert job.pids == []
+
+
+def test_a_result_outlasts_its_lease_and_old_stamps_renew_nothing(machine):
+    done, job = leased(machine, 2, "exit 3"), leased(machine, 2)
+    follow(done, lambda progress: progress.status.outcome)
+    last = follow(job, lambda progress: progress.status.phase is Phase.RUNNING)
+    assert eventually(lambda: job.call(FollowJob(Phase.RUNNING, 1, stamp=last.stamp)).status.outcome)
+    assert done.outcome().update["ExitCode"] == 3
+
+
+def test_a_lease_lasts_while_renewed_and_ends_though_the_container_is_frozen(machine):
+    job = leased(machine, 2)
+    began = job.call(FollowJob()).stamp
+    assert follow(job, lambda progress: progress.stamp > began + 3).status.phase is Phase.RUNNING
+    os.kill(container := machine.pool.home.address().pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: not any(map(is_alive, job.pids)))
+    finally:
+        os.kill(container, signal.SIGCONT)
+    assert job.outcome().update["LeaseExpired"] is True
+
+
+def test_suspensions_work_on_demand_and_a_drain_outlast_the_container(own_machine):
+    policy = """
+        WANT_SUSPEND = True
+        SUSPEND = Hot && TARGET.Pausable
+        CONTINUE = Cool
+        MAXJOBRETIREMENTTIME = $(HOUR)
+        MATCH_TIMEOUT = 1
+    """
+    machine = own_machine.up(policy, "--slots", 3)
+    paused, displaced = machine.start(FAMILY, Pausable=True), machine.start()
+    machine.turn(Hot=True)
+    machine.startd(NotifyMatch("idle", machine.slots()["slot1"]["Name"], ClassAd({"Requirements": True})))
+    eventually(lambda: len(machine.own_slots()) == 3)  # Nobody came for it.
+    machine.startd(ClaimOnDemand("urgent", displaced.slot_name))
+    urgent = machine.start(UNTIL_TOLD, claim="urgent")
+    eventually(lambda: paused.stopped() == displaced.stopped() == {True})
+    machine.startd(DrainJobs())
+    before = eventually(lambda: paused.notices()[1:])[0]
+    machine.pool.kill()
+    machine.restart()
+    machine.turn(Hot=False)
+    assert machine.slots()["slot1"]["State"] == "Drained"
+    assert paused.slot["Activity"] == displaced.slot["Activity"] == "Suspended"
+    assert paused.stopped() == displaced.stopped() == {True}
+    (urgent.folder / "go").touch()
+    eventually(lambda: displaced.stopped() == {False})
+    machine.turn(Cool=True)
+    paused.until("Claimed", "Retiring")
+    eventually(lambda: paused.stopped() == {False} and paused.told() == ["Suspended", "Unsuspended"])
+    assert paused.notices()[0].number > before.number
+    assert paused.call(FollowJob()).usage["TotalSuspensions"] == 1
