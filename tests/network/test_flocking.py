@@ -6,6 +6,8 @@ import itertools
 import pytest
 
 from gridcondor.classad import ClassAd
+from gridcondor.client.lenders import lenders_of
+from gridcondor.client.pool import Pool
 from gridcondor.messages.claims import RequestClaim
 from gridcondor.messages.common import ClaimRefused
 from gridcondor.messages.execution import StartJob
@@ -138,7 +140,7 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
     )
     lent = submit(submitter, "ada@a.example", "PAUSE", queue="queue 3")
     assert eventually(lambda: running(lent)) == [theirs.name]
-    assert cluster.machines() == {ours.name}
+    assert (cluster.machines(), lenders_of(Pool(submitter.client))) == ({ours.name}, [b.name])
 
     # The lender's own user is next, though the borrower has more jobs for the same claim.
     own = submit(b, "bob@b.example", "PAUSE")
@@ -174,6 +176,7 @@ def test_two_pools_flock_to_each_other(cluster, other):
         (large := pools[guest].folder / "large").write_bytes(b"x" * 2**21)
         lines = (f'requirements = Site == "{host}"', f"transfer_input_files = {large}")
         case = submit(pools[guest], f"ada@{guest}", "pwd; wc -c < large", *lines)
+        assert lenders_of(Pool(pools[guest].client)) == [pools[host].name]
         finish(case)
         case.cli("fetch", case.id, env=case.env)
         assert case.read("out.0").startswith(str(pools[host].scratch))

@@ -5,9 +5,11 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gridcondor.classad import ClassAd
+from gridcondor.common.advertising import Advertiser
 from gridcondor.flocking._survey import ANSWER_SECONDS, pools_schedulers, survey
 from gridcondor.flocking._terms import Backlog, for_export
 from gridcondor.messages.flocking import ReportDemand
@@ -33,6 +35,7 @@ class Borrower:
         self._backlog = Backlog()
         self._reported: dict[Peer, tuple[object, float]] = {}  # What each lender last heard, and when.
         self._stirred, self._woken = True, Pulse()
+        self._advertiser = Advertiser(container, "Flocking", "Lender", self._ads)
 
     def direct_lenders(self) -> list[Peer]:
         joined = [host for host, _ in self._peers.hosts.values() if GATEWAY not in host.roles]
@@ -45,13 +48,26 @@ class Borrower:
         direct = {host: self._delay * place for place, host in enumerate(self.direct_lenders(), 1)}
         return direct | {peer: self._delay for peer in self._peers.partners() if GATEWAY in peer.roles}
 
-    def stir(self, *, anew: bool = False) -> None:
+    def _ads(self) -> Iterator[ClassAd]:
+        """So that `run` and `wait` do not give up on a job that only another pool's slots suit."""
+        for lender in self._waits():
+            if lender.is_host or lender.key in self._peers.linked:  # A guest may have left for good.
+                name, address = f"{lender.key}@{self._container.id}", self._container.handle("Flocking")
+                ad = ClassAd({"MyType": "Lender", "Name": name, "Machine": lender.host, "MyAddress": address})
+                ad["IsGateway"] = GATEWAY in lender.roles
+                yield ad
+
+    def stir(self) -> None:
         self._stirred = True
-        if anew:
-            self._reported.clear()
         self._woken.fire()
 
+    def links_changed(self) -> None:
+        self._reported.clear()
+        self._advertiser.changed()
+        self.stir()
+
     async def run(self) -> None:
+        self._container.spawn(self._advertiser.run())
         joined = {host.host for host, _ in self._peers.hosts.values()}
         for name in (name for name in self._order or () if name not in joined):
             log.warning("FLOCK_TO names %s, which this container has not joined", name)

@@ -39,10 +39,11 @@ class _Watch(Observer):
             self._flocking.borrower.stir()
 
     def linked(self, container_id: str) -> None:
-        self._flocking.borrower.stir(anew=True)
+        self._flocking.borrower.links_changed()
 
     def unlinked(self, container_id: str) -> None:
         self._flocking.dismiss(container_id)
+        self._flocking.borrower.links_changed()
 
 
 class Flocking(Border):
