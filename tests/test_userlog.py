@@ -18,8 +18,14 @@ TEXT_FIELDS = {
     "Aborted": ["Reason"],
     "Held": ["HoldReason"],
     "Released": ["Reason"],
+    "Suspended": [],
+    "Unsuspended": [],
+    **{
+        kind: ["Reason", "StartdName"]
+        for kind in ("PolicyViolation", "Disconnected", "Reconnected", "ReconnectFailed")
+    },
 }
-EVENT_NUMBERS = [0, 1, 4, 5, 7, 9, 12, 13]
+EVENT_NUMBERS = [0, 1, 4, 5, 7, 9, 12, 13, 10, 11, 21, 22, 23, 24]
 FIGURES = ["Cpus", "ExitCode", "RemoteUserCpu", "BytesSent", "MemoryUsage", "RequestDisk", "HoldReasonCode"]
 
 
@@ -79,6 +85,9 @@ def test_a_type_without_a_log_form_gives_nothing():
         ("Held", {"HoldReason": "no out.txt", "HoldReasonCode": 12, "HoldReasonSubCode": 2}),
         ("Released", {"Reason": "by ann"}),
         ("Aborted", {"Reason": "..."}),
+        ("Evicted", {"Reason": "it is to run again", "TerminatedAndRequeued": True}),
+        ("Reconnected", {"StartdName": "slot1@node"}),
+        ("ReconnectFailed", {"StartdName": "slot1@node", "Reason": "too long"}),
         ("ShadowException", {"Message": "the worker is gone"}),
     ],
 )

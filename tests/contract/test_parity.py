@@ -36,6 +36,9 @@ EXPECTED = {
     "missing_input": (1, [("hold 13", "Submit Held")], {}),
     "bad_program": (1, [("hold 6", "Submit Held")], {}),
     "bad_output": (1, [("hold 7", "Submit Held")], {}),
+    "retries": (1, [("exit 3", "Submit Execute Evicted Execute Terminated"), ("exit 4", RAN)], {}),
+    "exit_hold": (1, [("hold 3", "Submit Execute Held")], {}),
+    "too_long": (1, [("hold 47", "Submit Execute Held")], {}),
 }
 # HTCondor announces the start before it finds that the program cannot be run.
 DIFFERENCES = {"embedded": {}, "htcondor": {"bad_program": (1, [("hold 6", "Submit Execute Held")], {})}}

@@ -74,6 +74,7 @@ CONFIGURATION = """
     UPDATE_INTERVAL = 2
     # Until then, condor_tail cannot find the job.
     STARTER_INITIAL_UPDATE_INTERVAL = 1
+    PERIODIC_EXPR_INTERVAL = 1
     # On a busy machine these would stretch the intervals.
     SCHEDD_INTERVAL_TIMESLICE = 1
     SCHEDD_NEGOTIATE_TIMESLICE = 1

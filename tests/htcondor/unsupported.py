@@ -6,7 +6,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages import claims
 from gridcondor.messages.accounting import RecordUsage
 from gridcondor.messages.common import CONDOR, Ad, ReadFile
-from gridcondor.messages.execution import AssignJob
+from gridcondor.messages.execution import AssignJob, VacateWithSignal
 from gridcondor.messages.matchmaking import RequestAllocation
 from gridcontainer.messages import ogsi, wsrf_groups
 from gridcontainer.messages.wsa import EndpointReference
@@ -31,6 +31,7 @@ REQUESTS = {
     "assignJob": AssignJob("attempt", ClassAd(), "gsh://a/Scheduler", "gsh://a/Startd", "claim"),
     "recordUsage": RecordUsage(0, ()),
     "requestAllocation": RequestAllocation(Ad()),
+    "vacateWithSignal": VacateWithSignal(None, "SIGHUP"),
     "readFile": ReadFile("input"),
 }
 

@@ -20,8 +20,7 @@ _HEADLINES = {
 
 def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> dict[Analysis, list[str]]:
     """The idle ones among these jobs, or in the whole queue, grouped by what is to be said of them."""
-    # To mention the attribute is to ask for latent jobs too.
-    idle = f"{IS_IDLE} && ({MATERIALIZED} =?= false || true)" if latent else IS_IDLE
+    idle = f"{IS_IDLE} && ({MATERIALIZED} =!= false || {str(latent).lower()})"
     sample = list(pool.ads(QueryJobs(tuple(ids), idle), limit=1))
     if not sample:
         return {}

@@ -68,7 +68,7 @@ class Watch:
                 changes = self._catch_up() if blocked else self._next_changes()
 
     def _with_holds_judged(self, changes: list[Change]) -> list[Change]:
-        """A job that its own policy will release, or that has been released already, is still waited for."""
+        """A job that a policy will release, or that has been released already, is still waited for."""
         held = {change.job_id for change in changes if change.standing is Standing.HELD}
         doubtful = self.tally.ids(Standing.PAUSED) if self._doubt_holds else []
         self._doubt_holds, final = False, held_for_good(self._pool, {*held, *doubtful})

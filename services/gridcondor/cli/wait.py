@@ -21,7 +21,7 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     """Wait for jobs to end. An ID is 12 or 12.3; the default is all your queued jobs.
 
     Exits 0 if each exited 0. A job that can never match ends the wait at once, as does one that is held,
-    unless its own periodic_release will let it go.
+    unless a periodic release will let it go.
     """
     if timeout is not None and math.isnan(timeout):
         raise click.BadParameter("it must be a number", param_hint="--timeout")

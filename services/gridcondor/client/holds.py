@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from gridcondor.classad import ClassAd, Expr, parse_expr
+from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.client.jobs import ID_ATTRIBUTES
 from gridcondor.client.pool import Pool
 from gridcondor.common.references import reachable
@@ -12,23 +12,24 @@ from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus, job_id
 from gridcondor.messages.scheduler import QueryJobs
 
 _RELEASE = "PeriodicRelease"
+_SITE_RELEASE = "SYSTEM_PERIODIC_RELEASE"
 _IS_HELD = f"JobStatus == {JobStatus.HELD:d}"
 _CLOCK = re.compile(r"\btime\(\)", re.IGNORECASE)
 # Seconds from now, for about a month: each is a quarter more than the last.
 _FUTURES = (0, *(round(1.25**step) for step in range(67)))
 
 
-def will_be_released(job: ClassAd, now: float) -> bool:
-    """By its own periodic_release, which is tried on the ad as it is at a series of times to come."""
+def will_be_released(job: ClassAd, now: float, site: Mapping[str, Value | Expr]) -> bool:
+    """By its own rule or one of the site's. Each is tried on the ad as it is, at a series of later times."""
     if job.get_int("HoldReasonCode") == HoldCode.USER_REQUEST:
         return False
-    future = ClassAd(parent=job)
-    for name in reachable([_RELEASE.lower()], job):
-        if isinstance(value := job.get(name), Expr) and value.volatile:
+    future, rules = ClassAd(site, parent=job), (_RELEASE, *site)
+    for name in reachable(map(str.lower, rules), future):
+        if isinstance(value := future.get(name), Expr) and value.volatile:
             future[name] = parse_expr(_CLOCK.sub("CurrentTime", str(value)))
     for seconds in _FUTURES:
         future["CurrentTime"] = int(now) + seconds
-        if future.get_bool(_RELEASE):
+        if any(map(future.get_bool, rules)):
             return True
     return False
 
@@ -38,9 +39,10 @@ def held_for_good(pool: Pool, ids: Collection[str]) -> set[str]:
     if not ids:
         return set()
     held = list(pool.ads(QueryJobs(tuple(ids), _IS_HELD, (*ID_ATTRIBUTES, _RELEASE))))
-    hopeful = tuple(job_id_of(job) for job in held if job.get(_RELEASE, False) is not False)
+    site = {name: rule for name, rule in pool.job_policy.items() if name.startswith(_SITE_RELEASE)}
+    hopeful = tuple(job_id_of(job) for job in held if site or job.get(_RELEASE, False) is not False)
     whole = pool.ads(QueryJobs(hopeful, _IS_HELD)) if hopeful else ()
-    final = {job_id_of(job) for job in whole if not will_be_released(job, time.time())}
+    final = {job_id_of(job) for job in whole if not will_be_released(job, time.time(), site)}
     return final | set(map(job_id_of, held)).difference(hopeful)
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gridcondor.classad import ClassAd
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
 from gridcondor.messages.accounting import QueryPriorities
-from gridcondor.messages.common import CONDOR, MATERIALIZED, AdFormat, AdPage, UnknownJob, job_id_of
+from gridcondor.messages.common import CONDOR, MATERIALIZED, Ad, AdFormat, AdPage, UnknownJob, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
@@ -42,6 +42,15 @@ class Pool(Patience):
         except TargetInvalid:  # A container from before there was a choice.
             return True
         return values[0].decode(str) == BUILT_IN_ENGINE
+
+    @functools.cached_property
+    def job_policy(self) -> ClassAd:
+        """The site's rules, by the names of their knobs."""
+        try:
+            values = self.retrying(lambda: self.client.service_data(SCHEDULER, CONDOR["jobPolicy"]))
+        except TargetInvalid:  # A container from before there were any.
+            return ClassAd()
+        return values[0].decode(Ad).parsed() if values else ClassAd()
 
     def events(self, ids: Collection[str], after: int, wait: float = LONGEST_WAIT_SECONDS) -> JobEvents:
         """The next events of these jobs; none if the wait runs out."""

@@ -9,7 +9,8 @@ from gridcontainer.soap import Fault, Request, Unavailable
 
 T = TypeVar("T")
 
-_RETRY_SECONDS = 0.5
+_SHORTEST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 10
 _ONE_TRY_SECONDS = 2
 
 
@@ -23,14 +24,14 @@ class PatientPort:
         self._port, self._seconds = port, seconds
 
     async def call(self, request: Request[T]) -> T:
-        latest = time.monotonic() + self._seconds
+        began = time.monotonic()
         while True:
             try:
                 return await self._port.call(request)
             except Unavailable:
-                if time.monotonic() >= latest:
+                if (waited := time.monotonic() - began) >= self._seconds:
                     raise
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(min(max(waited / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
 
 
 async def tell(container: Container, handle: str, request: Request[T], seconds: float) -> None:

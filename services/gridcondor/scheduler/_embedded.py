@@ -1,10 +1,10 @@
-import asyncio
 from dataclasses import replace
 
 from gridcondor.common.ownership import as_seen_by, user_named
 from gridcondor.engines.embedded import EmbeddedEngine
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import Ad
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.scheduler._service import BaseScheduler
 from gridcontainer.home import SUBMIT
@@ -30,8 +30,7 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
 
     @operation(Level.NEGOTIATOR)
     async def offer_matches(self, request: matchmaking.OfferMatches, caller: Caller) -> Done:
-        # Answering after the claims keeps the next cycle from offering the same slots for the same jobs.
-        await asyncio.gather(*map(self._engine.dispatcher.claim, request.offers))
+        await self._engine.dispatcher.claim(request.offers)
         return Done()
 
     @operation(Level.DAEMON)
@@ -60,6 +59,10 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
     async def export_claim(self, request: messages.ExportClaim, caller: Caller) -> messages.HeldClaim:
         wait = bounded_wait(request.wait, default=60)
         return (await self._engine.dispatcher.hand_out(request.claim_id, wait, caller)).message()
+
+    @service_data
+    def job_policy(self, caller: Caller) -> Ad | None:
+        return Ad.typed(self._engine.policy.published())
 
     @service_data
     def unsupported(self, caller: Caller) -> tuple[str, ...]:

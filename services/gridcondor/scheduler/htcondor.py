@@ -3,7 +3,7 @@
 from gridcondor.engines.htcondor import HTCondorEngine
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import NotSupported
+from gridcondor.messages.common import Ad, NotSupported
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.scheduler._service import BaseScheduler
 from gridcontainer.hosting import operation, service_data
@@ -54,6 +54,10 @@ class Scheduler(BaseScheduler[HTCondorEngine]):
     @operation(Level.WRITE)
     async def export_claim(self, request: messages.ExportClaim, caller: Caller) -> messages.HeldClaim:
         raise NotSupported(_OWN_CLAIMS)
+
+    @service_data
+    def job_policy(self, caller: Caller) -> Ad | None:
+        return None
 
     @service_data
     def unsupported(self, caller: Caller) -> tuple[str, ...]:

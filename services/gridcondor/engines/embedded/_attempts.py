@@ -25,7 +25,7 @@ from gridcondor.engines.embedded._shadow_hosts import ShadowHosts
 from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._states import ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
-from gridcondor.languages.submit import AT_MOST_ONCE, DEFAULT_LEASE, SHORTEST_LEASE, substitute_match
+from gridcondor.languages.submit import DEFAULT_LEASE, SHORTEST_LEASE, substitute_match
 from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode
 from gridcondor.messages.execution import (
     LEASE_ATTRIBUTE,
@@ -70,6 +70,7 @@ class _Watch:
 
     attempt: Attempt
     timeout: asyncio.Timeout
+    may_have_run: bool  # A job with a lease is not spawned before the first report has been answered.
     changed: Pulse = field(default_factory=Pulse)
 
     def end_in(self, seconds: float) -> None:
@@ -94,7 +95,7 @@ class Attempts:
     ) -> None:
         self._container, self._scheduler, self._private = container, scheduler, private
         self._queue, self._files, self._policy = queue, files, policy
-        self._hosts = ShadowHosts(container)
+        self.hosts = ShadowHosts(container)
         self._watches: dict[JobId, _Watch] = {}
         queue.observers.append(self._observe)
 
@@ -126,60 +127,70 @@ class Attempts:
         if (lease := lease_for(ad, slot, remote=remote)) or LEASE_ATTRIBUTE in ad:
             changes[LEASE_ATTRIBUTE] = lease
         job.attempt = Attempt(f"{job.id}-{secrets.token_hex(8)}", startd, claim_id, changes, reused=reused)
-        if remote and lease and (ad.get_bool("Spooled") or not transfer) and self._may_farm_out(ad, startd):
-            job.attempt.factory = self._hosts.choose()
+        if remote and lease and (ad.get_bool("Spooled") or not transfer) and self._may_farm_out(startd):
+            job.attempt.factory = self.hosts.choose()
         self._queue.apply(job, Stimulus(Cause.MATCHED, attributes={**record, "RemoteHost": slot["Name"]}))
         return job.attempt
 
-    def _may_farm_out(self, ad: ClassAd, startd: str) -> bool:
-        """Losing a Shadow can leave it unknown whether a job has run."""
-        return not (self._private or ad.get_bool(AT_MOST_ONCE) or self._container.peers.is_foreign(startd))
+    def _may_farm_out(self, startd: str) -> bool:
+        return not (self._private or self._container.peers.is_foreign(startd))
 
     async def see_through(self, job: Job, attempt: Attempt, *, resume: bool) -> None:
         if job.attempt is not attempt:
             return
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None) as timeout:
-                watch = self._watches[job.id] = _Watch(attempt, timeout)
-                try:
-                    watch.renew()
-                    if resume and attempt.lease:
-                        self._note_silence(job, "the Scheduler has restarted")
-                    await self._tend(job, watch, resume)
-                finally:
-                    if self._watches.get(job.id) is watch:
-                        del self._watches[job.id]
-        reason = f"Job disconnected too long: JobLeaseDuration ({attempt.lease:g} seconds) expired"
-        if job.attempt is attempt:
+        watch = self._watches[job.id] = _Watch(attempt, asyncio.timeout(None), resume or not attempt.lease)
+        self.hosts.count(attempt.factory, 1)
+        try:
+            async with watch.timeout:
+                watch.renew()
+                if resume and attempt.lease:
+                    self._note_silence(job, "the Scheduler has restarted")
+                await self._tend(job, watch, resume)
+        except TimeoutError:
+            if job.attempt is attempt:
+                self._give_up(job, watch)
+        finally:
+            self.hosts.count(attempt.factory, -1)
+            if self._watches.get(job.id) is watch:
+                del self._watches[job.id]
+
+    def _give_up(self, job: Job, watch: _Watch) -> None:
+        outcome = Outcome(Ending.EVICTED)
+        if watch.may_have_run:
             self._note_silence(job, "its Shadow has stopped reporting")
-            self._end(job, attempt, Outcome(Ending.EVICTED, reason, update=ClassAd({OUTCOME_UNKNOWN: True})))
+            reason = f"Job disconnected too long: JobLeaseDuration ({watch.attempt.lease:g} seconds) expired"
+            outcome = Outcome(Ending.EVICTED, reason, update=ClassAd({OUTCOME_UNKNOWN: True}))
+        elif watch.attempt.factory:
+            self.hosts.shun(watch.attempt.factory)
+        self._end(job, watch.attempt, outcome)
 
     # Its Shadow
 
     async def _tend(self, job: Job, watch: _Watch, resume: bool) -> None:
-        attempt, moved = watch.attempt, False
+        attempt, lost = watch.attempt, watch.attempt.factory
         await self._container.store.committed()
         try:
-            if factory := attempt.factory:
-                with self._hosts.using(factory):
-                    await self._until_lost(factory, job, watch, resume)
-                self._hosts.shun(factory)
-                attempt.factory, moved = None, True
+            if lost:
+                await self._until_lost(lost, job, watch, resume)
+                if not watch.may_have_run:
+                    return self._give_up(job, watch)
+                self.hosts.shun(lost)
+                self.hosts.count(lost, -1)
+                self.hosts.count(None, 1)
+                attempt.factory, resume = None, True
             local = PatientPort(self._container.port(self._container.handle("ShadowFactory")))
-            with self._hosts.using(None):
-                shadow = await self._make_shadow(local, job, attempt, resume or moved)
-                if moved:
-                    await self._restart_staging(job, watch)
-                await self._pass_on_stop(shadow, watch)
-                await asyncio.Future()
+            shadow = await self._make_shadow(local, job, attempt, resume)
+            if lost:
+                await self._restart_staging(job, watch)
+            await self._pass_on_stop(shadow, watch)
+            await asyncio.Future()
         except TransferError as error:
-            self._end(
-                job, attempt, Outcome(Ending.FAILED, error.message, HoldCode.TRANSFER_INPUT, error.code)
-            )
+            outcome = Outcome(Ending.FAILED, error.message, HoldCode.TRANSFER_INPUT, error.code)
         except Fault as fault:
-            if attempt.lease and (resume or moved):  # The job may be running, until its lease ends.
-                await asyncio.Future()
-            self._end(job, attempt, Outcome(Ending.NOT_STARTED, f"no Shadow could be made: {fault}"))
+            outcome = Outcome(Ending.NOT_STARTED, f"no Shadow could be made: {fault}")
+        if resume and attempt.lease:  # The job may be running, until its lease ends.
+            await asyncio.Future()
+        return self._end(job, attempt, outcome)
 
     async def _until_lost(self, factory: str, job: Job, watch: _Watch, resume: bool) -> None:
         stopper = None
@@ -239,12 +250,17 @@ class Attempts:
         if not (current := self._current(report.job_id, report.attempt)):
             return None
         job, attempt = current
+        watch = self._watches.get(job.id)
         if report.silence is not None:
+            if watch and not watch.may_have_run:
+                self._give_up(job, watch)
+                return None
             self._note_silence(job, report.silence[:MAX_REASON_CHARACTERS])
             return job
         if self.is_disconnected(job.id):
             self._queue.apply(job, Stimulus(Cause.RECONNECTED))
-        if watch := self._watches.get(job.id):
+        if watch:
+            watch.may_have_run = True
             watch.renew()
         self._note_start(job, report.started)
         if report.usage is not None:

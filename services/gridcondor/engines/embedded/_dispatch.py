@@ -5,7 +5,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,9 +26,10 @@ from gridcondor.messages.matchmaking import Match, ResourceRequest
 from gridcondor.messages.scheduler import ClaimState
 from gridcontainer.hosting import Container, Pulse, sliced
 from gridcontainer.security import Caller
-from gridcontainer.soap import Fault, NotFound
+from gridcontainer.soap import Fault
 
 _ASK_AGAIN_SECONDS = 1.0  # After a refusal, which might otherwise repeat as fast as matches can be made.
+_CLAIMING_SECONDS = 2
 _UNUSED_SECONDS = 60  # Then a claim lapses by itself.
 _RENEWAL_SECONDS = _UNUSED_SECONDS / 3
 
@@ -53,6 +54,7 @@ class Dispatcher:
         self._seated: dict[JobId, Claim] = {}  # Idle, and waiting on a claim for their time.
         self._claims: dict[str, Claim] = {}
         self._changed = Pulse()
+        self._draining = False
         queue.observers.append(self._observe)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
@@ -80,6 +82,7 @@ class Dispatcher:
     # Getting claims
 
     async def requests(self, significant: tuple[str, ...]) -> list[ResourceRequest]:
+        self._attempts.hosts.refresh()
         async for job_id in sliced(self._idle.widen(significant)):
             if job_id in self._idle:
                 self._idle.add(job_id, self._queue.ad(job_id))
@@ -89,7 +92,13 @@ class Dispatcher:
             if shape.waiting and not self._container.draining
         ]
 
-    async def claim(self, match: Match) -> None:
+    async def claim(self, matches: Sequence[Match]) -> None:
+        """Waiting keeps the next cycle from offering the same slots for the same jobs. A silent Startd is not
+        waited for, or it would keep the others' slots from us too."""
+        if asking := [self._container.spawn(self._claim(match)) for match in matches]:
+            await asyncio.wait(asking, timeout=_CLAIMING_SECONDS)
+
+    async def _claim(self, match: Match) -> None:
         if (shape := self._idle.shape(match.request_id)) is None:
             self._ask(0.0)  # Those jobs have gone, and others may want the slot.
             return
@@ -146,7 +155,7 @@ class Dispatcher:
     # Using them
 
     def _is_usable(self, claim: Claim) -> bool:
-        return claim.state is ClaimState.HELD and not self._container.draining
+        return claim.state is ClaimState.HELD and not (self._draining or self._container.draining)
 
     async def _use(self, claim: Claim, shape: Shape) -> None:
         def suits(job_id: JobId) -> bool:
@@ -207,9 +216,8 @@ class Dispatcher:
         caller.require_owner(slot.get_str("RemoteUser"), "the claim")
         if (claim := self._claims.get(claim_id)) and claim.state is not ClaimState.HANDED_OUT:
             caller.require_owner(claim.charge.user, "the claim")
-            if claim.state is ClaimState.RELEASED:
-                raise ClaimRefused("the claim is being released")
-            claim.state = ClaimState.HELD
+            if claim.state is not ClaimState.HELD:
+                raise ClaimRefused("the Scheduler is giving that claim up")
             return claim
         claim = Claim(claim_id, startd, slot, Charge.on(slot), used=True)
         self._hold(claim, partial(self._use_for_any, claim))
@@ -236,7 +244,7 @@ class Dispatcher:
     async def hand_out(self, claim_id: str, wait: float, caller: Caller) -> Claim:
         claim = self._claims.get(claim_id)
         if claim is None or claim.state is ClaimState.RELEASED or not caller.owns(claim.charge.user):
-            raise NotFound(f"the Scheduler holds no such claim for {caller.name}")
+            raise ClaimRefused(f"the Scheduler holds no such claim for {caller.name}")
         if self._container.peers.is_foreign(claim.startd):
             raise ClaimRefused("the claim is in another pool, which takes jobs only from this Scheduler")
         if claim.state is ClaimState.HELD:
@@ -255,6 +263,7 @@ class Dispatcher:
                 return self._attempts.is_disconnected(claim.job_id)
             return claim.state is ClaimState.HANDED_OUT
 
+        self._draining = True
         for job in list(self._queue.jobs()):
             if job.stage in UNDER_WAY:
                 self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))

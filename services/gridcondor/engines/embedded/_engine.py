@@ -48,7 +48,7 @@ class EmbeddedEngine:
         self._queue = JobQueue(self._tables, self.events, self.files)
         self._queue.observers.append(self._observe)
         self._name = f"{prefix}{self._container.id[:8]}@{HOST}"
-        policy = JobPolicy(Policy.of(self._container))
+        self.policy = policy = JobPolicy(Policy.of(self._container))
         self._reviewer = Reviewer(self._container, self._queue, policy)
         self.attempts = Attempts(
             self._container, scheduler.handle, self._queue, self.files, policy, private=bool(prefix)

@@ -90,6 +90,10 @@ class JobPolicy:
         self._on_exit_hold = _own_rule("OnExitHold", Cause.HELD_AT_EXIT, UNDER_WAY)
         self._on_exit_remove = _own_rule("OnExitRemove", Cause.REQUEUED, UNDER_WAY)
 
+    def published(self) -> ClassAd:
+        conditions = {rule.name: rule.condition for rule in self._rules if rule.is_sites}
+        return ClassAd({"PERIODIC_EXPR_INTERVAL": self._interval, **conditions})
+
     def concerns(self, ad: ClassAd) -> bool:
         return self._has_site_rules or any(map(ad.__contains__, _REVIEWED))
 

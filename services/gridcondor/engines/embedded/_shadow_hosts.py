@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator
 
 from gridcondor.common.advertising import all_ads
 from gridcondor.messages.common import AdFormat
@@ -26,12 +25,17 @@ class ShadowHosts:
         self._shunned: dict[str, float] = {}
         self._load: Counter[str | None] = Counter()
 
-    def choose(self) -> str | None:
-        """The one with the fewest of our attempts. No job waits for the list to be read again."""
-        now = time.monotonic()
-        if now >= self._stale_at:
-            self._stale_at = now + _FRESH_SECONDS
+    def refresh(self) -> None:
+        """No job waits for this."""
+        peers = self._container.peers
+        if (peers.head or peers.members) and time.monotonic() >= self._stale_at:
+            self._stale_at = time.monotonic() + _FRESH_SECONDS
             self._container.spawn(self._read())
+
+    def choose(self) -> str | None:
+        """The one with the fewest of our attempts."""
+        self.refresh()
+        now = time.monotonic()
         usable = (one for one in self._others if self._shunned.get(one, 0) <= now)
         return min((None, *usable), key=self._load.__getitem__)
 
@@ -42,13 +46,8 @@ class ShadowHosts:
             handles = {ad.get_str("MyAddress") for ad in ads} - {container.handle("ShadowFactory")}
             self._others = sorted(one for one in handles if not container.peers.is_foreign(one))
 
-    @contextlib.contextmanager
-    def using(self, factory: str | None) -> Iterator[None]:
-        self._load[factory] += 1
-        try:
-            yield
-        finally:
-            self._load[factory] -= 1
+    def count(self, factory: str | None, step: int) -> None:
+        self._load[factory] += step
 
     def shun(self, factory: str) -> None:
         self._shunned[factory] = time.monotonic() + _SHUNNED_SECONDS

@@ -13,7 +13,6 @@ from gridcondor.messages.common import HoldCode, JobStatus
 Details = dict[str, Any]
 Told = list[tuple[str, Details]]
 
-_BY_POLICY = (HoldCode.USER_REQUEST, 3, 26)  # These holds stop a job that was running well.
 _FIRST_VACATE_CODE = 1000  # An eviction with a lower code is the prelude to a hold.
 _EXIT = ("ExitBySignal", "ExitCode", "ExitSignal", "JobCoreDumped")
 _USAGE = """RemoteUserCpu RemoteSysCpu MemoryUsage ResidentSetSize BytesSent BytesRecvd RemoteWallClockTime
@@ -63,7 +62,7 @@ def follow(stage: Stage, kind: str, details: Details) -> tuple[Stage, Told]:
             return Stage.IDLE, event
         case "Held" if stage is not Stage.HELD:
             return Stage.HELD, [
-                *(evicted if running and details.get("HoldReasonCode") in _BY_POLICY else ()),
+                *(evicted if running and details.get("HoldReasonCode") == HoldCode.USER_REQUEST else ()),
                 *event,
             ]
         case "Released" if stage is Stage.HELD:
