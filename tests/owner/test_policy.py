@@ -113,3 +113,13 @@ def test_a_vacate_can_name_its_signal(machine):
     job = machine.start("trap 'echo USR1 > signals; exit' USR1; echo $$ >> pids; sleep 300 & wait")
     job.call(VacateWithSignal("removed", "SIGUSR1"))
     assert (job.outcome().reason, job.read("signals")) == ("removed", "USR1\n")
+
+
+def test_a_queued_jobs_subscribers_and_log_hear_of_a_violation(machine):
+    job_id = machine.gated("heard", "+Pausable = true\nlog = heard.log")
+    machine.turn(Hot=True)
+    eventually(lambda: "Suspended" in machine.types(job_id))
+    machine.turn(Cool=True)
+    eventually(lambda: machine.types(job_id)[2:] == ["PolicyViolation", "Suspended", "Unsuspended"])
+    assert "SUSPEND expression" in machine.events(job_id)[2].reason
+    assert "Job was suspended" in machine.read("heard.log")

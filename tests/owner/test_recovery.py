@@ -7,9 +7,19 @@ import pytest
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.claims import ClaimOnDemand, DrainJobs, NotifyMatch
-from gridcondor.messages.execution import LEASE_ATTRIBUTE, Ending, FollowJob, Phase
+from gridcondor.messages.common import FileInfo
+from gridcondor.messages.execution import (
+    LEASE_ATTRIBUTE,
+    Ending,
+    FollowJob,
+    GetStatus,
+    Phase,
+    StartJob,
+    Vacate,
+)
 from tests.owner.support import FAMILY, UNTIL_TOLD
 from tests.pool import eventually, is_alive
+from tests.services.support import creation
 
 pytestmark = pytest.mark.slow
 
@@ -30,6 +40,19 @@ def test_a_leased_job_that_no_one_follows_never_starts(machine):
     job.call(FollowJob(stamp=1e18))
     assert (job.outcome().ending, job.outcome().update["LeaseExpired"]) == (Ending.EVICTED, True)
     assert job.pids == []
+
+
+def test_a_starter_that_waits_for_a_silent_shadow_can_still_be_vacated(machine):
+    shadow = machine.slots()["slot1"]["MyAddress"].replace("Startd", "Shadow/silent")
+    order = StartJob(ClassAd({"Cmd": "/bin/true"}), "waiter", shadow=shadow, inputs=(FileInfo("input", 1),))
+    machine.pool.cli("master", "stop", "ShadowFactory")
+    try:
+        machine.startd(creation(order))
+        assert machine.call(GetStatus(Phase.STAGING_IN, 0.3), "Starter/waiter").phase is Phase.STAGING_IN
+        machine.call(Vacate("enough"), "Starter/waiter")
+        assert machine.call(GetStatus(Phase.STAGING_IN, 30), "Starter/waiter").outcome.reason == "enough"
+    finally:
+        machine.pool.cli("master", "start", "ShadowFactory")
 
 
 def test_a_result_outlasts_its_lease_and_old_stamps_renew_nothing(machine):

@@ -21,6 +21,8 @@ def spread(
     scale = min(total / measured, 1.0) if measured else 0.0
     shared = ClassAd({"TotalCondorLoadAvg": round(measured * scale, 2)})
     shared.update(machine)
+    if probed := sorted({name for report in reports for name in report.attributes}):
+        shared["ProbedAttributes"] = ",".join(probed)  # They may change, so a mismatch is not for ever.
     owners = _owners_load(slots, max(total - shared.get_float("TotalCondorLoadAvg"), 0.0))
     for place in (*slots.all, *slots.claims.values()):
         readings = ClassAd({"CondorLoadAvg": round(loads.get(place, 0.0) * scale, 2)})
