@@ -13,7 +13,7 @@ from gridcondor.messages.execution import AssignJob, Ending, Outcome, ReportAtte
 from gridcondor.messages.scheduler import HoldJobs, ListClaims, RemoveJobs
 from gridcontainer.client.joining import head_of
 from gridcontainer.soap import NotAuthorized
-from tests.cli.support import Case
+from tests.cli.support import Case, read_until
 from tests.network.support import Cluster
 from tests.policy.support import logged, shell, story, until_story
 from tests.pool import eventually, is_alive
@@ -75,6 +75,7 @@ def test_a_job_that_never_reached_a_silent_worker_goes_back_at_once(site, condor
     eventually(lambda: condor.call(ListClaims()).claims)
     with frozen(site.worker):
         eventually(lambda: (job := condor.job(job_id)).get_int("NumShadowStarts") and job["JobStatus"] == 1)
+        eventually(lambda: site.worker.name not in site.linked())
     until_story(condor, job_id, "Submit Execute Terminated")
 
 
@@ -197,3 +198,32 @@ def test_a_job_that_is_to_run_at_most_once_is_held_when_the_runner_dies(fresh):
     job_id = fresh.gated(text="at_most_once = true")
     psutil.Process(fresh.starts()[0]).parent().kill()
     assert "lost with the process" in until_story(fresh, job_id, "Submit Execute Evicted Held")["HoldReason"]
+
+
+def test_a_submit_member_keeps_its_jobs_at_home_or_with_a_lent_shadow_and_outlasts_the_manager(site, condor):
+    own, helper = (site.member("submit", config=QUICK) for _ in range(2))
+    case, mine = Case(own), Condor(own)
+    local = mine.submit(shell("true", "universe = local"))
+    eventually(lambda: len(site.ads("ShadowFactory")) == 2)
+    for verb in ("stop", "start"):
+        own.cli("master", verb, "Scheduler")
+    mine.finish(mine.submit(shell("true")))
+    case.job(f"echo here; {case.pause}", "output = said", queue="queue 2")
+    cluster = case.submit("--spool")
+    case.wait_until_started(cluster)
+    assert len({job["ShadowHandle"].split("/")[2] for job in case.queued(cluster)}) == 2
+    for proc in range(2):
+        assert eventually(lambda proc=proc: case.cli("tail", f"{cluster}.{proc}").stdout) == "here\n"
+    helper.cli("down")
+    site.head.kill()
+    try:
+        idle = mine.submit(shell("true", "requirements = false"))
+        with case.popen("wait", cluster, idle) as waiter:
+            case.go()
+            assert "exited with code 0" in read_until(waiter.stdout, "exited")
+            mine.call(RemoveJobs((idle,)))
+            assert "Lost the container" not in waiter.communicate(timeout=30)[1]
+    finally:
+        site.head.up()
+    assert [job["NumJobStarts"] for job in case.finished(cluster)] == [1, 1]
+    assert story(mine, local) == "Submit"

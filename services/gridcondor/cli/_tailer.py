@@ -3,19 +3,22 @@
 import codecs
 import contextlib
 import sys
+from dataclasses import replace
 
 import click
 
 from gridcondor.classad import ClassAd
 from gridcondor.cli._text import say
 from gridcondor.client.jobs import status_of
-from gridcondor.client.pool import Pool
+from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.client.streams import read_saved, saved_name
 from gridcondor.messages.common import Chunk, JobStatus, NotSupported, UnknownFile, WrongState
 from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
+from gridcondor.messages.scheduler import TailJob
 from gridcondor.transfer import verified
 from gridcontainer.cli import Failure, printable
 from gridcontainer.client import LONGEST_WAIT_SECONDS
+from gridcontainer.messages import ogsi
 from gridcontainer.soap import Fault, NotAuthorized
 
 # A Shadow made anew after a restart brings no event, so the job's ad is read again this soon.
@@ -40,7 +43,11 @@ class Tailer:
             status, patience = status_of(job), LONGEST_WAIT_SECONDS
             if status is JobStatus.RUNNING:
                 try:
-                    self._copy_live(job.get_str("ShadowHandle"))
+                    try:
+                        self._copy_live(job.get_str("ShadowHandle"))
+                    except ogsi.Redirection:  # To a container where our credential may be no good.
+                        self._copy_relayed()
+                        patience = _SHADOW_GAP_SECONDS
                     if not self._follow:
                         return
                 except NotSupported as fault:
@@ -72,8 +79,7 @@ class Tailer:
             raise WrongState(f"job {self._job_id} has no Shadow yet")
         call = self._pool.client.call
         if self._offset is None:
-            size = call(shadow, Tail(self._stream, length=0)).size
-            self._offset = max(0, size - self._last_bytes)
+            self._start_before(call(shadow, Tail(self._stream, length=0)))
         while True:
             wait = LONGEST_WAIT_SECONDS if self._follow else None
             chunk = call(shadow, Tail(self._stream, self._offset, wait=wait))
@@ -84,6 +90,18 @@ class Tailer:
                 if phase is Phase.ENDED:
                     return
                 call(shadow, GetStatus(phase, wait))
+
+    def _copy_relayed(self) -> None:
+        """By way of the Scheduler, until there is no more for now."""
+        call, request = self._pool.client.call, TailJob(self._job_id, self._stream)
+        if self._offset is None:
+            self._start_before(call(SCHEDULER, replace(request, length=0)))
+        wait = LONGEST_WAIT_SECONDS if self._follow else None
+        while not self._write(call(SCHEDULER, replace(request, offset=self._offset, wait=wait))):
+            pass
+
+    def _start_before(self, end: Chunk) -> None:
+        self._offset = max(0, end.size - self._last_bytes)
 
     def _copy_saved(self, job: ClassAd) -> None:
         status = status_of(job)

@@ -1,13 +1,20 @@
 """Whether idle jobs can match, asked of the pool and put into words."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
 from gridcondor.cli._text import counted, jobs_named
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
-from gridcondor.client.pool import Pool
+from gridcondor.client.lenders import lenders_of
+from gridcondor.client.pool import Pool, some_of
 from gridcondor.messages.common import MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
+from gridcontainer.home import EXECUTE
+from gridcontainer.messages.core import ListMembers
+from gridcontainer.soap import InvalidRequest
 
 _HEADLINES = {
     Verdict.READY: "{jobs} can start now: {free} of {slots} would take {it}.",
@@ -16,6 +23,14 @@ _HEADLINES = {
     Verdict.NEVER: "{jobs} can never match in this pool.",
     Verdict.SLOTLESS: "{jobs} {is} waiting for the schedd, which starts {it} without a slot.",
 }
+_NO_SLOT_HERE = "{jobs} cannot match any slot that this pool has now."
+
+
+@dataclass(frozen=True, eq=False)
+class _Unsettled(Analysis):
+    """No slot that is known would take it, but there are others."""
+
+    elsewhere: str
 
 
 def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> dict[Analysis, list[str]]:
@@ -33,12 +48,32 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> 
         for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *sorted(read)))):
             groups.setdefault(analyst.analyse(job), []).append(job_id_of(job))
         if analyst.attributes == read:
-            return groups
+            return _unless_elsewhere(pool, groups)
+
+
+def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Analysis, list[str]]:
+    doubtful = {one for one in groups if one.verdict is Verdict.NEVER and not one.unsupported}
+    if not doubtful or not (elsewhere := " ".join(_unseen_slots(pool))):
+        return groups
+    unsettled: dict[str, Any] = {"verdict": Verdict.LATER, "elsewhere": elsewhere}
+    return {
+        _Unsettled(**vars(one) | unsettled) if one in doubtful else one: ids for one, ids in groups.items()
+    }
+
+
+def _unseen_slots(pool: Pool) -> Iterator[str]:
+    if lenders := lenders_of(pool):
+        yield f"It may flock to {some_of(lenders)}, whose slots are not known here."
+    with contextlib.suppress(InvalidRequest):  # A container from before there were roles.
+        members = pool.call(ListMembers(), "Master").members
+        if away := [one.name for one in members if EXECUTE in one.roles and not one.linked]:
+            yield f"It may suit {some_of(away)}, with which the pool is out of touch."
 
 
 def explanation(analysis: Analysis, job_ids: Sequence[str]) -> str:
     pronouns = ("is", "it", "its") if len(job_ids) == 1 else ("are", "them", "their")
-    headline = _HEADLINES[analysis.verdict].format(
+    unsettled = isinstance(analysis, _Unsettled)
+    headline = (_NO_SLOT_HERE if unsettled else _HEADLINES[analysis.verdict]).format(
         jobs=jobs_named(job_ids),
         slots=counted(analysis.slots, "slot"),
         free=analysis.free,
@@ -61,6 +96,8 @@ def _reasons(analysis: Analysis) -> Iterator[str]:
     counts = [clause.rejected for clause in (*rejecting, *analysis.refusals)]
     if not analysis.matching and not analysis.unsupported and counts and max(counts) < analysis.slots:
         yield "No slot passes all of these at once."
+    if isinstance(analysis, _Unsettled):
+        yield analysis.elsewhere
 
 
 def _rejection(subject: str, clause: Clause, slots: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ from gridcondor.client.holds import held_for_good, is_blocked
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
 from gridcontainer.client import LONGEST_WAIT_SECONDS
+from gridcontainer.soap import Unavailable
 
 _MOST_EXPLANATIONS = 5
 # After these, a job may match where it did not, or the other way round.
@@ -115,7 +116,11 @@ class Watch:
         # One that is stopped before its program starts goes back to idle without an event.
         watched = set(self.tally.ids(Standing.IDLE, Standing.RUNNING, Standing.LATENT))
         hopeless, untold, latent = [], [], bool(self.tally.counts[Standing.LATENT])
-        for analysis, job_ids in judge_idle_jobs(self._pool, self._ids, latent=latent).items():
+        try:
+            verdicts = judge_idle_jobs(self._pool.impatient(), self._ids, latent=latent)
+        except Unavailable:  # If only the manager is down, jobs go on. If the Scheduler is, its events tell.
+            verdicts = {}
+        for analysis, job_ids in verdicts.items():
             ours = [job_id for job_id in job_ids if job_id in watched]
             if ours and analysis.verdict is Verdict.NEVER:
                 hopeless += ours

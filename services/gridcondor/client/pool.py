@@ -1,9 +1,10 @@
 """The pool's published operations, with paging and patience."""
 
+import copy
 import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from gridcondor.classad import ClassAd
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
@@ -34,6 +35,12 @@ def some_of(names: Sequence[str]) -> str:
 class Pool(Patience):
     def call(self, request: Request[T], service: str = SCHEDULER) -> T:
         return self.retrying(lambda: self.client.call(service, request))
+
+    def impatient(self) -> Self:
+        """For what can be done without, and may be another container's to answer."""
+        other = copy.copy(self)
+        other._patience = 0
+        return other
 
     @functools.cached_property
     def is_embedded(self) -> bool:

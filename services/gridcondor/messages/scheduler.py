@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Annotated
 
 from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, AdText, Chunk, FileInfo
-from gridcondor.messages.execution import Notice
+from gridcondor.messages.execution import Notice, Stream
 from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.messages.wsa import EndpointReference
@@ -264,6 +264,15 @@ class ReadJobFile(Request[Chunk]):
     offset: int = 0
     length: int | None = None
     audited = ("job_id",)
+
+
+@message(CONDOR)
+class TailJob(Request[Chunk]):
+    job_id: str
+    stream: Stream | None = None
+    offset: int | None = None
+    length: int | None = None
+    wait: float | None = None
 
 
 @message(CONDOR)

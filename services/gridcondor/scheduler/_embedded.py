@@ -1,11 +1,12 @@
 from dataclasses import replace
 
+from gridcondor.common.job_ids import JobId
 from gridcondor.common.ownership import as_seen_by, user_named
 from gridcondor.engines.embedded import EmbeddedEngine
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import Ad
-from gridcondor.messages.execution import ReportAttempt
+from gridcondor.messages.common import Ad, Chunk
+from gridcondor.messages.execution import ReportAttempt, Tail
 from gridcondor.scheduler._service import BaseScheduler
 from gridcontainer.home import SUBMIT
 from gridcontainer.hosting import bounded_wait, operation, service_data
@@ -43,6 +44,11 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
     async def report_progress(self, request: messages.ReportProgress, caller: Caller) -> messages.Heard:
         caller.require_role(SUBMIT)
         return messages.Heard(self._engine.hear(request))
+
+    @operation(Level.READ)
+    async def tail_job(self, request: messages.TailJob, caller: Caller) -> Chunk:
+        shadow = self._engine.attempts.shadow_of(await self._engine.find(JobId.parse(request.job_id), caller))
+        return await shadow.call(Tail(request.stream, request.offset, request.length, request.wait))
 
     @operation(Level.READ)
     async def list_claims(self, request: messages.ListClaims, caller: Caller) -> messages.HeldClaims:

@@ -3,7 +3,7 @@
 from gridcondor.engines.htcondor import HTCondorEngine
 from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import Ad, NotSupported
+from gridcondor.messages.common import Ad, Chunk, NotSupported
 from gridcondor.messages.execution import ReportAttempt
 from gridcondor.scheduler._service import BaseScheduler
 from gridcontainer.hosting import operation, service_data
@@ -12,7 +12,7 @@ from gridcontainer.security import Caller, Level
 
 _LEFT_OUT = (
     *("getResourceRequests", "offerMatches", "reportAttempt", "reportProgress"),
-    *("listClaims", "importClaim", "exportClaim"),
+    *("tailJob", "listClaims", "importClaim", "exportClaim"),
 )
 _OWN_CLAIMS = "HTCondor's schedd keeps its claims to itself"
 
@@ -42,6 +42,10 @@ class Scheduler(BaseScheduler[HTCondorEngine]):
     @operation(Level.DAEMON)
     async def report_progress(self, request: messages.ReportProgress, caller: Caller) -> messages.Heard:
         raise NotSupported("HTCondor's schedd hears only from its own shadows")
+
+    @operation(Level.READ)
+    async def tail_job(self, request: messages.TailJob, caller: Caller) -> Chunk:
+        raise NotSupported("every Shadow of this engine is in this container: call the job's ShadowHandle")
 
     @operation(Level.READ)
     async def list_claims(self, request: messages.ListClaims, caller: Caller) -> messages.HeldClaims:

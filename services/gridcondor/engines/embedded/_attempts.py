@@ -26,7 +26,7 @@ from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimu
 from gridcondor.engines.embedded._states import ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
 from gridcondor.languages.submit import DEFAULT_LEASE, SHORTEST_LEASE, substitute_match
-from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode
+from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode, WrongState
 from gridcondor.messages.execution import (
     LEASE_ATTRIBUTE,
     AssignJob,
@@ -109,6 +109,11 @@ class Attempts:
 
     def is_disconnected(self, job_id: JobId) -> bool:
         return DISCONNECTED_SINCE in self._queue.ad(job_id)
+
+    def shadow_of(self, job_id: JobId) -> Port:
+        if not (shadow := self._queue.ad(job_id).get_str("ShadowHandle")):
+            raise WrongState(f"job {job_id} has no Shadow")
+        return self._container.port(shadow)
 
     # Beginning
 
@@ -221,7 +226,9 @@ class Attempts:
             attempt.id, ad, self._scheduler, attempt.startd, attempt.claim_id, resume, spooled, inputs
         )
         creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
-        shadow = (await factory.call(creation)).locator.handles[0]
+        await factory.call(creation)
+        host = split_handle(attempt.factory)[0] if attempt.factory else self._container.id
+        shadow = f"gsh://{host}/Shadow/{attempt.id}"  # Not the answer: we call it in our own name.
         if job.attempt is attempt:
             self._queue.apply(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
         return shadow
