@@ -1,5 +1,7 @@
 """Whole policy files: slot types, probes, mistakes, and a machine shared by long-running services."""
 
+import contextlib
+
 import pytest
 
 from gridcondor.classad import ClassAd
@@ -10,9 +12,12 @@ from gridcondor.startd._machine import make_slots
 from gridcondor.startd._probes import probes_of
 from gridcondor.startd._rules import Rules
 from gridcondor.startd._settings import StartdSettings
+from gridcondor.startd._slots import Slots
 from gridcondor.starter import UsageKnobs
+from gridcontainer.messages.core import ReloadConfiguration
 from gridcontainer.settings import SettingsError
-from tests.pool import eventually
+from tests.network.support import Cluster
+from tests.pool import ROOT, eventually, is_alive
 
 # Five tenants. While the machine is overloaded, one that causes more than twice its share is suspended.
 SERVICE_NODE = """
@@ -85,6 +90,46 @@ def test_probes_in_each_mode_and_an_idle_machine_that_stays_quiet(own_machine):
     assert "'not an attribute', which is skipped" in machine.pool.home.log.read_text()
     generation = machine.call(WaitForAds(0), "Collector").generation
     assert machine.call(WaitForAds(generation, 1.5), "Collector").generation == generation
+
+
+@pytest.mark.slow
+def test_a_reload_applies_a_changed_file_to_a_running_job_and_ends_the_old_probes(own_machine):
+    probe = own_machine.write(
+        "probe.sh", '#!/bin/sh\necho "Probe = $$"; echo -; exec sleep 300', executable=True
+    )
+    knobs = f"STARTD_CRON_JOBLIST = p\nSTARTD_CRON_p_EXECUTABLE = {probe}\nSTARTD_CRON_p_MODE = OneShot\n"
+    job = (machine := own_machine.up(knobs)).start()
+    old = eventually(lambda: machine.slots()["slot1"].get("Probe"))
+    machine.write("policy.conf", "PREEMPT = True\nPOLLING_INTERVAL = 0.1")
+    machine.call(ReloadConfiguration(), "Master")
+    assert "PREEMPT" in job.outcome().reason
+    eventually(lambda: not is_alive(old))
+
+
+@pytest.mark.slow
+def test_a_worker_behind_nat_is_drained_by_name_from_its_manager(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        manager, worker = cluster.manager(), cluster.member(slots=1, nat=True)
+        assert "has no machine" in manager.cli("drain", "nowhere", expect=1).stderr
+        manager.cli("drain", worker.name, "--quick")
+        assert [ad["State"] for ad in cluster.ads()] == ["Drained"]
+
+
+def test_a_claim_that_the_first_release_recorded_is_restored(tmp_path):
+    policy, settings = Policy(), StartdSettings(cpus=4)
+    slots = Slots(
+        make_slots(settings, policy, Rules(policy, settings), "gsh://a/Startd", str(tmp_path), None)
+    )
+    slots.restore(["id", 1, 3, {"Cpus": 3, "Memory": 1, "Disk": 1}, {}, "a@b"], ClassAd({"User": "a@b"}), 0)
+    assert [(ad["Cpus"], ad.get("RemoteUser")) for ad in slots.ads()] == [(1, None), (3, "a@b")]
+
+
+def test_the_manuals_examples_are_read_without_a_warning(tmp_path):
+    blocks = (ROOT / "docs/owner-policy.md").read_text().split("```")[1::2]
+    examples = [block for block in blocks if block.startswith("\n")]
+    assert len(examples) == 3
+    for text in examples:
+        assert read(tmp_path, text.replace("/usr/local/bin/print-temperature", "/bin/sh"))[1] == []
 
 
 def read(folder, text, **settings):

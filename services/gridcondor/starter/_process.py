@@ -4,10 +4,10 @@ import os
 import signal
 
 from gridcondor.classad import ClassAd
-from gridcondor.common.resources import STANDARD, resources_of
+from gridcondor.common.resources import STANDARD, offered, resources_of
 from gridcondor.languages.submit import job_arguments, job_environment
-from gridcondor.messages.common import HoldCode
-from gridcondor.messages.execution import Ending, Outcome
+from gridcondor.messages.common import FileInfo, HoldCode, InvalidJob
+from gridcondor.messages.execution import Ending, Outcome, StartJob
 from gridcondor.runner import Exit, Spawn, SpawnFailure
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
@@ -16,7 +16,7 @@ from gridcondor.starter._sandbox import (
     PROXY_FILE,
     Sandbox,
 )
-from gridcondor.transfer import Account, standard_stream
+from gridcondor.transfer import Account, TransferError, check_relative, standard_stream
 
 DEFAULT_VACATE_SECONDS = 10
 MAX_VACATE_SECONDS = 600
@@ -119,3 +119,25 @@ def exit_status(exit: Exit) -> dict[str, int | bool]:
     if exit.signal is not None:
         return {"ExitBySignal": True, "ExitSignal": exit.signal, "JobCoreDumped": exit.core_dumped}
     return {"ExitBySignal": False, "ExitCode": exit.exit_code or 0}
+
+
+def check_input(file: FileInfo, order: StartJob) -> None:
+    try:
+        check_relative(file.name)
+    except TransferError as error:
+        raise InvalidJob(error.message) from None
+    if not order.transfer:
+        raise InvalidJob("a job that runs without transfer takes no inputs")
+    if file.data is None and not file.directory and not order.shadow:
+        raise InvalidJob(f"the input {file.name} has no data, and there is no shadow to read it from")
+
+
+def started_ad(slot: ClassAd, sandbox: Sandbox, now: float) -> ClassAd:
+    ad = ClassAd(offered(slot))
+    ad.update(
+        ExecuteHost=f"<{slot.get_str('Machine')}>",
+        SlotName=slot.get_str("Name"),
+        CondorScratchDir=sandbox.scratch,
+        JobCurrentStartDate=int(now),
+    )
+    return ad

@@ -13,14 +13,11 @@ import psutil
 from gridcondor.classad import ClassAd, format_ads
 from gridcondor.common.attempt import TAIL_BYTES
 from gridcondor.common.patience import PatientPort
-from gridcondor.common.resources import offered
 from gridcondor.messages.common import (
     CONDOR,
     Ad,
     Chunk,
-    FileInfo,
     HoldCode,
-    InvalidJob,
     ReadFile,
     UnknownFile,
     WrongState,
@@ -29,7 +26,7 @@ from gridcondor.messages.execution import Ending, NoticeType, Outcome, Phase, St
 from gridcondor.runner import Exit, SpawnFailure, lease_clock
 from gridcondor.starter._lease import Lease, LeaseExpired
 from gridcondor.starter._note import Note
-from gridcondor.starter._process import exit_status, failure_outcome, spawn_for
+from gridcondor.starter._process import check_input, exit_status, failure_outcome, spawn_for, started_ad
 from gridcondor.starter._proxy import JobProxy, NoProxy
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
@@ -49,7 +46,6 @@ from gridcondor.transfer import (
     TransferError,
     WorkerFailed,
     as_user,
-    check_relative,
     chunk_of,
     read_chunk,
     receive,
@@ -95,7 +91,7 @@ class Starter(SteeredAttempt):
     def begin(self, order: StartJob, caller: Caller) -> None:
         job = order.job
         for file in order.inputs:
-            _check_input(file, order)
+            check_input(file, order)
         self._account = self._site.accounts.account_for(job.get_str("User") or caller.name)
         self._seat = seat = self._site.take_seat(order.claim_id, self.id, job)
         self._attempt, self._lease = order.attempt, Lease.of(job, lease_clock())
@@ -141,7 +137,7 @@ class Starter(SteeredAttempt):
         if proxy := self._proxy_for(job, sandbox):
             await proxy.renew()
         await self._until(lambda: not self._lease or self._lease.echoed)
-        started = _started(slot, sandbox)
+        started = started_ad(slot, sandbox, time.time())
         try:
             note = Note(job, seat.claim, sandbox, started, self._account.ids)
             spawn = replace(
@@ -312,25 +308,3 @@ class Starter(SteeredAttempt):
 async def remove_scratch(account: Account, *folders: str) -> None:
     with contextlib.suppress(WorkerFailed):  # The next start finds what is left.
         await as_user(account, ScratchRoot.remove, *folders)
-
-
-def _check_input(file: FileInfo, order: StartJob) -> None:
-    try:
-        check_relative(file.name)
-    except TransferError as error:
-        raise InvalidJob(error.message) from None
-    if not order.transfer:
-        raise InvalidJob("a job that runs without transfer takes no inputs")
-    if file.data is None and not file.directory and not order.shadow:
-        raise InvalidJob(f"the input {file.name} has no data, and there is no shadow to read it from")
-
-
-def _started(slot: ClassAd, sandbox: Sandbox) -> ClassAd:
-    ad = ClassAd(offered(slot))
-    ad.update(
-        ExecuteHost=f"<{slot.get_str('Machine')}>",
-        SlotName=slot.get_str("Name"),
-        CondorScratchDir=sandbox.scratch,
-        JobCurrentStartDate=int(time.time()),
-    )
-    return ad
