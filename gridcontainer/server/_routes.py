@@ -3,7 +3,7 @@
 import base64
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ from gridcontainer.hosting import Container, Download, FileHost, Service, split_
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller
+from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, soap_errors
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._linking import LINK_PATH, Links
@@ -24,27 +25,20 @@ from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._vouching import RELAYED_BASE
 from gridcontainer.soap import (
     Element,
-    Envelope,
-    Fault,
     InvalidRequest,
-    LimitExceeded,
     NotAuthorized,
     NotFound,
     QName,
     Unavailable,
     decode,
-    version_for,
     write_fault,
     write_reply,
 )
 from gridcontainer.soap.contracts import COMMON_FAULTS
 from gridcontainer.soap.wsdl import compose_wsdl
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
 _BASE = re.compile(r"https?://[!-~]{1,500}")
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="gridcontainer"'}
 _INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
 _FILES = r"/services/{path:[^/]+(/[^/]+)??}/files/{name:[\s\S]+}"
 _RELAYED = r"/pool/{container:[\w.-]+}/{target:[\s\S]*}"
@@ -66,18 +60,18 @@ class Routes:
         application = web.Application(client_max_size=ContainerSettings.max_message_bytes)
         application.add_routes(
             [
-                web.get("/healthz", _plain_errors(self._health)),
-                web.get("/ca", _plain_errors(self._authority)),
-                web.get("/schemas/{name}", _plain_errors(self._schema)),
-                web.get("/services", _plain_errors(self._names)),
-                web.get(_FILES, _plain_errors(self._download)),
-                web.put(_FILES, _plain_errors(self._upload)),
-                web.get(_INSTANCE, _plain_errors(self._wsdl)),
+                web.get("/healthz", plain_errors(self._health)),
+                web.get("/ca", plain_errors(self._authority)),
+                web.get("/schemas/{name}", plain_errors(self._schema)),
+                web.get("/services", plain_errors(self._names)),
+                web.get(_FILES, plain_errors(self._download)),
+                web.put(_FILES, plain_errors(self._upload)),
+                web.get(_INSTANCE, plain_errors(self._wsdl)),
                 web.post(_INSTANCE, self._soap),
-                web.get(LINK_PATH, _plain_errors(self._link)),
-                web.post(_RELAYED, _soap_errors(self._relayed)),
-                web.route("*", _RELAYED, _plain_errors(self._relayed)),
-                web.route("*", "/{path:.*}", _plain_errors(self._elsewhere)),
+                web.get(LINK_PATH, plain_errors(self._link)),
+                web.post(_RELAYED, soap_errors(self._relayed)),
+                web.route("*", _RELAYED, plain_errors(self._relayed)),
+                web.route("*", "/{path:.*}", plain_errors(self._elsewhere)),
             ]
         )
         return application
@@ -184,7 +178,7 @@ class Routes:
 
     async def _soap(self, request: web.Request) -> web.StreamResponse:
         if self._is_the_heads(request.match_info["path"]):
-            return await _soap_errors(self._to_the_head)(request)
+            return await soap_errors(self._to_the_head)(request)
         return await self._answer(request, request.match_info["path"])
 
     async def _answer(self, request: web.Request, path: str) -> web.Response:
@@ -213,7 +207,7 @@ class Routes:
             reply = await exchange.seal(write_reply(envelope, contract.output, result, contract.reply_action))
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
-            fault = _as_fault(error)
+            fault = as_fault(error)
         exchange.explain(fault)
         if envelope.operation and envelope.operation.oasis_style:
             detail = oasis_detail(fault, service.container.endpoint(service, caller) if service else None)
@@ -222,7 +216,7 @@ class Routes:
         status, reply = write_fault(envelope, fault, detail)
         headers = {"Retry-After": "1"} if isinstance(fault, Unavailable) else {}
         if isinstance(fault, NotAuthorized) and service is None and not exchange.has_own_credential:
-            status, headers = 401, _CHALLENGE
+            status, headers = 401, CHALLENGE
         media_type = envelope.version.media_type
         return web.Response(
             status=status,
@@ -293,62 +287,3 @@ def _download_response(request: web.Request, download: Download) -> tuple[web.St
         response.headers["Content-Range"] = f"bytes {start}-{stop - 1}/{download.size}"
     response.content_length = stop - start
     return response, start, stop
-
-
-def _as_fault(error: Exception) -> Fault:
-    if isinstance(error, Fault):
-        return error
-    if isinstance(error, ConnectionError | web.RequestPayloadError):
-        return InvalidRequest(f"the request could not be read: {error}")
-    log.error("a request failed", exc_info=error)
-    return Fault(f"internal error ({type(error).__name__}); the container's log has the details")
-
-
-def _soap_errors(handler: Handler) -> Handler:
-    """For a relay, which answers with a fault of its own although it has not read the request."""
-
-    async def guarded(request: web.Request) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except Exception as error:
-            fault = _as_fault(error)
-        envelope = Envelope(version_for(request.content_type))
-        status, reply = write_fault(envelope, fault, ogsi_detail(fault, Locator(), COMMON_FAULTS))
-        unknown = isinstance(fault, NotAuthorized) and hdrs.AUTHORIZATION not in request.headers
-        return web.Response(
-            status=401 if unknown else status,
-            headers=_CHALLENGE if unknown else None,
-            body=reply,
-            content_type=envelope.version.media_type,
-            charset="utf-8",
-        )
-
-    return guarded
-
-
-def _plain_errors(handler: Handler) -> Handler:
-    statuses: list[tuple[type[Fault], int]] = [
-        (NotAuthorized, 401),
-        (NotFound, 404),
-        (NoReferencesAvailable, 404),
-        (LimitExceeded, 413),
-        (Unavailable, 503),
-    ]
-
-    async def guarded(request: web.Request) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except web.HTTPException:
-            raise
-        except Exception as error:
-            fault = _as_fault(error)
-        status = next((code for cls, code in statuses if isinstance(fault, cls)), None)
-        return web.Response(
-            status=status or (400 if fault.blames_sender else 500),
-            headers=_CHALLENGE if status == 401 else None,
-            body=f"{fault.description}\n".encode(errors="replace"),
-            content_type="text/plain",
-            charset="utf-8",
-        )
-
-    return guarded

@@ -14,7 +14,7 @@ from aiohttp import hdrs
 from yarl import URL
 
 from gridcontainer.hosting import Container
-from gridcontainer.soap import LimitExceeded, Unavailable
+from gridcontainer.soap import Fault, LimitExceeded, Unavailable
 
 PIECE_BYTES = 2**17
 
@@ -101,7 +101,7 @@ class Line:
     """HTTP to one address.
 
     A long poll and a frozen peer look alike, so while calls are waiting and nothing is heard, the line asks
-    a question that is answered at once. The same question tells whether a peer can be dialled at all.
+    a question that is answered at once. It is open once the peer is known to answer, and to know this side.
     """
 
     def __init__(
@@ -154,14 +154,8 @@ class Line:
             self._prober = self._container.spawn(self._probe(), shared=True)
 
     async def _probe(self) -> None:
-        try:
-            async with asyncio.timeout(self._silence() * 2 / 3):
-                # It takes a credential, so the answer also shows whether the other side knows this one.
-                async with self._exchange(Call(hdrs.METH_GET, "/services", {})) as answer:
-                    self.is_open = answer.status == 200
-        except (Unavailable, TimeoutError) as error:
-            self.is_open = False
-            self._in_flight.abandon(str(error) or f"{self.url} is silent")
+        # It takes a credential, so the answer also shows whether the other side knows this one.
+        self.is_open = await self._status_of("/services") == 200
         self._probed = time.monotonic()
         self._pause = _FIRST_PAUSE_SECONDS if self.is_open else min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         self._container.peers.changed.fire()
@@ -170,8 +164,16 @@ class Line:
         while self._in_flight:
             since = time.monotonic()
             await asyncio.sleep(self._silence() / 6)
-            if self._in_flight and self._heard < since:
-                await self._probe()
+            if self._in_flight and self._heard < since and await self._status_of("/healthz") is None:
+                self.is_open = False
+                self._in_flight.abandon(f"{self.url} is silent")
+
+    async def _status_of(self, target: str) -> int | None:
+        with contextlib.suppress(Fault, TimeoutError):
+            async with asyncio.timeout(self._silence() * 2 / 3):
+                async with self._exchange(Call(hdrs.METH_GET, target, {})) as answer:
+                    return answer.status
+        return None
 
 
 def open_session(silence: float) -> aiohttp.ClientSession:

@@ -118,7 +118,7 @@ def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
 
 
 def test_gateways_lend_each_other_idle_slots(cluster, other):
-    """Neither the Scheduler of the one pool nor the worker of either knows of the other pool."""
+    """Only the managers know of the other pool."""
     a = cluster.manager(policy=SOON + "GATEWAY_BORROW = MY.Secret =!= true")
     b = other.manager("submit", policy=SOON + 'GATEWAY_LEND = TARGET.Project =!= "mining"')
     submitter, ours = cluster.member("submit"), cluster.member(slots=1, nat=True)
@@ -155,10 +155,14 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
     finish(blocker)
     assert places(finish(kept)) == [ours.name] * 3
 
-    # And the other way.
-    both = submit(b, "bob@b.example", "PAUSE", queue="queue 3")
-    eventually(lambda: running(both) == sorted((ours.name, theirs.name)))
-    assert len(finish(both)) == 3
+    # And the other way, through a restart of the lender's manager.
+    both = submit(b, "bob@b.example", "PAUSE", queue="queue 2")
+    both.wait_until_started(both.id)
+    a.kill()
+    a.up()
+    finished = finish(both)
+    assert places(finished) == sorted((ours.name, theirs.name))
+    assert {ad["NumJobStarts"] for ad in finished} == {1}
 
 
 def test_two_pools_flock_to_each_other(cluster, other):

@@ -93,11 +93,8 @@ class Flocking(Border):
 
     @operation(Level.NEGOTIATOR)
     async def get_resource_requests(self, request: GetResourceRequests, caller: Caller) -> ResourceRequests:
-        return ResourceRequests(
-            await self.borrower.requests(
-                self.container.peers.partner_calling(caller), request.significant_attributes
-            )
-        )
+        lender = self.container.peers.partner_calling(caller)
+        return ResourceRequests(await self.borrower.requests(lender, request.significant_attributes))
 
     @operation(Level.NEGOTIATOR)
     async def offer_matches(self, request: OfferMatches, caller: Caller) -> Done:
