@@ -17,6 +17,7 @@ from gridcondor.messages.execution import (
     StartJob,
     Vacate,
 )
+from gridcondor.starter._lease import Lease
 from tests.owner.support import FAMILY, UNTIL_TOLD
 from tests.pool import eventually, is_alive
 from tests.services.support import creation
@@ -40,6 +41,12 @@ def test_a_leased_job_that_no_one_follows_never_starts(machine):
     job.call(FollowJob(stamp=1e18))
     assert (job.outcome().ending, job.outcome().update["LeaseExpired"]) == (Ending.EVICTED, True)
     assert job.pids == []
+
+
+def test_a_long_lease_waits_only_a_minute_for_its_first_echo():
+    lease = Lease.of(ClassAd({LEASE_ATTRIBUTE: 2400}), now=100)
+    assert lease.ends == 160
+    assert (lease.renew(101, now=102), lease.ends) == (True, 2501)
 
 
 def test_a_starter_that_waits_for_a_silent_shadow_can_still_be_vacated(machine):

@@ -11,6 +11,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages.execution import LEASE_ATTRIBUTE
 
 _LONGEST_SECONDS = 10**9
+_FIRST_ECHO_SECONDS = 60  # A sender that has died must not keep the slot for a whole lease.
 
 
 class LeaseExpired(Exception):
@@ -26,7 +27,7 @@ class Lease:
     @classmethod
     def of(cls, job: ClassAd, now: float) -> "Lease | None":
         seconds = min(job.get_float(LEASE_ATTRIBUTE), _LONGEST_SECONDS)
-        return cls(seconds, now + seconds) if seconds > 0 else None
+        return cls(seconds, now + min(seconds, _FIRST_ECHO_SECONDS)) if seconds > 0 else None
 
     def renew(self, stamp: float, now: float) -> bool:
         """A stamp from the future is none of ours, and an old one shortens nothing."""
