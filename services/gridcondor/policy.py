@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 # What a file may build on, as in `START = $(START) && KeyboardIdle > 15 * $(MINUTE)`.
 _PREDEFINED = {
-    **dict.fromkeys(("START", "CONTINUE"), "true"),
+    **dict.fromkeys(("START", "CONTINUE", "WANT_VACATE"), "true"),
     **dict.fromkeys(("SUSPEND", "PREEMPT", "KILL", "WANT_SUSPEND", "IS_OWNER"), "false"),
     "MINUTE": "60",
     "HOUR": "(60 * $(MINUTE))",
@@ -34,6 +34,11 @@ _PREDEFINED = {
     "ActivityTimer": "(time() - EnteredCurrentActivity)",
     "ActivationTimer": "ifThenElse(JobStart =!= undefined, time() - JobStart, 0)",
     "NonCondorLoadAvg": "(LoadAvg - CondorLoadAvg)",
+    "BackgroundLoad": "0.3",
+    "HighLoad": "0.5",
+    "StartIdleTime": "15 * $(MINUTE)",
+    "ContinueIdleTime": "5 * $(MINUTE)",
+    **dict.fromkeys(("MaxSuspendTime", "MaxVacateTime"), "10 * $(MINUTE)"),
     "ARCH": ARCH,
     "OPSYS": OPSYS,
     "FULL_HOSTNAME": HOST,

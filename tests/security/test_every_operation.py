@@ -8,7 +8,11 @@ import pytest
 from lxml import etree
 
 import gridcontainer
+from gridcondor.classad import ClassAd
+from gridcondor.messages.common import CONDOR, Ad
+from gridcondor.messages.matchmaking import Advertise, RequestAllocation
 from gridcontainer.messages import ogsi
+from gridcontainer.soap.contracts import Contracts
 from tests.container.wire import envelope, extension
 from tests.pool import eventually
 
@@ -21,33 +25,48 @@ NEEDS = {
         GetEvents listJobFiles readJobFile queryAds waitForAds pullEvents getStatus tail readFile
         joinPool getRequest getVersionString getPlatformString createJobTemplate discoverJobRequirements
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
-        queryLicenseAds queryStorageAds queryAnyAds""",
+        queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
+        queryPriorities waitForMatch""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
         DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
-        holdJob releaseJob removeJob removeCluster requestReschedule""",
+        holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
+        requestAllocation requestClaim releaseClaim claimOnDemand vacateWithSignal importClaim exportClaim""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
-    "negotiator": "getResourceRequests offerMatches",
-    "daemon": """advertise invalidateAds readUpload reportAttempt requestClaim releaseClaim startJob
-        Startd.createService Collector.add Collector.AddEntry
+    "negotiator": "getResourceRequests offerMatches notifyMatch preemptClaim recordUsage",
+    "daemon": """readUpload reportAttempt reportProgress reportDemand startJob Collector.add Collector.AddEntry
         Collector.remove announceWorker signProxy insertAd""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
-        assignJob ShadowFactory.createService""",
+        assignJob inviteMember setPriorityFactor resetUsage
+        drainJobs cancelDrain ShadowFactory.createService""",
 }
 LEAST = {name: who for who, names in NEEDS.items() for name in names.split()}
-ALICES = ("Subscription", "PullPoint", "Counter", "Credential", "Shadow", "Starter")  # Hers alone.
+ALICES = (
+    "Subscription",
+    "PullPoint",
+    "Counter",
+    "Credential",
+    "Shadow",
+    "Starter",
+    "Allocation",
+    "PrivateCollectorEntry",
+)  # Hers alone.
+PRIVATE = ("PrivateScheduler", "PrivateCollector")  # Even an administrator has only their standard ports.
 DAEMONS = ("Shadow", "Starter", "CollectorEntry")
 
 
-def allowed(kind, operation):
+def allowed(kind, operation, own_operations):
     least = LEAST.get(f"{kind}.{operation}") or LEAST[operation]
     if least in (*POOL_ROLES, ADMINISTRATOR):
         return {least}
+    if kind in PRIVATE:
+        shadows = ["daemon"] if operation in ("checkUploads", "uploadChunk") else []
+        return {OWNER, *shadows, *([] if operation in own_operations else [ADMINISTRATOR])}
     if least == OWNER or kind in ALICES:
         owner = {OWNER} if kind in (*ALICES, "RegistryEntry") else set()
         return {ADMINISTRATOR, *owner, *(["daemon"] if kind in DAEMONS else [])}
@@ -65,13 +84,19 @@ def instances(site):
         0
     ].service_group_entry_locator
     handles = [entry.service_locator.handles[0], slot_entry.handles[0]]
-    for factory in "CounterFactory", "Delegation":
+    for factory in "CounterFactory", "Delegation", "SchedulerFactory", "CollectorFactory":
         handles.append(gridcontainer.connect(factory, url=site.pool.url, token=alice.token).create().handle)
+    lathe = Ad(text=ClassAd({"MyType": "Lathe", "Name": "hers", "TargetType": "Lathe"}))
+    alice.call(Advertise((lathe,)), collector := handles[-1].split("/", 3)[3])
+    handles += alice.wire.data(collector, ogsi.OGSI["entry"], ogsi.Entry)[
+        0
+    ].service_group_entry_locator.handles
+    handles.append(alice.call(RequestAllocation(lathe), "Negotiator").handle)
     paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
     paths += [alice.subscriber.subscribe(to="Scheduler"), alice.subscriber.pull_point()]
     by_type = {path.partition("/")[0]: path for path in paths}
     names = site.home.wire.http("GET", "/services").body.decode().split()
-    yield {name: by_type.get(name, name) for name in names}
+    yield {name: by_type.get(name, name) for name in names if name != "GuestScheduler"}  # Needs another pool.
     alice.condor.let_go("matrix")
     alice.condor.finish(job_id)
     alice.subscriber.close()
@@ -98,6 +123,10 @@ def test_each_operation_admits_only_those_that_it_should(site, instances):
         **{role: site.user(role, role).token for role in POOL_ROLES},
     }
     wrong, tried = {}, set()
+    interfaces = Contracts().interfaces
+    own_operations = {
+        one.name for name in ("Scheduler", "Collector") for one in interfaces[CONDOR[name]].operations
+    }
     for kind, path in instances.items():
         for operation, body in operations(site.home.wire, kind):
             admitted = set()
@@ -110,7 +139,7 @@ def test_each_operation_admits_only_those_that_it_should(site, instances):
                 assert refused or b"breaks its schema" in answer, (kind, operation, who, answer)
                 admitted |= set() if refused else {who}
             tried |= {operation, f"{kind}.{operation}"}
-            if admitted != allowed(kind, operation):
+            if admitted != allowed(kind, operation, own_operations):
                 wrong[kind, operation] = admitted
     assert wrong == {}
     assert set(LEAST) <= tried

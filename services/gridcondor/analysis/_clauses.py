@@ -9,7 +9,11 @@ from gridcondor.common.references import reachable
 
 # What a machine measures about itself, and so may differ in a minute.
 _MEASURED = frozenset(
-    {"loadavg", "totalloadavg", "condorloadavg", "keyboardidle", "consoleidle", "clockmin", "clockday"}
+    {
+        *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpuisbusy", "cpubusytime"),
+        *("keyboardidle", "consoleidle", "clockmin", "clockday"),
+        *("draining", "runningcodjob", "state", "activity"),
+    }
 )
 _MOST_VALUES_SHOWN = 3
 
@@ -32,9 +36,12 @@ def slot_clauses(slot: ClassAd) -> Iterator[tuple[str, Expr]]:
 def changes_with_time(clause: Expr, my: ClassAd, target: ClassAd) -> bool:
     names = reachable(clause.references(), my, target)
     values = (ad.get(name) for name in names for ad in (my, target))
+    probed = {
+        name.strip().lower() for ad in (my, target) for name in ad.get_str("ProbedAttributes").split(",")
+    }
     return (
         clause.volatile
-        or any(name in my or name in target for name in names & _MEASURED)
+        or any(name in my or name in target for name in names & (_MEASURED | probed))
         or any(isinstance(value, Expr) and value.volatile for value in values)
     )
 

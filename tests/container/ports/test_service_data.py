@@ -63,7 +63,13 @@ def test_every_element_that_is_listed_can_be_read_at_once(wire, path):
     listed = wire.data(path, OGSI["serviceDataName"], QName)
     result = wire.call(path, ogsi.FindServiceData(extension(ogsi.QueryByServiceDataNames(tuple(listed)))))
     found = {value.name for value in result.result.value.decode(ogsi.ServiceDataValues).values}
-    may_be_empty = {OGSI["entry"], WSRF_SG["Entry"], OGSI["addExtensibility"], SAMPLE["news"]}
+    may_be_empty = {
+        OGSI["entry"],
+        WSRF_SG["Entry"],
+        OGSI["addExtensibility"],
+        SAMPLE["news"],
+        CORE["settingsWarning"],
+    }
     assert set(listed) - may_be_empty <= found <= set(listed)
 
 
