@@ -62,7 +62,7 @@ def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
     """It is a personal pool, with no certificate, which nobody can dial."""
     cluster.manager()
     other.manager()
-    second, first = cluster.member(slots=1), other.member(slots=1, nat=True)
+    second, first = cluster.member("submit", "execute", slots=1), other.member(slots=1, nat=True)
     policy = pool.write("policy", f"FLOCK_DELAY = 1.5\nFLOCK_TO = {other.head.name}, {cluster.head.name}")
     pool.configure(f'[accounts]\nshared = "{account_name()}"\n[policy]\nfile = "{policy}"')
     pool.up("--slots", 1)
@@ -181,7 +181,7 @@ def test_two_pools_flock_to_each_other(cluster, other):
         lines = (f'requirements = Site == "{host}"', f"transfer_input_files = {large}")
         case = submit(pools[guest], f"ada@{guest}", "pwd; wc -c < large", *lines)
         assert lenders_of(Pool(pools[guest].client)) == [pools[host].name]
-        finish(case)
+        case.cli("wait", case.id, env=case.env)  # Though no slot of its own pool suits it.
         case.cli("fetch", case.id, env=case.env)
         assert case.read("out.0").startswith(str(pools[host].scratch))
         assert case.read("out.0").endswith(f"\n{2**21}\n")

@@ -99,8 +99,10 @@ def test_each_container_runs_the_services_of_its_roles(site):
     assert "only the pool's manager can invite" in site.near.cli("invite", "127.0.0.250", expect=2).stderr
 
 
-def test_a_role_needs_a_manager(pool):
+def test_a_container_on_its_own_takes_any_roles_that_include_the_managers(pool):
     assert "a pool needs a manager" in pool.cli("up", "--detach", "--role", "execute", expect=2).stderr
+    services = pool.up("--role", "execute", "--role", "manager").json("info")["services"]
+    assert {"Collector", "Startd", "Scheduler"} & services.keys() == {"Collector", "Startd"}
 
 
 @pytest.mark.parametrize("worker", ["near", "hidden"])
@@ -196,7 +198,7 @@ def test_a_job_goes_on_while_the_manager_is_down_and_its_ads_are_soon_back(site)
     site.head.kill()
     assert "there is no link" in site.submitter.cli("status", expect=1).stderr
     case.go()
-    eventually(lambda: case.finished(job))
+    case.cli("wait", job)
     assert case.read("out") == "begun\nended\n"
     site.head.up()
     eventually(

@@ -149,5 +149,5 @@ def test_a_worker_cannot_have_the_head_act_as_a_user(open_head, pool, factory):
     order = StartJob(job, transfer=False) if factory == "Startd" else AssignJob("a", job, idle, idle, "c")
     creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(order)))
     for service, request in ((factory, creation), (idle, order)):
-        with pytest.raises(NotAuthorized, match=r"lacks the submit role|lacks the administrator level"):
+        with pytest.raises(NotAuthorized, match=r"lacks the (submit|administrator)|is not running the job"):
             worker.call(service, request)
