@@ -25,6 +25,8 @@ def saved(tmp_path_factory):
         pool.close()
     files = sorted((pool.folder / "contracts").glob("*.wsdl"))
     assert {"Scheduler", "Registry", "Shadow"} <= {file.stem for file in files}
+    # A private Scheduler's differs from the pool's only in its address.
+    files = {etree.parse(file).find("{*}portType").get("name"): file for file in files}.values()
     return {
         file: sorted(
             operation.get("name") for operation in etree.parse(file).iterfind("{*}portType/{*}operation")
