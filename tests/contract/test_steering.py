@@ -1,9 +1,11 @@
 """Hold, release, remove, vacate and edit."""
 
+import contextlib
+
 import pytest
 
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, AttributeType, InvalidJob, UnknownJob
+from gridcondor.messages.common import AdAttribute, AttributeType, InvalidJob, NotSupported, UnknownJob
 from tests.pool import eventually, is_alive
 
 HELD = "executable = /bin/true\nhold = true\n+Odd = $(Process) % 2 == 1\n"
@@ -98,3 +100,11 @@ def test_a_bad_edit_changes_nothing(condor, bad):
     with pytest.raises(InvalidJob, match=bad.name):
         condor.call(messages.EditJobs((job,), attributes=(AdAttribute("Fine", "x"), bad)))
     assert condor.queue(job, projections=names) == before
+
+
+def test_what_only_the_embedded_engine_can_promise_is_refused_on_htcondor(condor, engine):
+    with pytest.raises(NotSupported) if engine == "htcondor" else contextlib.nullcontext():
+        condor.submit("executable = /bin/true\nat_most_once = true\nhold = true")
+    with pytest.raises(NotSupported) if engine == "htcondor" else contextlib.nullcontext():
+        condor.call(messages.ListClaims())
+    assert ("listClaims" in condor.data("Scheduler", "unsupported", str)) == (engine == "htcondor")

@@ -4,10 +4,10 @@ import pytest
 
 from gridcontainer.security import account_name
 from tests.pool import Pool
-from tests.services.conftest import fresh
+from tests.services.conftest import fresh, subscriber
 from tests.services.support import Condor
 
-__all__ = ["fresh"]
+__all__ = ["fresh", "subscriber"]
 
 SITE = """
     PERIODIC_EXPR_INTERVAL = 1

@@ -7,6 +7,7 @@ import pytest
 from gridcondor.messages.scheduler import HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
 from tests.policy.support import NOWHERE, edit, hold_of, logged, shell, story, until_story
 from tests.pool import eventually, is_alive
+from tests.services.support import attributes
 
 RAN = "Submit Execute Terminated"
 
@@ -88,21 +89,25 @@ def test_allowed_durations(condor):
 def test_usage_is_in_the_ad_of_a_running_job_for_its_policy_to_see(condor):
     job_id = condor.gated()
     eventually(lambda: condor.job(job_id).get_int("ResidentSetSize") > 0)
+    assert condor.queue(job_id, constraint="NumPids > 0 && MemoryUsage > 0")
     assert story(condor, job_id) == "Submit Execute"
     hungry = condor.gated("hungry", "periodic_hold = JobStatus == 2 && ResidentSetSize > 0", running=False)
     assert condor.held(hungry)["ResidentSetSize"] > 0
 
 
-def test_suspension_is_told_and_counted(condor):
+def test_suspension_is_told_and_counted(condor, subscriber):
+    subscription = subscriber.subscribe(policies="<gc:projection>JobStatus</gc:projection>", to="Scheduler")
     job_id = condor.gated(text="+Naps = true\nlog = log", running=False)
-    eventually(lambda: condor.job(job_id)["JobStatus"] == 7)
-    assert "suspended" in condor.pool.cli("q", job_id).stdout or "Unsuspended" in condor.types(job_id)
+    eventually(lambda: "Unsuspended" in condor.types(job_id))
     condor.let_go()
     job = condor.finish(job_id)
     assert story(condor, job_id) == "Submit Execute PolicyViolation Suspended Unsuspended Terminated"
     assert (job["TotalSuspensions"], job["LastSuspensionTime"]) == (1, 0)
     assert job["CumulativeSuspensionTime"] >= 0
     assert logged(condor) == [0, 1, 21, 10, 11, 5]
+    notes = subscriber.pull(subscription)
+    assert [attributes(note)["JobStatus"] for note in notes] == list("122724")
+    assert "SUSPEND" in notes[2].texts("reason")[0]
 
 
 @pytest.mark.parametrize(("order", "signal"), [(HoldJobs, "USR1"), (RemoveJobs, "USR2"), (VacateJobs, "HUP")])

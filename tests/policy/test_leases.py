@@ -79,6 +79,18 @@ def test_a_job_that_never_reached_a_silent_worker_goes_back_at_once(site, condor
     until_story(condor, job_id, "Submit Execute Terminated")
 
 
+def test_a_job_is_not_given_up_while_a_worker_that_may_suit_it_is_away(site, condor):
+    other = site.member(slots=1, config=QUICK)
+    condor.write("job.sub", f'shell = true\nrequirements = Machine == "{other.name}"\nqueue')
+    other.kill()
+    eventually(lambda: other.name not in site.machines())
+    with site.head.popen("run", "job.sub", cwd=condor.folder) as run:
+        read_until(run.stderr, "out of touch")
+        other.up()
+        assert run.wait(30) == 0
+    other.cli("down")
+
+
 def test_a_long_outage_kills_the_job_before_it_runs_again_and_a_late_result_is_refused(site, condor):
     again, once = (
         condor.gated("again", SHORT + "log = log"),
@@ -227,3 +239,4 @@ def test_a_submit_member_keeps_its_jobs_at_home_or_with_a_lent_shadow_and_outlas
         site.head.up()
     assert [job["NumJobStarts"] for job in case.finished(cluster)] == [1, 1]
     assert story(mine, local) == "Submit"
+    eventually(lambda: "MyAddress" in own.cli("why", local).stdout)

@@ -2,6 +2,8 @@ import pytest
 
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import job_id_of
+from gridcontainer.messages.wsa import EndpointReference
+from gridcontainer.messages.wsn import Subscribe
 from tests.policy.support import NOWHERE, edit, shell, story
 from tests.pool import eventually
 
@@ -14,8 +16,10 @@ def cluster_of(job_ids):
     return job_ids[0].partition(".")[0]
 
 
-def test_no_more_than_max_materialize_are_in_the_queue(condor):
-    ids = condor.submit_all(shell("true", "max_materialize = 2", "queue 7"))
+def test_no_more_than_max_materialize_are_in_the_queue_and_a_subscriber_hears_of_all(condor, consumer):
+    subscription = Subscribe(EndpointReference(consumer.url))
+    ids = condor.submit_all(shell("true", "max_materialize = 2", "queue 7"), subscription=subscription)
+    eventually(lambda: len(consumer.notes) == 3 * 7)
     assert len(ids) == 7
     for job_id in ids:
         condor.finish(job_id)

@@ -8,8 +8,8 @@ import pytest
 from gridcondor.classad import ClassAd, parse_ads
 from gridcondor.client.holds import will_be_released
 from gridcondor.common.job_ids import JobId
-from gridcondor.engines.embedded._attempts import lease_for
 from gridcondor.engines.embedded._idle import IdleJobs
+from gridcondor.engines.embedded._leases import lease_for
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._stages import Cause, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt
@@ -112,7 +112,11 @@ def test_a_cron_job_gets_a_new_time_once_the_last_is_used_or_missed():
         return stimulus and stimulus.attributes["DeferralTime"]
 
     assert new_time("", 5990) is new_time("DeferralWindow = 30", 6020) is None
-    assert new_time("", 6020) == new_time("DeferralWindow = 30; LastMatchTime = 6000", 6001) == 6060
+    assert (
+        new_time("", 6020)
+        == new_time("DeferralWindow = 30; JobCurrentStartExecutingDate = 6000", 6001)
+        == 6060
+    )
 
 
 @pytest.mark.parametrize(

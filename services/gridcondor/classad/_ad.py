@@ -64,6 +64,12 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._find(name.lower()) is not None
 
+    def has_any(self, keys: frozenset[str]) -> bool:
+        """Of these lower-cased names. It costs less than asking for one of them."""
+        return not self._values.keys().isdisjoint(keys) or (
+            self.parent is not None and self.parent.has_any(keys)
+        )
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._flat()._names.values())
 

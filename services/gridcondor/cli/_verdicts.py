@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
+from gridcondor.classad import ClassAd
 from gridcondor.cli._text import counted, jobs_named
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.client.lenders import lenders_of
 from gridcondor.client.pool import Pool, some_of
+from gridcondor.common.universes import for_matching, runs_at_home
 from gridcondor.messages.common import MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 from gridcontainer.home import EXECUTE
@@ -41,14 +43,22 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> 
         return {}
     analyst = Analyst(pool.slots(), lambda: pool.is_embedded)
     # One whole ad mostly shows which few attributes to read of the others.
-    analyst.analyse(sample[0])
+    analyst.analyse(_as_matched(pool, sample[0]))
     while True:
         read = analyst.attributes
         groups: dict[Analysis, list[str]] = {}
         for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *sorted(read)))):
-            groups.setdefault(analyst.analyse(job), []).append(job_id_of(job))
+            groups.setdefault(analyst.analyse(_as_matched(pool, job)), []).append(job_id_of(job))
         if analyst.attributes == read:
             return _unless_elsewhere(pool, groups)
+
+
+def _as_matched(pool: Pool, job: ClassAd) -> ClassAd:
+    return (
+        for_matching(job, f"gsh://{pool.container_id}/Startd")
+        if runs_at_home(job) and pool.is_embedded
+        else job
+    )
 
 
 def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Analysis, list[str]]:

@@ -15,7 +15,7 @@ from gridcondor.messages.scheduler import GetEvents, JobEvents, QueryHistory, Qu
 from gridcontainer.client import LONGEST_WAIT_SECONDS, Patience
 from gridcontainer.messages.ogsi import TargetInvalid
 from gridcontainer.settings import BUILT_IN_ENGINE
-from gridcontainer.soap import Request
+from gridcontainer.soap import CORE, Request
 
 T = TypeVar("T")
 Query = QueryJobs | QueryHistory | QueryAds | QueryPriorities
@@ -49,6 +49,10 @@ class Pool(Patience):
         except TargetInvalid:  # A container from before there was a choice.
             return True
         return values[0].decode(str) == BUILT_IN_ENGINE
+
+    @functools.cached_property
+    def container_id(self) -> str:
+        return self.retrying(lambda: self.client.service_data("Master", CORE["containerId"]))[0].decode(str)
 
     @functools.cached_property
     def job_policy(self) -> ClassAd:

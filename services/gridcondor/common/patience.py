@@ -41,4 +41,12 @@ async def tell(container: Container, handle: str, request: Request[T], seconds: 
         with contextlib.suppress(Fault):
             await PatientPort(container.port(handle), seconds).call(request)
 
-    await asyncio.wait([container.spawn(insist())], timeout=_ONE_TRY_SECONDS)
+    if handle.startswith(container.handle("")):  # Mostly it answers at once, and then needs no task.
+        try:
+            await container.port(handle).call(request)
+        except Unavailable:
+            container.spawn(insist())
+        except Fault:
+            pass
+    else:
+        await asyncio.wait([container.spawn(insist())], timeout=_ONE_TRY_SECONDS)

@@ -1,17 +1,10 @@
-"""Seeing each attempt at a job to its end, whatever becomes of its Shadow and its worker.
-
-The lease is a chain. A Starter's lease runs from a stamp of its own clock, and a Shadow echoes a stamp only
-once this Scheduler has answered a report sent after it. So a lease's length after the last such report the
-job is dead, or has finished, and may be run again. That takes no common clock, and holds however many
-Shadows the attempt has had. Nothing about it is stored: after a restart the count begins again.
-"""
+"""Seeing each attempt at a job to its end, whatever becomes of its Shadow and its worker."""
 
 import asyncio
 import contextlib
 import logging
 import secrets
 import time
-from dataclasses import dataclass, field
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
@@ -19,13 +12,14 @@ from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered
 from gridcondor.engines.embedded._effects import DISCONNECTED_SINCE
 from gridcondor.engines.embedded._inputs import FilesWithInputs
+from gridcondor.engines.embedded._leases import Watch, lease_for
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._shadow_hosts import ShadowHosts
 from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._states import ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
-from gridcondor.languages.submit import DEFAULT_LEASE, SHORTEST_LEASE, substitute_match
+from gridcondor.languages.submit import substitute_match
 from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode, WrongState
 from gridcondor.messages.execution import (
     LEASE_ATTRIBUTE,
@@ -40,46 +34,15 @@ from gridcondor.messages.execution import (
 )
 from gridcondor.messages.scheduler import MAX_REASON_CHARACTERS, ReportProgress
 from gridcondor.transfer import TransferError, transfers_files
-from gridcontainer.hosting import Container, Port, Pulse, split_handle
+from gridcontainer.hosting import Container, Port, split_handle
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import AnyElement, Fault, Unavailable
 
-_MARGIN_SECONDS = 2  # For the kill to take effect.
-_DRIFT = 1.01  # Between two clocks' rates.
-_LONGEST_LEASE = 10**8
 _BRIEF_SECONDS = 1  # An attempt that is over by then needs no watch on its Shadow.
 _STAGING_SECONDS = 5
 _NOTICES: dict[str, Cause] = {kind.value: Cause[kind.name] for kind in NoticeType}
 
 log = logging.getLogger(__name__)
-
-
-def lease_for(job: ClassAd, slot: ClassAd, *, remote: bool) -> float:
-    """0 for none. On the Scheduler's own machine, only a job that asks for a lease has one."""
-    asked = job.get_float("JobLeaseDuration", DEFAULT_LEASE)
-    if not slot.get_bool("HasReconnect"):
-        return 0
-    if not asked > 0:
-        return SHORTEST_LEASE if remote else 0
-    return min(max(asked, 1), _LONGEST_LEASE) if remote or asked != DEFAULT_LEASE else 0
-
-
-@dataclass(slots=True)
-class _Watch:
-    """Its timeout ends the work on an attempt: when the lease runs out, or once the attempt is over."""
-
-    attempt: Attempt
-    timeout: asyncio.Timeout
-    may_have_run: bool  # A job with a lease is not spawned before the first report has been answered.
-    changed: Pulse = field(default_factory=Pulse)
-
-    def end_in(self, seconds: float) -> None:
-        if not self.timeout.expired():
-            self.timeout.reschedule(asyncio.get_running_loop().time() + seconds)
-
-    def renew(self) -> None:
-        if lease := self.attempt.lease:
-            self.end_in(lease * _DRIFT + _MARGIN_SECONDS)
 
 
 class Attempts:
@@ -96,7 +59,7 @@ class Attempts:
         self._container, self._scheduler, self._private = container, scheduler, private
         self._queue, self._files, self._policy = queue, files, policy
         self.hosts = ShadowHosts(container)
-        self._watches: dict[JobId, _Watch] = {}
+        self._watches: dict[JobId, Watch] = {}
         queue.observers.append(self._observe)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
@@ -143,7 +106,7 @@ class Attempts:
     async def see_through(self, job: Job, attempt: Attempt, *, resume: bool) -> None:
         if job.attempt is not attempt:
             return
-        watch = self._watches[job.id] = _Watch(attempt, asyncio.timeout(None), resume or not attempt.lease)
+        watch = self._watches[job.id] = Watch(attempt, asyncio.timeout(None), resume or not attempt.lease)
         self.hosts.count(attempt.factory, 1)
         try:
             async with watch.timeout:
@@ -159,7 +122,7 @@ class Attempts:
             if self._watches.get(job.id) is watch:
                 del self._watches[job.id]
 
-    def _give_up(self, job: Job, watch: _Watch) -> None:
+    def _give_up(self, job: Job, watch: Watch) -> None:
         outcome = Outcome(Ending.EVICTED)
         if watch.may_have_run:
             self._note_silence(job, "its Shadow has stopped reporting")
@@ -171,7 +134,7 @@ class Attempts:
 
     # Its Shadow
 
-    async def _tend(self, job: Job, watch: _Watch, resume: bool) -> None:
+    async def _tend(self, job: Job, watch: Watch, resume: bool) -> None:
         attempt, lost = watch.attempt, watch.attempt.factory
         await self._container.store.committed()
         try:
@@ -197,7 +160,7 @@ class Attempts:
             await asyncio.Future()
         return self._end(job, attempt, outcome)
 
-    async def _until_lost(self, factory: str, job: Job, watch: _Watch, resume: bool) -> None:
+    async def _until_lost(self, factory: str, job: Job, watch: Watch, resume: bool) -> None:
         stopper = None
         try:
             shadow = await self._make_shadow(self._container.port(factory), job, watch.attempt, resume)
@@ -212,7 +175,7 @@ class Attempts:
             if stopper:
                 stopper.cancel()
 
-    async def _restart_staging(self, job: Job, watch: _Watch) -> None:
+    async def _restart_staging(self, job: Job, watch: Watch) -> None:
         """A Starter that still lacks inputs would ask the lost Shadow for them for ever."""
         if not await watch.changed.until(lambda: job.stage is not Stage.STARTING, _STAGING_SECONDS):
             self._queue.apply(job, Stimulus(Cause.VACATE, "its Shadow was lost"))
@@ -233,7 +196,7 @@ class Attempts:
             self._queue.apply(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
         return shadow
 
-    async def _pass_on_stop(self, shadow: str, watch: _Watch) -> None:
+    async def _pass_on_stop(self, shadow: str, watch: Watch) -> None:
         attempt = watch.attempt
         await watch.changed.until(lambda: attempt.stop is not None)
         await self._container.store.committed()

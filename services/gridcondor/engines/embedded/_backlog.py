@@ -9,10 +9,11 @@ from gridcondor.engines.embedded._stages import FINAL, LATENT, UNDER_WAY
 from gridcondor.engines.embedded._tables import Job
 
 _LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
+_LIMIT_KEYS = frozenset(map(str.lower, _LIMITS))
 
 
 def is_limited(ad: ClassAd) -> bool:
-    return any(name in ad for name in _LIMITS)
+    return ad.has_any(_LIMIT_KEYS)
 
 
 class Backlog:

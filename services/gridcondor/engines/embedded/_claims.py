@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gridcondor.classad import ClassAd, Expr, parse_expr, symmetric_match, unparse
+from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.resources import offered, requested
 from gridcondor.common.submitters import submitter_of, submitter_on
 from gridcondor.messages.scheduler import ClaimState, HeldClaim
-
-_AT_HOME = (7, 12)  # The scheduler and local universes.
 
 
 class Charge(NamedTuple):
@@ -57,11 +55,3 @@ class Claim:
         job_id = str(self.job_id) if self.job_id else None
         name = self.slot.get_str("Name")
         return HeldClaim(self.id, self.startd, name, self.charge.user, self.state.value, self.slot, job_id)
-
-
-def for_matching(job: ClassAd, own_startd: str) -> ClassAd:
-    """Some universes run only where they were submitted."""
-    if job.get("JobUniverse") not in _AT_HOME:
-        return job
-    required = f"({unparse(job.get('Requirements', True))}) && TARGET.MyAddress =?= {unparse(own_startd)}"
-    return ClassAd({"Requirements": parse_expr(required)}, parent=job)

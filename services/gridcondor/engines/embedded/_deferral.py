@@ -12,6 +12,7 @@ from gridcondor.engines.embedded._stages import Cause, Review, Stimulus
 from gridcondor.languages.submit import DEFERRAL_ATTRIBUTES, CronSchedule
 from gridcondor.messages.common import HoldCode
 
+DEFERRAL_KEYS = frozenset(map(str.lower, DEFERRAL_ATTRIBUTES))
 _SLACK_SECONDS = 3  # To get a slot with no prep time, and to start on it with no window.
 
 
@@ -21,7 +22,7 @@ def start_time(ad: ClassAd) -> int:
 
 def offered_from(ad: ClassAd, now: float) -> float:
     """When the idle job may ask for a slot. Never, as it stands, if its review is about to change it."""
-    if not any(map(ad.__contains__, DEFERRAL_ATTRIBUTES)) or _is_relative(ad):
+    if not ad.has_any(DEFERRAL_KEYS) or _is_relative(ad):
         return 0
     if review_deferral(ad, now).stimulus:
         return math.inf
@@ -29,11 +30,13 @@ def offered_from(ad: ClassAd, now: float) -> float:
 
 
 def review_deferral(ad: ClassAd, now: float) -> Review:
+    if not ad.has_any(DEFERRAL_KEYS):
+        return Review()
     start, window = start_time(ad), ad.get_int("DeferralWindow")
     missed = start + window + _SLACK_SECONDS
     try:
         if schedule := CronSchedule.of(ad.evaluate):
-            used = ad.get_int("LastMatchTime") >= start
+            used = ad.get_int("JobCurrentStartExecutingDate") >= start
             if (
                 used
                 or now >= missed

@@ -12,8 +12,9 @@ from typing import Any
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import tell
+from gridcondor.common.universes import for_matching
 from gridcondor.engines.embedded._attempts import Attempts
-from gridcondor.engines.embedded._claims import Charge, Claim, for_matching
+from gridcondor.engines.embedded._claims import Charge, Claim
 from gridcondor.engines.embedded._deferral import offered_from, start_time
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
 from gridcondor.engines.embedded._queue import JobQueue

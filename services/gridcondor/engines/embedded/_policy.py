@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, parse_expr, unparse
 from gridcondor.common.references import depends_on_clock
-from gridcondor.engines.embedded._deferral import review_deferral
+from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, review_deferral
 from gridcondor.engines.embedded._stages import EXECUTING, UNDER_WAY, Cause, Review, Stage, Stimulus
 from gridcondor.engines.embedded._states import decide
-from gridcondor.languages.submit import AT_MOST_ONCE, DEFERRAL_ATTRIBUTES
+from gridcondor.languages.submit import AT_MOST_ONCE
 from gridcondor.messages.common import OUTCOME_UNKNOWN, HoldCode, JobStatus
 from gridcondor.messages.scheduler import MAX_REASON_CHARACTERS
 from gridcondor.policy import Policy
@@ -38,11 +38,10 @@ _DURATIONS = (
         HoldCode.EXECUTE_DURATION,
     ),
 )
-_REVIEWED = (
-    *(f"Periodic{verb}" for verb in _PERIODIC),
-    *(row[0] for row in _DURATIONS),
-    *DEFERRAL_ATTRIBUTES,
+_REVIEWED = DEFERRAL_KEYS.union(
+    (f"periodic{verb.lower()}" for verb in _PERIODIC), (row[0].lower() for row in _DURATIONS)
 )
+_JUDGED_AT_EXIT = _REVIEWED | {"onexithold", "onexitremove"}
 
 
 class Rule(NamedTuple):
@@ -95,7 +94,7 @@ class JobPolicy:
         return ClassAd({"PERIODIC_EXPR_INTERVAL": self._interval, **conditions})
 
     def concerns(self, ad: ClassAd) -> bool:
-        return self._has_site_rules or any(map(ad.__contains__, _REVIEWED))
+        return self._has_site_rules or ad.has_any(_REVIEWED)
 
     def review(self, stage: Stage, ad: ClassAd, now: float, *, vacating: bool = False) -> Review:
         again = math.inf
@@ -141,7 +140,7 @@ class JobPolicy:
         if stage not in UNDER_WAY or ending.cause is Cause.FAILED:
             return ending
         if ending.cause is Cause.EXITED:
-            if not (self.concerns(ad) or "OnExitHold" in ad or "OnExitRemove" in ad):
+            if not (self._has_site_rules or ad.has_any(_JUDGED_AT_EXIT)):
                 return ending
             exited = decide(stage, ad, ending, now).ad
             for name in ("LastJobStatus", "EnteredCurrentStatus", "CompletionDate"):
