@@ -18,8 +18,8 @@ SITE = """
     SYSTEM_PERIODIC_RELEASE = HoldReasonCode == 26 && Size <= 10 || Pardoned && time() > QDate + 1
     SYSTEM_PERIODIC_REMOVE = Size > 100 && JobStatus == 5
     WANT_SUSPEND = true
-    SUSPEND = TARGET.Naps =?= true && time() - JobStart < 2
-    CONTINUE = time() - JobStart >= 2
+    SUSPEND = TARGET.Naps =?= true && time() - JobStart < 3
+    CONTINUE = time() - JobStart >= 3
     POLLING_INTERVAL = 1
 """
 

@@ -80,10 +80,10 @@ def test_the_sites_rules_follow_each_edit(condor):
 
 
 def test_allowed_durations(condor):
-    jobs = {kind: condor.gated(kind, f"allowed_{kind}_duration = 1") for kind in ("job", "execute")}
+    jobs = {kind: condor.gated(kind, f"allowed_{kind}_duration = 3") for kind in ("job", "execute")}
     for (kind, job_id), code in zip(jobs.items(), (46, 47), strict=True):
         job = until_story(condor, job_id, "Submit Execute Held")
-        assert hold_of(job) == (code, 0, f"The job exceeded allowed {kind} duration of 00:01")
+        assert hold_of(job) == (code, 0, f"The job exceeded allowed {kind} duration of 00:03")
 
 
 def test_usage_is_in_the_ad_of_a_running_job_for_its_policy_to_see(condor):
