@@ -43,7 +43,7 @@ def test_a_dry_run_prints_ads_and_needs_no_files(pool):
 @pytest.mark.parametrize(("name", "warns"), [("embedded", True), ("htcondor", False)])
 def test_a_dry_run_warns_only_of_the_limits_of_the_homes_engine(pool, name, warns):
     pool.configure(f'[container]\nengine = "{name}"')
-    result = pool.cli("submit", "-", "--dry-run", input="executable = a\nmax_retries = 3\nqueue")
+    result = pool.cli("submit", "-", "--dry-run", input="executable = a\nlog_xml = true\nqueue")
     assert ("has no effect" in result.stderr) == warns
 
 

@@ -20,16 +20,17 @@ def claims(condor):
     return condor.call(ListClaims()).claims
 
 
-def test_a_claim_passes_only_between_jobs_that_are_charged_alike(condor):
-    condor.write("gated.sh", "#!/bin/sh\nuntil [ -e $1.go ]; do sleep 0.02; done", executable=True)
-    charges = ["", "", "concurrency_limits = db", "accounting_group = physics"]
-    jobs = [condor.gated(f"job{n}", f"{WHOLE}\n{charge}", running=False) for n, charge in enumerate(charges)]
-    held = {}
-    while len(held) < len(jobs):
-        (claim,) = eventually(lambda: [one for one in claims(condor) if one.job_id not in (None, *held)])
-        held[claim.job_id] = claim.claim_id
-        condor.let_go(f"job{jobs.index(claim.job_id)}")
-    assert len({held[job_id] for job_id in jobs[1:]}) == len(set(held.values())) == 3
+@pytest.mark.parametrize(
+    ("line", "shared"),
+    [("+Other = 1", True), ("concurrency_limits = db", False), ("accounting_group = g", False)],
+)
+def test_a_claim_passes_only_between_jobs_that_are_charged_alike(condor, line, shared):
+    condor.gated("first", WHOLE)
+    (before,) = claims(condor)
+    second = condor.gated("second", f"{WHOLE}\n{line}", running=False)
+    condor.let_go("first")
+    condor.until_started(second, "second")
+    assert (claims(condor)[0].claim_id == before.claim_id) == shared
 
 
 def test_a_claim_is_handed_out_after_its_job_and_taken_in_again(condor):
