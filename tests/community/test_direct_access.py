@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 import gridcontainer
@@ -15,11 +16,14 @@ from gridcondor.messages.matchmaking import (
     InvalidateAds,
     QueryAds,
     RequestAllocation,
+    WaitForAds,
     WaitForMatch,
 )
+from gridcontainer.messages import ogsi
 from gridcontainer.security import account_name
 from gridcontainer.soap import NotAuthorized
 from tests.community.support import as_user, client_with
+from tests.network.support import Cluster
 from tests.pool import ROOT, Pool, eventually
 from tests.services.support import Condor
 
@@ -111,3 +115,20 @@ def test_an_allocation_waits_through_a_restart_and_its_slot_is_kept_for_it(pool)
     assert told["resource"] == handle.replace(handle.split("/", 3)[3], "Startd")
     eventually(lambda: "Matched" in [slot["State"] for slot in condor.slots().values()])
     assert condor.call(WaitForMatch(0), handle).claim_id == told["claimId"]
+
+
+def test_a_slot_is_not_kept_for_an_allocation_that_ended_as_it_was_matched(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        manager, worker = cluster.manager(), cluster.member(slots=1)
+        eventually(cluster.ads)
+        generation = manager.client.call("Collector", WaitForAds(0)).generation
+        frozen = psutil.Process(worker.home.address().pid)
+        frozen.suspend()
+        try:
+            handle = manager.client.call("Negotiator", RequestAllocation(ad(RequestCpus=1))).handle
+            assert not manager.client.call(handle, WaitForMatch(0.5)).matched
+            manager.client.call(handle, ogsi.Destroy())
+        finally:
+            frozen.resume()
+        assert manager.client.call("Collector", WaitForAds(generation, 30)).generation != generation
+        eventually(lambda: [slot["Cpus"] for slot in cluster.ads()] == [1])

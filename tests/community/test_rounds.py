@@ -160,6 +160,38 @@ def test_a_slot_that_is_already_going_is_counted_on(evicted):
     assert evicted("PREEMPTION_REQUIREMENTS = true", slots, demand("b", 1)) == {}
 
 
+def carved(*parts, state="Unclaimed", **values):
+    """A partitionable slot that is all given out to `a`, in parts of so many CPUs."""
+    values |= {"Requirements": "RequestCpus <= Cpus", "Memory": 99, "Disk": 99}
+    whole = slot("whole", Cpus=0, PartitionableSlot=True, **values)
+    whole["State"] = state
+    return [
+        whole,
+        *(slot(f"s{n}", "a", Cpus=cpus, DynamicSlot=True, **values) for n, cpus in enumerate(parts)),
+    ]
+
+
+@pytest.mark.parametrize(("jobs", "claims"), [(1, 1), (4, 1), (5, 2), (99, 3)])
+def test_a_large_claim_makes_way_for_as_many_small_jobs_as_fit(evicted, jobs, claims):
+    slots = carved(4, 4, 4, Rank='User == "b"', CurrentRank=0)
+    assert len(evicted("", slots, demand("a", 9, RequestCpus=1), demand("b", jobs, RequestCpus=1))) == claims
+
+
+def test_nothing_is_preempted_for_a_job_that_would_not_then_get_the_slot(evicted):
+    policy, wanting = "PREEMPTION_REQUIREMENTS = true", demand("b", 1, RequestCpus=4)
+    assert evicted(policy, carved(4, state="Owner", Rank='User == "b"', CurrentRank=0), wanting) == {}
+    slots = [slot("hers", "b", Cpus=4), slot("his", "a", Cpus=4)]
+    assert evicted(policy, slots, wanting, demand("a", 1), a=4, b=1) == {}
+    assert evicted(policy, slots, wanting, demand("a", 1), a=10, b=1) == {"his": "Priority"}
+
+
+def test_a_job_that_cannot_use_a_slot_that_is_going_does_not_cost_another(evicted):
+    going = slot("going", "a", PreemptingUser='"b"', PreemptingReason='"Priority"')
+    going["State"] = "Preempting"
+    slots, unmatched = [going, *(slot(f"s{n}", "a") for n in range(5))], demand("b", 1, Requirements=False)
+    assert evicted("PREEMPTION_REQUIREMENTS = true", slots, unmatched, demand("b", 1)) == {}
+
+
 def test_a_group_under_its_quota_takes_slots_back(evicted):
     policy = f"{GROUPS}PREEMPTION_REQUIREMENTS = SubmitterGroupResourcesInUse < SubmitterGroupQuota"
     slots = [slot(f"s{n}", "dee@x") for n in range(20)]

@@ -18,6 +18,7 @@ from gridcondor.messages.claims import (
 )
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused, InvalidJob
 from gridcondor.messages.execution import Ending, StartJob
+from gridcondor.messages.scheduler import RemoveJobs
 from gridcontainer.client import Client
 from gridcontainer.soap import NotAuthorized
 from tests.owner.support import FAMILY, STUBBORN, UNTIL_TOLD
@@ -96,6 +97,15 @@ def test_a_job_that_yields_finishes_undisturbed(machine):
     assert (job.slot["Activity"], job.slot["PreemptingReason"]) == ("Busy", "Yield")
     (job.folder / "go").touch()
     assert job.outcome().ending is Ending.EXITED
+
+
+def test_a_retiring_job_is_spared_once_the_job_that_preempted_it_has_gone(machine):
+    job = machine.start(UNTIL_TOLD, Pension=600, User="alice@example.org", RequestCpus=4)
+    rival = machine.gated("rival", "+Favour = 1", running=False)
+    job.until("Claimed", "Retiring")
+    machine.call(RemoveJobs((rival,)))
+    job.until("Claimed", "Busy")
+    assert job.slot["PreemptingReason"] == "Yield"
 
 
 def test_a_drain_can_be_cancelled_and_hastened(machine, users):

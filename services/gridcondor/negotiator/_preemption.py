@@ -29,6 +29,7 @@ class Preempting:
         self._origins = {
             _origin(slot): slot for slot in current.unclaimed.values() if slot.get_bool("PartitionableSlot")
         }
+        self._rooms: dict[tuple[str, int], float] = {}  # Origins that gain room, and for a job of what rank.
         self._candidates: dict[Demand, list[int]] = {}
         self._promised: Counter[Demand] = Counter()
         self.evictions: list[Eviction] = []  # Those that the Startds have yet to be told of.
@@ -36,20 +37,48 @@ class Preempting:
     def choose(self, demands: Iterable[Demand]) -> Iterator[None]:
         """A gateway's requests are for idle slots only."""
         wanting = (one for one in demands if one.unserved and not one.job.get_bool("IdleSlotsOnly"))
-        return self._round.in_turn(wanting, self._make_way)
+        yield from self._round.in_turn(wanting, self._make_way)
+        self.evictions += (  # A job that is retiring for one that no longer waits may finish after all.
+            Eviction(slot, ClassAd({"User": slot.get_str("PreemptingUser")}), Preemption.YIELD)
+            for slot in self._claims.values()
+            if slot.get_str("State") == "Claimed" and _is_going(slot, Preemption.RANK)
+        )
 
     def _make_way(self, demand: Demand) -> bool:
+        served = self._promised[demand] < demand.unserved and (self._use_room(demand) or self._evict(demand))
+        self._promised[demand] += served
+        return served
+
+    def _use_room(self, demand: Demand) -> bool:
+        """A large claim makes way for as many small jobs as fit."""
+        for key, rank in self._rooms.items():
+            room = self._origins[key]
+            if room.get_float("Rank", 0.0, demand.job) >= rank and symmetric_match(demand.job, room):
+                part, rest = divided(room, demand.job)
+                if self._round.admit(demand, part):
+                    self._leave(key, rest, rank)
+                    return True
+        return False
+
+    def _leave(self, key: tuple[str, int], rest: ClassAd, rank: float) -> None:
+        self._origins[key], self._rooms[key] = rest, rank
+        if rest.get_int("Cpus") <= 0:
+            del self._rooms[key]
+
+    def _evict(self, demand: Demand) -> bool:
         if demand not in self._candidates:
             found = ((self._merit(demand, slot), place) for place, slot in self._claims.items())
             self._candidates[demand] = [place for _, place in sorted(one for one in found if one[0])]
         places = self._candidates[demand]
-        while places and self._promised[demand] < demand.unserved:
+        while places:
             slot = self._claims.get(place := places.pop())
             if slot is None or not (reason := self._reason(demand, slot)):
                 continue
-            if self._round.admit(demand, divided(self._once_free(slot), demand.job)[0], instead_of=slot):
-                self._promised[demand] += 1
+            part, rest = divided(self._once_free(slot), demand.job)
+            if self._round.admit(demand, part, instead_of=slot):
                 del self._claims[place]
+                if _origin(slot) in self._origins:
+                    self._leave(_origin(slot), rest, rest.get_float("Rank", 0.0, demand.job))
                 if not _is_going(slot, reason):
                     self.evictions.append(Eviction(slot, demand.job, reason))
                 return True
@@ -80,14 +109,14 @@ class Preempting:
         return Preemption.PRIORITY if allowed else Preemption.YIELD
 
     def _suits(self, demand: Demand, slot: ClassAd) -> bool:
-        # A slot that is being emptied accepts nothing meanwhile.
-        ours = slot.get_str("State") == "Preempting" and "PreemptingUser" in slot
-        return ours or symmetric_match(demand.job, self._once_free(slot))
+        closed = slot.get_bool("DynamicSlot") and _origin(slot) not in self._origins  # As by its owner.
+        return not closed and symmetric_match(demand.job, self._once_free(slot))
 
     def _once_free(self, slot: ClassAd) -> ClassAd:
         """A dynamic slot goes back to the one that it was carved from."""
         if (origin := self._origins.get(_origin(slot))) is None:
-            return slot
+            emptying = slot.get_str("State") == "Preempting"
+            return ClassAd({"State": "Unclaimed", "Activity": "Idle"}, parent=slot) if emptying else slot
         merged = origin.copy()
         merged.update({name: amount + slot.get_int(name) for name, amount in offered(origin).items()})
         return merged

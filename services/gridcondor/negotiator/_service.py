@@ -10,7 +10,7 @@ from gridcondor.common.advertising import all_ads
 from gridcondor.common.references import significant_attributes
 from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of, submitter_on
 from gridcondor.messages import accounting, claims, matchmaking
-from gridcondor.messages.common import Ad, AdFormat
+from gridcondor.messages.common import Ad, AdFormat, ClaimRefused
 from gridcondor.negotiator._allocations import DEFAULT_SECONDS, Allocation, Allocations, Providers
 from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
@@ -39,6 +39,7 @@ _RETRY_SECONDS = 1
 _ANSWER_SECONDS = 5  # One silent member must not hold up the pool.
 _SHUNNED_SECONDS = 15
 _MOST_OBSTACLES = 1000
+_COMPLAINT_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ class Negotiator(CycleRecord):
         self._next_cycle: float | None = None  # Seconds after the last, if no ad changes.
         self._wanted, self._woken = False, Pulse()
         self._silent: dict[str, float] = {}  # By handle: until when it is not called.
+        self._complained: set[str] = set()  # Of these handles, lately.
         self._obstacles: dict[tuple[str, str], None] = {}
 
     @property
@@ -169,9 +171,22 @@ class Negotiator(CycleRecord):
             self._silent[handle] = time.monotonic() + _SHUNNED_SECONDS
             call.add_done_callback(lambda _: self._heard_from(handle, call))
             log.warning("%s did not answer in %d seconds", handle, _ANSWER_SECONDS)
+        except ClaimRefused as refusal:  # The slot has changed since its ad.
+            log.debug("%s refused: %s", handle, refusal)
         except Fault as fault:
-            log.warning("cannot negotiate with %s: %s", handle, fault)
+            self._complain(handle, fault)
         return None
+
+    def _complain(self, handle: str, fault: Fault) -> None:
+        """A busy pool has many cycles in a second."""
+        if handle not in self._complained:
+            self._complained.add(handle)
+            log.warning("cannot negotiate with %s: %s", handle, fault)
+            self.container.deadlines.set(
+                (Negotiator, handle),
+                time.time() + _COMPLAINT_SECONDS,
+                lambda: self._complained.discard(handle),
+            )
 
     def _heard_from(self, handle: str, call: asyncio.Task[T]) -> None:
         if not call.cancelled() and not call.exception():
@@ -236,8 +251,12 @@ class Negotiator(CycleRecord):
 
     async def _reserve(self, allocation: Allocation, slot: ClassAd) -> None:
         notice = claims.NotifyMatch(allocation.claim_id, slot.get_str("Name"), allocation.ad)
-        if await self._ask(slot.get_str("MyAddress"), notice) is not None:
+        if await self._ask(startd := slot.get_str("MyAddress"), notice) is None:
+            return
+        if allocation.waiting:
             allocation.grant(slot)
+        else:  # It was destroyed meanwhile, so nobody will come for the slot.
+            await self._ask(startd, claims.ReleaseClaim(allocation.claim_id))
 
     async def _match_providers(self, allocations: list[Allocation]) -> int:
         ads = {kind: await self._ads(kind) for kind in {one.wanted_type for one in allocations}}

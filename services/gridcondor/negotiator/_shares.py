@@ -66,10 +66,10 @@ class Shares:
         return None
 
     def is_owed(self, taker: str, holder: str, weight: float) -> bool:
-        """Whether the holder's slot, if it were free, would go to the taker."""
+        """Whether the holder's slot is better the taker's, and if it were free would go to the taker."""
         for ours, theirs in zip(self._path(taker), self._path(holder), strict=False):
             if ours is not theirs:
-                return ours.turn(weight) < theirs.turn(-weight)
+                return ours.turn(weight) < theirs.turn(-weight) and ours.turn(1) < theirs.turn(1 - 2 * weight)
         return False
 
     def figures(self, submitter: str, side: str) -> dict[str, float | str]:

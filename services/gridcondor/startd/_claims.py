@@ -9,7 +9,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.submitters import submitter_of
 from gridcondor.messages.claims import Preemption
 from gridcondor.messages.common import job_id_of
-from gridcondor.startd._states import Eviction, Stage
+from gridcondor.startd._states import Eviction, Haste, Stage
 
 if TYPE_CHECKING:
     from gridcondor.startd._slots import Slot
@@ -87,6 +87,11 @@ class Successor(NamedTuple):
 
     user: str
     reason: Preemption
+
+    @property
+    def eviction(self) -> Eviction | None:
+        reason = f"preempted by {self.reason.value.lower()}, for a job of {self.user}"
+        return None if self.reason is Preemption.YIELD else Eviction(Haste.RETIRE, reason)
 
 
 class Claim(Place):

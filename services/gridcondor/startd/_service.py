@@ -180,7 +180,8 @@ class Startd(Factory, EngineService):
             claim.touch()
             self._slots_changed()
         self._warden.accept(claim)
-        if "ConcurrencyLimits" in (ad := claim.ad):  # The next cycle must count it.
+        ad = claim.ad
+        if "ConcurrencyLimits" in ad or "AccountingGroup" in ad:  # The next cycle must count it.
             await self._advertiser.flushed()
         return claims.Claimed(ad)
 
@@ -205,16 +206,12 @@ class Startd(Factory, EngineService):
     @operation(Level.NEGOTIATOR)
     async def preempt_claim(self, request: claims.PreemptClaim, caller: Caller) -> Done:
         claim, yields = self._slots.claim_named(request.slot_name), request.reason is claims.Preemption.YIELD
-        if claim is None or (yields and claim.successor):
+        if claim is None or (yields and claim.successor and claim.stage.state == "Preempting"):
             return Done()
         admission.check_preemption(claim, request.job, request.reason)
         claim.successor = Successor(request.job.get_str("User"), request.reason)
         claim.touch()
-        if yields:
-            self._warden.review(claim)
-        else:
-            reason = f"preempted by {request.reason.value.lower()}, for a job of {claim.successor.user}"
-            self._warden.evict(claim, Eviction(Haste.RETIRE, reason))
+        self._warden.review(claim)
         self._slots_changed()
         await self._advertiser.flushed()
         return Done()

@@ -15,10 +15,8 @@ _LONGEST_REASON = 4000
 class Situation:
     def __init__(self, claim: Claim, rules: Rules, now: float, *, polled: bool) -> None:
         self._claim, self._rules, self._now, self._polled = claim, rules, now, polled
-        drain = claim.slot.drain
-        self.eviction = claim.eviction
-        if drain and not (claim.eviction and claim.eviction.haste >= drain.eviction.haste):
-            self.eviction = drain.eviction
+        causes = (one.eviction for one in (claim, claim.successor, claim.slot.drain) if one and one.eviction)
+        self.eviction = max(causes, key=lambda one: one.haste, default=None)
         self.has_job, self.evicted = claim.tenant is not None, self.eviction is not None
         self.accepted, self.displaced = claim.accepted, claim.displaced
         self.paused_by_owner = claim.paused_by_owner
@@ -51,7 +49,13 @@ class Situation:
         claim = self._claim
         worn_out = claim.used and not claim.on_demand and self._now >= claim.began + self._rules.worklife
         unwanted = self.evicted or claim.last_job or claim.successor is not None
-        return unwanted or worn_out or self._now >= claim.lapses or self.says("IS_OWNER")
+        return unwanted or worn_out or self._now >= claim.lapses or self._owner_is_back()
+
+    def _owner_is_back(self) -> bool:
+        """Asked after each job too: no poll would find a claim unused while it has a stream of them."""
+        claim = self._claim
+        asked = (self._polled or claim.used) and not claim.on_demand
+        return asked and self._slot.get_bool("IS_OWNER", False, self._job)
 
     def has_retired(self) -> bool:
         return self._retirement_left() <= 0

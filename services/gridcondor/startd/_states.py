@@ -5,7 +5,8 @@ Negotiator, the claim's holder and a drain also can. `MOVES` says where a claim 
 gone. In both the first row that applies wins.
 
 The owner's expressions are asked only at a poll. Between polls they count as false, so a policy that
-contradicts itself moves a job once at each poll, and not as fast as the machine can.
+contradicts itself moves a job once at each poll, and not as fast as the machine can. IS_OWNER, which moves
+no job, is also asked when one ends.
 
 A slot with no claim has no history to go by: `vacant_stage` gives its stage from the facts alone.
 """
