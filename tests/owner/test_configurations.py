@@ -1,6 +1,9 @@
 """Whole policy files: slot types, probes, mistakes, and a machine shared by long-running services."""
 
 import contextlib
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -88,6 +91,7 @@ def test_probes_in_each_mode_and_an_idle_machine_that_stays_quiet(own_machine):
     eventually(lambda: machine.slots()["slot1"].get("SiteWord") == "two words more")
     eventually(lambda: "slow was killed" in machine.pool.home.log.read_text())
     assert "'not an attribute', which is skipped" in machine.pool.home.log.read_text()
+    eventually(lambda: not any("ProbesPending" in slot for slot in machine.slots().values()))
     generation = machine.call(WaitForAds(0), "Collector").generation
     assert machine.call(WaitForAds(generation, 1.5), "Collector").generation == generation
 
@@ -107,9 +111,42 @@ def test_a_reload_applies_a_changed_file_to_a_running_job_and_ends_the_old_probe
 
 
 @pytest.mark.slow
-def test_a_worker_behind_nat_is_drained_by_name_from_its_manager(tmp_path):
+def test_a_job_waits_for_a_slow_probe_which_dies_with_a_killed_container(own_machine):
+    own_machine.write(
+        "probe.sh",
+        "#!/bin/sh\nsleep 300 & echo $! > child; read word < cue; echo Licensed = true; echo -; wait",
+        executable=True,
+    )
+    os.mkfifo(cue := own_machine.folder / "cue")
+    machine = own_machine.up(
+        f"""
+        START = Memory > 200 && NumDynamicSlots == 0
+        STARTD_CRON_JOBLIST = p
+        STARTD_CRON_p_EXECUTABLE = {own_machine.folder}/probe.sh
+        STARTD_CRON_p_CWD = {own_machine.folder}
+        STARTD_CRON_p_MODE = OneShot
+        """
+    )
+    job_id = machine.submit("executable = /bin/true\nrequirements = TARGET.Licensed")
+    assert "may later" in machine.pool.cli("why").stdout
+    cue.write_text("go\n")
+    machine.finish(job_id)  # Though that START is false of the dynamic slot.
+    assert machine.types(job_id) == ["Submit", "Execute", "Terminated"]
+    assert "ProbesPending" not in machine.slots()["slot1"]
+    child = int(machine.read("child"))
+    assert is_alive(child)
+    machine.pool.kill()
+    eventually(lambda: not is_alive(child))
+
+
+@pytest.mark.slow
+def test_a_worker_behind_nat_serves_a_meta_scheduler_and_is_drained_by_name(tmp_path):
     with contextlib.closing(Cluster(tmp_path)) as cluster:
-        manager, worker = cluster.manager(), cluster.member(slots=1, nat=True)
+        manager, worker = cluster.manager(), cluster.member(slots=1, nat=True, policy="CLAIM_WORKLIFE = 0")
+        example = [sys.executable, ROOT / "examples/direct/meta_scheduler.py", "echo a", "echo b", "echo c"]
+        as_ada = manager.environment | {"GRIDCONTAINER_TOKEN": manager.user("ada@example.org")}
+        assert subprocess.check_output(example, env=as_ada, timeout=60) == b"a\nb\nc\n"  # On three claims.
+        eventually(lambda: len(cluster.ads()) == 1)
         assert "has no machine" in manager.cli("drain", "nowhere", expect=1).stderr
         manager.cli("drain", worker.name, "--quick")
         assert [ad["State"] for ad in cluster.ads()] == ["Drained"]

@@ -6,12 +6,14 @@ import time
 import pytest
 
 from gridcondor.classad import parse_ads
+from gridcondor.messages.claims import CancelDrain, DrainJobs
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused
 from gridcondor.messages.execution import Ending, VacateWithSignal
 from tests.container.notification.support import Subscriber
 from tests.container.wire import Wire
 from tests.owner.support import FAMILY, STUBBORN
 from tests.pool import eventually, is_alive
+from tests.services.support import GATED
 
 
 def test_a_slot_has_the_owners_attributes_and_the_machines_readings(machine):
@@ -123,3 +125,43 @@ def test_a_queued_jobs_subscribers_and_log_hear_of_a_violation(machine):
     eventually(lambda: machine.types(job_id)[2:] == ["PolicyViolation", "Suspended", "Unsuspended"])
     assert "SUSPEND expression" in machine.events(job_id)[2].reason
     assert "Job was suspended" in machine.read("heard.log")
+
+
+@pytest.mark.slow
+def test_run_waits_for_a_closed_machine_and_why_says_what_closed_it(machine):
+    def why():
+        return machine.pool.cli("why").stdout
+
+    machine.startd(DrainJobs())
+    machine.write("gated.sh", GATED, executable=True)
+    machine.write(
+        "closed.sub", f"executable = gated.sh\narguments = {machine.folder}/closed\n+Pausable = true\nqueue"
+    )
+    with machine.pool.popen("run", "closed.sub") as run:
+        try:
+            eventually(machine.queue)
+            assert "clause !Draining rejects 1 of 1 slot" in why()
+            machine.turn(Closed=True)
+            machine.startd(CancelDrain())
+            assert "Closed is true" in why()
+            machine.turn(OwnerIsHere=True)
+            assert "IsOwner is true" in why()
+            machine.turn(Hot=True)
+            eventually(lambda: "is suspended" in why())
+            machine.let_go("closed")
+            machine.turn(Cool=True)
+            assert run.wait(30) == 0
+        finally:
+            run.kill()
+
+
+@pytest.mark.slow
+def test_a_stream_of_jobs_on_one_claim_ends_when_the_owner_is_back(own_machine):
+    machine = own_machine.up("IS_OWNER = Here =?= True", "--slots", 1)
+    machine.write("gated.sh", GATED, executable=True)
+    first, *rest = machine.submit_all(f"executable = gated.sh\narguments = {machine.folder}/gate\nqueue 3")
+    machine.until_started(first)
+    machine.turn(Here=True)
+    machine.let_go()
+    eventually(lambda: list(machine.slots()) == ["slot1"])
+    assert [machine.types(one) for one in rest] == [["Submit"]] * 2

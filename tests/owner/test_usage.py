@@ -1,6 +1,7 @@
 """Measuring a job's processes, and holding it to its memory."""
 
 import contextlib
+import os
 import sys
 import uuid
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from gridcondor.messages.execution import Ending, FollowJob, Phase
+from gridcondor.starter._usage import found_cgroup
 from tests.pool import eventually
 
 HOG = f"{sys.executable} -S -c \"import time; kept = b'x' * ({{}} << 20); time.sleep(300)\""
@@ -79,3 +81,19 @@ def test_in_a_delegated_cgroup_the_kernel_stops_a_job_between_samples(cgroup, ow
     assert (outcome.hold_code, outcome.update["MemoryUsage"] in range(40, 60)) == (34, True)
     assert own_machine.start(spike, RequestMemory=200).outcome().ending is Ending.EXITED
     assert not [child for child in cgroup.iterdir() if child.is_dir()]
+
+
+def test_a_cgroup_is_found_only_where_one_was_delegated(tmp_path):
+    for limit in "unit/memory.max", "unit/main/memory.max", "memory/ours/memory.limit_in_bytes":
+        (tmp_path / limit).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / limit).touch()
+    os.chown(tmp_path / "memory/ours", uid := os.geteuid() or 1234, -1)
+    found = [found_cgroup("4:memory:/ours\n0::/\n", str(tmp_path), one) for one in (uid, uid + 1, 0)]
+    assert found == [f"{tmp_path}/memory/ours", None, None]
+    assert found_cgroup("0::/unit/main\n", str(tmp_path), uid) is None
+    try:
+        os.setxattr(tmp_path / "unit", "user.delegate", b"1")
+    except (OSError, AttributeError):
+        pytest.skip("the temporary folder has no extended attributes")
+    assert found_cgroup("0::/unit/main\n", str(tmp_path), uid) == f"{tmp_path}/unit"
+    assert found_cgroup("0::/unit\n", str(tmp_path), uid) is None

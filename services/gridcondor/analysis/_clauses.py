@@ -12,7 +12,7 @@ _MEASURED = frozenset(
     {
         *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpuisbusy", "cpubusytime"),
         *("keyboardidle", "consoleidle", "clockmin", "clockday"),
-        *("draining", "runningcodjob", "state", "activity"),
+        *("draining", "isowner", "runningcodjob", "state", "activity"),
     }
 )
 _MOST_VALUES_SHOWN = 3
@@ -39,8 +39,10 @@ def changes_with_time(clause: Expr, my: ClassAd, target: ClassAd) -> bool:
     probed = {
         name.strip().lower() for ad in (my, target) for name in ad.get_str("ProbedAttributes").split(",")
     }
+    awaited = my.get_bool("ProbesPending") or target.get_bool("ProbesPending")
     return (
         clause.volatile
+        or (awaited and any(name not in my and name not in target for name in names))
         or any(name in my or name in target for name in names & (_MEASURED | probed))
         or any(isinstance(value, Expr) and value.volatile for value in values)
     )

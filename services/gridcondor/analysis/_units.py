@@ -22,7 +22,8 @@ def readable(attribute: str, value: Value | Expr) -> str:
 
 def as_written(clause: Expr) -> str:
     """A clause's text, with 10.1 where the language prints 1.010000000000000E+01."""
-    return _STRING_OR_REAL.sub(lambda found: repr(float(found[1])) if found[1] else found[0], str(clause))
+    text = str(clause).strip()
+    return _STRING_OR_REAL.sub(lambda found: repr(float(found[1])) if found[1] else found[0], text)
 
 
 def _size(kibibytes: float) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import click
 
+from gridcondor.classad import ClassAd
 from gridcondor.cli._parameters import job_ids_argument, talking_to
-from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, as_it_stands
+from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Standing, as_it_stands
 from gridcondor.cli._text import jobs_named
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 from gridcondor.client.jobs import IS_IDLE
@@ -27,9 +28,9 @@ def why(client: Client, ids: tuple[str, ...]) -> None:
     idle = judge_idle_jobs(pool, ids)
     judged = {job_id for job_ids in idle.values() for job_id in job_ids}
     others: dict[str, list[str]] = {}
-    for job in pool.find(ids, SNAPSHOT_ATTRIBUTES)[0]:
+    for job in pool.find(ids, (*SNAPSHOT_ATTRIBUTES, "LastSuspensionTime"))[0]:
         if job_id_of(job) not in judged:
-            others.setdefault(as_it_stands(job).news, []).append(job_id_of(job))
+            others.setdefault(_news_of(job), []).append(job_id_of(job))
     for news, job_ids in others.items():
         verb, _, rest = news.partition(" ")
         verb = verb if len(job_ids) == 1 else {"is": "are", "was": "were"}.get(verb, verb)
@@ -40,6 +41,12 @@ def why(client: Client, ids: tuple[str, ...]) -> None:
         click.echo(printable(line))
     if not others and not idle:
         click.echo("The queue is empty.")
+
+
+def _news_of(job: ClassAd) -> str:
+    change = as_it_stands(job)
+    suspended = change.standing is Standing.RUNNING and job.get_int("LastSuspensionTime")
+    return "is suspended by an owner's policy, or for work on demand." if suspended else change.news
 
 
 def _obstacles(pool: Pool, client: Client, ids: tuple[str, ...]) -> Iterator[str]:

@@ -25,6 +25,8 @@ _MODES = ("periodic", "waitforexit", "oneshot")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
 _SHORTEST_PAUSE_SECONDS = 0.05
 _NOT_A_PROBES = ("MyType", "MyAddress", "Machine", "MachineResources", "Requirements")
+# Reads the process group of each run, and a blank line after it. Its input ends when the container does.
+_GUARD = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -s KILL -- "-$group"'
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,8 @@ class Probe:
         if not all(re.fullmatch("[0-9]{1,9}", number) for number in self._slots):
             raise self._error("SLOTS", "must be a list of slots' numbers")
         self.reports: dict[str, Report] = {}  # By the name after the dash that ended each.
+        self.pending = True  # Until its first ad, or the end of its first run.
+        self._guard: asyncio.subprocess.Process | None = None
         self._complaints: set[str] = set()
 
     def _text(self, suffix: str) -> str:
@@ -77,6 +81,13 @@ class Probe:
         return float(found[1]) * _SECONDS_IN[found[2]]
 
     async def run(self, changed: Callable[[], None]) -> None:
+        try:
+            await self._repeat(changed)
+        finally:
+            if self._guard and self._guard.stdin:
+                self._guard.stdin.close()
+
+    async def _repeat(self, changed: Callable[[], None]) -> None:
         while True:
             began = time.monotonic()
             try:
@@ -85,12 +96,30 @@ class Probe:
                 self._complain("was killed, since it outlasted its period")
             except (OSError, ValueError) as error:
                 self._complain(f"failed: {error}")
+            if self.pending:
+                self.pending = False
+                changed()
             if self._mode == "oneshot":
                 return
             spent = time.monotonic() - began if self._mode == "periodic" else 0
             await asyncio.sleep(max(self._period - spent, _SHORTEST_PAUSE_SECONDS if self._period else 1))
 
+    async def _guarded(self) -> asyncio.StreamWriter:
+        """The input of a shell that ends a run if the container is killed."""
+        if self._guard is None or self._guard.returncode is not None:
+            quiet = asyncio.subprocess.DEVNULL
+            self._guard = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _GUARD),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=quiet,
+                stderr=quiet,
+                start_new_session=True,
+            )
+        assert self._guard.stdin
+        return self._guard.stdin
+
     async def _run_once(self, changed: Callable[[], None]) -> None:
+        guard = await self._guarded()
         process = await asyncio.create_subprocess_exec(
             *self._argv,
             stdin=asyncio.subprocess.DEVNULL,
@@ -102,6 +131,7 @@ class Probe:
         )
         assert process.stdout
         try:
+            _tell(guard, str(process.pid))
             ad = ClassAd()
             async for raw in process.stdout:
                 line = raw.decode(errors="replace").lstrip("\ufeff").strip()
@@ -118,6 +148,7 @@ class Probe:
             if process.returncode is None or not process.stdout.at_eof():
                 with contextlib.suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
+            _tell(guard, "")
 
     def _take(self, line: str, ad: ClassAd) -> None:
         name, equals, text = (part.strip() for part in line.partition("="))
@@ -141,7 +172,7 @@ class Probe:
             if attributes.pop(key, None) is not None:
                 self._complain(f"may not set {key}")
         if (report := Report(attributes, selector)) != self.reports.get(name):
-            self.reports[name] = report
+            self.reports[name], self.pending = report, False
             changed()
 
     def _selector(self, ad: ClassAd) -> Expr | None:
@@ -157,6 +188,11 @@ class Probe:
         if text not in self._complaints and len(self._complaints) < 20:
             self._complaints.add(text)
             log.warning("%s %s", self._knob, text)
+
+
+def _tell(guard: asyncio.StreamWriter, line: str) -> None:
+    if not guard.is_closing():
+        guard.write(f"{line}\n".encode())
 
 
 def probes_of(policy: Policy) -> list[Probe]:

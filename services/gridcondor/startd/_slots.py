@@ -16,6 +16,7 @@ from gridcondor.startd._drains import Drain
 from gridcondor.startd._states import Stage
 
 _NOT_WHILE_DRAINING = parse_expr("!Draining")
+_NOT_WHILE_OWNED = parse_expr("!IsOwner")
 _NOT_WHILE_IN_DEMAND = parse_expr("!RunningCODJob")
 
 
@@ -64,7 +65,19 @@ class Slot(Place):
         ad = self.describe(self._free, self.whole, 0, self.readings)
         if self.partitionable:
             ad.update(PartitionableSlot=True, NumDynamicSlots=len(self.claims))
+        if self.stage is Stage.OWNER:
+            ad.update(IsOwner=True, Requirements=_NOT_WHILE_OWNED)
         return ad
+
+    def still_accepts(self, claim: Claim, job: ClassAd) -> bool:
+        """Judged as it was for the match: a START such as `Memory > 1000` may be false of the part."""
+        ad = self.ad.copy()
+        ad.update({name: ad.get_int(name) + amount for name, amount in claim.share.amounts.items()})
+        if self.partitionable:
+            ad["NumDynamicSlots"] = len(self.claims) - 1
+        return claim.ad.get_bool("WithinResourceLimits", False, job) and ad.get_bool(
+            "Requirements", False, job
+        )
 
     def describe(self, share: Share, whole: Share, part: int, readings: ClassAd) -> ClassAd:
         ad = readings.copy()
@@ -167,7 +180,8 @@ class Slots:
         claim = self.claims.get(claim_id)
         if claim is None or claim.tenant:
             raise ClaimRefused("the claim is in use" if claim else "the claim has lapsed or been released")
-        if not (claim.on_demand or claim.ad.get_bool("Requirements", False, job)):
+        accepted = claim.on_demand or claim.ad.get_bool("Requirements", False, job)
+        if not (accepted or (not claim.used and claim.slot.still_accepts(claim, job))):
             raise ClaimRefused(f"{claim.name} does not accept the job")
         return claim
 

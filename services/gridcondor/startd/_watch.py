@@ -78,4 +78,7 @@ class Watch:
             if claim.tenant and (starter := self._warden.starters.get(claim.tenant.starter_id)):
                 claim.tenant.usage, loads[claim] = starter.usage() or ClassAd(), starter.load
         reports = [report for probe in self._probes for report in probe.reports.values()]
-        spread(self._slots, sense(self._rules.console_devices, now), reports, loads, now)
+        sensed = sense(self._rules.console_devices, now)
+        if any(probe.pending for probe in self._probes):
+            sensed["ProbesPending"] = True  # So a job that needs what they will print is not given up on.
+        spread(self._slots, sensed, reports, loads, now)

@@ -1,7 +1,10 @@
 """What a job has used, in HTCondor's attributes, and how much memory it may use."""
 
+import contextlib
+import logging
 import os
 import time
+from pathlib import Path
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.resources import DEFAULT_REQUESTS
@@ -12,6 +15,8 @@ from gridcondor.runner import CGROUP_MOUNT, Exit, Usage
 
 _MEMORY_SUBCODE = 102
 
+log = logging.getLogger(__name__)
+
 
 class UsageKnobs:
     def __init__(self, policy: Policy) -> None:
@@ -20,6 +25,8 @@ class UsageKnobs:
         if self._enforcement not in ("requested", "hard", "none"):
             raise policy.error("CGROUP_MEMORY_LIMIT_POLICY", "must be requested, hard or none")
         self.cgroup = None if self._enforcement == "none" else _delegated_cgroup(policy)
+        if self.cgroup:
+            log.info("memory limits are enforced in the cgroup %s", self.cgroup)
 
     def memory_limit_kib(self, job: ClassAd, slot: ClassAd) -> int | None:
         """A request that the job never made is no promise of its own."""
@@ -33,12 +40,31 @@ class UsageKnobs:
 
 def _delegated_cgroup(policy: Policy) -> str | None:
     if not (name := policy.text("BASE_CGROUP").strip("/")):
+        with contextlib.suppress(OSError, ValueError):
+            return found_cgroup(Path("/proc/self/cgroup").read_text(), CGROUP_MOUNT, os.geteuid())
         return None
     for folder in (f"{CGROUP_MOUNT}/memory/{name}", f"{CGROUP_MOUNT}/{name}"):
-        limited = any(os.path.exists(f"{folder}/memory.{one}") for one in ("max", "limit_in_bytes"))
-        if limited and os.access(folder, os.W_OK):
+        if _is_usable(folder):
             return folder
     raise policy.error("BASE_CGROUP", f"{name} is not a memory cgroup that this account may write in")
+
+
+def found_cgroup(memberships: str, mount: str, uid: int) -> str | None:
+    """Being able to write in one is not enough: root can in all, and a desktop's user in their session's."""
+    paths = {names: path for _, names, path in (line.split(":", 2) for line in memberships.splitlines())}
+    if "memory" in paths:
+        folder = f"{mount}/memory{paths['memory']}"
+        return folder if uid and _is_usable(folder) and os.stat(folder).st_uid == uid else None
+    folder = mount + os.path.dirname(paths.get("", "/"))
+    with contextlib.suppress(OSError):
+        if _is_usable(folder) and os.getxattr(folder, "user.delegate") == b"1":
+            return folder
+    return None
+
+
+def _is_usable(folder: str) -> bool:
+    limited = any(os.path.exists(f"{folder}/memory.{one}") for one in ("max", "limit_in_bytes"))
+    return limited and os.access(folder, os.W_OK)
 
 
 def usage_ad(usage: Usage, disk_kib: int, started: float, exit: Exit | None = None) -> ClassAd:
