@@ -84,7 +84,7 @@ NARROWER = {
     "port": st.integers(0, 65_535),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
-AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names", "hosts"}
+AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names", "hosts", "roles"}
 PLAIN = {
     str: TEXT,
     int: st.integers(-(2**31), 2**31 - 1),
