@@ -100,3 +100,8 @@ def test_jobs_that_differ_only_where_matching_does_not_look_share_an_analysis():
 )
 def test_sizes_are_shown_in_their_units(name, value, text):
     assert readable(name, value) == text
+
+
+def test_a_real_is_shown_as_people_write_it():
+    (clause,) = Analyst([slot(start="LoadAvg < 0.3", LoadAvg=2.58)]).analyse(job()).refusals
+    assert (clause.text, clause.slot_values) == ("LoadAvg < 0.3", {"LoadAvg": "2.58"})

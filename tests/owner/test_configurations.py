@@ -21,6 +21,7 @@ from gridcontainer.messages.core import ReloadConfiguration
 from gridcontainer.settings import SettingsError
 from tests.network.support import Cluster
 from tests.pool import ROOT, eventually, is_alive
+from tests.services.support import Condor
 
 # Five tenants. While the machine is overloaded, one that causes more than twice its share is suspended.
 SERVICE_NODE = """
@@ -150,6 +151,15 @@ def test_a_worker_behind_nat_serves_a_meta_scheduler_and_is_drained_by_name(tmp_
         assert "has no machine" in manager.cli("drain", "nowhere", expect=1).stderr
         manager.cli("drain", worker.name, "--quick")
         assert [ad["State"] for ad in cluster.ads()] == ["Drained"]
+
+
+@pytest.mark.slow
+def test_a_member_that_submits_and_executes_runs_its_own_local_jobs(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        cluster.manager("execute", slots=1)
+        condor = Condor(member := cluster.member("submit", "execute", slots=1))
+        job = condor.finish(condor.submit("executable = /bin/true\nuniverse = local"))
+        assert job["LastRemoteHost"].endswith(f"@{member.name}")
 
 
 def test_a_claim_that_the_first_release_recorded_is_restored(tmp_path):

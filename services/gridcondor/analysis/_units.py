@@ -17,6 +17,7 @@ def readable(attribute: str, value: Value | Expr) -> str:
             return _size(value * 1024)
         if _IN_KIBIBYTES.fullmatch(attribute):
             return _size(value)
+        return repr(value)
     return unparse(value)
 
 

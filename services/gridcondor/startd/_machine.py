@@ -14,18 +14,23 @@ from gridcondor.startd._layout import Layout
 from gridcondor.startd._rules import Rules
 from gridcondor.startd._settings import LARGEST_AMOUNT, MAX_CPUS, StartdSettings
 from gridcondor.startd._slots import Slot
+from gridcontainer.home import SUBMIT, Membership
 
 # Jobs of the scheduler and local universes run where they were submitted.
-_NOT_FOR_THE_HEAD = "TARGET.JobUniverse =!= 7 && TARGET.JobUniverse =!= 12"
+_NOT_FOR_A_WORKER = "TARGET.JobUniverse =!= 7 && TARGET.JobUniverse =!= 12"
 
 
 def make_slots(
-    settings: StartdSettings, policy: Policy, rules: Rules, address: str, scratch: str, worker: str | None
+    settings: StartdSettings,
+    policy: Policy,
+    rules: Rules,
+    address: str,
+    scratch: str,
+    joined: Membership | None,
 ) -> list[Slot]:
-    """`worker` is its name in the pool that it has joined. Unlike a host's own, that is unique there."""
     layout = Layout(policy, settings)
     whole = _whole_machine(settings, policy, layout.slots, scratch)
-    machine, now = _machine_ad(rules, whole, address, worker), time.time()
+    machine, now = _machine_ad(rules, whole, address, joined), time.time()
     return [
         Slot(
             number,
@@ -66,14 +71,15 @@ def _whole_machine(settings: StartdSettings, policy: Policy, slots: int, scratch
     return Share(amounts, devices)
 
 
-def _machine_ad(rules: Rules, whole: Share, address: str, worker: str | None) -> ClassAd:
+def _machine_ad(rules: Rules, whole: Share, address: str, joined: Membership | None) -> ClassAd:
     limits = (
         f"MY.{name} > 0 && (TARGET.Request{name} ?: 1) <= MY.{name}"
         if name in STANDARD
         else f"(TARGET.Request{name} ?: 0) <= MY.{name}"
         for name in whole.amounts
     )
-    host, also = (worker, f" && {_NOT_FOR_THE_HEAD}") if worker else (HOST, "")
+    host = joined.name if joined else HOST  # Unlike a host's own name, a member's is unique in its pool.
+    also = f" && {_NOT_FOR_A_WORKER}" if joined and SUBMIT not in joined.roles else ""
     ad = ClassAd({"Machine": host, "Arch": ARCH, "OpSys": OPSYS, "FileSystemDomain": host, "UidDomain": host})
     ad.update(rules.advertised)
     ad.update(

@@ -58,8 +58,9 @@ class Startd(Factory, EngineService):
         self.accounts = container.shared(Accounts)
         policy, joined = Policy.of(container), container.peers.membership
         self.usage_knobs, self._rules = UsageKnobs(policy), Rules(policy, settings)
-        name = joined.name if joined else None
-        self._slots = Slots(make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, name))
+        self._slots = Slots(
+            make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, joined)
+        )
         self._warden = Warden(container, self._slots, self._rules, self._slots_changed)
         self._watch = Watch(self._slots, self._rules, probes_of(policy), self._warden, self._slots_changed)
         self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
