@@ -288,7 +288,7 @@ class Container:
         try:
             with self.guard.recording(caller, service.path, name, routine=reading) as facts:
                 service.authorize(operation, caller)
-                await self.guard.consult(caller, service, name)
+                await self.guard.consult(caller, service.path, service.owner, name)
                 facts.update(audited_facts(request := read()))
                 result = await self.call(service, operation, request, caller)
                 if not reading:

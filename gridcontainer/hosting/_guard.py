@@ -16,7 +16,6 @@ from gridcontainer.soap import Fault, NotAuthorized, Unavailable
 
 if TYPE_CHECKING:
     from gridcontainer.hosting._container import Container
-    from gridcontainer.hosting._service import Service
 
 CALLOUT_SECONDS = 5
 _CALLOUT_THREADS = 16
@@ -68,7 +67,7 @@ class Guard:
             if outcome == "refused" or not routine or caller.portal or caller.clients:
                 self.audit.record(caller, outcome, **facts)
 
-    async def consult(self, caller: Caller, service: "Service", action: str) -> None:
+    async def consult(self, caller: Caller, path: str, owner: str | None, action: str) -> None:
         """The site's callout can refuse what the rules allow. If it fails, so does the call."""
         if (name := self.rules().callout) is None or caller.identity == HOME:
             return
@@ -80,8 +79,8 @@ class Guard:
             "subject": caller.identity.subject,
             "portal": caller.portal,
             "peer": caller.peer,
-            "service": service.path,
-            "owner": service.owner,
+            "service": path,
+            "owner": owner,
             "operation": action,
         }
         try:

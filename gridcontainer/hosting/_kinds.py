@@ -143,7 +143,7 @@ class FileHost(Service, ABC):
         with guard.recording(caller, self.path, direction, routine=reading) as facts:
             facts["file"] = name
             caller.require(Level.READ if reading else Level.WRITE)
-            await guard.consult(caller, self, direction)
+            await guard.consult(caller, self.path, self.owner, direction)
             return await self.container.answer(work, self)
 
     @abstractmethod

@@ -216,8 +216,11 @@ class Peers:
         self.remember(*roster)
 
     def take_foreign(self, partner: Peer, container_ids: Iterable[str]) -> None:
-        ids = self._behind[partner.key] = set(container_ids)
-        self._store.write("DELETE FROM foreign_containers WHERE partner = ?", (partner.key,))
+        """One that only borrows is a single container, and speaks for no others."""
+        for key in (self._behind.keys() - {one.key for one in self.partners()}) | {partner.key}:
+            self._behind.pop(key, None)
+            self._store.write("DELETE FROM foreign_containers WHERE partner = ?", (key,))
+        ids = self._behind[partner.key] = set(container_ids if partner.lends else ())
         self._store.write_many(
             "INSERT INTO foreign_containers VALUES (?, ?)", ((partner.key, one) for one in ids)
         )

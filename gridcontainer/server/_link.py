@@ -27,7 +27,7 @@ from typing import Any
 from aiohttp import ClientWebSocketResponse, WSMsgType, web
 
 from gridcontainer.server._ways import PIECE_BYTES, Answer, Body, Call, InFlight, Way, answer_headers
-from gridcontainer.soap import Fault, Unavailable
+from gridcontainer.soap import Fault, LimitExceeded, Unavailable
 
 PROTOCOL = "gridcontainer.link.1"
 
@@ -70,6 +70,7 @@ class Link:
         self._exchanges: dict[int, _Exchange] = {}
         self._numbers = count(1)
         self._in_flight = InFlight()
+        self._is_lost = False
 
     async def run(self, onward: Way | None = None) -> None:
         """Until the link breaks. A member passes the calls that come in `onward`; a head takes none."""
@@ -79,9 +80,10 @@ class Link:
                     break
                 kind, number = _PREFIX.unpack_from(message.data)
                 self._receive(_Kind(kind), number, message.data[_PREFIX.size :], onward)
-        except (ValueError, TypeError, KeyError, struct.error) as error:
+        except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
             log.warning("%s broke the link's protocol: %r", self._name, error)
         finally:
+            self._is_lost = True
             self._in_flight.abandon(f"the link with {self._name} is lost")
             for exchange in self._exchanges.values():
                 if exchange.server:
@@ -91,6 +93,8 @@ class Link:
         if kind is _Kind.NOTICE:
             self._take_notice(json.loads(payload))
             return
+        if len(payload) > PIECE_BYTES:
+            raise ValueError(f"a frame of more than {PIECE_BYTES:,} bytes")
         if kind is _Kind.HEAD and onward and number not in self._exchanges:
             if len(self._exchanges) >= _MAX_EXCHANGES:
                 raise ValueError(f"more than {_MAX_EXCHANGES:,} exchanges at once")
@@ -113,6 +117,8 @@ class Link:
 
     @contextlib.asynccontextmanager
     async def send(self, call: Call) -> AsyncIterator[Answer]:
+        if self._is_lost:  # Its socket may be open still, and nothing would read the answer.
+            raise Unavailable(f"the link with {self._name} is lost")
         exchange = _Exchange(next(self._numbers))
 
         async def ask() -> None:
@@ -136,8 +142,7 @@ class Link:
 
     async def _serve(self, exchange: _Exchange, onward: Way) -> None:
         try:
-            (method, target, headers), body = await self._read_message(exchange)
-            async with onward.send(Call(method, target, headers, body)) as answer:
+            async with onward.send(_call(*await self._read_message(exchange))) as answer:
                 await self._write_message(exchange, [answer.status, dict(answer.headers)], answer.body)
         except (Fault, ValueError, TypeError) as error:
             await self._cancel(exchange, str(error))
@@ -145,10 +150,12 @@ class Link:
     async def _cancel(self, exchange: _Exchange, why: str) -> None:
         with contextlib.suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(0):  # It is queued at once. A stuck link need not be waited for.
-                await self._write(_Kind.CANCEL, exchange.number, why.encode(errors="replace"))
+                await self._write(_Kind.CANCEL, exchange.number, why[:1000].encode(errors="replace"))
 
     async def _write_message(self, exchange: _Exchange, head: list[Any], body: Body) -> None:
-        await self._write(_Kind.HEAD, exchange.number, json.dumps(head).encode())
+        if len(text := json.dumps(head).encode()) > PIECE_BYTES:
+            raise LimitExceeded(f"the headers are past the limit of {PIECE_BYTES:,} bytes")
+        await self._write(_Kind.HEAD, exchange.number, text)
         if not isinstance(body, bytes) or len(body) > PIECE_BYTES:
             async for piece in _pieces(body):
                 await exchange.room.acquire()
@@ -168,7 +175,7 @@ class Link:
         (_, head), (kind, first) = await exchange.take(), await exchange.take()
         try:
             return json.loads(head), first if kind is _Kind.LAST else rest(kind, first)
-        except ValueError:
+        except (ValueError, RecursionError):
             raise Unavailable(f"{self._name} broke the link's protocol") from None
 
     async def _write(self, kind: _Kind, number: int, payload: bytes = b"") -> None:
@@ -176,6 +183,13 @@ class Link:
             await self._socket.send_bytes(_PREFIX.pack(kind, number) + payload)
         except (OSError, RuntimeError):
             raise Unavailable(f"the link with {self._name} is lost") from None
+
+
+def _call(head: Any, body: Body) -> Call:
+    match head:
+        case [str(method), str(target), dict(headers)]:
+            return Call(method, target, headers, body)
+    raise Unavailable("the call broke the link's protocol")
 
 
 def _answer(head: Any, body: Body) -> Answer:

@@ -117,6 +117,9 @@ class Links:
         while earlier := self._holders.get(member.subject):  # The member knows better that it is dead.
             earlier.cancel()
             await asyncio.wait([earlier])
+        if peers.members[member.subject] != member or not peers.is_free(container_id, member):
+            await socket.close()  # The pool changed during those waits. It will dial again.
+            return socket
         url = member.url_at(int(port)) if int(port) and not member.is_partner else None
         peers.remember(member := member._replace(container_id=container_id, url=url))
         link = self.network.links[container_id] = Link(

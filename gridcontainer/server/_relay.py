@@ -7,10 +7,11 @@ that its pool has one of, so that they seem to be its own. Whatever enters or le
 import contextlib
 import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 from aiohttp import hdrs, web
 
-from gridcontainer.hosting import Border
+from gridcontainer.hosting import Border, Container
 from gridcontainer.messages.ogsi import NoReferencesAvailable
 from gridcontainer.security import Caller
 from gridcontainer.server._exchange import bytes_of, refuse_unsigned
@@ -30,8 +31,8 @@ async def relay(
 ) -> web.StreamResponse:
     """With no caller, it can get only what is public. Addresses in the answer begin with any `base`."""
     container, body = network.container, None
-    if caller and (service := _SERVICE.match(target)):
-        refuse_unsigned(container, service[1], caller)
+    if caller and not caller.origin:
+        await _judge_user(container, container_id, target, caller)
     is_outward = bool(container.peers.partners_for(container_id))
     if is_outward or (caller and caller.origin and caller.origin.is_foreign):
         caller, body = await _cross_border(network, request, container_id, target, caller)
@@ -43,7 +44,7 @@ async def relay(
     response: web.StreamResponse | None = None
     try:
         async with network.send(container_id, call) as answer:
-            response = _response_to(answer)
+            response = _response_to(answer, request.method)
             if not isinstance(answer.body, bytes):
                 await response.prepare(request)
                 async for piece in answer.body:
@@ -54,6 +55,16 @@ async def relay(
         if request.transport:  # The status has gone, so only a broken connection can tell the caller.
             request.transport.abort()
     return response
+
+
+async def _judge_user(container: Container, container_id: str, target: str, caller: Caller) -> None:
+    """The other container takes this one's word for the user, so this one's own conditions must hold too."""
+    route = unquote(target.partition("?")[0]).removeprefix("/services").strip("/")
+    path = "/".join(route.partition("/files/")[0].split("/")[:2])
+    with container.guard.recording(caller, f"gsh://{container_id}/{path}", "relay", routine=True):
+        if path:
+            refuse_unsigned(container, path, caller)
+        await container.guard.consult(caller, path, None, "relay")
 
 
 class _CallerLeft(Exception):
@@ -73,9 +84,13 @@ async def _body_of(request: web.Request) -> Body:
     return await body_of(request.content, None if packed else request.content_length)
 
 
-def _response_to(answer: Answer) -> web.StreamResponse:
+def _response_to(answer: Answer, method: str) -> web.StreamResponse:
     headers = {**answer.headers, **_INERT}
     if isinstance(answer.body, bytes):
+        if (
+            method != hdrs.METH_HEAD
+        ):  # What went past a false length would pass for this container's next reply.
+            headers.pop(hdrs.CONTENT_LENGTH, None)
         return web.Response(status=answer.status, headers=headers, body=answer.body)
     return web.StreamResponse(status=answer.status, headers=headers)
 

@@ -189,6 +189,9 @@ def open_session(silence: float) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # No cap on connections: long polls would fill any, and starve the calls that end them.
         connector=aiohttp.TCPConnector(limit=0, socket_factory=connection),
+        # So that a length bounds what is read. No container compresses its answers.
+        auto_decompress=False,
+        skip_auto_headers=(hdrs.ACCEPT_ENCODING,),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None),
     )

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import struct
 
 import pytest
 from aiohttp import WSMessage, WSMsgType
 
 from gridcontainer.server._link import Link
+from gridcontainer.server._relay import _response_to
 from gridcontainer.server._ways import PIECE_BYTES, Answer, Call, whole
 from gridcontainer.soap import Unavailable
 
@@ -54,6 +56,7 @@ def linked(scenario):
         link = Link(near, "the member", print)
         ends = asyncio.gather(link.run(), Link(far, "the head", print).run(member))
         await scenario(link, member, near)
+        assert not ends.done()
         ends.cancel()
 
     asyncio.run(run())
@@ -90,12 +93,27 @@ def test_a_slow_reader_holds_up_its_own_answer_only_and_cancels_it_by_leaving():
     linked(scenario)
 
 
-@pytest.mark.parametrize("last_word", [None, WSMessage(WSMsgType.BINARY, b"nonsense", None)])
-def test_calls_end_with_the_link(last_word):
+LAST_FRAMES = {
+    "none": None,
+    "nonsense": b"nonsense",
+    "too large a piece": struct.pack("!BQ", 2, 1) + bytes(PIECE_BYTES + 1),
+    "too deep a notice": struct.pack("!BQ", 6, 0) + b"[" * 1_000_000,
+}
+
+
+@pytest.mark.parametrize("last_frame", LAST_FRAMES.values(), ids=LAST_FRAMES)
+def test_calls_end_with_the_link(last_frame):
     async def scenario(link, member, socket):
-        asyncio.get_running_loop().call_soon(socket.inbox.put_nowait, last_word)
-        with pytest.raises(Unavailable, match="the link with the member is lost"):
-            async with link.send(Call("GET", "/never", {})):
-                pass
+        message = last_frame and WSMessage(WSMsgType.BINARY, last_frame, None)
+        asyncio.get_running_loop().call_soon(socket.inbox.put_nowait, message)
+        for _ in ("under way", "begun afterwards"):
+            with pytest.raises(Unavailable, match="the link with the member is lost"):
+                async with link.send(Call("GET", "/never", {})):
+                    pass
 
     linked(scenario)
+
+
+@pytest.mark.parametrize(("method", "body", "length"), [("GET", b"four", 4), ("HEAD", b"", 1)])
+def test_a_relayed_answer_has_the_length_of_its_body_whatever_it_claims(method, body, length):
+    assert _response_to(Answer(200, {"Content-Length": "1"}, body), method).content_length == length

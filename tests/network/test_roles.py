@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import signal
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -15,12 +17,12 @@ from gridcondor.messages.claims import RequestClaim
 from gridcondor.messages.common import Ad
 from gridcondor.messages.execution import GetStatus, Phase, Tail, Vacate
 from gridcondor.messages.matchmaking import Advertise, InvalidateAds, Negotiate
-from gridcondor.messages.scheduler import BeginTransaction
+from gridcondor.messages.scheduler import BeginTransaction, QueryJobs
 from gridcontainer.client import Client
 from gridcontainer.client.joining import head_of
 from gridcontainer.messages import core, ogsi
 from gridcontainer.security import dialling
-from gridcontainer.soap import CORE, NotAuthorized, Unavailable
+from gridcontainer.soap import CORE, NotAuthorized, Unavailable, write_request
 from tests.cli.support import Case
 from tests.network.support import Cluster
 from tests.pool import eventually
@@ -28,12 +30,18 @@ from tests.pool import eventually
 pytestmark = pytest.mark.slow
 
 QUICK = "[network]\nsilence = 3"
+CALLOUT = """
+    def callout(question):
+        return question["user"] != "eve@example.org" or f"no {question['operation']} to {question['service']}"
+"""
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("roles"))) as cluster:
-        cluster.manager(config=QUICK)
+        head = cluster.machine()
+        head.environment["PYTHONPATH"] = str(head.write("site_rules.py", CALLOUT).parent)
+        cluster.manager(config=QUICK, on=head)
         cluster.submitter = cluster.member("submit", config=QUICK)
         cluster.near = cluster.member(slots=2, config=QUICK)
         cluster.hidden = cluster.member(slots=2, config=QUICK, nat=True)
@@ -174,6 +182,36 @@ def test_a_remote_client_spools_through_the_manager(site):
     case.cli("run", "job.sub", env=remote)
     assert (case.folder / "large.out").read_bytes() == large
     assert case.finished()[0]["User"] == "ada@example.org"
+
+
+@contextlib.contextmanager
+def configured(pool, tables):
+    before = pool.home.config.read_text()
+    pool.home.config.write_text(f"{before}\n{tables}")
+    pool.client.call("Master", core.ReloadConfiguration())
+    try:
+        yield
+    finally:
+        pool.home.config.write_text(before)
+        pool.client.call("Master", core.ReloadConfiguration())
+
+
+def test_the_managers_callout_and_signatures_hold_for_what_it_relays(site):
+    ada, eve = (as_user(site, f"{name}@example.org") for name in ("ada", "eve"))
+    ada.prefix = eve.prefix = f"/pool/{handle(site.submitter, '').split('/')[2]}"
+    with configured(site.head, '[access]\ncallout = "site_rules:callout"'):
+        assert ada.call("Scheduler", QueryJobs(constraint="false")).parsed() == []
+        with pytest.raises(NotAuthorized, match="no relay to Scheduler"):
+            eve.call("Scheduler", QueryJobs())
+    with configured(site.head, '[signatures]\nrequired = ["Registry"]'):
+        for spelling in "Registry", "%52egistry", "Regis%74ry":
+            address = f"{site.head.url}{ada.prefix}/services/{spelling}"
+            headers = {"Authorization": f"Bearer {ada.endpoint()[1]}"}
+            request = Request(address, write_request(core.ListServices()), headers)
+            with pytest.raises(HTTPError) as refusal:
+                urlopen(request, context=tls_of(site)())
+            with refusal.value as answer:
+                assert b"Registry takes only SOAP messages with a WS-Security signature" in answer.read()
 
 
 def test_a_member_can_do_only_what_its_roles_need(site):

@@ -8,7 +8,7 @@ from gridcondor.classad import ClassAd, parse_ads, parse_expr, symmetric_match
 from gridcondor.flocking._border import GuestClaims
 from gridcondor.flocking._terms import Backlog, confined, for_export, is_guests, is_unwanted
 from gridcondor.messages.claims import RequestClaim
-from gridcondor.messages.common import ClaimRefused
+from gridcondor.messages.common import ClaimRefused, InvalidJob
 from gridcondor.messages.execution import StartJob
 from gridcondor.messages.matchmaking import ResourceRequest
 from gridcontainer.hosting import Peer
@@ -74,15 +74,21 @@ def test_an_offer_is_good_for_one_claim_and_a_gateways_claim_for_one_job(role):
     claims, guest = GuestClaims(), Peer("/CN=a", "a", "id", roles=(role,), users=("*@a.example",))
     offered = Counter([("startd", "slot1")])
 
-    def start(attempt, shadow="theirs"):
-        order = ogsi.Extensibility(AnyElement.of(StartJob(JOB, attempt, "first", shadow)))
+    def start(attempt, shadow="theirs", **attributes):
+        job = ClassAd(attributes, parent=JOB)
+        order = ogsi.Extensibility(AnyElement.of(StartJob(job, attempt, "first", shadow)))
         claims.check_start(guest, ogsi.CreateService(creation_parameters=order), "theirs".__eq__)
 
-    for _ in range(2):  # A call may be repeated.
-        claims.check_claim(guest, "startd", RequestClaim("first", "slot1", JOB), offered)
-        start("a")
-    with pytest.raises(ClaimRefused, match="has not been offered"):
-        claims.check_claim(guest, "startd", RequestClaim("second", "slot1", JOB), offered)
+    claims.check_claim(guest, "startd", RequestClaim("first", "slot1", JOB), offered)
+    for _ in range(2):  # A claim may be renewed, and a start repeated.
+        claims.check_claim(guest, "startd", RequestClaim("first", "", JOB), offered)
+        start("a", DelegatedCredential="theirs")
+    for startd, claim_id in ("startd", "second"), ("startd", "first"), ("another", "first"):
+        with pytest.raises(ClaimRefused, match="has not been offered"):
+            claims.check_claim(guest, startd, RequestClaim(claim_id, "slot1", JOB), offered)
+    for credential in "ours", parse_expr('time() % 2 == 0 ? "ours" : "theirs"'):
+        with pytest.raises(InvalidJob, match="must be a handle in the pool of a"):
+            start("a", DelegatedCredential=credential)
     with pytest.raises(NotAuthorized, match="is not in the pool of a"):
         start("a", shadow="ours")
     if role == "gateway":

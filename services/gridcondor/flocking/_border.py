@@ -7,8 +7,9 @@ from enum import Enum
 from gridcondor.classad import ClassAd
 from gridcondor.flocking._terms import is_guests
 from gridcondor.messages.claims import RequestClaim
-from gridcondor.messages.common import ClaimRefused
+from gridcondor.messages.common import ClaimRefused, InvalidJob
 from gridcondor.messages.execution import StartJob
+from gridcondor.starter import CREDENTIAL_ATTRIBUTE
 from gridcontainer.home import GATEWAY
 from gridcontainer.hosting import Peer
 from gridcontainer.messages.ogsi import CreateService
@@ -45,17 +46,16 @@ class GuestClaims:
     """A Startd would take any claim from a scheduler. A guest gets only what it has been offered."""
 
     def __init__(self) -> None:
-        self._attempts: dict[tuple[str, str], str | None] = {}  # By guest and claim id: the first on it.
+        self._attempts: dict[tuple[str, str], str] = {}  # By guest and claim id: the first on it.
 
     def check_claim(
         self, guest: Peer, startd: str, claim: RequestClaim, offered: Counter[tuple[str, str]]
     ) -> None:
         _require_guests(claim.job, guest)
-        if (key := (guest.key, claim.claim_id)) not in self._attempts:
+        if claim.slot_name:  # With none, it only renews a claim that exists.
             if offered[startd, claim.slot_name] <= 0:
                 raise ClaimRefused(f"{claim.slot_name} has not been offered to {guest.host}")
             offered[startd, claim.slot_name] -= 1
-            self._remember(key, None)
 
     def check_start(self, guest: Peer, creation: CreateService, is_theirs: Callable[[str], bool]) -> None:
         order = creation.creation_parameters.value.decode(StartJob) if creation.creation_parameters else None
@@ -64,17 +64,16 @@ class GuestClaims:
         _require_guests(order.job, guest)
         if order.shadow and not is_theirs(order.shadow):
             raise NotAuthorized(f"{order.shadow} is not in the pool of {guest.host}")
-        if (
-            GATEWAY in guest.roles
-        ):  # So each job passes both pools' policies, and waits for the lender's users.
-            if self._attempts.get(key := (guest.key, order.claim_id)) not in (None, order.attempt):
+        if CREDENTIAL_ATTRIBUTE in order.job:  # The Starter would ask for it with a worker's authority.
+            credential = order.job.get(CREDENTIAL_ATTRIBUTE)
+            if not (isinstance(credential, str) and is_theirs(credential)):
+                raise InvalidJob(f"{CREDENTIAL_ATTRIBUTE} must be a handle in the pool of {guest.host}")
+        # So each job passes both pools' policies, and waits for the lender's users.
+        if GATEWAY in guest.roles:
+            if self._attempts.setdefault((guest.key, order.claim_id), order.attempt) != order.attempt:
                 raise ClaimRefused("a slot is lent for one job at a time")
-            self._remember(key, order.attempt)
-
-    def _remember(self, key: tuple[str, str], attempt: str | None) -> None:
-        self._attempts[key] = attempt
-        if len(self._attempts) > _REMEMBERED_CLAIMS:
-            del self._attempts[next(iter(self._attempts))]
+            if len(self._attempts) > _REMEMBERED_CLAIMS:
+                del self._attempts[next(iter(self._attempts))]
 
 
 def _require_guests(job: ClassAd, guest: Peer) -> None:

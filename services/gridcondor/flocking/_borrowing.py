@@ -125,7 +125,5 @@ class Borrower:
                 await self._container.port(scheduler).call(OfferMatches(tuple(some)))
 
         await asyncio.gather(*(pass_on(*item) for item in sorted_out.items()))
-        self._reported[lender] = (
-            None,
-            0.0,
-        )  # If no claim came of it, nothing else would wake its Negotiator.
+        # If no claim came of it, nothing else would wake its Negotiator.
+        self._reported[lender] = (None, 0.0)

@@ -2,9 +2,18 @@
 
 from gridcondor.starter._note import Note
 from gridcondor.starter._process import vacate_seconds
-from gridcondor.starter._sandbox import ScratchRoot
+from gridcondor.starter._sandbox import CREDENTIAL_ATTRIBUTE, ScratchRoot
 from gridcondor.starter._seat import Seat
 from gridcondor.starter._service import Starter, remove_scratch
 from gridcondor.starter._usage import UsageKnobs
 
-__all__ = ["Note", "ScratchRoot", "Seat", "Starter", "UsageKnobs", "remove_scratch", "vacate_seconds"]
+__all__ = [
+    "CREDENTIAL_ATTRIBUTE",
+    "Note",
+    "ScratchRoot",
+    "Seat",
+    "Starter",
+    "UsageKnobs",
+    "remove_scratch",
+    "vacate_seconds",
+]
