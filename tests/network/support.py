@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import textwrap
+import time
 
 from gridcondor.messages.common import AdFormat
 from gridcondor.messages.matchmaking import QueryAds
@@ -10,10 +11,15 @@ from gridcontainer.client.joining import Secret
 from gridcontainer.messages.core import InviteMember, ListMembers
 from gridcontainer.security import account_name, pki
 from tests.pki import key
-from tests.pool import Pool
+from tests.pool import Pool, eventually
 
 _DAY = 86_400
 _numbers = itertools.count(2)
+
+
+def until(condition, timeout=60):
+    """As `eventually`, but it asks seldom, to leave the processors to the pool."""
+    return eventually(lambda: condition() or time.sleep(0.1), timeout)
 
 
 class Cluster:

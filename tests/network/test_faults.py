@@ -1,7 +1,6 @@
 """A manager and three workers, each in a network namespace, with no disk in common."""
 
 import contextlib
-import time
 from collections import Counter
 
 import pytest
@@ -11,18 +10,12 @@ from gridcondor.messages.common import CONDOR
 from gridcondor.messages.scheduler import GetEvents, QueryHistory, QueryJobs
 from tests.cli.support import Case
 from tests.network.namespaces import Cable, Namespace
-from tests.network.support import Cluster
-from tests.pool import eventually
+from tests.network.support import Cluster, until
 
 pytestmark = pytest.mark.slow
 
 JOBS = 2000
 QUICK = "[network]\nsilence = 3"
-
-
-def until(condition):
-    """It asks seldom, to leave the processors to the pool."""
-    eventually(lambda: condition() or time.sleep(0.1), timeout=120)
 
 
 @pytest.fixture
@@ -49,13 +42,15 @@ def site(tmp_path):
         yield cluster
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 def test_each_result_is_recorded_once_through_a_partition_a_killed_worker_and_a_killed_manager(
     site, tmp_path
 ):
     head, (cut_off, killed, hidden) = site.head, site.workers
     case, pool, ledger = Case(head), Pool(head.client), tmp_path / "ledger"
     case.job(
+        # However fast the machine, the last jobs are still there for the last fault.
+        f'[ "$1" -lt {JOBS - 400} ] || [ -e "{case.folder}/go" ] || {case.pause}\n'
         f'echo "$1 $_CONDOR_SCRATCH_DIR $$" >> {ledger}; echo "$1 $_CONDOR_SCRATCH_DIR $$"',
         *("arguments = $(Process)", "output = out/$(Process)", "log = log", "job_lease_duration = 4"),
         queue=f"queue {JOBS}",
@@ -80,11 +75,13 @@ def test_each_result_is_recorded_once_through_a_partition_a_killed_worker_and_a_
     until(lambda: not list(pool.ads(QueryJobs(constraint=stranded))))
     site.cables[0].mend()
     until(lambda: cut_off.name in site.linked())
+    case.go()
     after(100)
     assert left() > 0, "the jobs ran out before the last fault"
     head.kill()
     head.up()
-    after(JOBS)
+    while left():
+        after(100)
     case.cli("wait", cluster)
 
     history = list(

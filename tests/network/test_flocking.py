@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 
 import pytest
 
@@ -18,10 +19,9 @@ from gridcontainer.messages import ogsi
 from gridcontainer.security import account_name
 from gridcontainer.soap import AnyElement, NotAuthorized
 from tests.cli.support import IDLE, RUNNING, Case
-from tests.network.support import Cluster
-from tests.pool import eventually
+from tests.network.support import Cluster, until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 SOON = "FLOCK_DELAY = 0.5\n"
 
@@ -35,7 +35,8 @@ def other(tmp_path):
 def submit(pool, user, script="true", *lines, queue="queue"):
     """As a remote user, so the files are spooled."""
     case = Case(pool)
-    case.job(script.replace("PAUSE", case.pause), "output = out.$(Process)", *lines, queue=queue)
+    long_pause = case.pause.replace("sleep 0.02", "sleep 0.2")  # Some wait for most of a test.
+    case.job(script.replace("PAUSE", long_pause), "output = out.$(Process)", *lines, queue=queue)
     case.env = case.remote | {"GRIDCONTAINER_TOKEN": pool.user(user), "X509_CERT_DIR": str(pool.home.trusted)}
     case.id = case.submit(env=case.env)
     return case
@@ -54,7 +55,7 @@ def running(case):
 
 def finish(case):
     case.go()
-    eventually(lambda: not case.queued(case.id))
+    until(lambda: not case.queued(case.id))
     return case.finished(case.id)
 
 
@@ -62,22 +63,27 @@ def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
     """It is a personal pool, with no certificate, which nobody can dial."""
     cluster.manager()
     other.manager()
-    second, first = cluster.member("submit", "execute", slots=1), other.member(slots=1, nat=True)
-    policy = pool.write("policy", f"FLOCK_DELAY = 1.5\nFLOCK_TO = {other.head.name}, {cluster.head.name}")
+    first, delay = other.member(slots=1, nat=True), 1.5
+    policy = pool.write("policy", f"FLOCK_DELAY = {delay}\nFLOCK_TO = {other.head.name}, {cluster.head.name}")
     pool.configure(f'[accounts]\nshared = "{account_name()}"\n[policy]\nfile = "{policy}"')
     pool.up("--slots", 1)
+    cases = [submit(pool, "ada@a.example", "PAUSE")]
+    (home,) = until(lambda: running(cases[0]))
     for lender in cluster.head, other.head:
         secret = lender.cli("invite", "laptop.example", "--role", "flock", "--users", "*@a.example").stdout
         assert "may now flock" in pool.cli("join", secret).stdout
-    home = pool.json("status")[0]["Machine"]
 
-    # Each job in turn takes the first pool that has room.
-    cases = []
-    for place in home, first.name, second.name:
+    def runs_at(worker, place_in_order):
+        """A pool hears of a job only when those before it have had their time."""
+        began = time.monotonic()
         cases.append(submit(pool, "ada@a.example", "PAUSE; wc -c < job.sh"))
-        assert eventually(lambda: running(cases[-1])) == [place]
-    eventually(lambda: other.ads(constraint='RemoteUser == "ada@a.example"'))
-    eventually(lambda: [ad["Name"] for ad in other.head.json("userprio")] == ["ada@a.example"])
+        assert until(lambda: running(cases[-1])) == [worker.name]
+        assert time.monotonic() - began >= place_in_order * delay
+
+    runs_at(first, 1)
+    runs_at(cluster.member("submit", "execute", slots=1), 2)
+    until(lambda: other.ads(constraint='RemoteUser == "ada@a.example"'))
+    until(lambda: [ad["Name"] for ad in other.head.json("userprio")] == ["ada@a.example"])
     for case in cases[1:]:
         assert finish(case)[0]["ExitCode"] == 0
 
@@ -88,7 +94,7 @@ def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
     case.cli("wait", case.id, env=case.env)
     case.cli("fetch", case.id, env=case.env)
     assert (case.folder / "out.0").read_bytes() == large.read_bytes()
-    eventually(lambda: "not invited to bring the jobs of 'eve@b.example'" in other.head.home.log.read_text())
+    until(lambda: "not invited to bring the jobs of 'eve@b.example'" in other.head.home.log.read_text())
     assert stranger.statuses(stranger.id) == [IDLE]
     finish(cases[0])
     assert places(finish(stranger)) == [home]
@@ -123,12 +129,12 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
     b = other.manager("submit", policy=SOON + 'GATEWAY_LEND = TARGET.Project =!= "mining"')
     submitter, ours = cluster.member("submit"), cluster.member(slots=1, nat=True)
     theirs = other.member(config='[startd]\ncpus = 1\nstart = "TARGET.Noisy =!= true"')
+    blocker = submit(submitter, "ada@a.example", "PAUSE")
+    assert until(lambda: running(blocker)) == [ours.name]
     secret = b.cli("invite", a.name, "--role", "gateway", "--users", "*@a.example").stdout
     assert "--users is needed" in a.cli("join", secret, expect=2).stderr
     a.cli("join", secret, "--users", "*@b.example")
 
-    blocker = submit(submitter, "ada@a.example", "PAUSE")
-    assert eventually(lambda: running(blocker)) == [ours.name]
     kept = submit(
         submitter,
         "ada@a.example",
@@ -139,14 +145,14 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
         queue="queue 3",
     )
     lent = submit(submitter, "ada@a.example", "PAUSE", queue="queue 3")
-    assert eventually(lambda: running(lent)) == [theirs.name]
+    assert until(lambda: running(lent)) == [theirs.name]
     assert (cluster.machines(), lenders_of(Pool(submitter.client))) == ({ours.name}, [b.name])
 
     # The lender's own user is next, though the borrower has more jobs for the same claim.
     own = submit(b, "bob@b.example", "PAUSE")
-    eventually(lambda: other.ads("Scheduler", "TotalIdleJobs > 0 && isUndefined(FlockedFrom)"))
+    until(lambda: other.ads("Scheduler", "TotalIdleJobs > 0 && isUndefined(FlockedFrom)"))
     lent.go()
-    assert eventually(lambda: running(own)) == [theirs.name]
+    assert until(lambda: running(own)) == [theirs.name]
     assert len(lent.finished(lent.id)) == 1
     finish(own)
     assert places(finish(lent)) == [theirs.name] * 3
@@ -157,7 +163,7 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
 
     # And the other way, through a restart of the lender's manager.
     both = submit(b, "bob@b.example", "PAUSE", queue="queue 2")
-    both.wait_until_started(both.id)
+    until(lambda: {ad.get_int("NumJobStarts") for ad in both.queued(both.id)} == {1})
     a.kill()
     a.up()
     finished = finish(both)
@@ -166,16 +172,16 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
 
 
 def test_two_pools_flock_to_each_other(cluster, other):
+    clusters = {"a.example": cluster, "b.example": other}
     pools = {
         domain: one.manager(
             "submit", "execute", policy=SOON, config=f'[startd]\nattributes = {{ Site = "{domain}" }}'
         )
-        for domain, one in (("a.example", cluster), ("b.example", other))
+        for domain, one in clusters.items()
     }
     pairs = list(itertools.permutations(pools, 2))
     for guest, host in pairs:
-        secret = pools[host].cli("invite", guest, "--role", "flock", "--users", f"*@{guest}").stdout
-        pools[guest].cli("join", secret)
+        pools[guest].cli("join", clusters[host].secret(guest, "flock", users=(f"*@{guest}",)))
     for guest, host in pairs:
         (large := pools[guest].folder / "large").write_bytes(b"x" * 2**21)
         lines = (f'requirements = Site == "{host}"', f"transfer_input_files = {large}")

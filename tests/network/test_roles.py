@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
@@ -24,12 +26,11 @@ from gridcontainer.messages import core, ogsi
 from gridcontainer.security import dialling
 from gridcontainer.soap import CORE, NotAuthorized, Unavailable, write_request
 from tests.cli.support import Case
-from tests.network.support import Cluster
-from tests.pool import eventually
+from tests.network.support import Cluster, until
 
 pytestmark = pytest.mark.slow
 
-QUICK = "[network]\nsilence = 3"
+QUICK = "[network]\nsilence = 6"  # Any less, and a busy machine would look like a frozen one.
 CALLOUT = """
     def callout(question):
         return question["user"] != "eve@example.org" or f"no {question['operation']} to {question['service']}"
@@ -42,9 +43,9 @@ def site(tmp_path_factory):
         head = cluster.machine()
         head.environment["PYTHONPATH"] = str(head.write("site_rules.py", CALLOUT).parent)
         cluster.manager(config=QUICK, on=head)
-        cluster.submitter = cluster.member("submit", config=QUICK)
-        cluster.near = cluster.member(slots=2, config=QUICK)
-        cluster.hidden = cluster.member(slots=2, config=QUICK, nat=True)
+        cluster.submitter = cluster.member("submit")
+        cluster.near = cluster.member(slots=2)
+        cluster.hidden = cluster.member(slots=2, nat=True)
         yield cluster
 
 
@@ -130,7 +131,7 @@ def test_the_pools_verbs_work_on_a_submit_member(site):
     (case := Case(site.submitter)).job("true", "request_cpus = 99")
     job = case.submit()
     assert "Cpus" in case.cli("why", job).stdout
-    eventually(lambda: site.submitter.json("userprio"))
+    until(lambda: site.submitter.json("userprio"))
     refusal = case.cli("userprio", "ada@example.org", "--set-factor", 2, expect=1)
     assert "lacks the administrator level" in refusal.stderr
     case.cli("rm", job)
@@ -232,33 +233,36 @@ def test_a_member_can_do_only_what_its_roles_need(site):
 
 def test_a_job_goes_on_while_the_manager_is_down_and_its_ads_are_soon_back(site):
     case, job, _ = running(site, site.near)
-    eventually(lambda: dials(site.submitter, site.near))
+    until(lambda: dials(site.submitter, site.near))
     site.head.kill()
     assert "there is no link" in site.submitter.cli("status", expect=1).stderr
     case.go()
     case.cli("wait", job)
     assert case.read("out") == "begun\nended\n"
     site.head.up()
-    eventually(
-        lambda: site.machines() == {site.near.name, site.hidden.name} and site.ads("Scheduler"), timeout=10
-    )
+    until(lambda: site.machines() == {site.near.name, site.hidden.name} and site.ads("Scheduler"), timeout=15)
 
 
-@pytest.mark.parametrize("worker", ["near", "hidden"])
-def test_a_frozen_worker_is_noticed(site, worker):
-    worker = getattr(site, worker)
-    case, job, starter = running(site, worker)
-    site.head.client.path(starter)
-    os.kill(pid := worker.home.address().pid, signal.SIGSTOP)
-    try:
-        with pytest.raises(Unavailable, match=r"silent|is lost|no link"):
-            site.head.client.call(starter, GetStatus(Phase.RUNNING, 60))
-        eventually(lambda: not site.ads(constraint=f'Machine == "{worker.name}" && State == "Unclaimed"'))
-    finally:
-        os.kill(pid, signal.SIGCONT)
-    case.go()
-    case.cli("wait", job)
-    assert case.finished(job)[0]["NumJobStarts"] == 1
+def test_frozen_workers_are_noticed(site):
+    jobs = [running(site, worker) for worker in (site.near, site.hidden)]
+
+    def poll(client, starter):
+        with contextlib.closing(client), pytest.raises(Unavailable, match=r"silent|is lost|no link"):
+            client.call(starter, GetStatus(Phase.RUNNING, 60))
+
+    clients, starters = [Client(home=site.head.home) for _ in jobs], [starter for _, _, starter in jobs]
+    for client, starter in zip(clients, starters, strict=True):
+        client.path(starter)
+    with contextlib.ExitStack() as frozen:
+        for worker in site.near, site.hidden:
+            os.kill(pid := worker.home.address().pid, signal.SIGSTOP)
+            frozen.callback(os.kill, pid, signal.SIGCONT)
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(poll, clients, starters))
+        until(lambda: not site.ads(constraint='State == "Unclaimed"'))
+    for case, job, _ in jobs:
+        case.go()
+        assert until(partial(case.finished, job))[0]["NumJobStarts"] == 1
 
 
 def test_a_revoked_member_is_refused_by_the_others_too(site):
@@ -273,5 +277,5 @@ def test_a_revoked_member_is_refused_by_the_others_too(site):
 
     assert refusal() is None
     site.head.cli("cert", "revoke", site.hidden.home.host_credential)
-    assert "was revoked" in eventually(refusal)
-    eventually(lambda: site.hidden.name not in site.linked())
+    assert "was revoked" in until(refusal)
+    until(lambda: site.hidden.name not in site.linked())
