@@ -27,14 +27,16 @@ class Superseded(Exception):
 
 class Line:
     def __init__(
-        self, container: Container, order: AssignJob, scheduler: Port, fell_silent: Callable[[], None]
+        self,
+        container: Container,
+        order: AssignJob,
+        scheduler: Port,
+        fell_silent: Callable[[], None],
+        came_back: Callable[[], None],
     ) -> None:
-        self._container, self._order, self._scheduler, self._fell_silent = (
-            container,
-            order,
-            scheduler,
-            fell_silent,
-        )
+        """`came_back` repeats whatever the worker may have missed."""
+        self._container, self._order, self._scheduler = container, order, scheduler
+        self._fell_silent, self._came_back = fell_silent, came_back
         worker = split_handle(order.startd)[0]
         # Never the handle that the Startd answers: it could name anything here, for us to destroy.
         self.starter = f"gsh://{worker}/Starter/{order.attempt}"
@@ -73,6 +75,8 @@ class Line:
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS, self.lease / 10 or _LONGEST_PAUSE_SECONDS)
             await asyncio.sleep(pause)
             request = again or request
+        if self.silent:
+            self._came_back()
         if again is None and (self.silent or 0 < self.lease < 4 * (time.monotonic() - self._reported)):
             await self.report()
         return reply

@@ -100,7 +100,7 @@ class Shadow(JobAttempt):
             self._files = (
                 UserFolders(order.job, self.container.shared(Accounts)) if transfers(order) else InPlace()
             )
-        self._line = Line(self.container, order, scheduler, self._changed.fire)
+        self._line = Line(self.container, order, scheduler, self._changed.fire, self._pass_on_stop)
         self._take(order.job)
         self.container.spawn(self._see_through(order, self._files, self._line, scheduler))
 
