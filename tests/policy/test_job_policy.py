@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gridcondor.messages.scheduler import HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
+from gridcondor.messages.scheduler import HoldJobs, QueryJobs, ReleaseJobs, RemoveJobs, VacateJobs
 from tests.policy.support import NOWHERE, edit, hold_of, logged, shell, story, until_story
 from tests.pool import eventually, is_alive
 from tests.services.support import attributes
@@ -98,6 +98,12 @@ def test_usage_is_in_the_ad_of_a_running_job_for_its_policy_to_see(condor):
 def test_suspension_is_told_and_counted(condor, subscriber):
     subscription = subscriber.subscribe(policies="<gc:projection>JobStatus</gc:projection>", to="Scheduler")
     job_id = condor.gated(text="+Naps = true\nlog = log", running=False)
+    eventually(lambda: "Suspended" in condor.types(job_id))
+    first_releases = ("ClusterId", "ProcId", "JobStatus", "Iwd", "Spooled", "UserLog")
+    pages = (
+        condor.call(QueryJobs((job_id,), projections=names)) for names in (("JobStatus",), first_releases)
+    )
+    assert [page.parsed()[0]["JobStatus"] for page in pages] == [7, 2]
     eventually(lambda: "Unsuspended" in condor.types(job_id))
     condor.let_go()
     job = condor.finish(job_id)

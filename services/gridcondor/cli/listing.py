@@ -196,7 +196,8 @@ def _slots_footer(slots: Sequence[ClassAd]) -> str:
 
 _JOB_ATTRIBUTES = (*ID_ATTRIBUTES, *RUN_TIME_ATTRIBUTES, "Owner", "JobStatus", "Cmd", "Args", "Arguments")
 _QUEUE = _Layout(
-    (*_JOB_ATTRIBUTES, "QDate", "HoldReason"),
+    # In the order that the first release used, these would show a suspended job as running.
+    (*_JOB_ATTRIBUTES, "HoldReason", "QDate"),
     {
         "ID": job_id_of,
         "OWNER": lambda job: job.get_str("Owner"),

@@ -10,6 +10,7 @@ from gridcondor.common.pages import numbers_in_cursor, page_of, parse_constraint
 from gridcondor.engines import Listener, Order, Promise, StagedCluster
 from gridcondor.engines.embedded._attempts import Attempts
 from gridcondor.engines.embedded._dispatch import Dispatcher
+from gridcondor.engines.embedded._first_release import as_understood
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
@@ -159,7 +160,7 @@ class EmbeddedEngine:
         sequence = await self.events.settled()
         with_latent = _mentions(request, MATERIALIZED)
         rows = (
-            (str(job.id), self._queue.with_usage(job.id, ad))
+            (str(job.id), as_understood(self._queue.with_usage(job.id, ad), request.projections))
             for job, ad in self._tables.queued(selection, after, latent=with_latent)
         )
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
