@@ -12,9 +12,10 @@ from gridcondor.engines.embedded._stages import Stage
 from gridcondor.engines.embedded._tables import Job
 from gridcontainer.hosting import Container, Pulse, sliced
 
-_REVIEWS_PER_SECOND = (
-    1000  # Of jobs that wait for the clock. A longer queue of them is gone through more slowly.
-)
+# Of jobs that wait for the clock. A longer queue of them is gone through more slowly.
+_REVIEWS_PER_SECOND = 1000
+_COSTLY_SECONDS = 0.002
+_COSTLY_SHARE = 0.1  # Of the processor, for all the reviews that take longer than that.
 
 
 class Reviewer:
@@ -22,6 +23,7 @@ class Reviewer:
         self._deadlines, self._queue, self._policy = container.deadlines, queue, policy
         self._due: dict[JobId, None] = {}
         self._timed: set[JobId] = set()
+        self._costly: set[JobId] = set()
         self._woken = Pulse()
         queue.observers.append(self.observe)
 
@@ -42,10 +44,12 @@ class Reviewer:
 
     def _review(self, job_id: JobId) -> None:
         self._timed.discard(job_id)
+        self._costly.discard(job_id)
         self._deadlines.clear((self, job_id))
         if (job := self._queue.get(job_id)) is None:
             return
         now, vacating = time.time(), job.attempt is not None and job.attempt.stop is not None
+        began = time.thread_time()
         stimulus, again = self._policy.review(job.stage, self._queue.ad(job_id), now, vacating=vacating)
         if stimulus:
             self._queue.apply(job, stimulus)
@@ -53,4 +57,7 @@ class Reviewer:
             self._timed.add(job_id)
             if job.stage in (Stage.IDLE, Stage.HELD):  # The others are no more than there are slots.
                 again = max(again, now + len(self._timed) / _REVIEWS_PER_SECOND)
+            if (cost := time.thread_time() - began) > _COSTLY_SECONDS:
+                self._costly.add(job_id)
+                again = max(again, now + cost * len(self._costly) / _COSTLY_SHARE)
             self._deadlines.set((self, job_id), again, partial(self._make_due, job_id))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from gridcondor.classad import UNDEFINED, Value
@@ -18,10 +19,14 @@ CRON_FIELDS = {
 }
 _PART = re.compile(r"(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/(\d{1,4}))?", re.ASCII)
 _LONGEST_GAP_DAYS = 8 * 366  # Between two 29ths of February.
+_LONGEST_FIELD = 1000
 
 
+@lru_cache(maxsize=256)  # A cluster's jobs share their schedule, and enter the queue in one step.
 def cron_values(attribute: str, text: str) -> frozenset[int]:
     """Raises ValueError."""
+    if len(text) > _LONGEST_FIELD:
+        raise ValueError(f"'{excerpt(text)}' is past the limit of {_LONGEST_FIELD:,} characters")
     least, most = CRON_FIELDS[attribute]
     values: set[int] = set()
     for part in "".join(text.split()).split(","):
@@ -57,8 +62,9 @@ class CronSchedule(NamedTuple):
 
     def next_after(self, moment: float) -> int:
         """Raises ValueError if the day never comes."""
-        today = date.fromtimestamp(moment)
-        for day in filter(self._has_day, (today + timedelta(days) for days in range(_LONGEST_GAP_DAYS))):
+        day = date.fromtimestamp(moment) - timedelta(1)
+        while found := _day_after(day, self.days, self.months, self.weekdays):
+            day = found
             for hour in sorted(self.hours or range(24)):
                 if datetime(day.year, day.month, day.day, hour, 59).timestamp() > moment:
                     for minute in sorted(self.minutes or range(60)):
@@ -68,8 +74,17 @@ class CronSchedule(NamedTuple):
                             return int(start)
         raise ValueError("no month that it names has such a day")
 
-    def _has_day(self, day: date) -> bool:
-        """Given both a day of the month and one of the week, either will do."""
-        tests = [day.day in self.days] if self.days else []
-        tests += [day.isoweekday() % 7 in {one % 7 for one in self.weekdays}] if self.weekdays else []
-        return (not self.months or day.month in self.months) and (not tests or any(tests))
+
+@lru_cache(maxsize=1024)
+def _day_after(
+    day: date, days: frozenset[int] | None, months: frozenset[int] | None, weekdays: frozenset[int] | None
+) -> date | None:
+    """Given both a day of the month and one of the week, either will do."""
+    sunday_first = {one % 7 for one in weekdays or ()}
+    for _ in range(_LONGEST_GAP_DAYS):
+        day += timedelta(1)
+        if (not months or day.month in months) and (
+            not (days or weekdays) or day.day in (days or ()) or day.isoweekday() % 7 in sunday_first
+        ):
+            return day
+    return None
