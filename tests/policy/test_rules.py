@@ -146,3 +146,44 @@ def test_each_submitter_has_a_turn_of_their_own():
     mark = idle.mark(idle.shapes()[0])
     idle.discard(JobId(0, 0))
     assert idle.next_for(mark, lambda job_id: True) == JobId(2, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "released"),
+    [
+        ("NumShadowStarts = 1; HoldReasonCode = 3", False),
+        ("NumShadowStarts = 1; HoldReasonCode = 47", False),
+        ("NumShadowStarts = 1; HoldReasonCode = 34; ExitBySignal = true", False),
+        ("NumShadowStarts = 1; HoldReasonCode = 3; ExitBySignal = false", True),
+        ("NumShadowStarts = 1; HoldReasonCode = 13", True),
+        ("HoldReasonCode = 3", True),
+    ],
+)
+def test_no_rule_gives_a_second_run_to_a_job_that_is_to_run_at_most_once(text, released):
+    job = ad(f"AtMostOnce = true; PeriodicRelease = true; {text}")
+    assert bool(POLICY.review(Stage.HELD, job, 1000).stimulus) is will_be_released(job, 1000, {}) is released
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("CronMinute = 5; DeferralWindow = -100000", None),
+        ("CronMinute = 5; DeferralWindow = -DeferralTime", None),
+        ("CronMinute = random(60)", 25),
+        ("CronMinute = Next; Next = (DeferralTime / 60 + 1) % 60; DeferralTime = 0", 25),
+        ("CronMonth = 2; CronDayOfMonth = 30", 25),
+        (f'CronMinute = "{"1," * 500}1"', 25),
+    ],
+    ids=range(6),
+)
+def test_a_cron_job_is_not_given_new_times_without_end(text, code):
+    job = ad(text)
+    if (stimulus := POLICY.review(Stage.IDLE, job, 6000).stimulus).cause is Cause.SCHEDULE:
+        job.update(stimulus.attributes)
+        stimulus = POLICY.review(Stage.IDLE, job, 6000).stimulus
+    assert (stimulus and stimulus.hold_code) == code
+
+
+def test_a_deferral_time_that_is_no_number_is_named():
+    stimulus = POLICY.review(Stage.IDLE, ad("DeferralTime = Nope"), 6000).stimulus
+    assert (stimulus.hold_code, stimulus.reason) == (20, "DeferralTime is Nope, which gives no time")

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.client.jobs import ID_ATTRIBUTES
 from gridcondor.client.pool import Pool
+from gridcondor.common.holds import needs_a_person
 from gridcondor.common.references import reachable
-from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus, job_id_of
+from gridcondor.messages.common import MATERIALIZED, JobStatus, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 
 _RELEASE = "PeriodicRelease"
@@ -21,7 +22,7 @@ _FUTURES = (0, *(round(1.25**step) for step in range(67)))
 
 def will_be_released(job: ClassAd, now: float, site: Mapping[str, Value | Expr]) -> bool:
     """By its own rule or one of the site's. Each is tried on the ad as it is, at a series of later times."""
-    if job.get_int("HoldReasonCode") == HoldCode.USER_REQUEST:
+    if needs_a_person(job):
         return False
     future, rules = ClassAd(site, parent=job), (_RELEASE, *site)
     for name in reachable(map(str.lower, rules), future):

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, parse_expr, unparse
+from gridcondor.common.holds import needs_a_person
 from gridcondor.common.references import depends_on_clock
 from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, review_deferral
 from gridcondor.engines.embedded._stages import EXECUTING, UNDER_WAY, Cause, Review, Stage, Stimulus
@@ -127,7 +128,7 @@ class JobPolicy:
     def _earliest(self, cause: Cause, ad: ClassAd, vacating: bool) -> float:
         """Moves that lead round in a circle are spaced out more each time."""
         if cause is Cause.RELEASE:
-            never, rounds = ad.get_int("HoldReasonCode") == HoldCode.USER_REQUEST, ad.get_int("NumHolds")
+            never, rounds = needs_a_person(ad), ad.get_int("NumHolds")
         elif cause is Cause.VACATE:
             never, rounds = vacating, ad.get_int("NumVacates")
         else:

@@ -1,0 +1,23 @@
+"""Which holds no rule may lift. The Scheduler and the clients that wait for a job must agree."""
+
+from gridcondor.classad import ClassAd
+from gridcondor.messages.common import HoldCode
+
+_BEFORE_ANY_START = (
+    HoldCode.FAILED_TO_CREATE_PROCESS,
+    HoldCode.UNABLE_TO_OPEN_OUTPUT,
+    HoldCode.UNABLE_TO_OPEN_INPUT,
+    HoldCode.TRANSFER_INPUT,
+    HoldCode.INITIAL_FOLDER,
+)
+
+
+def needs_a_person(job: ClassAd) -> bool:
+    """A user held it, or it is to run at most once and its last attempt may have been cut short."""
+    code = job.get_int("HoldReasonCode")
+    return code == HoldCode.USER_REQUEST or (
+        job.get_bool("AtMostOnce")
+        and job.get_int("NumShadowStarts") > 0
+        and ("ExitBySignal" not in job or code == HoldCode.OUT_OF_RESOURCES)
+        and code not in _BEFORE_ANY_START
+    )
