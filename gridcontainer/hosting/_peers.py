@@ -156,10 +156,10 @@ class Peers:
         """Those that lead to a container of another pool. None can pass for one of ours."""
         if container_id == self._container.id or self.with_id(container_id):
             return []
-        return [
-            partner
-            for partner in self.partners()
-            if container_id == partner.container_id or container_id in self._behind[partner.key]
+        partners = self.partners()
+        return [  # A container is believed about itself before another that claims to lead to it.
+            *(partner for partner in partners if container_id == partner.container_id),
+            *(partner for partner in partners if container_id in self._behind[partner.key]),
         ]
 
     def is_foreign(self, handle: str) -> bool:

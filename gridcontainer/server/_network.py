@@ -106,8 +106,6 @@ class Network:
         if len(partners) > 1:
             kind = call.target.removeprefix("/services/").partition("/")[0]
             to_a_borrower = kind in (await Border.of(self.container)).of_borrowers
-            # A container is believed about itself before another that claims to lead to it.
-            partners.sort(key=lambda partner: partner.container_id != container_id)
             partners.sort(key=lambda partner: not (partner.borrows if to_a_borrower else partner.lends))
         return next(iter(partners), None)
 

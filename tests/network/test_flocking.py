@@ -20,6 +20,7 @@ from gridcontainer.security import account_name
 from gridcontainer.soap import AnyElement, NotAuthorized
 from tests.cli.support import IDLE, RUNNING, Case
 from tests.network.support import Cluster, until
+from tests.pki import Grid
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
@@ -32,14 +33,30 @@ def other(tmp_path):
         yield made
 
 
+def as_user(pool, user):
+    """The environment of a client on another machine."""
+    return {
+        "GRIDCONTAINER_URL": pool.url,
+        "GRIDCONTAINER_TOKEN": pool.user(user),
+        "GRIDCONTAINER_HOME": str(pool.folder / "no-home"),
+        "X509_CERT_DIR": str(pool.home.trusted),
+    }
+
+
 def submit(pool, user, script="true", *lines, queue="queue"):
     """As a remote user, so the files are spooled."""
     case = Case(pool)
     long_pause = case.pause.replace("sleep 0.02", "sleep 0.2")  # Some wait for most of a test.
     case.job(script.replace("PAUSE", long_pause), "output = out.$(Process)", *lines, queue=queue)
-    case.env = case.remote | {"GRIDCONTAINER_TOKEN": pool.user(user), "X509_CERT_DIR": str(pool.home.trusted)}
+    case.env = as_user(pool, user)
     case.id = case.submit(env=case.env)
     return case
+
+
+def delegation(pool, user, grid):
+    """The line that gives a job the user's proxy."""
+    env = as_user(pool, user) | {"X509_USER_PROXY": str(grid.file(grid.proxy(grid.user("ada"))))}
+    return f'+DelegatedCredential = "{pool.cli("delegate", env=env).stdout.strip()}"'
 
 
 def places(ads):
@@ -123,7 +140,7 @@ def test_a_scheduler_flocks_to_further_pools_in_order(pool, cluster, other):
             guest.call("Startd", request)
 
 
-def test_gateways_lend_each_other_idle_slots(cluster, other):
+def test_gateways_lend_each_other_idle_slots(cluster, other, tmp_path):
     """Only the managers know of the other pool."""
     a = cluster.manager(policy=SOON + "GATEWAY_BORROW = MY.Secret =!= true")
     b = other.manager("submit", policy=SOON + 'GATEWAY_LEND = TARGET.Project =!= "mining"')
@@ -144,7 +161,8 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
         "+Noisy = $(Process) == 2",
         queue="queue 3",
     )
-    lent = submit(submitter, "ada@a.example", "PAUSE", queue="queue 3")
+    proxy = delegation(submitter, "ada@a.example", Grid(tmp_path))
+    lent = submit(submitter, "ada@a.example", 'PAUSE; test -s "$X509_USER_PROXY"', proxy, queue="queue 3")
     assert until(lambda: running(lent)) == [theirs.name]
     assert (cluster.machines(), lenders_of(Pool(submitter.client))) == ({ours.name}, [b.name])
 
@@ -156,7 +174,7 @@ def test_gateways_lend_each_other_idle_slots(cluster, other):
     assert len(lent.finished(lent.id)) == 1
     finish(own)
     assert places(finish(lent)) == [theirs.name] * 3
-    assert {ad["NumJobStarts"] for ad in lent.finished(lent.id)} == {1}
+    assert {(ad["NumJobStarts"], ad["ExitCode"]) for ad in lent.finished(lent.id)} == {(1, 0)}
     assert kept.statuses(kept.id) == [IDLE] * 3  # By the borrower's policy, the lender's, and the owner's.
     finish(blocker)
     assert places(finish(kept)) == [ours.name] * 3

@@ -1,6 +1,7 @@
 """Flocking's decisions, with no pool."""
 
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,6 +13,7 @@ from gridcondor.messages.common import ClaimRefused, InvalidJob
 from gridcondor.messages.execution import StartJob
 from gridcondor.messages.matchmaking import ResourceRequest
 from gridcontainer.hosting import Peer
+from gridcontainer.hosting._peers import Peers
 from gridcontainer.messages import ogsi
 from gridcontainer.soap import AnyElement, NotAuthorized
 
@@ -96,3 +98,23 @@ def test_an_offer_is_good_for_one_claim_and_a_gateways_claim_for_one_job(role):
             start("b")
     else:
         start("b")
+
+
+def test_a_partner_cannot_take_the_calls_for_a_member_or_another_partner():
+    container = Mock(id="own")
+    container.store.read.return_value = container.home.flocks.return_value = []
+    container.home.membership.return_value = None
+    gateway, guest, other, member = (
+        Peer(f"/CN={name}", name, name, roles=(role,))
+        for name, role in [
+            ("gateway", "gateway"),
+            ("guest", "flock"),
+            ("other", "flock"),
+            ("member", "execute"),
+        ]
+    )
+    (peers := Peers(container)).remember(gateway, guest, other, member)
+    for partner in gateway, guest:
+        peers.take_foreign(partner, ["own", "member", "other", "far"])
+    leads = {one: peers.partners_for(one) for one in ("own", "member", "other", "far")}
+    assert leads == {"own": [], "member": [], "other": [other, gateway], "far": [gateway]}
