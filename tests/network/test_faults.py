@@ -47,10 +47,12 @@ def test_each_result_is_recorded_once_through_a_partition_a_killed_worker_and_a_
     site, tmp_path
 ):
     head, (cut_off, killed, hidden) = site.head, site.workers
-    case, pool, ledger = Case(head), Pool(head.client), tmp_path / "ledger"
+    case, pool = Case(head), Pool(head.client)
+    ledger, gate = tmp_path / "ledger", tmp_path / "gate"  # The workers cannot see the manager's folders.
     case.job(
         # However fast the machine, the last jobs are still there for the last fault.
-        f'[ "$1" -lt {JOBS - 400} ] || [ -e "{case.folder}/go" ] || {case.pause}\n'
+        f'[ "$1" -lt {JOBS - 400} ] || [ -e {gate} ] ||'
+        f" for _ in $(seq 1000); do [ -e {gate} ] && break; sleep 0.2; done\n"
         f'echo "$1 $_CONDOR_SCRATCH_DIR $$" >> {ledger}; echo "$1 $_CONDOR_SCRATCH_DIR $$"',
         *("arguments = $(Process)", "output = out/$(Process)", "log = log", "job_lease_duration = 4"),
         queue=f"queue {JOBS}",
@@ -75,7 +77,7 @@ def test_each_result_is_recorded_once_through_a_partition_a_killed_worker_and_a_
     until(lambda: not list(pool.ads(QueryJobs(constraint=stranded))))
     site.cables[0].mend()
     until(lambda: cut_off.name in site.linked())
-    case.go()
+    gate.touch()
     after(100)
     assert left() > 0, "the jobs ran out before the last fault"
     head.kill()
