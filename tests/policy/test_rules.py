@@ -15,7 +15,9 @@ from gridcondor.engines.embedded._stages import Cause, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import NO_HOST, CronSchedule, expand_submit
+from gridcondor.messages.common import InvalidJob
 from gridcondor.policy import Policy
+from gridcondor.scheduler._admission import check_edit
 
 POLICY = JobPolicy(Policy())
 
@@ -187,3 +189,25 @@ def test_a_cron_job_is_not_given_new_times_without_end(text, code):
 def test_a_deferral_time_that_is_no_number_is_named():
     stimulus = POLICY.review(Stage.IDLE, ad("DeferralTime = Nope"), 6000).stimulus
     assert (stimulus.hold_code, stimulus.reason) == (20, "DeferralTime is Nope, which gives no time")
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("allowed_execute_duration = -5", "sets no limit"),
+        ('allowed_job_duration = "1h"', "sets no limit"),
+        ('job_lease_duration = "long"', "chooses the lease"),
+        ("max_retries = -1", "counts no retries"),
+        ("deferral_time = 5\ncron_minute = 5", "set the job's time"),
+        ("allowed_job_duration = 2 * 60\nmax_retries = 0", None),
+    ],
+)
+def test_a_value_that_can_have_no_effect_is_warned_of(lines, expected):
+    text = f"executable = /bin/true\n{lines}\nqueue"
+    warnings = expand_submit(text, source="test", host=NO_HOST, owner="ann", check_files=False).warnings
+    assert [expected in str(one) for one in warnings] == ([True] if expected else [])
+
+
+def test_what_the_slot_provides_cannot_be_edited():
+    with pytest.raises(InvalidJob, match="MemoryProvisioned is set by the scheduler"):
+        check_edit(ad("MemoryProvisioned = 1000000"))

@@ -24,7 +24,8 @@ _PROTECTED = frozenset(
     RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu CumulativeRemoteSysCpu
     MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
     Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
-    TotalSuspensions CumulativeSuspensionTime LastSuspensionTime""".lower().split()
+    TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
+    CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
 )
 _SUBMITTED_ON_HOLD = {
     "JobStatus": JobStatus.HELD,

@@ -15,6 +15,12 @@ AT_MOST_ONCE = "AtMostOnce"
 _CONCURRENCY_LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:[0-9.]+)?", re.ASCII)
 _OAUTH_HANDLE = re.compile(r"(\w+?)_oauth_(?:permissions|resource|options)(?:_(\w+))?")
 DEFERRAL_ATTRIBUTES = ("DeferralTime", *CRON_FIELDS)
+_AMOUNTS = {
+    "AllowedJobDuration": "it sets no limit",
+    "AllowedExecuteDuration": "it sets no limit",
+    "JobLeaseDuration": "the pool chooses the lease",
+    "JobMaxRetries": "it counts no retries",
+}
 
 
 def set_status(job: Draft) -> None:
@@ -58,6 +64,16 @@ def _set_lease(job: Draft) -> None:
             job.warn(setting, f"a lease lasts at least {SHORTEST_LEASE} seconds, so that is used")
             seconds = SHORTEST_LEASE
         job.set("JobLeaseDuration", seconds, setting)
+
+
+def _check_amounts(job: Draft) -> None:
+    for attribute, otherwise in _AMOUNTS.items():
+        if setting := job.origin(attribute):
+            value = job.get(attribute)
+            if isinstance(value, str) or setting.text.startswith("-"):
+                job.warn(setting, f"{setting.label} is not a number from 0 up, so {otherwise}")
+    if (setting := job.setting("deferral_time", "deferraltime")) and any(map(job.has, CRON_FIELDS)):
+        job.warn(setting, f"{setting.label} has no effect: the cron_* commands set the job's time")
 
 
 def _check_cron(job: Draft) -> None:
@@ -151,6 +167,7 @@ def _set_checkpoint_transfer(job: Draft) -> None:
 STEPS: tuple[Step, ...] = (
     _set_exit_policy,
     _set_lease,
+    _check_amounts,
     _check_cron,
     _set_deferral,
     _set_concurrency_limits,
