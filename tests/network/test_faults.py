@@ -54,7 +54,7 @@ def test_each_result_is_recorded_once_through_a_partition_a_killed_worker_and_a_
         f'[ "$1" -lt {JOBS - 400} ] || [ -e {gate} ] ||'
         f" for _ in $(seq 1000); do [ -e {gate} ] && break; sleep 0.2; done\n"
         f'echo "$1 $_CONDOR_SCRATCH_DIR $$" >> {ledger}; echo "$1 $_CONDOR_SCRATCH_DIR $$"',
-        *("arguments = $(Process)", "output = out/$(Process)", "log = log", "job_lease_duration = 4"),
+        *("arguments = $(Process)", "output = out/$(Process)", "log = log", "job_lease_duration = 20"),
         queue=f"queue {JOBS}",
     )
     (case.folder / "out").mkdir()
