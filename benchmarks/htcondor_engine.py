@@ -22,7 +22,7 @@ from tests.htcondor.front import Front
 from tests.htcondor.site import Site
 from tests.pool import eventually
 
-JOB = "executable = /bin/true\narguments = $(Process)\nhold = true\ninitialdir = /tmp\n"
+JOB = "executable = /bin/true\narguments = $(Process)\nrequirements = false\ninitialdir = /tmp\n"
 QUERIES = {
     "Query, 5 attributes": ("ClusterId", "ProcId", "JobStatus", "Owner", "QDate"),
     "Query, all attributes": (),

@@ -31,6 +31,7 @@ SLOW = (
     "tests/services/test_matchmaking.py",
     "tests/services/test_recovery.py",
 )
+LONGEST = ("tests/interop/", "tests/network/")  # First, so that no process is left with them at the end.
 
 
 def pytest_addoption(parser):
@@ -49,7 +50,7 @@ def pytest_collection_modifyitems(config, items):
     if config.args_source is not pytest.Config.ArgsSource.ARGS:
         wanted = {item: is_slow(item) == config.getoption("slow") for item in items}
         config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
-        items[:] = filter(wanted.get, items)
+        items[:] = sorted(filter(wanted.get, items), key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 def pytest_configure(config):

@@ -1,5 +1,6 @@
 """Files of ads: the long, new, JSON and XML forms."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
@@ -19,6 +20,11 @@ _BANNERS = ("***", "---", "-- ")
 
 def parse_ads(text: str) -> list[ClassAd]:
     """Read ads in any of the four forms, telling which from the content."""
+    if text.startswith('{"'):  # As messages carry them, thousands at a time.
+        import json
+
+        with contextlib.suppress(ValueError, RecursionError):  # The long way finds the place of an error.
+            return [from_json_object(json.loads(text))]
     if "\0" in text[:4]:
         raise ClassAdSyntaxError("this looks like UTF-16 or binary data; save it as UTF-8")
     text = text.removeprefix("\ufeff")

@@ -1,6 +1,6 @@
 """Making a job ad from outside whole, and refusing one that could never run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 
 from gridcondor.classad import ClassAd
 from gridcondor.languages import InputError
@@ -57,19 +57,20 @@ def _check_paths(job: ClassAd) -> None:
     output_remaps(job)
 
 
-_CHECKS: dict[Callable[[ClassAd], object], tuple[str, ...]] = {
-    _check_program: ("Cmd",),
-    _check_paths: _PATHS,
-    job_arguments: ("Args", "Arguments"),
-    job_environment: ("Env", "Environment", "EnvDelim"),
+_CHECKS: dict[Callable[[ClassAd], object], frozenset[str]] = {
+    _check_program: frozenset({"cmd"}),
+    _check_paths: frozenset(map(str.lower, _PATHS)),
+    job_arguments: frozenset({"args", "arguments"}),
+    job_environment: frozenset({"env", "environment", "envdelim"}),
 }
 
 
-def checked(job: ClassAd, changed: Collection[str] | None = None) -> ClassAd:
+def checked(job: ClassAd, changed: Iterable[str] | None = None) -> ClassAd:
     """`changed` names the attributes in which the job differs from one that has passed."""
+    keys = None if changed is None else set(map(str.lower, changed))
     try:
         for check, attributes in _CHECKS.items():
-            if changed is None or any(name in changed for name in attributes):
+            if keys is None or not keys.isdisjoint(attributes):
                 check(job)
     except ValueError as error:
         raise InvalidJob(str(error)) from None

@@ -55,7 +55,7 @@ class JobEventLog:
         self._log, self._store, self._source = container.shared(EventLog), container.store, source
         self._tables, self._consumer = tables, f"{source}/user logs"
         self._saved = self._written = self._log.cursor(self._consumer)
-        self._appended = self._log.last  # No job event comes after this one.
+        self._appended = self._log.last  # No event for a user's log comes after this one.
         self._progress = Pulse()
         self._user_logs = UserLogs(container)
         self._payloads = container.shared(Payloads)
@@ -91,7 +91,8 @@ class JobEventLog:
         """`ad_text` has what the job does not share with its cluster."""
         details = {**details, "User": user, **({"UserLog": log} if log else {})}
         self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
-        self._appended = self._log.last
+        if log:
+            self._appended = self._log.last
 
     def append_gap(self, reason: str) -> None:
         self._log.append_gap(self._source, reason)

@@ -72,6 +72,8 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
 
 
 def _unprotected(ad: ClassAd) -> ClassAd:
+    if ad.parent is None and not ad.has_any(_PROTECTED):
+        return ad.copy()
     return ClassAd({name: value for name, value in ad.items() if name.lower() not in _PROTECTED})
 
 

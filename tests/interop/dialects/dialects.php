@@ -4,6 +4,7 @@
         'login' => 'any',
         'password' => getenv('GRIDCONTAINER_TOKEN'),
         'cache_wsdl' => WSDL_CACHE_NONE,
+        'features' => SOAP_WAIT_ONE_WAY_CALLS, // Or GetMessages could overtake Notify.
     ]),
     [$argv[1], $argv[2]]
 );

@@ -4,6 +4,7 @@ The library takes only a submit file. Each attribute becomes a line `MY.Name = v
 escaped, so nothing of a user's is ever a command or a macro of the process that holds the token.
 """
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -76,6 +77,7 @@ def ignored_in(cluster: StagedCluster) -> list[str]:
     ]
 
 
+@functools.lru_cache(1000)
 def is_reserved(name: str) -> bool:
     return name.lower() in _SCHEDDS_OWN or name.lower().startswith(_RESERVED_PREFIXES)
 
