@@ -12,6 +12,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages.execution import AssignJob, Ending, Outcome, ReportAttempt
 from gridcondor.messages.scheduler import HoldJobs, ListClaims, RemoveJobs
 from gridcontainer.client.joining import head_of
+from gridcontainer.messages.core import ListMembers
 from gridcontainer.soap import NotAuthorized
 from tests.cli.support import Case, read_until
 from tests.network.support import Cluster
@@ -239,4 +240,5 @@ def test_a_submit_member_keeps_its_jobs_at_home_or_with_a_lent_shadow_and_outlas
         site.head.up()
     assert [job["NumJobStarts"] for job in case.finished(cluster)] == [1, 1]
     assert story(mine, local) == "Submit"
+    eventually(lambda: all(one.linked for one in own.client.call("Master", ListMembers()).members))
     eventually(lambda: "MyAddress" in own.cli("why", local).stdout)
