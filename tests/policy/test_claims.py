@@ -61,23 +61,24 @@ def test_a_claim_is_handed_out_after_its_job_and_taken_in_again(condor):
             ann.call(ImportClaim("invented", claim.startd))
 
 
-def test_a_claim_taken_in_waits_for_a_smaller_job_too(condor):
+def handed_out_and_taken_in(condor):
+    """An unused claim on the whole machine."""
     condor.gated(text=WHOLE)
     (claim,) = claims(condor)
     condor.call(ExportClaim(claim.claim_id, 0))
     condor.let_go()
     condor.call(ExportClaim(claim.claim_id))
     condor.call(ImportClaim(claim.claim_id, claim.startd))
+    return claim
+
+
+def test_a_claim_taken_in_waits_for_a_smaller_job_too(condor):
+    handed_out_and_taken_in(condor)
     assert condor.finish(condor.submit(shell("true")))["CpusProvisioned"] == 8
 
 
 def test_a_claim_that_is_refused_for_a_second_job_costs_that_job_nothing(condor):
-    condor.gated(text=WHOLE)
-    (claim,) = claims(condor)
-    condor.call(ExportClaim(claim.claim_id, 0))
-    condor.let_go()
-    condor.call(ExportClaim(claim.claim_id))
-    condor.call(ImportClaim(claim.claim_id, claim.startd))
+    claim = handed_out_and_taken_in(condor)
     job_id = condor.submit(shell("true", WHOLE, "hold = true"))
     condor.call(ReleaseClaim(claim.claim_id), "Startd")
     condor.pool.cli("release", job_id)
