@@ -38,7 +38,7 @@ NEEDS = {
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches notifyMatch preemptClaim recordUsage",
-    "daemon": """readUpload reportAttempt reportProgress reportDemand startJob Collector.add
+    "daemon": """readUpload reportAttempt reportProgress reportHostedJob reportDemand startJob Collector.add
         Collector.AddEntry Collector.remove announceWorker signProxy insertAd""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker

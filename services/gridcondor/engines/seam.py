@@ -99,6 +99,9 @@ class Engine(Protocol):
     def ads(self, caller: Caller) -> list[ClassAd]:
         """Of all queued jobs, as the caller may see them."""
 
+    def ad(self, job_id: JobId) -> ClassAd:
+        """Of a job that `find` has given."""
+
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         """The queue's own id for a job, which must be this caller's if one is given."""
 
@@ -113,6 +116,9 @@ class Engine(Protocol):
 
     async def outputs_arrived(self, job_id: JobId) -> None:
         """Wait for those of a job that has just completed."""
+
+    async def report_hosted(self, job_id: JobId, attributes: ClassAd, exit_code: int | None) -> None:
+        """The job's service is at work on it, or with an exit code is done. A held job stays as it is."""
 
     async def act(self, order: Order, caller: Caller) -> Acted:
         """A refusal is told for each id given that reaches no job."""

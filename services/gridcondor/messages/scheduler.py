@@ -298,6 +298,14 @@ class ReportProgress(Request[Heard]):
     silence: str | None = None  # Why the worker has not answered. Without it, the worker has.
 
 
+@message(CONDOR)
+class ReportHostedJob(Request[Done]):
+    job_id: str
+    service: str
+    attributes: AdText
+    exit_code: int | None = None
+
+
 class ClaimState(Enum):
     HELD = "Held"
     LEAVING = "Leaving"

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Sequence
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ads import checked, completed
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
@@ -108,7 +109,9 @@ def _place_in_spool(job: ClassAd, inputs: Manifest) -> None:
 def check_edit(changes: ClassAd) -> None:
     if not changes:
         raise InvalidJob("give at least one attribute to set")
-    if protected := [name for name in changes if name.lower() in _PROTECTED]:
+    if protected := [
+        name for name in changes if name.lower() in _PROTECTED or name.lower() == HOSTED_BY.lower()
+    ]:
         raise InvalidJob(f"{protected[0]} is set by the scheduler, and cannot be edited")
 
 

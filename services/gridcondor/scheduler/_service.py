@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Generic, TypeVar
 
 from gridcondor.classad import ClassAd, Expr
+from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.ownership import user_named
@@ -240,6 +241,15 @@ class BaseScheduler(FileHost, Generic[E]):
         return Download(file.size or 0, file.sha256, read)
 
     # For the other services
+
+    @operation(Level.DAEMON)
+    async def report_hosted_job(self, request: messages.ReportHostedJob, caller: Caller) -> Done:
+        job_id = await self._engine.find(JobId.parse(request.job_id))
+        if self._engine.ad(job_id).get_str(HOSTED_BY) != request.service or not caller.is_at(request.service):
+            raise NotAuthorized(f"{caller.name} does not host job {job_id}")
+        check_edit(request.attributes)
+        await self._engine.report_hosted(job_id, request.attributes, request.exit_code)
+        return Done()
 
     @operation(Level.DAEMON)
     async def read_upload(self, request: messages.ReadUpload, caller: Caller) -> Chunk:

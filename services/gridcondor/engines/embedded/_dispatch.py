@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import tell
 from gridcondor.common.universes import for_matching
@@ -63,7 +64,7 @@ class Dispatcher:
         if job.id in self._deferred:
             self._deferred.remove(job.id)
             self._container.deadlines.clear((self, job.id))
-        if job.stage is not Stage.IDLE:
+        if job.stage is not Stage.IDLE or HOSTED_BY in ad:
             self._idle.discard(job.id)
         elif (moment := offered_from(ad, now := time.time())) > now:
             self._idle.discard(job.id)
@@ -116,7 +117,7 @@ class Dispatcher:
 
     def resume(self) -> None:
         for job in self._queue.jobs():
-            if attempt := job.attempt:
+            if (attempt := job.attempt) and attempt.startd:
                 ad = self._queue.ad(job.id)
                 slot = ClassAd({"Name": ad.get_str("RemoteHost")})
                 claim = Claim(attempt.claim_id, attempt.startd, slot, Charge.of(ad, slot), True, job.id)
@@ -266,7 +267,7 @@ class Dispatcher:
 
         self._draining = True
         for job in list(self._queue.jobs()):
-            if job.stage in UNDER_WAY:
+            if job.stage in UNDER_WAY and HOSTED_BY not in self._queue.ad(job.id):
                 self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))
         self._changed.fire()
         await self._changed.until(lambda: all(map(is_done_with, self._claims.values())))

@@ -11,6 +11,7 @@ from gridcondor.engines import Listener, Order, Promise, StagedCluster
 from gridcondor.engines.embedded._attempts import Attempts
 from gridcondor.engines.embedded._dispatch import Dispatcher
 from gridcondor.engines.embedded._first_release import as_understood
+from gridcondor.engines.embedded._hosted import HostedJobs
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
@@ -51,6 +52,7 @@ class EmbeddedEngine:
         self._name = f"{prefix}{self._container.id[:8]}@{HOST}"
         self.policy = policy = JobPolicy(Policy.of(self._container))
         self._reviewer = Reviewer(self._container, self._queue, policy)
+        self._hosted = HostedJobs(self._container, self._queue, policy)
         self.attempts = Attempts(
             self._container, scheduler.handle, self._queue, self.files, policy, private=bool(prefix)
         )
@@ -76,6 +78,9 @@ class EmbeddedEngine:
             self._reviewer.observe(job, self._queue.ad(job.id))
             self._scheduler.changed(CONDOR["job"])
         return job is not None
+
+    async def report_hosted(self, job_id: JobId, attributes: ClassAd, exit_code: int | None) -> None:
+        self._hosted.report(job_id, attributes, exit_code)
 
     async def drain(self) -> None:
         await self.dispatcher.drain()
@@ -140,6 +145,9 @@ class EmbeddedEngine:
     def ads(self, caller: Caller) -> list[ClassAd]:
         jobs = (job for job in self._queue.jobs() if job.stage not in LATENT)
         return [as_seen_by(caller, self._queue.ad(job.id)) for job in jobs]
+
+    def ad(self, job_id: JobId) -> ClassAd:
+        return self._queue.ad(job_id)
 
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         if owner and not owner.owns(None):

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 from gridcondor.bindings import can_confine, queue, submit
 from gridcondor.classad import ClassAd
+from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.ownership import USER, user_named
 from gridcondor.common.renumbering import PROVISIONAL, RENUMBER, renumber
@@ -26,6 +27,7 @@ from gridcondor.engines.htcondor._constraints import after, both
 from gridcondor.engines.htcondor._ledger import Ledger
 from gridcondor.engines.htcondor._sandboxes import lay_out
 from gridcondor.engines.htcondor._schedd import Schedd, readable
+from gridcondor.engines.htcondor._stand_in import STAND_IN
 from gridcondor.engines.htcondor._tables import Origin
 from gridcondor.engines.htcondor._translation import (
     COMMIT,
@@ -121,6 +123,8 @@ class Commits:
             ours = ClassAd({COMMIT: commit.id, PROVISIONAL: cluster.id, SUBMITTER: user})
             if owner:
                 ours["Owner"] = owner
+            if HOSTED_BY in cluster.jobs[0]:
+                ours.update(STAND_IN)
             sandboxes, has_inputs = (
                 lay_out(cluster, content, f"{folder}/{len(wanted)}") if cluster.spooled else ([], False)
             )

@@ -22,6 +22,7 @@ from gridcondor.engines.htcondor._naming import Naming
 from gridcondor.engines.htcondor._queries import Queries
 from gridcondor.engines.htcondor._sandboxes import UNSPOOLED_FILES, SiteFiles
 from gridcondor.engines.htcondor._schedd import Schedd
+from gridcondor.engines.htcondor._stand_in import report_to_stand_in
 from gridcondor.engines.htcondor._steering import SPOOLED_PATHS, Steering
 from gridcondor.engines.htcondor._story import Stage
 from gridcondor.engines.htcondor._tables import SiteTables
@@ -135,6 +136,9 @@ class HTCondorEngine:
         ads = (self._tables.ads[job.id] for job in self._ledger.jobs())
         return [ad if caller.owns(ad.get_str(USER)) else without_secrets(ad) for ad in ads]
 
+    def ad(self, job_id: JobId) -> ClassAd:
+        return self._tables.ads[job_id]
+
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         final = JobId(Naming(self._tables).final(job_id.cluster), job_id.proc)
         if not self._ledger.knows(final):
@@ -199,6 +203,11 @@ class HTCondorEngine:
             self._follower.hurry()
         if not await ledger.changed.until(lambda: not ledger.get(job_id), _OUTPUT_SECONDS):
             raise Unavailable(f"the outputs of job {job_id} are still on their way from the schedd")
+
+    async def report_hosted(self, job_id: JobId, attributes: ClassAd, exit_code: int | None) -> None:
+        if self._ledger.get(job_id):
+            await report_to_stand_in(self._schedd, job_id, attributes, exit_code)
+            self._acted()
 
     async def act(self, order: Order, caller: Caller) -> Acted:
         return await self._steering.act(order, caller)
