@@ -48,7 +48,7 @@ def test_an_image_goes_with_its_clauses_and_its_place_among_the_inputs():
     (ad,) = result.jobs
     assert ad["TransferInput"] == "data.csv"
     assert "ContainerImage" not in ad
-    assert result.changes == ["dropped container_image: this pool cannot run jobs in container images"]
+    assert result.changes == ["dropped container_image: no worker has Apptainer, which a .sif image needs"]
 
 
 def test_the_slot_that_needs_the_least_change_is_chosen():

@@ -94,9 +94,9 @@ def test_jobs_that_can_never_match_are_removed_and_fit_mends_them(case):
     assert "--fit" in result.stderr
     assert {job["ProcId"]: job["JobStatus"] for job in case.finished(cluster)} == {0: COMPLETED, 1: REMOVED}
 
-    site = ("container_image=docker://rocky:9", "requirements=HasCVMFS", "request_memory=900TB")
+    site = ("output_destination=nowhere://bucket", "requirements=HasCVMFS", "request_memory=900TB")
     result = case.cli("run", "job.sub", "--fit", *site)
-    for change in ("container_image", "requirement HasCVMFS", "RequestCpus from 64 to 4", "from 900 TiB"):
+    for change in ("output_destination", "requirement HasCVMFS", "RequestCpus from 64 to 4", "from 900 TiB"):
         assert change in result.stderr
     assert case.read("1.out") == "ran\n"
 

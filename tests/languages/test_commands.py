@@ -85,7 +85,16 @@ def test_the_hold_option_beats_the_file():
         ("priority = high", "not an integer"),
         ("hold = maybe", "not true or false"),
         ("universe = vanila", "not one of vanilla"),
-        ("universe = standard", "use vanilla"),
+        ("universe = mpi", "use parallel"),
+        ("universe = pyhton", "did you mean python?"),
+        ("universe = julia", '+UniverseName = "julia"'),
+        ("container_image = a.sif\nuniverse = python", "cannot be used in the python universe"),
+        ("output_destination = results", "not a URL"),
+        ("input = https://ada:secret@example.org?key=1", "https://...@example.org?... has no path"),
+        ("output = https://example.org/a\nshould_transfer_files = NO", "a URL needs file transfer"),
+        ("transfer_plugins = box", "METHOD = PROGRAM"),
+        ("parallel_shutdown_policy = soon", "WAIT_FOR_NODE0"),
+        ("max_workers = -1", "negative"),
         ("universe = docker", "needs docker_image"),
         ("universe = grid", "needs grid_resource"),
         ("universe = parallel", "needs machine_count"),
@@ -147,7 +156,7 @@ def test_likely_mistakes_get_one_warning(lines, message):
         "notification = always",
         "leave_in_queue = true",
         "stream_output = true",
-        "when_to_transfer_output = ON_EXIT_OR_EVICT",
+        "when_to_transfer_output = ON_SUCCESS",
         "log_xml = true",
         "+StreamErr = true",
     ],
@@ -155,7 +164,7 @@ def test_likely_mistakes_get_one_warning(lines, message):
 def test_a_command_without_effect_gets_one_warning_for_all_its_jobs(line):
     (only,) = warnings(line + "\nqueue 3")
     assert "no effect in this pool yet" in only
-    assert only.startswith((line.split()[0], "ON_EXIT_OR_EVICT"))
+    assert only.startswith((line.split()[0], "ON_SUCCESS"))
 
 
 def test_commands_that_are_honoured_or_ask_for_nothing_get_no_warning():

@@ -5,29 +5,18 @@ from gridcondor.languages.submit import unsupported_features
 from tests.languages.support import job, slot, warnings
 
 DROPPABLE = [
-    ("universe = docker\ndocker_image = python\ndocker_network_type = lab", "docker_image"),
-    ("docker_image = python", "docker_image"),
-    ("container_image = docker://python", "container_image"),
-    ("container_image = images/a.sif\ntransfer_input_files = data", "container_image"),
-    ("container_image = osdf:///a.sif", "container_image"),
     ("request_gpus = 1\ngpus_minimum_capability = 7.5", "require_gpus"),
     ("cuda_version = 12.1", "cuda_version"),
-    ("checkpoint_exit_code = 85", "checkpoint_exit_code"),
     ("x509userproxy = proxy", "x509userproxy"),
     ("use_oauth_services = box\nbox_oauth_permissions_a = read", "use_oauth_services"),
-    ("output_destination = s3://bucket", "output_destination"),
+    ("output_directory = results", "output_directory"),
     ("encrypt_execute_directory = true", "encrypt_execute_directory"),
     ("encrypt_input_files = a", "encrypt_input_files"),
 ]
 ESSENTIAL = [
     ("universe = grid\ngrid_resource = batch slurm", "universe = grid"),
-    ("universe = java\narguments = Main", "universe = java"),
-    ("universe = parallel\nmachine_count = 2", "universe = parallel"),
     ("universe = vm\nvm_type = kvm\nvm_memory = 64\nvm_disk = a:b:c", "universe = vm"),
-    ("transfer_input_files = a, https://example.org/b", "transfer_input_files"),
-    ('transfer_output_remaps = "a = osdf:///b"', "transfer_output_remaps"),
     ("noop_job = true", "noop_job"),
-    ("executable =\ndocker_image = python", "docker_image"),
 ]
 
 
@@ -46,9 +35,8 @@ def test_a_job_matches_once_its_feature_is_dropped(lines):
     (feature,) = unsupported_features(ad)
     kept = [str(clause) for clause in ad["Requirements"].conjuncts() if clause not in feature.clauses]
     fitted = ClassAd({name: value for name, value in ad.items() if name not in feature.attributes})
-    fitted.update(feature.replacements, Requirements=parse_expr("(" + ") && (".join(kept) + ")"))
+    fitted.update(Requirements=parse_expr("(" + ") && (".join(kept) + ")"))
     assert unsupported_features(fitted) == []
-    assert ".sif" not in fitted.get_str("TransferInput")
     assert fitted["Requirements"].is_true(fitted, slot(GPUs=1))
     assert ad["Requirements"].is_true(ad, slot(GPUs=1)) == (not feature.clauses)
 
@@ -56,11 +44,6 @@ def test_a_job_matches_once_its_feature_is_dropped(lines):
 def test_a_shared_disk_does_not_satisfy_a_url():
     ad = job('transfer_input_files = https://example.org/a\n+FileSystemDomain = "here"')
     assert not ad["Requirements"].is_true(ad, slot(FileSystemDomain="here"))
-
-
-def test_a_url_in_only_a_later_job_is_warned_of():
-    (message,) = warnings("transfer_input_files = $(Item)\nqueue in a b https://example.org/c")
-    assert "https://example.org/c" in message
 
 
 @pytest.mark.parametrize(
@@ -71,5 +54,5 @@ def test_ordinary_jobs_have_none(lines):
 
 
 def test_a_raw_ad_is_judged_by_its_attributes():
-    (feature,) = unsupported_features(ClassAd({"cmd": "prog", "dockerimage": "python"}))
-    assert (feature.attributes, feature.clauses) == (("DockerImage",), ())
+    (feature,) = unsupported_features(ClassAd({"cmd": "prog", "cudaversion": 12}))
+    assert (feature.attributes, feature.clauses) == (("CUDAVersion",), ())

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses
+from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold, slot_clauses
 from gridcondor.analysis._matching import SLOTLESS_UNIVERSES
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written, readable
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.common.resources import STANDARD, resources_of
-from gridcondor.languages.submit import Unsupported, unsupported_features
+from gridcondor.languages.submit import Unsupported, needs_of, unsupported_features
 
 _REQUEST = "Request"
 
@@ -97,7 +98,7 @@ def _mend(job: ClassAd, slots: list[ClassAd], *, embedded: bool) -> _Mend:
         return mend
     # The scheduler sets this when it queues the job.
     mend.job.setdefault("FileSystemDomain", parse_expr("TARGET.FileSystemDomain"))
-    _drop_features(mend, lambda job: unsupported_features(job) if embedded else _lacked_by(slots, job))
+    _drop_features(mend, partial(_missing_here if embedded else _missing_in_htcondor, slots))
     if not slots:
         mend.unmended.append("this pool has no slots")
     if mend.unmended:
@@ -108,15 +109,18 @@ def _mend(job: ClassAd, slots: list[ClassAd], *, embedded: bool) -> _Mend:
     )
 
 
-def _lacked_by(slots: list[ClassAd], job: ClassAd) -> Iterator[Unsupported]:
+def _missing_here(slots: list[ClassAd], job: ClassAd) -> Iterator[Unsupported]:
+    yield from unsupported_features(job)
+    for need in needs_of(job):
+        if slots and not any(may_hold(need.test, job, slot) for slot in slots):
+            yield need.feature
+
+
+def _missing_in_htcondor(slots: list[ClassAd], job: ClassAd) -> Iterator[Unsupported]:
     """HTCondor has every feature, though a pool may have no slot that offers it."""
-    for feature in unsupported_features(job):
-        if slots and not any(all(_may_hold(one, job, slot) for one in feature.clauses) for slot in slots):
+    for feature in (*unsupported_features(job), *(need.feature for need in needs_of(job))):
+        if slots and not any(all(may_hold(one, job, slot) for one in feature.clauses) for slot in slots):
             yield replace(feature, reason="no slot offers it")
-
-
-def _may_hold(clause: Expr, job: ClassAd, slot: ClassAd) -> bool:
-    return clause.is_true(job, slot) or changes_with_time(clause, job, slot)
 
 
 def _drop_features(mend: _Mend, lacking: Callable[[ClassAd], Iterable[Unsupported]]) -> None:
@@ -134,7 +138,7 @@ def _fit_to(mend: _Mend, slot: ClassAd) -> _Mend:
     _clamp_requests(mend, slot)
     job = mend.job
     for clause in clauses_of(job):
-        if _may_hold(clause, job, slot):
+        if may_hold(clause, job, slot):
             continue
         if clause.target_references(job):
             mend.drop_clauses([clause])

@@ -1,15 +1,15 @@
 """Whether a job can match, and which clause stands in its way."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from gridcondor.analysis._clauses import changes_with_time, clauses_of, slot_clauses, values_in
+from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold, slot_clauses, values_in
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
-from gridcondor.languages.submit import Unsupported, unsupported_features
+from gridcondor.languages.submit import Need, Unsupported, needs_of, unsupported_features
 
 SLOTLESS_UNIVERSES = (7, 9, 12)  # In HTCondor: scheduler, grid and local.
 
@@ -43,6 +43,7 @@ class Analysis:
     clauses: tuple[Clause, ...]  # The job's, less those that its unsupported features bring.
     refusals: tuple[Clause, ...]  # The slots' clauses that reject it.
     unsupported: tuple[Unsupported, ...]
+    lacking: tuple[str, ...]  # What the job needs and no worker has, in words.
 
 
 class Analyst:
@@ -67,8 +68,10 @@ class Analyst:
 
     def _analyse(self, job: ClassAd) -> Analysis:
         if job.get_int("JobUniverse") in SLOTLESS_UNIVERSES and not self._is_embedded():
-            return Analysis(Verdict.SLOTLESS, len(self._slots), 0, 0, (), (), ())
-        rejecting: dict[Expr, list[ClassAd]] = {clause: [] for clause in clauses_of(job)}
+            return Analysis(Verdict.SLOTLESS, len(self._slots), 0, 0, (), (), (), ())
+        needs = needs if (needs := needs_of(job)) and self._is_embedded() else []
+        tests = (clause for need in needs for clause in need.test.conjuncts())
+        rejecting: dict[Expr, list[ClassAd]] = {clause: [] for clause in (*clauses_of(job), *tests)}
         refusing: dict[tuple[str, Expr], list[ClassAd]] = {}
         matching = free = hopeful = 0
         for slot, empty in self._slots:
@@ -81,7 +84,10 @@ class Analyst:
                 if not (failed and attribute.lower() == "withinresourcelimits"):
                     refusing.setdefault((attribute, clause), []).append(empty)
             matching += not failed and not refused
-            free += slot.get_str("State", "Unclaimed") == "Unclaimed" and symmetric_match(job, slot)
+            is_free = slot.get_str("State", "Unclaimed") == "Unclaimed"
+            free += (
+                is_free and symmetric_match(job, slot) and all(one.test.is_true(job, slot) for one in needs)
+            )
             hopeful += all(changes_with_time(clause, job, empty) for clause in failed) and all(
                 changes_with_time(clause, empty, job) for _, clause in refused
             )
@@ -91,8 +97,13 @@ class Analyst:
             unsupported = ()
         if unsupported:
             matching = free = hopeful = 0
-            brought = {clause for feature in unsupported for clause in feature.clauses}
-            rejecting = {clause: slots for clause, slots in rejecting.items() if clause not in brought}
+        slots = [empty for _, empty in self._slots]
+        lacking = [need for need in needs if slots and not any(need.test.is_true(job, one) for one in slots)]
+        explained = {clause for feature in unsupported for clause in feature.clauses}
+        explained.update(
+            clause for one in lacking for clause in (*one.test.conjuncts(), *one.feature.clauses)
+        )
+        rejecting = {clause: slots for clause, slots in rejecting.items() if clause not in explained}
         counts = ((free, Verdict.READY), (matching, Verdict.WAITING), (hopeful, Verdict.LATER))
         return Analysis(
             verdict=next((verdict for count, verdict in counts if count), Verdict.NEVER),
@@ -102,7 +113,26 @@ class Analyst:
             clauses=tuple(_job_clause(clause, job, slots) for clause, slots in rejecting.items()),
             refusals=tuple(_slot_clause(*pair, job, slots) for pair, slots in refusing.items()),
             unsupported=unsupported,
+            lacking=tuple(dict.fromkeys(_in_words(need, slots) for need in lacking)),
         )
+
+
+def lacked_by(slots: Sequence[ClassAd], jobs: Iterable[ClassAd]) -> list[str]:
+    """What these jobs need and no worker has or is about to have, in words."""
+    needs = {str(need.test): (need, job) for job in jobs for need in needs_of(job)}
+    return [
+        _in_words(need, slots)
+        for need, job in needs.values()
+        if slots and not any(may_hold(need.test, job, slot) for slot in slots)
+    ]
+
+
+def _in_words(need: Need, slots: Sequence[ClassAd]) -> str:
+    text = f"{need.feature.command}: {need.feature.reason}"
+    for slot in slots if need.universe else ():
+        if reason := slot.get_str(f"{need.universe}OfflineReason"):
+            return f"{text} ({slot.get_str('Machine')}: {reason})"
+    return text
 
 
 def _job_clause(clause: Expr, job: ClassAd, slots: list[ClassAd]) -> Clause:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.references import reachable, significant_attributes
-from gridcondor.languages.submit import FEATURE_ATTRIBUTES, unsupported_features
+from gridcondor.languages.submit import FEATURE_ATTRIBUTES, needs_of, unsupported_features
 
 
 class Shapes:
@@ -23,7 +23,7 @@ class Shapes:
             self._names += sorted(reachable(self._names, job).difference(self._names))
             values = self._values(job)
             self._seen.add(values)
-        return values, repr(unsupported_features(job))
+        return values, repr(unsupported_features(job)), repr(needs_of(job))
 
     def _values(self, job: ClassAd) -> tuple[str, ...]:
         # As text, since a nested ad has no hash and Python takes 1 for true.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.universes import runs_an_image
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import (
     complete_job_ad,
@@ -42,7 +43,7 @@ def completed(job: ClassAd) -> ClassAd:
 
 
 def _check_program(job: ClassAd) -> None:
-    if not job.get_str("Cmd") and not unsupported_features(job):
+    if not job.get_str("Cmd") and not unsupported_features(job) and not runs_an_image(job):
         raise ValueError("the ad needs Cmd, a string that names the program")
 
 

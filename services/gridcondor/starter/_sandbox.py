@@ -32,6 +32,7 @@ MACHINE_AD_FILE = ".machine.ad"
 PROXY_FILE = ".x509up"
 CREDENTIAL_ATTRIBUTE = "DelegatedCredential"
 
+_OURS = (PROXY_FILE, ".chirp.config", ".condor_")  # What begins so is never an output.
 _MOST_FILES_MEASURED = 200_000
 
 
@@ -171,7 +172,7 @@ class Sandbox:
                 entry.name
                 for entry in os.scandir(self.scratch)
                 if entry.name not in (JOB_AD_FILE, MACHINE_AD_FILE)
-                and not entry.name.startswith(PROXY_FILE)
+                and not entry.name.startswith(_OURS)
                 and self.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
             }
             outputs, problem = plan_outputs(job, Disk(), self.scratch, changed)

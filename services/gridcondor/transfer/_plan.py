@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from gridcondor.classad import ClassAd
-from gridcondor.languages.submit import file_list, output_remaps, url_scheme
+from gridcondor.languages.submit import file_list, job_plugins, output_remaps, url_scheme
 from gridcondor.messages.common import FileInfo
 
 STDOUT = "_condor_stdout"
@@ -16,6 +16,11 @@ STDERR = "_condor_stderr"
 MAX_FILES = 100_000  # For one job, in each direction.
 
 _SUBMIT_SIDE_UNIVERSES = (7, 12)  # scheduler, local
+_STANDARD_UNIVERSE = 1
+# Checkpoints are taken from a scratch folder, and a container is given no other.
+_ASKING_FOR_A_SANDBOX = frozenset(
+    ("wantftoncheckpoint", "wantcheckpointsignal", "containerimage", "dockerimage")
+)
 
 
 class TransferError(Exception):
@@ -70,15 +75,20 @@ def transfers_files(job: ClassAd, slot: ClassAd) -> bool:
         return True
     if job.get_int("JobUniverse") in _SUBMIT_SIDE_UNIVERSES:
         return False
+    if job.get_int("JobUniverse") == _STANDARD_UNIVERSE:
+        return True
     mode = job.get_str("ShouldTransferFiles", "IF_NEEDED").upper()
     if mode != "IF_NEEDED":
         return mode == "YES"
+    if job.has_any(_ASKING_FOR_A_SANDBOX) and any(map(job.get, _ASKING_FOR_A_SANDBOX)):
+        return True
     return lists_files(job) or job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
 
 
 def lists_files(job: ClassAd) -> bool:
     """Such a job expects them side by side and its remaps to apply, shared disk or not."""
-    return any(job.get_str(name) for name in ("TransferInput", "TransferOutput", "TransferOutputRemaps"))
+    lists = ("TransferInput", "TransferOutput", "TransferOutputRemaps", "OutputDestination")
+    return any(map(job.get_str, lists)) or any("://" in job.get_str(name) for name in ("In", "Out", "Err"))
 
 
 def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
@@ -91,7 +101,7 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
             for source in _expand(tree, path, _arrival_name(written, keep_path)):
                 if kind != "input" and source.file.directory:
                     raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-                if kind == "executable":
+                if kind in ("executable", "transfer plug-in"):
                     source = Source(path, replace(source.file, executable=True))
                 _put(plan, source)
         except (OSError, ValueError) as error:
@@ -103,8 +113,10 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
     for written in _listed(job, "TransferInput"):
         if not url_scheme(written):  # Whatever runs the job fetches those.
             add("input", written, keep_path=keep_paths)
-    if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True):
+    if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True) and not url_scheme(stdin):
         add("standard input", stdin)
+    for program in job_plugins(job.get_str("TransferPlugins")).values():
+        add("transfer plug-in", program)
     if job.get_bool("TransferExecutable", True) and job.get_str("Cmd"):
         add("executable", job.get_str("Cmd"))
     return list(plan.values())

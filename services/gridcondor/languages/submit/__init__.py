@@ -6,10 +6,23 @@ from ._complete import complete_job_ad
 from ._cron import CronSchedule
 from ._environment import job_environment
 from ._expand import Submission, expand_submit
-from ._file_lists import file_list, output_remaps, url_scheme
+from ._features import Unsupported
+from ._file_lists import (
+    URL_COMMANDS,
+    file_list,
+    jar_files,
+    job_plugins,
+    output_remaps,
+    url_file_name,
+    url_scheme,
+    urls_in,
+    without_secrets,
+)
 from ._match import substitute_match
+from ._needs import Need, needs_of
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
-from ._unsupported import FEATURE_ATTRIBUTES, Unsupported, unsupported_features
+from ._universes import UNIVERSE_PATTERN, image_kind, universe_of
+from ._unsupported import FEATURE_ATTRIBUTES, unsupported_features
 
 __all__ = [
     "AT_MOST_ONCE",
@@ -18,17 +31,28 @@ __all__ = [
     "FEATURE_ATTRIBUTES",
     "NO_HOST",
     "SHORTEST_LEASE",
+    "UNIVERSE_PATTERN",
+    "URL_COMMANDS",
     "CronSchedule",
     "Host",
+    "Need",
     "Submission",
     "Unsupported",
     "complete_job_ad",
     "expand_submit",
     "file_list",
+    "image_kind",
+    "jar_files",
     "job_arguments",
     "job_environment",
+    "job_plugins",
+    "needs_of",
     "output_remaps",
     "substitute_match",
+    "universe_of",
     "unsupported_features",
+    "url_file_name",
     "url_scheme",
+    "urls_in",
+    "without_secrets",
 ]

@@ -9,9 +9,10 @@ from gridcondor.classad import UNDEFINED
 
 from ._commands import COMMAND_NAMES
 from ._draft import Draft, Step
+from ._features import trigger_of
 from ._resources import GPU_COMMANDS
-from ._universes import LOCAL, SCHEDULER
-from ._unsupported import FEATURES, URL_COMMANDS, Feature, trigger_of, universe_feature, url_feature
+from ._universes import LOCAL, SCHEDULER, universe_of
+from ._unsupported import FEATURES, universe_feature
 
 _ALWAYS = object()
 
@@ -19,24 +20,31 @@ _ALWAYS = object()
 _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
     (
         False,
-        """LeaveJobInQueue LoadProfile ManifestDesired SkipIfDataflow StreamErr StreamIn StreamOut
-        SuspendJobAtExec UserLogUseXML WantGracefulRemoval WantIOProxy""",
+        """ContainerIsCommon DockerSendCredentials
+        LeaveJobInQueue LoadProfile ManifestDesired SkipIfDataflow StreamErr StreamIn StreamOut
+        SuspendJobAtExec UserLogUseXML WantGracefulRemoval""",
     ),
     (True, "EraseOutputAndErrorOnRestart RunAsOwner WantJobNetworking"),
     (0, "JobNotification"),
     (
         _ALWAYS,
-        """AppendFiles AWSRegion BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles
+        """ContainerServiceNames
+        AppendFiles AWSRegion BufferBlockSize BufferFiles BufferSize CheckpointDestination CompressFiles
         CoreSize DAGManNodesLog EC2AccessKeyId EC2SecretAccessKey EmailAttributes FetchFiles FileRemaps
         JobAdInformationAttrs JobMachineAttrs JobMachineAttrsHistoryLength JobSetName JobStarterDebug
         JobStarterLog KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir
         MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay NotifyUser
+        ParallelScriptShadow ParallelScriptStarter
         PrimaryUnixGroup RemoteIwd RendezvousDir RetryRequestDisk RetryRequestMemory
         RetryRequestMemoryIncrease RetryRequestMemoryMax SingularityImage StackSize SubmitEventNotesAttrs
-        TransferCheckpoint TransformOnEvict UserLogExecuteEventAttrs""",
+        TransformOnEvict UserLogExecuteEventAttrs""",
     ),
 )
 _NO_EFFECT = {name.lower(): idle for idle, names in _NO_EFFECT_UNLESS for name in names.split()}
+_ONLY_IN = {
+    ("java",): "JarFiles JavaVMArgs JavaVMArguments",
+    ("container", "docker"): "ContainerTargetDir DockerNetworkType DockerOverrideEntrypoint DockerPullPolicy",
+}
 # Commands that only matter beside another, and so may never be looked for.
 _CONDITIONAL_COMMANDS = {
     *GPU_COMMANDS,
@@ -53,8 +61,8 @@ def steps_for(keys: list[str]) -> list[Step]:
     return [
         _warn_of_no_effect,
         _warn_of_idle_transfers,
+        _warn_of_other_universes,
         _warn_of_features,
-        *(partial(_warn_of_urls, attribute) for attribute in URL_COMMANDS),
         *(partial(_warn_of_bare_word, key[3:]) for key in keys if key.startswith("my.")),
     ]
 
@@ -68,13 +76,9 @@ def _warn_of_no_effect(job: Draft) -> None:
                 f"{setting.label} is kept in the job's ad, but has no effect in this pool yet",
                 limitation=True,
             )
-    if job.get("WhenToTransferOutput") in ("ON_EXIT_OR_EVICT", "ON_SUCCESS"):
-        moment = job.string("WhenToTransferOutput")
-        job.warn(
-            job.origin("WhenToTransferOutput"),
-            f"{moment} has no effect in this pool yet: it acts as ON_EXIT",
-            limitation=True,
-        )
+    if job.get("WhenToTransferOutput") == "ON_SUCCESS":
+        message = "ON_SUCCESS has no effect in this pool yet: it acts as ON_EXIT"
+        job.warn(job.origin("WhenToTransferOutput"), message, limitation=True)
 
 
 def _warn_of_idle_transfers(job: Draft) -> None:
@@ -84,17 +88,15 @@ def _warn_of_idle_transfers(job: Draft) -> None:
                 job.warn(setting, f"{setting.label} has no effect: this job runs without file transfer")
 
 
+def _warn_of_other_universes(job: Draft) -> None:
+    for universes, attributes in _ONLY_IN.items():
+        for attribute in attributes.split():
+            if (setting := job.origin(attribute)) and universe_of(job.get) not in universes:
+                job.warn(setting, f"{setting.label} has no effect outside the {universes[0]} universe")
+
+
 def _warn_of_features(job: Draft) -> None:
-    _warn_unsupported(job, (*universe_feature(job.get), *FEATURES))
-
-
-def _warn_of_urls(attribute: str, job: Draft) -> None:
-    if "://" in job.string(attribute):
-        _warn_unsupported(job, url_feature(attribute, job.get))
-
-
-def _warn_unsupported(job: Draft, features: Iterable[Feature]) -> None:
-    for feature in features:
+    for feature in (*universe_feature(job.get), *FEATURES):
         if attribute := trigger_of(feature, job.get):
             origin = job.origin(attribute)
             command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]

@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -39,6 +40,16 @@ def _boolean(setting: Setting, job: Draft) -> Stored:
 
 def _integer(setting: Setting, job: Draft) -> Stored:
     return setting.integer()
+
+
+def _count(setting: Setting, job: Draft) -> Stored:
+    if (count := setting.integer()) < 0:
+        raise setting.error("it cannot be negative")
+    return count
+
+
+def _shutdown_policy(setting: Setting, job: Draft) -> Stored:
+    return replace(setting, text=unquote(setting.text)).choice("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
 
 
 def _expression(setting: Setting, job: Draft) -> Stored:
@@ -128,7 +139,10 @@ _FOR_ANY_UNIVERSE: dict[_Reader, str] = {
         periodic_hold_reason=PeriodicHoldReason periodic_hold_subcode=PeriodicHoldSubCode
         periodic_release=PeriodicRelease periodic_remove=PeriodicRemove periodic_vacate=PeriodicVacate
         rank|preferences=Rank stack_size=StackSize want_graceful_removal=WantGracefulRemoval
+        worker_classes=WorkerClasses
     """,
+    _count: "max_workers=MaxWorkers",
+    _shutdown_policy: "parallel_shutdown_policy=ParallelShutdownPolicy",
     _notification: "notification=JobNotification",
     _signal: "hold_kill_sig=HoldKillSig kill_sig=KillSig remove_kill_sig=RemoveKillSig",
     _cuda_version: "cuda_version=CUDAVersion",

@@ -6,7 +6,7 @@ each step touches, which lets a plan run only the steps that can differ from one
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -74,7 +74,16 @@ class Setting:
 
 
 class Draft:
-    def __init__(self, macros: Macros, warnings: Warnings, *, owner: str, check_files: bool) -> None:
+    def __init__(
+        self,
+        macros: Macros,
+        warnings: Warnings,
+        *,
+        owner: str,
+        check_files: bool,
+        site_universes: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        self.site_universes = site_universes
         self.macros = macros
         self.host = macros.host
         self.owner = owner

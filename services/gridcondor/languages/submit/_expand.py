@@ -1,8 +1,9 @@
 """From the text of a submit file to job ads."""
 
+import functools
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -47,17 +48,20 @@ def expand_submit(
     overrides: Mapping[str, str] = _NONE,
     check_files: bool = True,
     hold: bool = False,
+    site_universes: Callable[[], Iterable[str]] = tuple,
 ) -> Submission:
     """Make all the jobs of a submit file, or raise InputError.
 
     `variables` are set before the file is read, and `overrides` beat whatever it sets. With `check_files`,
-    the executable, the initial folder and the inputs must exist.
+    the executable, the initial folder and the inputs must exist. `site_universes` is asked only if the file
+    names a universe that is not built in.
     """
     defaults = _built_in_macros(source, cluster_id, host.now())
     if hold:
         overrides = {**overrides, "hold": "true"}
     macros, warnings = _starting_macros(host, defaults, variables, overrides), Warnings()
-    draft = Draft(macros, warnings, owner=owner, check_files=check_files)
+    known = functools.cache(lambda: tuple(site_universes()))
+    draft = Draft(macros, warnings, owner=owner, check_files=check_files, site_universes=known)
     jobs: list[Job] = []
     plan, planned_for, counted = None, None, False
     for draft.place, queue in _queues(text, source, macros, warnings):

@@ -6,7 +6,17 @@ from gridcondor.classad import ClassAd
 
 from .._errors import excerpt
 from .._text import BLANKS
+from .._values import unquote
 from ._arguments import string_attribute
+
+URL_COMMANDS = {
+    "TransferInput": "transfer_input_files",
+    "TransferOutputRemaps": "transfer_output_remaps",
+    "OutputDestination": "output_destination",
+    "In": "input",
+    "Out": "output",
+    "Err": "error",
+}
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://.")
 _REMAP = re.compile(r"(?:\\.|[^;])++", re.DOTALL)
@@ -19,6 +29,11 @@ def file_list(text: str) -> list[str]:
     if "\0" in text:
         raise ValueError("a file name holds a NUL character")
     return [name for item in text.replace("\n", ",").split(",") if (name := item.strip(BLANKS))]
+
+
+def jar_files(text: str) -> list[str]:
+    """Split JarFiles, where blanks separate too."""
+    return unquote(text).replace(",", " ").split()
 
 
 def output_remaps(ad: ClassAd) -> dict[str, str]:
@@ -42,7 +57,41 @@ def parse_remaps(text: str) -> dict[str, str]:
 def url_scheme(name: str) -> str | None:
     """The method that would fetch a URL (`https` for `token+https://...`); None for a path."""
     found = _URL.match(name)
-    return found[1].rpartition("+")[2] if found else None
+    return found[1].rpartition("+")[2].lower() if found else None
+
+
+def urls_in(attribute: str, text: str) -> list[str]:
+    """Those in the value of one of URL_COMMANDS."""
+    if "://" not in text:
+        return []
+    separator = {"TransferInput": ",", "TransferOutputRemaps": ";"}.get(attribute)
+    names = text.split(separator) if separator else [text]
+    if separator == ";":
+        names = [name.partition("=")[2] for name in names]
+    return [name.strip() for name in names if url_scheme(name.strip())]
+
+
+def url_file_name(url: str) -> str:
+    """What it is called in the job's folder: the last part of its path. Empty if it has none."""
+    path = re.split("[?#]", url.partition("://")[2])[0].partition("/")[2]
+    name = path.rstrip("/").rpartition("/")[2]
+    return "" if name in (".", "..") else name
+
+
+def without_secrets(text: str) -> str:
+    """For a message. A URL's user, password, query and fragment may each be a credential."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "...@", text)
+    return re.sub(r"(://[^\s?#]*+[?#])[^\s'\"]+", r"\1...", text)
+
+
+def job_plugins(text: str) -> dict[str, str]:
+    """The program for each method, from TransferPlugins: `a,b = one; c = two`."""
+    entries = (entry.partition("=") for entry in unquote(text).split(";"))
+    return {
+        method.lower(): program.strip(BLANKS)
+        for methods, _, program in entries
+        for method in methods.replace(",", " ").split()
+    }
 
 
 def join_path(folder: str, path: str) -> str:

@@ -5,9 +5,20 @@ from functools import partial
 from .._errors import excerpt
 from .._values import unquote
 from ._draft import Draft, Setting, Step
-from ._file_lists import file_list, join_path, parse_remaps, url_scheme
+from ._file_lists import (
+    URL_COMMANDS,
+    file_list,
+    jar_files,
+    job_plugins,
+    join_path,
+    parse_remaps,
+    url_file_name,
+    url_scheme,
+    urls_in,
+    without_secrets,
+)
 from ._resources import KIBIBYTE, as_size
-from ._universes import JAVA, NODE_MARK, VM
+from ._universes import JAVA, LOCAL, NODE_MARK, SCHEDULER, STANDARD, VM
 
 NULL_FILE = "/dev/null"
 
@@ -103,9 +114,17 @@ def set_input_files(job: Draft) -> None:
     if image := job.string("ContainerImageFullPath"):
         names.append(image)
     if job.get("JobUniverse") == JAVA:
-        names += _listed(job.origin("JarFiles"))
+        names += _jar_files(job)
     if names:
         job.set("TransferInput", ",".join(names), setting)
+
+
+def _jar_files(job: Draft) -> list[str]:
+    setting, names = job.origin("JarFiles"), jar_files(job.string("JarFiles"))
+    for name in names if setting and checks_files(job) else ():
+        if setting and not url_scheme(name):
+            check_exists(job, setting, join_path(job.string("Iwd"), name), folder=None)
+    return names
 
 
 def _list_hint(name: str) -> str:
@@ -117,6 +136,8 @@ def _list_hint(name: str) -> str:
 def set_output_files(job: Draft) -> None:
     if setting := job.setting("transfer_output_files", "transferoutputfiles"):
         job.set("TransferOutput", ",".join(_listed(setting)), setting)
+    if job.get("JobUniverse") == STANDARD:  # It writes them where they belong.
+        job.set("TransferOutput", "")
     if setting := job.setting("transfer_output_remaps", "transferoutputremaps"):
         text = unquote(setting.text)
         try:
@@ -136,6 +157,8 @@ def set_transfer_mode(job: Draft) -> None:
         mode = {"true": "YES", "false": "NO"}.get(should.text.lower()) or should.choice(
             "YES", "NO", "IF_NEEDED"
         )
+        if mode == "NO" and job.get("JobUniverse") == STANDARD:
+            raise should.error("the standard universe always transfers the executable and its streams")
         if mode == "NO":
             _refuse_transfers(job, when)
         elif mode == "IF_NEEDED" and when and moment == "ON_EXIT_OR_EVICT":
@@ -157,28 +180,38 @@ def _refuse_transfers(job: Draft, when: Setting | None) -> None:
             raise setting.error("it contradicts should_transfer_files = NO; remove one of the two")
 
 
-def urls_in(attribute: str, text: str) -> list[str]:
-    if "://" not in text:
-        return []
-    separator = {"TransferInput": ",", "TransferOutputRemaps": ";"}.get(attribute)
-    names = text.split(separator) if separator else [text]
-    if separator == ";":
-        names = [name.partition("=")[2] for name in names]
-    return [name.strip() for name in names if url_scheme(name.strip())]
-
-
 def set_transfer_methods(job: Draft) -> None:
     """Name the kinds of URL in an attribute of their own, which changes less often than the lists do."""
-    methods = {
-        url_scheme(url) or ""
-        for attribute in ("TransferInput", "TransferOutputRemaps", "OutputDestination")
-        for url in urls_in(attribute, job.string(attribute))
-    }
-    if methods:
-        for plugin in unquote(job.string("TransferPlugins")).split(";"):
-            methods -= set(plugin.partition("=")[0].replace(",", " ").split())
-    if methods:
+    methods = {url_scheme(url) or "" for name in URL_COMMANDS for url in urls_in(name, job.string(name))}
+    if methods and (methods := methods - job_plugins(job.string("TransferPlugins")).keys()):
         job.set("WantTransferPluginMethods", ",".join(sorted(methods)))
+
+
+def check_urls(job: Draft) -> None:
+    if (setting := job.origin("OutputDestination")) and not url_scheme(job.string("OutputDestination")):
+        raise setting.is_not("a URL; for a folder, write file:///FOLDER or use transfer_output_remaps")
+    for attribute in ("TransferInput", "In", "Out", "Err", "OutputDestination"):
+        if not ((urls := urls_in(attribute, job.string(attribute))) and (setting := job.origin(attribute))):
+            continue
+        nameless = (url for url in urls if not url_file_name(url))
+        if attribute in ("TransferInput", "In") and (url := next(nameless, None)):
+            raise setting.error(f"{excerpt(without_secrets(url))} has no path to name the file by")
+        if attribute != "TransferInput" and (
+            job.get("ShouldTransferFiles") == "NO"
+            or job.get("JobUniverse") in (LOCAL, SCHEDULER)
+            or job.get("Transfer" + attribute) is False
+        ):
+            raise setting.error("a URL needs file transfer, and this job runs without it")
+
+
+def check_transfer_plugins(job: Draft) -> None:
+    if not (setting := job.origin("TransferPlugins")):
+        return
+    programs = job_plugins(job.string("TransferPlugins")).values()
+    if not (programs and all(programs)):
+        raise setting.is_not("like `METHOD = PROGRAM` or `METHOD1, METHOD2 = PROGRAM; METHOD3 = OTHER`")
+    for program in programs if checks_files(job) else ():
+        check_exists(job, setting, join_path(job.string("Iwd"), program), folder=False)
 
 
 def set_sizes(job: Draft) -> None:

@@ -9,11 +9,13 @@ from ._arguments import grouping_advice, join_new, read_new, read_old
 from ._draft import Draft, Setting
 from ._file_lists import join_path
 from ._files import check_exists, checks_files
-from ._universes import JAVA, has_no_program, in_container
+from ._universes import JAVA, UNIVERSE_NAME, has_no_program, in_container
 
 
 def set_executable(job: Draft) -> None:
     if shell := job.setting("shell"):
+        if job.has(UNIVERSE_NAME) or job.get("JobUniverse") == JAVA:
+            raise shell.error("this universe runs an `executable`, not a shell command")
         job.set("Cmd", "/bin/sh", shell)
         job.set("TransferExecutable", False)
         return
@@ -58,7 +60,7 @@ def _check_program(job: Draft, setting: Setting, path: str) -> None:
     except HostError as error:
         job.warn(setting, f"{path} cannot be read, and so cannot be transferred: {error}")
         return
-    if first_line.startswith(b"#!") and first_line.endswith(b"\r"):
+    if first_line.startswith(b"#!") and first_line.endswith(b"\r") and not job.has(UNIVERSE_NAME):
         raise setting.error(f"{path} is a script with Windows (CRLF) line endings; convert it with dos2unix")
 
 
@@ -74,7 +76,7 @@ def set_arguments(job: Draft) -> None:
     elif setting := job.setting("arguments", "args", "arguments2"):
         _set_list(job, setting, "Args", "Arguments")
     elif not job.has("Args"):
-        if job.get("JobUniverse") == JAVA:
+        if job.get("JobUniverse") == JAVA and not job.string("Cmd").endswith((".jar", ".class")):
             raise job.place.error(
                 "in the java universe, `arguments` must start with the name of the main class"
             )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gridcondor.classad import Expr
+from gridcondor.classad import Expr, unparse
 from gridcondor.machine import ARCH, OPSYS
 
 from ._draft import Draft, Stored
 from ._policy import DEFERRAL_ATTRIBUTES
-from ._universes import GRID, JAVA, LOCAL, ON_EXECUTE_MACHINES, VM, in_container
+from ._universes import GRID, JAVA, LOCAL, ON_EXECUTE_MACHINES, STANDARD, UNIVERSE_NAME, VM, in_container
 
 PER_FILE_ENCRYPTION = (
     "EncryptInputFiles",
@@ -45,6 +45,9 @@ def _platform_clauses(job: Draft, mentioned: set[str]) -> Iterator[str]:
     universe = job.get("JobUniverse")
     if universe == JAVA:
         yield "TARGET.HasJava"
+        return
+    if name := job.string(UNIVERSE_NAME):  # Like a class, a script runs on any platform.
+        yield f"stringListIMember({unparse(name)}, TARGET.Universes)"
         return
     if "arch" not in mentioned:
         yield f'(TARGET.Arch == "{ARCH}")'
@@ -122,6 +125,8 @@ def _transfer_clauses(job: Draft, mentioned: set[str]) -> Iterator[str]:
 
 
 def _feature_clauses(job: Draft) -> Iterator[str]:
+    if job.get("JobUniverse") == STANDARD:
+        yield "TARGET.HasRemoteSyscalls"
     if job.has("ToolDaemonCmd"):
         yield "TARGET.HasTDP"
     if job.get("EncryptExecuteDirectory") is True:

@@ -33,6 +33,8 @@ def steps_for(job: Draft, cluster_id: int) -> list[Step]:
         _files.set_output_files,
         _files.set_transfer_mode,
         _files.set_transfer_methods,
+        _files.check_urls,
+        _files.check_transfer_plugins,
         _files.set_sizes,
         *_resources.steps_for(keys),
         *_policy.STEPS,

@@ -1,13 +1,20 @@
 """The universe, and the commands that belong to one universe alone."""
 
+import difflib
 import posixpath
+import re
+from collections.abc import Callable
 
+from .._errors import excerpt
 from .._values import unquote
-from ._draft import Draft, parse
+from ._draft import Draft, Setting, Stored, parse
 from ._resources import MEBIBYTE, as_size
 
-VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL, VM = 5, 7, 9, 10, 11, 12, 13
-ON_EXECUTE_MACHINES = (VANILLA, JAVA, PARALLEL, VM)
+STANDARD, VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL, VM = 1, 5, 7, 9, 10, 11, 12, 13
+ON_EXECUTE_MACHINES = (STANDARD, VANILLA, JAVA, PARALLEL, VM)
+UNIVERSE_NAME = "UniverseName"
+"""Names a universe that HTCondor has no number for. Its jobs have the vanilla universe's."""
+UNIVERSE_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 NODE_MARK = "#pArAlLeLnOdE#"
 """What $(Node) stands for until each node of a parallel job is given its number."""
 
@@ -21,8 +28,13 @@ _NUMBERS = {
     "java": JAVA,
     "parallel": PARALLEL,
     "vm": VM,
+    "standard": STANDARD,
 }
-_RETIRED = {"standard": "vanilla", "mpi": "parallel", "pvm": "parallel", "globus": "grid"}
+_UNNUMBERED = ("python", "perl")
+_ON_WORKERS: dict[object, str] = {
+    _NUMBERS[name]: name for name in ("standard", "vanilla", "scheduler", "java", "parallel", "local")
+}
+_RETIRED = {"mpi": "parallel", "pvm": "parallel", "globus": "grid"}
 _CLOUDS = ("ec2", "gce", "azure")
 _GRID_TYPES = ("condor", "batch", "arc", *_CLOUDS, "blah", "pbs", "lsf", "sge", "slurm", "nqs", "naregi")
 
@@ -40,13 +52,56 @@ def set_universe(job: Draft) -> None:
         if successor := _RETIRED.get(setting.text.lower()):
             raise setting.error(f"HTCondor has retired the {setting.text} universe; use {successor}")
         numbered = (name for name, number in _NUMBERS.items() if str(number) == setting.text)
-        name = next(numbered, None) or setting.choice(*_NUMBERS)
-    job.set("JobUniverse", _NUMBERS[name], setting)
+        name = next(numbered, None) or _known_name(job, setting)
+    job.set("JobUniverse", _NUMBERS.get(name, VANILLA), setting)
+    if name not in _NUMBERS:
+        job.set(UNIVERSE_NAME, name, setting)
     if name in ("docker", "container"):
         job.set("WantDocker" if name == "docker" else "WantContainer", True, setting)
     for prefix in ("Remote_", "Remote_Remote_"):
         if remote := job.setting(f"{prefix.lower()}universe"):
             job.set(prefix + "JobUniverse", _NUMBERS[remote.choice(*_NUMBERS)], remote)
+
+
+def _known_name(job: Draft, setting: Setting) -> str:
+    if (name := setting.text.lower()) in _NUMBERS or name in _UNNUMBERED:
+        return name
+    known = list(dict.fromkeys((*_NUMBERS, *_UNNUMBERED, *sorted(map(str.lower, job.site_universes())))))
+    if name in known:
+        return name
+    cause = f"'{excerpt(setting.text)}' is not one of {', '.join(known)}"
+    if nearest := difflib.get_close_matches(name[:100], known, 1, 0.7):
+        cause += f"; did you mean {nearest[0]}?"
+    elif UNIVERSE_PATTERN.fullmatch(name):
+        cause += f'; to wait for a worker that has it, write +{UNIVERSE_NAME} = "{name}" instead'
+    raise setting.error(cause)
+
+
+def universe_of(get: Callable[[str], Stored | None]) -> str | None:
+    """The name of the plug-in that runs a job with these attributes. None if no worker's would."""
+    number = get("JobUniverse")
+    name = _ON_WORKERS.get(number) if isinstance(number, int) else "vanilla"
+    if name in ("vanilla", "local"):
+        if get("WantDocker") is True:
+            return "docker"
+        if get("WantContainer") is True or any(_text(get, one) for one in ("ContainerImage", "DockerImage")):
+            return "container"
+        return _text(get, UNIVERSE_NAME).lower() or name
+    return name
+
+
+def image_kind(get: Callable[[str], Stored | None]) -> str:
+    """The attribute that is true of the slots that can run the job's image."""
+    if get("WantDocker") is True:
+        return "HasDocker"
+    image = _text(get, "ContainerImage")
+    if _text(get, "DockerImage") or image.startswith("docker:"):
+        return "HasDockerURL"
+    return "HasSIF" if image.endswith(".sif") or image.startswith("oras:") else "HasSandboxImage"
+
+
+def _text(get: Callable[[str], Stored | None], name: str) -> str:
+    return value if isinstance(value := get(name), str) else ""
 
 
 def in_container(job: Draft) -> bool:
@@ -65,6 +120,8 @@ def set_container_image(job: Draft) -> None:
     docker = job.setting("docker_image", "dockerimage")
     container = job.setting("container_image", "containerimage")
     is_docker = job.get("WantDocker") is True
+    if (asked := container or docker) and (name := job.string(UNIVERSE_NAME)):
+        raise asked.error(f"it cannot be used in the {name} universe; name the image's program instead")
     if container and (docker or is_docker):
         raise container.error("it cannot be used with docker_image or the docker universe")
     if docker:
@@ -95,6 +152,8 @@ def set_universe_details(job: Draft) -> None:
         _set_virtual_machine(job)
     elif universe == PARALLEL or job.get("WantParallelScheduling") is True:
         _set_machine_count(job)
+    if universe == STANDARD or job.has("MaxWorkers") or job.has("WorkerClasses"):
+        job.set("WantIOProxy", True)
     if in_container(job):
         _set_container_ports(job)
 
