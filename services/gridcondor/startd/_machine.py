@@ -27,10 +27,12 @@ def make_slots(
     address: str,
     scratch: str,
     joined: Membership | None,
+    abilities: ClassAd,
 ) -> list[Slot]:
     layout = Layout(policy, settings)
     whole = _whole_machine(settings, policy, layout.slots, scratch)
     machine, now = _machine_ad(rules, whole, address, joined), time.time()
+    machine.parent = abilities
     return [
         Slot(
             number,
@@ -88,7 +90,6 @@ def _machine_ad(rules: Rules, whole: Share, address: str, joined: Membership | N
         TargetType="Job",
         MyAddress=address,
         HasFileTransfer=True,
-        Universes="vanilla,local,scheduler,parallel",
         HasIOProxy=True,
         HasJobDeferral=True,
         HasSelfCheckpointTransfers=True,

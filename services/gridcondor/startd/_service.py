@@ -14,6 +14,7 @@ from gridcondor.messages.execution import StartJob
 from gridcondor.policy import Policy
 from gridcondor.runner import Runner, RunnerError
 from gridcondor.startd import _admission as admission
+from gridcondor.startd._abilities import Abilities
 from gridcondor.startd._claims import Claim, Successor
 from gridcondor.startd._drains import Drain
 from gridcondor.startd._machine import make_slots
@@ -24,7 +25,7 @@ from gridcondor.startd._slots import Slots
 from gridcondor.startd._states import Eviction, Haste
 from gridcondor.startd._warden import Warden
 from gridcondor.startd._watch import Watch
-from gridcondor.starter import Note, ScratchRoot, Seat, Starter, UsageKnobs, remove_scratch
+from gridcondor.starter import Note, ScratchRoot, Seat, Starter, UsageKnobs, end_errands, remove_scratch
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
@@ -58,8 +59,10 @@ class Startd(Factory, EngineService):
         self.accounts = container.shared(Accounts)
         policy, joined = Policy.of(container), container.peers.membership
         self.usage_knobs, self._rules = UsageKnobs(policy), Rules(policy, settings)
+        self._abilities = abilities = Abilities(container.settings, policy, self._abilities_changed)
+        self.universes, self.transfer_plugins = abilities.universes, abilities.transfer_plugins
         self._slots = Slots(
-            make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, joined)
+            make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, joined, abilities.ad)
         )
         self._warden = Warden(container, self._slots, self._rules, self._slots_changed)
         self._watch = Watch(self._slots, self._rules, probes_of(policy), self._warden, self._slots_changed)
@@ -87,7 +90,8 @@ class Startd(Factory, EngineService):
             self._runner = await self.accounts.connect_runner()
         except RunnerError as error:
             raise HomeError(str(error)) from None
-        notes = {starter_id: Note.read(text) for starter_id, text in self._runner.recovered.items()}
+        await end_errands(self._runner)
+        notes = {starter_id: Note.read(text) for starter_id, text in self._runner.recovered.items() if text}
         for starter_id, note in notes.items():
             usage, ended = self._runner.usage(starter_id), self._runner.has_ended(starter_id)
             starter = self._starters[starter_id] = Starter(self, starter_id)
@@ -100,6 +104,7 @@ class Startd(Factory, EngineService):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.run(self.container))
+            tasks.create_task(self._abilities.run())
             await self._advertiser.run()
 
     async def drain(self) -> None:
@@ -118,6 +123,11 @@ class Startd(Factory, EngineService):
         self._watch.stir()
         self._changed.fire()
         self.changed(CONDOR["slot"])
+
+    def _abilities_changed(self) -> None:
+        for slot in self._slots.all:
+            slot.touch_all()
+        self._slots_changed()
 
     def _refuse_if_stopping(self) -> None:
         if self.container.draining:

@@ -1,6 +1,5 @@
 """A job as a process: how it is started and stopped, and what its end means. No I/O."""
 
-import os
 import signal
 
 from gridcondor.classad import ClassAd
@@ -9,6 +8,7 @@ from gridcondor.languages.submit import job_arguments, job_environment
 from gridcondor.messages.common import FileInfo, HoldCode, InvalidJob
 from gridcondor.messages.execution import Ending, Outcome, StartJob
 from gridcondor.runner import Exit, Spawn, SpawnFailure
+from gridcondor.starter._errands import home_of
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
     JOB_AD_FILE,
@@ -66,12 +66,12 @@ def spawn_for(
     )
 
 
-def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account) -> dict[str, str]:
+def plain_environment(job: ClassAd, sandbox: Sandbox, account: Account) -> dict[str, str]:
+    """What does not depend on the slot. The job's transfer plug-ins get this too."""
     scratch = sandbox.scratch
     variables = {
         "PATH": _DEFAULT_PATH,
-        "HOME": (account.home or scratch) if account.ids else os.path.expanduser("~"),
-        **dict.fromkeys(_THREAD_COUNTS, str(slot.get_int("Cpus"))),
+        "HOME": home_of(account, scratch),
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch),
         **job_environment(job),
         "BATCH_SYSTEM": "HTCondor",
@@ -79,10 +79,18 @@ def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account
         "_CONDOR_JOB_IWD": sandbox.folder(job),
         "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD_FILE}",
         "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD_FILE}",
-        "_CONDOR_SLOT": slot.get_str("Name").partition("@")[0],
     }
     if CREDENTIAL_ATTRIBUTE in job:
         variables["X509_USER_PROXY"] = f"{scratch}/{PROXY_FILE}"
+    return variables
+
+
+def _environment(job: ClassAd, slot: ClassAd, sandbox: Sandbox, account: Account) -> dict[str, str]:
+    variables = {
+        **dict.fromkeys(_THREAD_COUNTS, str(slot.get_int("Cpus"))),
+        **plain_environment(job, sandbox, account),
+        "_CONDOR_SLOT": slot.get_str("Name").partition("@")[0],
+    }
     for name in resources_of(slot):
         if name not in STANDARD and (ids := slot.get_str(f"Assigned{name}")):
             variables[f"_CONDOR_Assigned{name}"] = ids

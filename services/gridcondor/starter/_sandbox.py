@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.languages.submit import url_file_name, url_scheme
 from gridcondor.transfer import (
     STDERR,
     STDOUT,
@@ -20,6 +21,7 @@ from gridcondor.transfer import (
     TransferError,
     checksum,
     inlined,
+    open_regular,
     plan_outputs,
     standard_stream,
     submit_path,
@@ -34,6 +36,7 @@ CREDENTIAL_ATTRIBUTE = "DelegatedCredential"
 
 _OURS = (PROXY_FILE, ".chirp.config", ".condor_")  # What begins so is never an output.
 _MOST_FILES_MEASURED = 200_000
+_REPORT_BYTES, _LAST_BYTES = 2**14, 2**11
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,31 @@ def save_proxy(scratch: str, pem: bytes) -> None:
     os.replace(draft, f"{scratch}/{PROXY_FILE}")
 
 
+def furnish(folder: str, files: dict[str, bytes]) -> None:
+    """Anew, since a job that has checkpointed is started again in the same scratch folder."""
+    ScratchRoot.remove(folder)
+    os.mkdir(folder, 0o700)
+    for name, data in files.items():
+        with open(f"{folder}/{name}", "wb") as file:
+            file.write(data)
+
+
+def read_ends(folder: str, names: list[str], streams: list[str]) -> tuple[dict[str, str], tuple[str, str]]:
+    """The start of each of these files that exists, and the end of both streams."""
+    starts = {name: _part_of(f"{folder}/{name}", _REPORT_BYTES) for name in names}
+    stdout, stderr = (_part_of(path, -_LAST_BYTES) or "" for path in streams)
+    return {name: text for name, text in starts.items() if text is not None}, (stdout, stderr)
+
+
+def _part_of(path: str, size: int) -> str | None:
+    try:
+        with open_regular(path) as file:
+            file.seek(0 if size > 0 else max(os.fstat(file.fileno()).st_size + size, 0))
+            return file.read(abs(size)).replace(b"\0", b"").decode(errors="replace")
+    except OSError:
+        return None
+
+
 def mark_inputs(scratch: str) -> dict[str, list[int]]:
     # File times are coarse: dated now, an input that is rewritten at once would look untouched.
     earlier = time.time_ns() - 2 * 10**9
@@ -132,7 +160,9 @@ class Sandbox:
     def path(self, job: ClassAd, name: str, transferred_by: str) -> str:
         """Where the job finds its executable or standard input."""
         moved = self.transfer and job.get_bool(transferred_by, True)
-        return os.path.join(self.folder(job), os.path.basename(name) if moved else name)
+        if moved:
+            name = url_file_name(name) if url_scheme(name) else os.path.basename(name)
+        return os.path.join(self.folder(job), name)
 
     def stream(self, job: ClassAd, attribute: str) -> str | None:
         """Where `Out` or `Err` is being written."""

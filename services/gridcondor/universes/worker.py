@@ -1,0 +1,184 @@
+"""A worker's universes: which there are, which of them work, and what its slots say of them. Private.
+
+Starting a JVM to see that it starts would slow every container's start, so a universe is advertised once its
+programs are found. It is probed a little later, or before its first job if that comes sooner, and again
+whenever a job's end casts doubt on it. While its last probe has failed it is withdrawn.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint
+from typing import Any
+
+from gridcondor.classad import ClassAd
+from gridcondor.universes._api import Attributes, Setup, Universe, Unusable
+from gridcondor.universes._interpreters import Interpreter
+from gridcontainer import plugins
+from gridcontainer.settings import BadSetting, SettingsError
+
+FIRST_PROBE_SECONDS = 5
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
+_BUILT_IN = {
+    # What sets these apart from vanilla is where and when the Scheduler has them run.
+    **dict.fromkeys(("vanilla", "local", "scheduler", "parallel"), "gridcondor.universes:Universe"),
+    "java": "gridcondor.universes._java:Java",
+    "python": "gridcondor.universes._interpreters:Python",
+    "perl": "gridcondor.universes._interpreters:Perl",
+    "container": "gridcondor.universes._containers:Container",
+    "docker": "gridcondor.universes._containers:DockerUniverse",
+}
+
+log = logging.getLogger(__name__)
+
+
+def installed() -> dict[str, EntryPoint]:
+    """By lower-case name. A package may replace a built-in one."""
+    built_in = {name: EntryPoint(name, value, "gridcontainer.universes") for name, value in _BUILT_IN.items()}
+    return built_in | {name.lower(): entry for name, entry in plugins.installed("universes").items()}
+
+
+def names_in(slots: Iterable[ClassAd]) -> set[str]:
+    """All that these slots' workers know of, working or not."""
+    lists = (slot.get_str(name) for slot in slots for name in ("Universes", "OfflineUniverses"))
+    return {name for text in lists for name in text.split(",") if name}
+
+
+@dataclass
+class _Entry:
+    universe: Universe
+    attributes: Attributes | None = None  # None while the worker lacks it.
+    offline: tuple[str, int] | None = None  # Why, and since when.
+    probed: bool = False
+    probing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    probe_began: float = 0.0
+
+
+class Universes:
+    def __init__(
+        self,
+        tables: Mapping[str, bool | Mapping[str, Any]],
+        knob: Callable[[str], str],
+        changed: Callable[[], None],
+    ) -> None:
+        """`tables` are those of `[startd.universes]`. Raises BadSetting."""
+        self._changed, self._failed = changed, asyncio.Event()
+        self._entries: dict[str, _Entry] = {}
+        available, written = installed(), {name.lower(): name for name in tables}
+        for key in available | written:
+            name = written.get(key) or available[key].name
+            if (table := tables.get(name, True)) is not False:
+                setup = Setup(name, {} if table is True else table, knob)
+                self._entries[key] = entry = _made(available.get(key), setup)
+                entry.probed = entry.offline is not None or type(entry.universe).probe is Universe.probe
+
+    def attributes(self) -> ClassAd:
+        ad, usable, offline, pending = ClassAd(), [], [], []
+        for key, entry in self._entries.items():
+            if entry.offline:
+                title = key.capitalize()
+                ad[f"{title}OfflineReason"], ad[f"{title}OfflineTime"] = entry.offline
+                offline.append(key)
+            elif entry.attributes is not None:
+                ad.update(entry.attributes)
+                usable.append(key)
+                pending += [] if entry.probed else [key]
+        lists = {"Universes": usable, "OfflineUniverses": offline, "PendingAttributes": pending}
+        ad.update({name: ",".join(keys) for name, keys in lists.items() if keys})
+        return ad
+
+    def known(self, name: str | None) -> Universe | None:
+        """Whether or not it works now: a job that is running must still be seen to its end."""
+        return entry.universe if (entry := self._entries.get(name or "")) else None
+
+    def ready(self, name: str | None) -> Universe | None:
+        """If it is known to work."""
+        entry = self._entries.get(name or "")
+        works = entry and entry.probed and entry.attributes is not None and not entry.offline
+        return entry.universe if entry and works else None
+
+    async def check(self, name: str | None, *, again: bool = False) -> Universe:
+        """Probe it, unless that has been done. Raises Unusable."""
+        if (entry := self._entries.get(name or "")) is None or not (
+            entry.attributes is not None or entry.offline
+        ):
+            raise Unusable("this worker does not have it")
+        asked = time.monotonic()
+        async with entry.probing:
+            if not entry.probed or (again and entry.probe_began < asked):
+                await self._probe(entry)
+        if entry.offline:
+            raise Unusable(entry.offline[0])
+        return entry.universe
+
+    async def _probe(self, entry: _Entry) -> None:
+        entry.probe_began, universe = time.monotonic(), entry.universe
+        try:
+            if (found := universe.find()) is None:
+                raise Unusable("its programs are gone")
+            entry.attributes, entry.offline = {**found, **await universe.probe()}, None
+        except Exception as error:
+            _withdraw(entry, error)
+            self._failed.set()
+        entry.probed = True
+        self._changed()
+
+    async def run(self) -> None:
+        """Probe each once, and then those that are withdrawn, ever more seldom."""
+        await asyncio.sleep(FIRST_PROBE_SECONDS)
+        await self._check_all(lambda entry: not entry.probed)
+        pause = _FIRST_RETRY_SECONDS
+        while True:
+            if not any(entry.offline for entry in self._entries.values()):
+                self._failed.clear()
+                await self._failed.wait()
+                pause = _FIRST_RETRY_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LAST_RETRY_SECONDS)
+            await self._check_all(lambda entry: entry.offline is not None)
+
+    async def _check_all(self, is_due: Callable[[_Entry], bool]) -> None:
+        for key, entry in self._entries.items():
+            if is_due(entry):
+                with contextlib.suppress(Unusable):
+                    await self.check(key, again=entry.probed)
+
+
+class _Unloaded(Universe):
+    """Stands for a plug-in that failed to load, which must not keep the worker from running other jobs."""
+
+    def __init__(self, setup: Setup, error: Exception) -> None:
+        super().__init__(setup)
+        self._reason = f"its plug-in cannot be loaded: {error!r}"
+
+    def find(self) -> Attributes:
+        raise Unusable(self._reason)
+
+
+def _made(source: EntryPoint | None, setup: Setup) -> _Entry:
+    try:
+        cls = source.load() if source else Interpreter
+        if unknown := [key for key in setup.options if key not in cls.options]:
+            raise ValueError(f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}")
+        entry = _Entry(cls(setup))
+    except ValueError as error:
+        raise BadSetting(f"universes.{setup.name}", str(error)) from None
+    except SettingsError:
+        raise
+    except Exception as error:
+        entry = _Entry(_Unloaded(setup, error))
+    try:
+        entry.attributes = entry.universe.find()
+    except Exception as error:
+        _withdraw(entry, error)
+    return entry
+
+
+def _withdraw(entry: _Entry, error: Exception) -> None:
+    reason = (str(error) if isinstance(error, Unusable) else f"its plug-in raised {error!r}")[:1000]
+    if not entry.offline:
+        log.warning("the %s universe is not offered: %s", entry.universe.name, reason)
+    entry.offline = (reason, entry.offline[1] if entry.offline else int(time.time()))
