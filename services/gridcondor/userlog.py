@@ -153,6 +153,17 @@ def _terminated(details: Details) -> Iterator[str]:
     yield from _resource_table(details)
 
 
+def _checkpointed(details: Details) -> Iterator[str]:
+    yield "Job was checkpointed."
+    yield from _cpu_lines("Run", _whole(details, "RemoteUserCpu"), _whole(details, "RemoteSysCpu"))
+    yield f"\t{_whole(details, 'CheckpointSize')}  -  Run Bytes Sent By Job For Checkpoint"
+
+
+def _generic(details: Details) -> Iterator[str]:
+    # Leading dots would be read as the end of the event.
+    yield _text(details, "Info", _LONGEST_HOST_BYTES).lstrip(". ") or "-"
+
+
 def _shadow_exception(details: Details) -> Iterator[str]:
     yield "Shadow exception!"
     yield f"\t{_text(details, 'Message')}"
@@ -220,9 +231,11 @@ def _reconnect_failed(details: Details) -> Iterator[str]:
 _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Submit": (0, _submit),
     "Execute": (1, _execute),
+    "Checkpointed": (3, _checkpointed),
     "Evicted": (4, _evicted),
     "Terminated": (5, _terminated),
     "ShadowException": (7, _shadow_exception),
+    "Generic": (8, _generic),
     "Aborted": (9, _aborted),
     "Suspended": (10, _suspended),
     "Unsuspended": (11, _unsuspended),

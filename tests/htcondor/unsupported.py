@@ -3,7 +3,7 @@
 from lxml import etree
 
 from gridcondor.classad import ClassAd
-from gridcondor.messages import claims
+from gridcondor.messages import claims, remote
 from gridcondor.messages.accounting import RecordUsage
 from gridcondor.messages.common import CONDOR, Ad, ReadFile
 from gridcondor.messages.execution import AssignJob, VacateWithSignal
@@ -33,6 +33,14 @@ REQUESTS = {
     "requestAllocation": RequestAllocation(Ad()),
     "vacateWithSignal": VacateWithSignal(None, "SIGHUP"),
     "readFile": ReadFile("input"),
+    "inspectFile": remote.InspectFile(remote.FileCall("stat", "x")),
+    "changeFile": remote.ChangeFile(remote.FileCall("unlink", "x")),
+    "getJobAttribute": remote.GetJobAttribute("x"),
+    "setJobAttributes": remote.SetJobAttributes(ClassAd()),
+    "logJobText": remote.LogJobText("x"),
+    "storeCheckpoint": remote.StoreCheckpoint(remote.Checkpoint(0, 0, "0" * 64), 0, b""),
+    "findCheckpoint": remote.FindCheckpoint(),
+    "readCheckpoint": remote.ReadCheckpoint(0, 0),
 }
 
 

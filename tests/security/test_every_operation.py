@@ -26,7 +26,7 @@ NEEDS = {
         joinPool getRequest getVersionString getPlatformString createJobTemplate discoverJobRequirements
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
         queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
-        queryPriorities waitForMatch""",
+        queryPriorities waitForMatch inspectFile getJobAttribute readCheckpoint""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
@@ -39,7 +39,8 @@ NEEDS = {
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches notifyMatch preemptClaim recordUsage",
     "daemon": """readUpload reportAttempt reportProgress reportHostedJob reportDemand startJob Collector.add
-        Collector.AddEntry Collector.remove announceWorker signProxy insertAd""",
+        Collector.AddEntry Collector.remove announceWorker signProxy insertAd changeFile setJobAttributes
+        logJobText storeCheckpoint findCheckpoint""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
         assignJob inviteMember setPriorityFactor resetUsage

@@ -41,6 +41,8 @@ _TYPES = (
     "Disconnected",
     "Reconnected",
     "ReconnectFailed",
+    "Checkpointed",
+    "Generic",
 )
 TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
 
@@ -218,7 +220,7 @@ def _message(
         owner,
         details.get("ExitCode"),
         details.get("ExitSignal"),
-        details.get("Reason") or details.get("HoldReason") or details.get("Message"),
+        next(filter(None, map(details.get, ("Reason", "HoldReason", "Message", "Info"))), None),
         details.get("ShadowHandle"),
         Ad.typed(attributes).attributes,
     )

@@ -137,6 +137,16 @@ class Runner:
             }
             self._send(state.stop_request)
 
+    def prompt(self, attempt: str, signal: int) -> None:
+        """Signal the main process, and leave the rest to it. An older runner can only stop the job."""
+        if self._link and "prompt" not in self._link.additions:
+            self.stop(attempt, signal, legacy.PROMPT_SECONDS)
+        elif not self.has_ended(attempt):
+            self._send({"op": "prompt", "attempt": attempt, "signal": int(signal)})
+
+    def exit_of(self, attempt: str) -> Exit | None:
+        return self._attempts[attempt].exit if attempt in self._attempts else None
+
     def renew(self, attempt: str, lease_ends: float) -> None:
         if not self.has_ended(attempt):
             if request := self._attempts[attempt].request:
@@ -182,6 +192,8 @@ class Runner:
         await self._listener
 
     def _send(self, message: Message) -> bool:
+        if self._link and message.get("append") and "append" not in self._link.additions:
+            message = legacy.appending(message)
         if self._link and (spoken := self._legacy.translate(message) if self._legacy else message):
             self._link.send(spoken)
         return self._link is not None
@@ -303,4 +315,5 @@ def _start_request(spawn: Spawn) -> Message:
         "cgroup": spawn.cgroup,
         "note": spawn.note,
         "account": spawn.account,
+        "append": spawn.append,
     }

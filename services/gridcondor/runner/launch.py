@@ -12,7 +12,7 @@ from . import processes
 from .wire import Message
 
 _OUT_OF_RESOURCES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
-_OUTPUT_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_OUTPUT_FLAGS = os.O_WRONLY | os.O_CREAT
 
 
 class LaunchError(Exception):
@@ -63,7 +63,8 @@ def _streams(request: Message, null: int) -> Iterator[dict[str, int]]:
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), null)
         for name in streams:
             if request[name] is not None:
-                streams[name] = _open_stream(name, os.path.join(directory, request[name]))
+                path = os.path.join(directory, request[name])
+                streams[name] = _open_stream(name, path, request.get("append", False))
                 opened.callback(os.close, streams[name])
         # Two descriptors of one file, under whatever names, would overwrite each other's output.
         if streams["stderr"] != null and os.path.sameopenfile(streams["stdout"], streams["stderr"]):
@@ -81,8 +82,8 @@ def _check_directory(directory: str) -> None:
         raise LaunchError("directory", directory, errno.EINVAL, str(error)) from error
 
 
-def _open_stream(name: str, path: str) -> int:
-    flags = os.O_RDONLY if name == "stdin" else _OUTPUT_FLAGS
+def _open_stream(name: str, path: str, append: bool) -> int:
+    flags = os.O_RDONLY if name == "stdin" else _OUTPUT_FLAGS | (os.O_APPEND if append else os.O_TRUNC)
     try:
         # A blocking open of a FIFO would stall every other job until its other end appears.
         descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)

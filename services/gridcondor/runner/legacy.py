@@ -5,11 +5,22 @@ leases, and has the runner kill a leased job as soon as the client is gone: earl
 """
 
 import asyncio
+import os
 from collections.abc import Callable
 
 from .wire import Message, lease_clock
 
 VERSION = 2
+PROMPT_SECONDS = 600
+
+
+def appending(start: Message) -> Message:
+    """For any runner that would empty the streams: a shell opens them."""
+    program = os.path.join(start["directory"], start["executable"])
+    script = 'exec >>"$1" 2>>"$2"; shift 2; exec "$@"'
+    streams = [start[name] or os.devnull for name in ("stdout", "stderr")]
+    argv = ["sh", "-c", script, "sh", *streams, program, *start["argv"][1:]]
+    return {**start, "executable": "/bin/sh", "argv": argv, "stdout": None, "stderr": None}
 
 
 class Translator:

@@ -27,6 +27,7 @@ _MOST_FAILED_STARTS = 3
 class Link:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.pid = self.version = 0
+        self.additions: list[str] = []
         self._reader = reader
         self._writer = writer
         self._decoder = Decoder()
@@ -122,6 +123,7 @@ async def _read_greeting(link: Link, directory: Path) -> tuple[str | None, list[
                 )
             case "hello":
                 link.pid, link.version = message["pid"], message["version"]
+                link.additions = message.get("additions", [])
             case "known":
                 known.append(message)
             case last:

@@ -23,7 +23,15 @@ from .journal import JOURNAL_NAME, Journal, UnreadableJournal
 from .launch import LaunchError, launch
 from .launches import Launches
 from .limits import Limits
-from .wire import PROTOCOL_VERSION, SOCKET_NAME, WORKERS_SOCKET_NAME, Message, blank_exit, lease_clock
+from .wire import (
+    ADDITIONS,
+    PROTOCOL_VERSION,
+    SOCKET_NAME,
+    WORKERS_SOCKET_NAME,
+    Message,
+    blank_exit,
+    lease_clock,
+)
 from .workers import Workers
 
 LOCK_NAME = "lock"
@@ -101,7 +109,7 @@ class Server:
 
     def _greet(self, client: Client) -> None:
         self._clients.append(client)
-        client.send({"op": "hello", "version": PROTOCOL_VERSION, "pid": os.getpid()})
+        client.send({"op": "hello", "version": PROTOCOL_VERSION, "pid": os.getpid(), "additions": ADDITIONS})
         for attempt, facts in self._journal.facts.items():
             known = {"pid": facts.get("pid", 0), "exit": facts.get("exit")}
             if job := self._jobs.running(facts["tag"]):
@@ -153,7 +161,7 @@ class Server:
                     facts = {"tag": processes.new_tag(), "started": time.time()}
                     self._journal.intend(attempt, facts, request.pop("note"))
                     batch.new_jobs.append(request)
-            case {"op": "stop" | "suspend" | "renew"}:
+            case {"op": "stop" | "suspend" | "renew" | "prompt"}:
                 batch.orders.append(request)
             case {"op": "acknowledge", "attempt": attempt}:
                 batch.acknowledged.append((client, attempt))
@@ -238,6 +246,9 @@ class Server:
             return
         if order["op"] == "renew":
             job.lease_ends = order["lease_ends"]
+        elif order["op"] == "prompt":
+            job.exit["prompted"] = True
+            processes.send_signal(job.pid, order["signal"])
         elif order["op"] == "suspend":
             self._jobs.suspend(job, order["suspended"])
             self._report_usage(job)

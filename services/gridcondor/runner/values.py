@@ -26,6 +26,7 @@ class Spawn:
     account: tuple[int, int] | None = None  # uid and gid, for a runner with limits and no other
     memory_limit_kib: int | None = None
     cgroup: str | None = None  # a delegated folder, below which the kernel is to enforce that limit
+    append: bool = False  # to stdout and stderr, which are otherwise emptied
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +70,4 @@ class Exit:
     system_cpu: float
     max_rss_kib: int
     exceeded_kib: int | None = None  # the memory limit that it was killed for
+    prompted: bool = False  # prompt() reached it

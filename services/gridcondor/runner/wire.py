@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 PROTOCOL_VERSION = 3
+ADDITIONS = ["append", "prompt"]  # which a runner of the same version may lack, and so names in its hello
 SOCKET_NAME = "socket"
 WORKERS_SOCKET_NAME = "spawn"
 LOG_NAME = "log"

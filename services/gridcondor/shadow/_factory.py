@@ -6,6 +6,8 @@ from gridcondor.common.advertising import Advertiser
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.execution import AssignJob
+from gridcondor.policy import Policy
+from gridcondor.shadow._base import ShadowKnobs
 from gridcondor.shadow._service import Shadow, transfers
 from gridcontainer.home import SUBMIT
 from gridcontainer.hosting import Container, Factory, Operation, Service, service_data, split_handle
@@ -32,6 +34,7 @@ class ShadowFactory(Factory, EngineService):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._shadows: dict[str, Shadow] = {}
+        self.knobs = ShadowKnobs(Policy.of(container))
         container.host(Shadow, self._shadows)
         self._advertiser = None
         if joined := container.peers.membership:  # A manager has enough to do.

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
-from gridcondor.common.attempt import JobAttempt
 from gridcondor.common.patience import PatientPort, tell
 from gridcondor.messages.claims import ReleaseClaim
 from gridcondor.messages.common import (
@@ -38,11 +37,13 @@ from gridcondor.messages.execution import (
     Vacate,
     VacateWithSignal,
 )
+from gridcondor.shadow._checkpoints import KeepsCheckpoints
 from gridcondor.shadow._files import InPlace, Spool, SubmitSide, UserFolders
 from gridcondor.shadow._line import GONE, Line, Superseded
+from gridcondor.shadow._remote_io import ServesRemoteIO
 from gridcondor.transfer import TransferError, chunk_of
 from gridcontainer.home import SUBMIT
-from gridcontainer.hosting import Operation, Port, Service, bounded_wait, operation, split_handle
+from gridcontainer.hosting import Operation, Port, Service, bounded_wait, operation
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized, Unavailable
@@ -57,23 +58,17 @@ def transfers(order: AssignJob) -> bool:
     return order.job.get_str("ShouldTransferFiles").upper() != "NO"
 
 
-class Shadow(JobAttempt):
+class Shadow(ServesRemoteIO, KeepsCheckpoints):
     interface = CONDOR["Shadow"]
 
     def __init__(self, factory: Service, shadow_id: str, shadows: dict[str, "Shadow"]) -> None:
         super().__init__(factory, shadow_id)
         self._shadows = shadows
-        self._order: AssignJob | None = None
         self._files: SubmitSide | None = None
         self._line: Line | None = None
         self._has_starter = False
         self._can_follow = True  # A worker of the first release has only getStatus.
         self._signal: str | None = None
-
-    @property
-    def is_guest(self) -> bool:
-        """Its Scheduler is in another container, and will make another Shadow if this one goes."""
-        return self._order is not None and split_handle(self._order.scheduler)[0] != self.container.id
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
         if not (caller.has_role(SUBMIT) or caller.is_at(self._order.startd if self._order else "")):
@@ -93,7 +88,7 @@ class Shadow(JobAttempt):
             raise InvalidJob("the ad needs ClusterId and ProcId, to report on the job")
         port = self.container.port(order.scheduler)
         self._order = order
-        scheduler = PatientPort(port, _patience(order) if self.is_guest else math.inf)
+        self.scheduler = scheduler = PatientPort(port, _patience(order) if self.is_guest else math.inf)
         if order.spooled:
             self._files = Spool(order.job, order.inputs, scheduler)
         else:
@@ -172,6 +167,7 @@ class Shadow(JobAttempt):
             # An earlier Shadow may be about to make the Starter. With the claim gone, it has or never will.
             await line.call_startd(ReleaseClaim(order.claim_id))
             outcome = await self._follow(line)
+        await self._sync_remote_writes()
         if not outcome.outputs:
             return outcome
         self._enter(Phase.STAGING_OUT)

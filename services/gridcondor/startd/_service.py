@@ -25,7 +25,15 @@ from gridcondor.startd._slots import Slots
 from gridcondor.startd._states import Eviction, Haste
 from gridcondor.startd._warden import Warden
 from gridcondor.startd._watch import Watch
-from gridcondor.starter import Note, ScratchRoot, Seat, Starter, UsageKnobs, end_errands, remove_scratch
+from gridcondor.starter import (
+    ScratchRoot,
+    Seat,
+    Starter,
+    UsageKnobs,
+    end_errands,
+    remove_scratch,
+    survivors,
+)
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
@@ -91,13 +99,12 @@ class Startd(Factory, EngineService):
         except RunnerError as error:
             raise HomeError(str(error)) from None
         await end_errands(self._runner)
-        notes = {starter_id: Note.read(text) for starter_id, text in self._runner.recovered.items() if text}
-        for starter_id, note in notes.items():
-            usage, ended = self._runner.usage(starter_id), self._runner.has_ended(starter_id)
+        found = survivors(self._runner)
+        for starter_id, (note, usage, needs_seat) in found.items():
             starter = self._starters[starter_id] = Starter(self, starter_id)
-            starter.rejoin(note, None if ended else self._warden.reseat(note, starter_id, usage))
+            starter.rejoin(note, self._warden.reseat(note, starter_id, usage) if needs_seat else None)
         self._warden.resume()
-        in_use = {note.sandbox.scratch for note in notes.values()}
+        in_use = {one.note.sandbox.scratch for one in found.values()}
         for ids, litter in (await asyncio.to_thread(self.scratch.folders_except, in_use)).items():
             self.container.spawn(remove_scratch(self.accounts.with_ids(ids), *litter))
 

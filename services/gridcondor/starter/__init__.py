@@ -1,7 +1,7 @@
 """The Starter: one job on a slot, from its scratch folder to its outputs. Private."""
 
 from gridcondor.starter._errands import end_errands
-from gridcondor.starter._note import Note
+from gridcondor.starter._note import Note, survivors
 from gridcondor.starter._process import vacate_seconds
 from gridcondor.starter._sandbox import CREDENTIAL_ATTRIBUTE, ScratchRoot
 from gridcondor.starter._seat import Seat
@@ -20,5 +20,6 @@ __all__ = [
     "UsageKnobs",
     "end_errands",
     "remove_scratch",
+    "survivors",
     "vacate_seconds",
 ]

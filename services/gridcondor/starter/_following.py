@@ -9,6 +9,7 @@ from gridcondor.common.attempt import JobAttempt
 from gridcondor.messages.execution import FollowJob, Notice, NoticeType, Progress
 from gridcondor.runner import lease_clock
 from gridcondor.starter._lease import Lease
+from gridcondor.starter._legs import process_name
 from gridcondor.starter._seat import Site
 from gridcontainer.hosting import Service, bounded_wait, operation, service_data
 from gridcontainer.security import Caller, Level
@@ -24,6 +25,16 @@ class FollowedAttempt(JobAttempt, ABC):
         self._lease: Lease | None = None
         self._notices: deque[Notice] = deque(maxlen=_KEPT_NOTICES)
         self._updates = 0
+        self._leg = 0
+        self._account = site.accounts.with_ids(None)
+        self._shadow: str | None = None  # Only if the job calls it.
+
+    @property
+    def _process(self) -> str:
+        return process_name(self.id, self._leg)
+
+    def _start_time(self) -> float:
+        return self._started.get_float("JobCurrentStartDate") if self._started else time.time()
 
     @abstractmethod
     def usage(self) -> ClassAd | None:
@@ -51,7 +62,7 @@ class FollowedAttempt(JobAttempt, ABC):
         elif self._lease and request.stamp is not None:
             wait = min(wait, self._lease.seconds / _ANSWERS_IN_A_LEASE)
             if self._lease.renew(request.stamp, lease_clock()):
-                self._site.runner.renew(self.id, self._lease.ends)
+                self._site.runner.renew(self._process, self._lease.ends)
                 self._changed.fire()
 
         def has_news() -> bool:

@@ -1,14 +1,17 @@
 """What the runner keeps for a Starter, so that another container process can take the job over."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.runner import Runner, Usage
+from gridcondor.starter._legs import Next, process_name, what_next
 from gridcondor.starter._sandbox import Sandbox
 from gridcontainer.home import HomeError
 
-_FORMAT = 1
+_FORMAT = 2
+_PLAIN_FORMAT = 1  # For a job that the last release could take over too.
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,22 @@ class Note:
     sandbox: Sandbox
     started: ClassAd
     account: tuple[int, int] | None
+    shadow: str | None = None  # Only if the job calls it.
+    leg: int = 0
+    earlier: Usage = field(default_factory=Usage)  # Of the legs before.
 
     def text(self) -> str:
         job, started = to_json_object(self.job), to_json_object(self.started)
-        fields = {"job": job, "claim": self.claim, "sandbox": vars(self.sandbox), "started": started}
-        return json.dumps({"format": _FORMAT, "account": self.account, **fields}, separators=(",", ":"))
+        fields: dict[str, Any] = {
+            "job": job,
+            "claim": self.claim,
+            "sandbox": vars(self.sandbox),
+            "started": started,
+        }
+        fields = {"format": _PLAIN_FORMAT, "account": self.account, **fields}
+        if self.shadow or self.leg:
+            fields.update(format=_FORMAT, shadow=self.shadow, leg=self.leg, earlier=asdict(self.earlier))
+        return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
     def read(cls, text: str) -> "Note":
@@ -31,4 +45,25 @@ class Note:
             raise HomeError("a newer gridcontainer started jobs that are still here; start that one")
         job, started = from_json_object(fields["job"]), from_json_object(fields["started"])
         account = tuple(fields.get("account") or ()) or None
-        return cls(job, fields["claim"], Sandbox(**fields["sandbox"]), started, account)
+        more = (fields.get("shadow"), fields.get("leg", 0), Usage(**fields.get("earlier", {})))
+        return cls(job, fields["claim"], Sandbox(**fields["sandbox"]), started, account, *more)
+
+
+class Survivor(NamedTuple):
+    note: Note
+    usage: Usage
+    needs_seat: bool
+
+
+def survivors(runner: Runner) -> dict[str, Survivor]:
+    """By Starter, the jobs that an earlier container process left with the runner."""
+    notes = {name: Note.read(text) for name, text in runner.recovered.items() if text}  # An errand has none.
+    found: dict[str, Survivor] = {}
+    for name, note in sorted(notes.items(), key=lambda one: one[1].leg):
+        starter_id = name.partition("+")[0]
+        if starter_id in found:  # It was cut off between starting a leg and forgetting the one before.
+            runner.acknowledge(process_name(starter_id, found[starter_id].note.leg))
+        exit = runner.exit_of(name)
+        goes_on = exit is None or what_next(note.job, exit, stopping=False, rebooted=False) is Next.GO_ON
+        found[starter_id] = Survivor(note, runner.usage(name), goes_on)
+    return found

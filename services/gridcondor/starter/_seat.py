@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.messages.execution import StartJob
-from gridcondor.runner import Runner
+from gridcondor.starter._execution import Worker
 from gridcondor.starter._sandbox import ScratchRoot
 from gridcondor.starter._usage import UsageKnobs
 from gridcontainer.security import Caller
@@ -21,13 +21,10 @@ class Seat(NamedTuple):
     metered: bool = True  # Whether the slot's memory is the job's limit.
 
 
-class Site(Protocol):
+class Site(Worker, Protocol):
     accounts: Accounts
     scratch: ScratchRoot
     usage_knobs: UsageKnobs
-
-    @property
-    def runner(self) -> Runner: ...
 
     def admit(self, order: StartJob, caller: Caller) -> StartJob:
         """The order as it is to be carried out."""

@@ -41,33 +41,40 @@ class SteeredAttempt(FollowedAttempt, ABC):
         elif hard:
             self._pass_on_stop()
 
-    async def _until(self, ready: Callable[[], object]) -> None:
-        """Wait before the spawn, for as long as the job is wanted. Raises Stopped or LeaseExpired."""
-        while self._stop_reason is None:
+    async def _until(self, ready: Callable[[], object], unless: Callable[[], bool] | None = None) -> None:
+        """Wait while no process runs, for as long as the job is wanted. Raises Stopped or LeaseExpired."""
+        is_stopped = unless or (lambda: self._stop_reason is not None)
+        while not is_stopped():
             left = self._lease.ends - lease_clock() if self._lease else None
             if left is not None and left <= 0:
                 raise LeaseExpired
             if ready():
                 return
-            await self._changed.until(lambda: ready() or self._stop_reason is not None, left)
+            await self._changed.until(lambda: ready() or is_stopped(), left)
         raise Stopped
 
-    async def _while_wanted(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _while_wanted(
+        self, work: Coroutine[Any, Any, T], unless: Callable[[], bool] | None = None
+    ) -> T:
         task = self.container.spawn(work, awaited=True)
         task.add_done_callback(lambda _: self._changed.fire())
         try:
-            await self._until(task.done)
+            await self._until(task.done, unless)
             return task.result()
         finally:
             task.cancel()
 
     def _pass_on_stop(self) -> None:
-        if self._phase is Phase.STAGING_IN:
-            self._changed.fire()
-        if self._stop_reason is not None and self._phase is Phase.RUNNING and self._seat:
+        if self._stop_reason is None:
+            return
+        self._changed.fire()
+        if self._phase is Phase.RUNNING and self._seat:
             job = self._require_job()
             seconds = vacate_seconds(job, self._seat.slot())
-            self._site.runner.stop(self.id, self._signal or kill_signal(job), seconds)
+            self._site.runner.stop(self._process, self._signal or self._soft_signal(job), seconds)
+
+    def _soft_signal(self, job: ClassAd) -> int:
+        return kill_signal(job)
 
     def _stopped(self, update: ClassAd | None = None) -> Outcome:
         reason = self._stop_reason or "the job was vacated"
@@ -90,15 +97,19 @@ class SteeredAttempt(FollowedAttempt, ABC):
 
     def resume(self) -> None:
         self._suspension = None
-        self._site.runner.suspend(self.id, False)
+        self._site.runner.suspend(self._process, False)
 
     def _pass_on_suspension(self) -> None:
-        if self._suspension and self._phase is Phase.RUNNING and not self._site.runner.suspend(self.id, True):
+        if (
+            self._suspension
+            and self._phase is Phase.RUNNING
+            and not self._site.runner.suspend(self._process, True)
+        ):
             self.stop_job(f"{self._suspension}, and the runner from before the upgrade cannot suspend")
 
     def _note_suspension(self) -> None:
         """Followers are told of what the runner has done, not of what it was asked to."""
-        suspended = bool(self._site.runner.usage(self.id).suspended_since)
+        suspended = bool(self._site.runner.usage(self._process).suspended_since)
         if suspended != self._told_suspended:
             self._told_suspended = suspended
             self.tell(NoticeType.SUSPENDED if suspended else NoticeType.UNSUSPENDED, self._suspension)

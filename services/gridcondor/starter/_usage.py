@@ -12,6 +12,7 @@ from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import Ending, Outcome
 from gridcondor.policy import Policy
 from gridcondor.runner import CGROUP_MOUNT, Exit, Usage
+from gridcondor.starter._chirp import allowed_by
 
 _MEMORY_SUBCODE = 102
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 class UsageKnobs:
     def __init__(self, policy: Policy) -> None:
         self.update_seconds = policy.number("STARTER_UPDATE_INTERVAL", 300, least=1)
+        self.chirp = allowed_by(policy)
         self._enforcement = policy.text("CGROUP_MEMORY_LIMIT_POLICY").lower() or "requested"
         if self._enforcement not in ("requested", "hard", "none"):
             raise policy.error("CGROUP_MEMORY_LIMIT_POLICY", "must be requested, hard or none")
@@ -68,11 +70,8 @@ def _is_usable(folder: str) -> bool:
 
 
 def usage_ad(usage: Usage, disk_kib: int, started: float, exit: Exit | None = None) -> ClassAd:
-    """An exit has the exact CPU time, and the peak of the largest process, which samples may have missed."""
-    sources: list[Usage | Exit] = [usage, exit] if exit else [usage]
-    user, system = max(one.user_cpu for one in sources), max(one.system_cpu for one in sources)
-    resident = max(one.max_rss_kib for one in sources)
-    seconds = max(exit.ended - exit.started if exit else time.time() - started, 0.0)
+    user, system, resident = usage.user_cpu, usage.system_cpu, usage.max_rss_kib
+    seconds = max((exit.ended if exit else time.time()) - started, 0.0)
     ad = ClassAd(
         {
             "RemoteUserCpu": round(user, 3),

@@ -17,6 +17,7 @@ from gridcondor.messages.execution import (
     VacateWithSignal,
 )
 from gridcondor.messages.scheduler import VacateJobs
+from gridcondor.shadow.htcondor._remote import REMOTE_CALLS, WithoutRemoteCalls
 from gridcondor.shadow.htcondor._streams import Streams
 from gridcondor.transfer import chunk_of
 from gridcontainer.hosting import Service, bounded_wait, operation, service_data
@@ -35,9 +36,9 @@ def _part_of(job: ClassAd, *names: str) -> ClassAd:
     return from_json_object(to_json_object(job, names))
 
 
-class Shadow(WatchedAttempt):
+class Shadow(WithoutRemoteCalls, WatchedAttempt):
     interface = CONDOR["Shadow"]
-    left_out = ("assignJob", "readFile", "vacateWithSignal")
+    left_out = ("assignJob", "readFile", "vacateWithSignal", *REMOTE_CALLS)
 
     def __init__(
         self, factory: Service, shadow_id: str, job: ClassAd, catch_up: Callable[[str], Awaitable[None]]

@@ -1,0 +1,149 @@
+"""The two places for a job's checkpoints, behind one face. Each raises only Faults."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from typing import Annotated, Protocol, TypeVar, TypeVarTuple
+
+from gridcondor.checkpoint._shelf import Shelf
+from gridcondor.chirp.protocol import PIECE_BYTES
+from gridcondor.common.patience import PatientPort
+from gridcondor.messages.common import Chunk, UnknownFile
+from gridcondor.messages.remote import Checkpoint
+from gridcondor.transfer import OWN_ACCOUNT, as_user, chunk_of
+from gridcontainer.hosting import Container
+from gridcontainer.messages import ogsi
+from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+SERVER_PATIENCE_SECONDS = 5
+
+_SERVER = Namespace("checkpoint", "urn:gridcontainer:checkpoint:1")
+
+
+class Keeper(Protocol):
+    async def put(self, checkpoint: Checkpoint, offset: int, data: bytes) -> int: ...
+
+    async def checkpoints(self) -> list[Checkpoint]: ...
+
+    async def read(self, serial: int, offset: int) -> Chunk: ...
+
+    async def discard(self, serial: int) -> None: ...
+
+
+class OnDisk:
+    def __init__(self, container: Container, scheduler: str, job_id: str) -> None:
+        queue = hashlib.sha256(scheduler.encode()).hexdigest()[:8]  # A private Scheduler has the same ids.
+        self._shelf = Shelf(container.home.path / "checkpoints" / f"{job_id}-{queue}")
+        self._turn = asyncio.Lock()
+
+    async def _do(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        try:
+            async with self._turn:
+                return await as_user(OWN_ACCOUNT, work, *arguments)
+        except OSError as error:
+            raise Fault(f"the submit side cannot keep checkpoints: {error.strerror}") from None
+
+    async def put(self, checkpoint: Checkpoint, offset: int, data: bytes) -> int:
+        return await self._do(self._shelf.put, checkpoint, offset, data)
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        return await self._do(self._shelf.checkpoints)
+
+    async def read(self, serial: int, offset: int) -> Chunk:
+        return await self._do(self._shelf.read, serial, offset, PIECE_BYTES)
+
+    async def discard(self, serial: int) -> None:
+        await self._do(self._shelf.discard, serial)
+
+    async def clear(self) -> None:
+        await self._do(self._shelf.clear)
+
+
+@message(_SERVER)
+class _Received:
+    received: Annotated[int, _SERVER["putResult"]]
+
+
+@message(_SERVER, "put")
+class _Put(Request[_Received]):
+    serial: int
+    size: int
+    sha256: str
+    offset: int
+    data: bytes
+
+
+@message(_SERVER)
+class _Held:
+    serial: int
+    size: int
+    sha256: str
+
+
+@message(_SERVER)
+class _Listing:
+    held: Annotated[tuple[_Held, ...], _SERVER["listCheckpointsResult"]] = ()
+
+
+@message(_SERVER, "listCheckpoints")
+class _List(Request[_Listing]):
+    pass
+
+
+@message(_SERVER)
+class _Piece:
+    data: Annotated[bytes | None, _SERVER["readResult"]] = None
+
+
+@message(_SERVER, "read")
+class _Read(Request[_Piece]):
+    serial: int
+    offset: int
+
+
+@message(_SERVER, "discard")
+class _Discard(Request[ogsi.Done]):
+    serial: int
+
+
+class AtServer:
+    def __init__(self, container: Container, handle: str) -> None:
+        self._container, self.handle = container, handle
+
+    async def _call(self, request: Request[T]) -> T:
+        return await PatientPort(self._container.port(self.handle), SERVER_PATIENCE_SECONDS).call(request)
+
+    async def put(self, checkpoint: Checkpoint, offset: int, data: bytes) -> int:
+        request = _Put(checkpoint.serial, checkpoint.size, checkpoint.sha256, offset, data)
+        return (await self._call(request)).received
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        return [Checkpoint(one.serial, one.size, one.sha256) for one in (await self._call(_List())).held]
+
+    async def read(self, serial: int, offset: int) -> Chunk:
+        data = (await self._call(_Read(serial, offset))).data
+        if not data:
+            raise UnknownFile(f"{self.handle} has nothing of checkpoint {serial} at {offset:,}")
+        return chunk_of(data, offset, offset + len(data))
+
+    async def discard(self, serial: int) -> None:
+        await self._call(_Discard(serial))
+
+
+async def open_at_server(container: Container, host: str) -> AtServer:
+    """A new instance at the server on a member's host or, with none named, at the manager's."""
+    server = container.peers.head_handle("CheckpointServer")
+    if host.startswith("gsh://"):
+        server = host
+    elif host and not (container.peers.head and container.peers.head.host == host):
+        members = (one for one in container.peers.members.values() if not one.is_partner)
+        if not (found := next((one.container_id for one in members if one.host == host), None)):
+            raise Unavailable(f"no member of the pool is on {host}")
+        server = f"gsh://{found}/CheckpointServer"
+    port = PatientPort(container.port(server), SERVER_PATIENCE_SECONDS)
+    instance = (await port.call(ogsi.CreateService())).locator.handles[0]
+    # Not the handle as it was answered: it could name anything, for us to destroy.
+    return AtServer(container, f"{server.rpartition('/')[0]}/Checkpoints/{instance.rpartition('/')[2]}")
