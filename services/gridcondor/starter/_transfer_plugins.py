@@ -31,7 +31,15 @@ class Plugin(NamedTuple):
 
 
 _BUILT_IN = Plugin(
-    (sys.executable, "-I", "-B", "-X", "utf8", os.path.join(transfer.__path__[0], "plugin.py"))
+    (
+        sys.executable,
+        "-I",
+        "-B",
+        "-X",
+        "utf8",
+        os.path.join(transfer.__path__[0], "plugin.py"),
+        os.pathsep.join(filter(None, sys.path)),
+    )
 )
 
 

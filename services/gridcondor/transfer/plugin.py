@@ -1,4 +1,4 @@
-"""The built-in transfer plug-in, for http, https and file URLs: `python -I plugin.py`, in a job's account.
+"""The built-in transfer plug-in, for http, https and file URLs: run as a script, in a job's account.
 
 It speaks version 2 of HTCondor's protocol, as any other plug-in does. It is run once for all of a job's files
 in one direction, and imports little so as to start fast.
@@ -167,7 +167,7 @@ def _explained() -> Iterator[None]:
 
 
 def main(arguments: list[str]) -> int:
-    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+    sys.path[:] = arguments[0].split(os.pathsep)  # The container's, whatever the job's environment says.
     from gridcondor.classad import ClassAd, parse_ads, unparse
 
     request, answer = (arguments[arguments.index(option) + 1] for option in ("-infile", "-outfile"))

@@ -20,6 +20,7 @@ from gridcondor.universes._interpreters import Interpreter
 from gridcontainer import plugins
 from gridcontainer.settings import BadSetting, SettingsError
 
+NAMING_ATTRIBUTES = ("Universes", "OfflineUniverses")
 FIRST_PROBE_SECONDS = 5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
 _BUILT_IN = {
@@ -43,7 +44,7 @@ def installed() -> dict[str, EntryPoint]:
 
 def names_in(slots: Iterable[ClassAd]) -> set[str]:
     """All that these slots' workers know of, working or not."""
-    lists = (slot.get_str(name) for slot in slots for name in ("Universes", "OfflineUniverses"))
+    lists = (slot.get_str(name) for slot in slots for name in NAMING_ATTRIBUTES)
     return {name for text in lists for name in text.split(",") if name}
 
 
