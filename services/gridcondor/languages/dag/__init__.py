@@ -1,0 +1,24 @@
+"""DAGMan's language: text in, a graph out; and the files that tell how a graph has fared."""
+
+from ._graph import Dag, Kind, Node, Script, ScriptType, Variable
+from ._knobs import Knobs
+from ._lines import looks_like_dag
+from ._reader import read_dag
+from ._reports import NodeReport, NodeState, dot_text, rescue_text, status_text
+
+__all__ = [
+    "Dag",
+    "Kind",
+    "Knobs",
+    "Node",
+    "NodeReport",
+    "NodeState",
+    "Script",
+    "ScriptType",
+    "Variable",
+    "dot_text",
+    "looks_like_dag",
+    "read_dag",
+    "rescue_text",
+    "status_text",
+]
