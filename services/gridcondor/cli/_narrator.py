@@ -48,6 +48,8 @@ class Narrator:
         ended = how_it_ended(exit_code(job), exit_signal(job))
         if ended and change.standing is Standing.HELD:
             say(f"  Its program {ended}.", err=True)
+        if thrown := job.get_str("ExceptionName"):
+            say(f"  Its program threw {thrown}, which counts as that signal.", err=True)
         if not ended:  # Any file there is left from some other run.
             return
         with contextlib.suppress(NotFound):

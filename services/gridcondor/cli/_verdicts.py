@@ -96,6 +96,7 @@ def explanation(analysis: Analysis, job_ids: Sequence[str]) -> str:
 def _reasons(analysis: Analysis) -> Iterator[str]:
     for feature in analysis.unsupported:
         yield f"{feature.command}: {feature.reason}"
+    yield from analysis.lacking
     if not analysis.slots and analysis.verdict is not Verdict.SLOTLESS:
         yield "The pool has no slots."
     rejecting = [clause for clause in analysis.clauses if clause.rejected]

@@ -19,7 +19,7 @@ from gridcontainer.soap import Unavailable
 
 _MOST_EXPLANATIONS = 5
 # After these, a job may match where it did not, or the other way round.
-_UNSETTLING_EVENTS = ("Edited", "Released", "Evicted")
+_UNSETTLING_EVENTS = ("Edited", "Released", "Evicted", "ShadowException")
 
 
 class Watch:

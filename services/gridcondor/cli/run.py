@@ -17,6 +17,7 @@ from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import IS_IDLE, clusters_of
 from gridcondor.client.pool import Pool, some_of
 from gridcondor.client.submitter import Submitter
+from gridcondor.client.universes import site_universes
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
 from gridcontainer.cli import printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, SharedContainer
@@ -38,7 +39,13 @@ def run(
 
     Starts a container if none is up. Exits 0 if every job exited 0. Ctrl-C removes the jobs.
     """
-    job_file = JobFile(file, warn=warn, variables=dict(variables), overrides=dict(overrides))
+    job_file = JobFile(
+        file,
+        warn=warn,
+        variables=dict(variables),
+        overrides=dict(overrides),
+        site_universes=lambda: site_universes(client),
+    )
     if job_file.is_empty:
         say("0 job(s) submitted.")
         return

@@ -9,6 +9,7 @@ from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
 from gridcondor.client.submitter import Submitter
+from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
 from gridcontainer.cli import Failure, json_option, printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
 from gridcontainer.settings import BUILT_IN_ENGINE, Settings
@@ -44,6 +45,7 @@ def submit(
         overrides=dict(overrides),
         hold=hold,
         check_files=not dry_run,
+        site_universes=lambda: site_universes(client),
     )
     pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
     if fit:
@@ -60,7 +62,9 @@ def submit(
     elif job_file.is_empty:
         click.echo("[]" if as_json else "0 job(s) submitted.")
     else:
-        submitted = Submitter(pool, job_file, spool=spool, submission_id=submission_id).submit()
+        submitter = Submitter(pool, job_file, spool=spool, submission_id=submission_id)
+        submitted = submitter.submit()
+        warn_of_what_is_lacking(pool, submitter.jobs)
         if as_json:
             click.echo(format_ads(pool.find(clusters_of(submitted.job_ids))[0], "json"), nl=False)
         else:

@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gridcondor.classad import ClassAd
@@ -36,12 +36,14 @@ class JobFile:
         overrides: Mapping[str, str],
         hold: bool = False,
         check_files: bool = True,
+        site_universes: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         """With `text`, the path only names it in messages. Relative paths start from `folder`."""
         self._host, self._warn = LocalHost(folder), warn
         self.source, self._text = read_source(self._host, path, text)
         self._variables, self._overrides = variables, overrides
         self._hold, self._check_files = hold, check_files
+        self._site_universes = site_universes
         self._slots: list[ClassAd] | None = None
         self._embedded = True
         self._said: set[str] = set()
@@ -97,6 +99,7 @@ class JobFile:
                 overrides=self._overrides,
                 check_files=self._check_files,
                 hold=self._hold,
+                site_universes=self._site_universes,
             )
         except InputError as error:
             raise BadFile(str(error)) from None
