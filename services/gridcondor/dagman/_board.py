@@ -22,7 +22,9 @@ class Board:
         self.services = [node for node in dag.nodes if node.kind is Kind.SERVICE]
         self.counts = Counter(run.state for run in runs)
         self.counts.subtract(runs[node.number].state for node in self.services)
-        self._unmet = [sum(runs[one].state is not NodeState.DONE for one in link.parents) for link in dag.links]
+        self._unmet = [
+            sum(runs[one].state is not NodeState.DONE for one in link.parents) for link in dag.links
+        ]
         self._waiting = [sum(self._unmet[link] > 0 for link in node.links_in) for node in dag.nodes]
         self._broken: set[int] = set()
 
@@ -35,7 +37,9 @@ class Board:
         return sum(self.counts[state] for state in ACTIVE)
 
     def in_state(self, *states: NodeState) -> Iterator[tuple[Node, NodeRun]]:
-        return ((node, run) for node, run in zip(self.dag.nodes, self.runs, strict=True) if run.state in states)
+        return (
+            (node, run) for node, run in zip(self.dag.nodes, self.runs, strict=True) if run.state in states
+        )
 
     def is_free(self, node: Node) -> bool:
         return self.runs[node.number].state is NodeState.NOT_READY and not self._waiting[node.number]
@@ -47,7 +51,9 @@ class Board:
             self.counts[state] += 1
         run.state, run.detail = state, detail
         self.changed[node.number] = None
-        self.moves.append((node, NodeRun(state, run.retry, run.cluster, returned=run.returned, detail=detail)))
+        self.moves.append(
+            (node, NodeRun(state, run.retry, run.cluster, returned=run.returned, detail=detail))
+        )
 
     def freed_by(self, done: Node) -> Iterator[Node]:
         for link in done.links_out:
@@ -65,4 +71,6 @@ class Board:
                 for number in self.dag.links[link].children:
                     if self.runs[number].state is NodeState.NOT_READY:
                         pending.append(self.dag.nodes[number])
-                        self.move(pending[-1], NodeState.FUTILE, f"it comes after {failed.name}, which failed")
+                        self.move(
+                            pending[-1], NodeState.FUTILE, f"it comes after {failed.name}, which failed"
+                        )

@@ -96,7 +96,9 @@ class Workflow:
         course = self.course
         if course.phase in (Phase.RUNNING, Phase.FINAL):
             course.status, course.exit_code, course.reason = status, exit_code, reason
-            self._halt(Phase.STOPPING, "its DAG was removed" if status is Status.REMOVED else "its DAG was aborted")
+            self._halt(
+                Phase.STOPPING, "its DAG was removed" if status is Status.REMOVED else "its DAG was aborted"
+            )
 
     def remove(self, reason: str) -> None:
         self.paused = False
@@ -173,7 +175,13 @@ class Workflow:
             for child in self.board.freed_by(node):
                 self._start(child)
         elif may_retry and run.retry < node.retries and returned not in (node.unless_exit, node.abort_on):
-            run.retry, run.cluster, run.count, run.returned, run.pre_returned = run.retry + 1, None, 0, None, -1
+            run.retry, run.cluster, run.count, run.returned, run.pre_returned = (
+                run.retry + 1,
+                None,
+                0,
+                None,
+                -1,
+            )
             self._start(node, f"{problem}; retry {run.retry} of {node.retries}")
         else:
             after = f" (after {run.retry} {'retry' if run.retry == 1 else 'retries'})" if run.retry else ""
@@ -235,7 +243,9 @@ class Workflow:
         if returned and not jobs.failed:
             jobs.failed, run.returned, run.detail = True, returned, problem
             if remain and run.cluster and self.dag.knobs.remove_job_list_on_failure:
-                self._actions.append(RemoveJobs((run.cluster,), f"job {run.cluster}.{proc} of its node failed"))
+                self._actions.append(
+                    RemoveJobs((run.cluster,), f"job {run.cluster}.{proc} of its node failed")
+                )
         if not remain:
             run.jobs, run.returned = None, run.returned or 0
             run.codes = tuple(code for _, code in sorted(jobs.ended.items()))

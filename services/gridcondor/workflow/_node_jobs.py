@@ -45,7 +45,9 @@ def node_order(
     return NodeOrder(node.place, node.folder, None, node.description, before, after)
 
 
-def expand_node(order: NodeOrder, host: Host, owner: str, cluster_id: int, *, check_files: bool) -> Submission:
+def expand_node(
+    order: NodeOrder, host: Host, owner: str, cluster_id: int, *, check_files: bool
+) -> Submission:
     """The host's folder is the node's. Errors and warnings name places as seen from the DAG's folder."""
 
     def place_of(source: str, line: int) -> Place:

@@ -39,7 +39,9 @@ class Knobs:
 def read_knobs(host: Host, text: str, source: str, given: Mapping[str, str], warnings: Warnings) -> Knobs:
     macros = Macros(host)
     for line in MacroReader(macros, warnings).read(text, source):
-        raise line.place.error(with_lookalike(f"expected NAME = VALUE, not '{excerpt(line.text)}'", line.text))
+        raise line.place.error(
+            with_lookalike(f"expected NAME = VALUE, not '{excerpt(line.text)}'", line.text)
+        )
     for number, (name, value) in enumerate(given.items(), 1):
         macros.define(name, value, Place("<command line>", number))
     values = {}

@@ -52,7 +52,9 @@ def commands_of(text: str, source: str) -> Iterator[Command]:
         if line[-1] == "\\":
             line = " ".join(_continued(line, lines))
         if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(source, number, f"the line is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+            raise InputError(
+                source, number, f"the line is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
         first, _, rest = line.partition(" ")
         if "\t" in first:
             first, _, rest = line.partition("\t")
@@ -141,7 +143,7 @@ class Words:
         text, at = self.rest(), 0
         while at < len(text) or not at:
             if not (found := _ASSIGNMENT.match(text, at)):
-                raise self.error(f'expected NAME="VALUE", not \'{excerpt(text[at:].lstrip())}\'')
+                raise self.error(f"expected NAME=\"VALUE\", not '{excerpt(text[at:].lstrip())}'")
             yield found[1], _unquoted(found[2])
             at = found.end()
 

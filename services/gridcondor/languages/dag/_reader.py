@@ -120,7 +120,9 @@ class _Reader:
 
     def _check_new(self, name: str, words: Words, scope: Scope) -> None:
         if not _NAME.fullmatch(name):
-            raise words.error(f"'{excerpt(name)}' cannot be a name: it is a keyword, or has a +, quote or blank")
+            raise words.error(
+                f"'{excerpt(name)}' cannot be a name: it is a keyword, or has a +, quote or blank"
+            )
         if len(scope.prefix) + len(name) > MAX_NAME_CHARACTERS:
             raise words.error(f"the name is past the limit of {MAX_NAME_CHARACTERS:,} characters")
         if other := scope.nodes.get(name):
@@ -177,7 +179,9 @@ class _Reader:
             raise words.error(_REFUSED[name])
         else:
             known = (*_DEFINING, *CHANGES, *self._others, *self._of_the_whole, "INCLUDE")
-            close = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name[:50], known, 1))
+            close = "".join(
+                f"; did you mean {one}?" for one in difflib.get_close_matches(name[:50], known, 1)
+            )
             raise words.place.error(with_lookalike(f"{excerpt(name)} is not a DAG command{close}", name))
 
     def _mention(self, count: int, words: Words) -> None:

@@ -132,7 +132,10 @@ def _ad(type: str, **values: str | int) -> str:
 
 
 def dot_text(dag: Dag, reports: Sequence[NodeReport], now: float) -> str:
-    lines = [f'label="DAGMan Job status at {time.ctime(now)}";', *(dag.dot.header if dag.dot else "").splitlines()]
+    lines = [
+        f'label="DAGMan Job status at {time.ctime(now)}";',
+        *(dag.dot.header if dag.dot else "").splitlines(),
+    ]
     for node, report in _counted(dag, reports):
         mark, style = _DRAWN.get(report.state, ("I", "shape=ellipse"))
         lines.append(f"{_quoted(node.name)} [{style} label={_quoted(f'{node.name} ({mark})')}];")

@@ -33,8 +33,12 @@ class Scope:
         if name in self.splices:
             raise words.error(f"{excerpt(name)} is a splice; only PARENT and CONNECT may name one")
         known = [*self.nodes, *self.splices] if len(self.nodes) <= _SUGGEST_AMONG else []
-        close = [one for one in known if one.lower() == name.lower()] or difflib.get_close_matches(name, known)
-        raise words.error(f"there is no node {excerpt(name)}" + (f"; did you mean {close[0]}?" if close else ""))
+        close = [one for one in known if one.lower() == name.lower()] or difflib.get_close_matches(
+            name, known
+        )
+        raise words.error(
+            f"there is no node {excerpt(name)}" + (f"; did you mean {close[0]}?" if close else "")
+        )
 
     def chosen(self, words: Words) -> Sequence[Node]:
         """The node that comes next, or for ALL_NODES this file's own ordinary ones."""

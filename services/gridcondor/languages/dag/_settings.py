@@ -64,7 +64,9 @@ CHANGES: dict[str, Callable[[Words, Scope], Change]] = {
     "RETRY": _retry,
     "ABORT_DAG_ON": _abort_dag_on,
     "VARS": _vars,
-    "PRE_SKIP": lambda words, _: _setting(words, of=tuple(Kind), pre_skip=words.integer("the exit code", 1, 255)),
+    "PRE_SKIP": lambda words, _: _setting(
+        words, of=tuple(Kind), pre_skip=words.integer("the exit code", 1, 255)
+    ),
     "PRIORITY": lambda words, _: _setting(words, priority=words.integer("the priority")),
     "CATEGORY": lambda words, scope: _setting(words, category=scope.category(words.word("a category"))),
     "DONE": lambda words, _: _setting(words, done=True),
