@@ -117,6 +117,17 @@ def _execute(details: Details) -> Iterator[str]:
             yield f"\t{name} = {amount}"
 
 
+def _node_execute(details: Details) -> Iterator[str]:
+    first, *rest = _execute(details)
+    yield from (first.replace("Job", f"Node {_whole(details, 'Node')}", 1), *rest)
+
+
+def _node_terminated(details: Details) -> Iterator[str]:
+    _, *rest = _terminated(details)
+    yield f"Node {_whole(details, 'Node')} terminated."
+    yield from (line.replace("By Job", "By Node") for line in rest)
+
+
 def _evicted(details: Details) -> Iterator[str]:
     yield "Job was evicted."
     requeued = details.get("TerminatedAndRequeued")
@@ -241,6 +252,8 @@ _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Unsuspended": (11, _unsuspended),
     "Held": (12, _held),
     "Released": (13, _released),
+    "NodeExecute": (14, _node_execute),
+    "NodeTerminated": (15, _node_terminated),
     "PolicyViolation": (21, _policy_violation),
     "Disconnected": (22, _disconnected),
     "Reconnected": (23, _reconnected),

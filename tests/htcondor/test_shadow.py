@@ -80,7 +80,7 @@ def test_a_job_from_condor_submit_has_a_shadow_that_is_its_owners_alone(condor, 
 
         wire = Wire(front)
         assert wire.data(path, CONDOR["jobAd"], Ad)[0].parsed()["Owner"] == ALICE
-        assert_refuses_what_it_lists(wire, path, 11)
+        assert_refuses_what_it_lists(wire, path, 15)
         condor.call(core.DeactivateService("ShadowFactory"), "Master")
         assert wire.data(path, CONDOR["phase"], Phase) == [Phase.RUNNING]
         assert (listed(bob), wire.data("ShadowFactory", CONDOR["shadowCount"], int)) == ([shadow], [1])

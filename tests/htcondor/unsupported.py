@@ -3,7 +3,7 @@
 from lxml import etree
 
 from gridcondor.classad import ClassAd
-from gridcondor.messages import claims, remote
+from gridcondor.messages import claims, remote, workers
 from gridcondor.messages.accounting import RecordUsage
 from gridcondor.messages.common import CONDOR, Ad, ReadFile
 from gridcondor.messages.execution import AssignJob, VacateWithSignal
@@ -41,6 +41,10 @@ REQUESTS = {
     "storeCheckpoint": remote.StoreCheckpoint(remote.Checkpoint(0, 0, "0" * 64), 0, b""),
     "findCheckpoint": remote.FindCheckpoint(),
     "readCheckpoint": remote.ReadCheckpoint(0, 0),
+    "requestWorkers": workers.RequestWorkers(1),
+    "dismissWorker": workers.DismissWorker("x"),
+    "sendLetter": workers.SendLetter("x", b""),
+    "receiveLetters": workers.ReceiveLetters(0),
 }
 
 

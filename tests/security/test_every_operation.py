@@ -33,14 +33,16 @@ NEEDS = {
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
         DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
         holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
-        requestAllocation requestClaim releaseClaim claimOnDemand vacateWithSignal importClaim exportClaim""",
+        requestAllocation requestClaim releaseClaim claimOnDemand vacateWithSignal importClaim exportClaim
+        requestWorkers dismissWorker sendLetter receiveLetters beginMaster endMaster""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
         DestroyResource SetTerminationTime""",
     "negotiator": "getResourceRequests offerMatches notifyMatch preemptClaim recordUsage",
     "daemon": """readUpload reportAttempt reportProgress reportHostedJob reportDemand startJob Collector.add
         Collector.AddEntry Collector.remove announceWorker signProxy insertAd changeFile setJobAttributes
-        logJobText storeCheckpoint findCheckpoint""",
+        logJobText storeCheckpoint findCheckpoint Shadow.requestWorkers Shadow.dismissWorker Shadow.sendLetter
+        Shadow.receiveLetters""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
         assignJob inviteMember setPriorityFactor resetUsage
@@ -58,6 +60,14 @@ ALICES = (
     "PrivateCollectorEntry",
 )  # Hers alone.
 PRIVATE = ("PrivateScheduler", "PrivateCollector")  # Even an administrator has only their standard ports.
+FOR_SHADOWS = (
+    "checkUploads",
+    "uploadChunk",
+    "requestWorkers",
+    "dismissWorker",
+    "sendLetter",
+    "receiveLetters",
+)
 DAEMONS = ("Shadow", "Starter", "CollectorEntry")
 
 
@@ -66,7 +76,7 @@ def allowed(kind, operation, own_operations):
     if least in (*POOL_ROLES, ADMINISTRATOR):
         return {least}
     if kind in PRIVATE:
-        shadows = ["daemon"] if operation in ("checkUploads", "uploadChunk") else []
+        shadows = ["daemon"] if operation in FOR_SHADOWS else []
         return {OWNER, *shadows, *([] if operation in own_operations else [ADMINISTRATOR])}
     if least == OWNER or kind in ALICES:
         owner = {OWNER} if kind in (*ALICES, "RegistryEntry") else set()

@@ -43,6 +43,8 @@ _TYPES = (
     "ReconnectFailed",
     "Checkpointed",
     "Generic",
+    "NodeExecute",
+    "NodeTerminated",
 )
 TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
 

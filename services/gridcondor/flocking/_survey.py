@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
+from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
+from gridcondor.common.parallel import is_parallel
 from gridcondor.flocking._terms import Source
 from gridcondor.messages.common import AdFormat
 from gridcondor.messages.matchmaking import GetResourceRequests, QueryAds, ResourceRequest
@@ -26,6 +28,11 @@ async def pools_schedulers(container: Container) -> list[str]:
     ]
 
 
+def _may_leave(job: ClassAd) -> bool:
+    """A gang needs all its slots from one Negotiator, and masters and workers trust each other."""
+    return not (is_parallel(job) or "MasterJobId" in job or job.get_int("MaxWorkers") > 0)
+
+
 async def survey(
     container: Container, schedulers: Iterable[str], significant: Iterable[str]
 ) -> dict[Source, ResourceRequest]:
@@ -34,7 +41,7 @@ async def survey(
     async def ask(scheduler: str) -> dict[Source, ResourceRequest]:
         with contextlib.suppress(Fault, TimeoutError):
             reply = await asyncio.wait_for(container.port(scheduler).call(question), ANSWER_SECONDS)
-            return {(scheduler, request.request_id): request for request in reply.requests}
+            return {(scheduler, one.request_id): one for one in reply.requests if _may_leave(one.job)}
         return {}
 
     return {

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gridcondor.classad import ClassAd, Expr, symmetric_match
-from gridcondor.common.resources import offered, requested
+from gridcondor.common.resources import divided
 from gridcondor.common.submitters import submitter_of, submitter_on
 from gridcondor.messages.accounting import Standing
 from gridcondor.negotiator._rules import Rules, limits_of
@@ -92,11 +92,14 @@ class Round:
     def match(self, demands: Iterable[Demand]) -> Iterator[None]:
         """Yields between steps, so that the caller can do other work."""
         self._waiting = dict.fromkeys(demands)
-        while self._waiting and self._free:
+        while self._waiting and self._goes_on():
             before = len(self._waiting)
             yield from self.in_turn(list(self._waiting), self._serve)
             if len(self._waiting) == before:  # Ranks that change as they are read could go on for ever.
                 break
+
+    def _goes_on(self) -> bool:
+        return bool(self._free)
 
     def _serve(self, demand: Demand) -> bool:
         if demand not in self._choices:
@@ -122,9 +125,11 @@ class Round:
         return False
 
     def _choice(self, job: ClassAd, place: int) -> Choice | None:
-        slot, expressions = self._free[place], self.rules.expressions
-        if not symmetric_match(job, slot):
-            return None
+        slot = self._free[place]
+        return (self._ranks(job, slot), place) if symmetric_match(job, slot) else None
+
+    def _ranks(self, job: ClassAd, slot: ClassAd) -> tuple[float, ...]:
+        expressions = self.rules.expressions
         ranks = (
             score(expressions.get("NEGOTIATOR_PRE_JOB_RANK"), slot, job),
             job.get_float("Rank", 0.0, slot),
@@ -132,7 +137,7 @@ class Round:
             slot.get_float("Rank", 0.0, job),
             -slot.get_int("Cpus"),  # The fullest, which leaves room elsewhere for large jobs.
         )
-        return tuple(-rank if rank == rank else 0.0 for rank in ranks), place
+        return tuple(-rank if rank == rank else 0.0 for rank in ranks)
 
     def _prefers_another(self, slot: ClassAd, demand: Demand) -> bool:
         if not is_choosy(slot):
@@ -151,10 +156,13 @@ class Round:
         if not self.admit(demand, part):
             return False
         demand.slots.append(slot)
+        self._leave(place, rest)
+        return True
+
+    def _leave(self, place: int, rest: ClassAd) -> None:
         self.unclaimed[place] = self._free[place] = rest
         if rest.get_int("Cpus") <= 0:
             del self._free[place]
-        return True
 
     def admit(self, demand: Demand, part: ClassAd, instead_of: ClassAd | None = None) -> bool:
         """Charge a slot to a demand, unless a quota or a limit is in the way."""
@@ -174,17 +182,12 @@ class Round:
             )
         return True
 
+    def charge_for(self, demand: Demand, part: ClassAd, times: int = 1) -> None:
+        """As `admit` does, whatever is in the way."""
+        limits = {name: amount * times for name, amount in limits_of(demand.job, part).items()}
+        self._charge(demand.submitter, weight_of(part) * times, limits)
+
     def _charge(self, submitter: str, weight: float, limits: Mapping[str, float]) -> None:
         self.shares.charge(submitter, weight)
         for name, amount in limits.items():
             self._limits[name] += amount
-
-
-def divided(slot: ClassAd, job: ClassAd) -> tuple[ClassAd, ClassAd]:
-    """The part of a slot that a job takes, and the rest."""
-    whole = offered(slot)
-    taken = requested(job, slot) if slot.get_bool("PartitionableSlot") else whole
-    part, rest = slot.copy(), slot.copy()
-    part.update(taken)
-    rest.update({name: max(0, amount - taken[name]) for name, amount in whole.items()})
-    return part, rest

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, symmetric_match
-from gridcondor.common.resources import offered
+from gridcondor.common.resources import divided, offered
 from gridcondor.common.submitters import submitter_on
 from gridcondor.messages.claims import Preemption
-from gridcondor.negotiator._matchmaking import Demand, Round, divided, is_choosy, score, weight_of
+from gridcondor.negotiator._matchmaking import Demand, Round, is_choosy, score, weight_of
 
 _FORCE = {Preemption.RANK: 2, Preemption.PRIORITY: 1, Preemption.YIELD: 0}
 

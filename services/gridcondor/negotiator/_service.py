@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
+from gridcondor.common.parallel import is_parallel
 from gridcondor.common.references import significant_attributes
 from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of, submitter_on
 from gridcondor.messages import accounting, claims, matchmaking
 from gridcondor.messages.common import Ad, AdFormat, ClaimRefused
 from gridcondor.negotiator._allocations import DEFAULT_SECONDS, Allocation, Allocations, Providers
 from gridcondor.negotiator._cycles import CycleRecord
+from gridcondor.negotiator._gangs import Gang, GangRound, Reservation, in_gangs
 from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
 from gridcondor.negotiator._preemption import Preempting
 from gridcondor.negotiator._rules import Rules
@@ -55,11 +57,16 @@ class _Returns(Observer):
             del self._silent[handle]
 
 
+def _gang_of(demand: Demand, scheduler: str) -> tuple[str, int] | None:
+    return (scheduler, demand.job.get_int("ClusterId")) if is_parallel(demand.job) else None
+
+
 class Negotiator(CycleRecord):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         self._rules = Rules(Policy.of(container))
         self._allocations, self._providers = Allocations(self), Providers()
+        self._reservation = Reservation()
         self._turn = asyncio.Lock()
         self._next_cycle: float | None = None  # Seconds after the last, if no ad changes.
         self._wanted, self._woken = False, Pulse()
@@ -127,11 +134,11 @@ class Negotiator(CycleRecord):
             slots = await self._ads("Machine")
             requests = await self._requests(schedulers, slots)
             for_slots = {Demand(one.ad, 1): one for one in waiting if one.wanted_type == "machine"}
-            demands = [*for_slots, *requests]
+            demands = [*for_slots, *in_gangs((one, _gang_of(one, requests[one][0])) for one in requests)]
             standings = await self._standings(
                 slots, [*(one.job for one in demands), *(one.ad for one in waiting)]
             )
-            current = Round(slots, self._rules, standings)
+            current = GangRound(slots, self._rules, standings, self._reservation, began)
             preempting = await self._decide(current, demands)
             await asyncio.gather(
                 self._offer(requests),
@@ -140,7 +147,7 @@ class Negotiator(CycleRecord):
                     self._ask(
                         slot.get_str("MyAddress"), claims.PreemptClaim(slot.get_str("Name"), job, reason)
                     )
-                    for slot, job, reason in preempting.evictions
+                    for slot, job, reason in (*current.yields, *preempting.evictions)
                 ),
             )
             others = sorted(
@@ -231,7 +238,7 @@ class Negotiator(CycleRecord):
         async for _ in sliced(current.match(demands)):
             pass
         preempting = Preempting(current)
-        async for _ in sliced(preempting.choose(demands)):
+        async for _ in sliced(preempting.choose(one for one in demands if not isinstance(one, Gang))):
             pass
         return preempting
 
@@ -267,8 +274,12 @@ class Negotiator(CycleRecord):
                 one.grant(resource)
         return sum(not one.waiting for one in allocations)
 
-    def _look_ahead(self, current: Round, unserved: list[Demand], others: list[Allocation]) -> None:
+    def _look_ahead(self, current: GangRound, unserved: list[Demand], others: list[Allocation]) -> None:
         found = [(one.submitter, one.obstacle) for one in unserved if one.obstacle]
+        if gang := current.holder:
+            cluster = gang.job.get_int("ClusterId")
+            kept = f"slots are being kept for the parallel job {cluster} of {gang.submitter}"
+            found += [(one.submitter, kept) for one in unserved if one is not gang]
         self._obstacles = dict.fromkeys(found[:_MOST_OBSTACLES])
         if unserved and any(map(depends_on_time, (*(one.job for one in unserved), *current.free))):
             self._next_cycle = min(_CLOCK_SECONDS, self._rules.interval)

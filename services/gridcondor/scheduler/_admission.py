@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gridcondor.classad import ClassAd
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ads import checked, completed
+from gridcondor.common.parallel import MAX_NODES, NODE_MARK, is_parallel
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
 from gridcondor.machine import HOST
@@ -26,7 +27,9 @@ _PROTECTED = frozenset(
     MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
     Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
     TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
-    CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
+    RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterJobId MasterAttempt WorkerClass
+    NumCkpts CheckpointNumber CheckpointSize CheckpointHandle LastCkptSerial JobLastCheckpointTime
+    CommittedTime CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
 )
 _SUBMITTED_ON_HOLD = {
     "JobStatus": JobStatus.HELD,
@@ -61,6 +64,8 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
         job.update(_SUBMITTED_ON_HOLD)
     try:
         job = completed(job)
+        if is_parallel(job) and not 0 < job.get_int("MaxHosts") <= MAX_NODES:
+            raise InvalidJob(f"machine_count, or MaxHosts, must be from 1 to {MAX_NODES:,}")
         if cluster.spooled:
             _place_in_spool(job, inputs)
         elif "Iwd" not in job:
@@ -93,13 +98,17 @@ def _place_in_spool(job: ClassAd, inputs: Manifest) -> None:
         if moves and program:  # As in a submit file, initialdir does not apply to the program.
             job["Cmd"] = posixpath.join(SUBMIT_FOLDER, program)
     tree = inputs.seen_by(job)
-    if moves and program.startswith("/") and "$$(" not in program:
+    if moves and program.startswith("/") and "$$(" not in program and NODE_MARK not in program:
         try:
             tree.describe(submit_path(job, program))
         except OSError:
             job["TransferExecutable"] = False  # Not sent, so it is one that the slot's machine has.
     named = (job.get_str(name) for name in ("Cmd", "Iwd", "In", "TransferInput"))
-    if program and not any("$$(" in text for text in named) and not unsupported_features(job):
+    if (
+        program
+        and not any("$$(" in text or NODE_MARK in text for text in named)
+        and not unsupported_features(job)
+    ):
         try:
             plan_inputs(job, tree)
         except TransferError as error:

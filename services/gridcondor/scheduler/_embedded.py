@@ -7,14 +7,14 @@ from gridcondor.messages import matchmaking
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, Chunk
 from gridcondor.messages.execution import ReportAttempt, Tail
-from gridcondor.scheduler._service import BaseScheduler
+from gridcondor.scheduler._workers import SchedulerOfWorkers
 from gridcontainer.home import SUBMIT
 from gridcontainer.hosting import bounded_wait, operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 
 
-class Scheduler(BaseScheduler[EmbeddedEngine]):
+class Scheduler(SchedulerOfWorkers):
     """The built-in pool's, which the Negotiator and the Shadows call too."""
 
     def _make_engine(self) -> EmbeddedEngine:
@@ -37,7 +37,7 @@ class Scheduler(BaseScheduler[EmbeddedEngine]):
     @operation(Level.DAEMON)
     async def report_attempt(self, request: ReportAttempt, caller: Caller) -> Done:
         caller.require_role(SUBMIT)
-        await self._engine.attempts.report(request)
+        await self._engine.report(request)
         return Done()
 
     @operation(Level.DAEMON)

@@ -16,7 +16,14 @@ from gridcontainer.messages.ogsi import ServiceHasTerminated
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Unavailable
 
-_FOR_SHADOWS = ("checkUploads", "uploadChunk")
+_FOR_SHADOWS = (
+    "checkUploads",
+    "uploadChunk",
+    "requestWorkers",
+    "dismissWorker",
+    "sendLetter",
+    "receiveLetters",
+)
 _ADDING_JOBS = ("submit", "beginTransaction", "commitTransaction")
 
 

@@ -44,6 +44,8 @@ _STARTING_JOBS = (
     "releaseJobs",
     "importClaim",
     "exportClaim",
+    "requestWorkers",
+    "sendLetter",
 )
 
 E = TypeVar("E", bound=Engine)

@@ -1,7 +1,7 @@
 """The Scheduler in front of a real schedd. The built-in pool never loads this."""
 
 from gridcondor.engines.htcondor import HTCondorEngine
-from gridcondor.messages import matchmaking
+from gridcondor.messages import matchmaking, workers
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, Chunk, NotSupported
 from gridcondor.messages.execution import ReportAttempt
@@ -13,8 +13,10 @@ from gridcontainer.security import Caller, Level
 _LEFT_OUT = (
     *("getResourceRequests", "offerMatches", "reportAttempt", "reportProgress"),
     *("tailJob", "listClaims", "importClaim", "exportClaim"),
+    *("requestWorkers", "dismissWorker", "sendLetter", "receiveLetters", "beginMaster", "endMaster"),
 )
 _OWN_CLAIMS = "HTCondor's schedd keeps its claims to itself"
+_NO_WORKERS = "HTCondor's schedd has no masters and workers"
 
 
 class Scheduler(BaseScheduler[HTCondorEngine]):
@@ -58,6 +60,30 @@ class Scheduler(BaseScheduler[HTCondorEngine]):
     @operation(Level.WRITE)
     async def export_claim(self, request: messages.ExportClaim, caller: Caller) -> messages.HeldClaim:
         raise NotSupported(_OWN_CLAIMS)
+
+    @operation(Level.WRITE)
+    async def request_workers(self, request: workers.RequestWorkers, caller: Caller) -> workers.Workers:
+        raise NotSupported(_NO_WORKERS)
+
+    @operation(Level.WRITE)
+    async def dismiss_worker(self, request: workers.DismissWorker, caller: Caller) -> Done:
+        raise NotSupported(_NO_WORKERS)
+
+    @operation(Level.WRITE)
+    async def send_letter(self, request: workers.SendLetter, caller: Caller) -> workers.Sent:
+        raise NotSupported(_NO_WORKERS)
+
+    @operation(Level.WRITE)
+    async def receive_letters(self, request: workers.ReceiveLetters, caller: Caller) -> workers.Letters:
+        raise NotSupported(_NO_WORKERS)
+
+    @operation(Level.WRITE)
+    async def begin_master(self, request: workers.BeginMaster, caller: Caller) -> workers.MasterBegun:
+        raise NotSupported(_NO_WORKERS)
+
+    @operation(Level.WRITE)
+    async def end_master(self, request: workers.EndMaster, caller: Caller) -> Done:
+        raise NotSupported(_NO_WORKERS)
 
     @service_data
     def job_policy(self, caller: Caller) -> Ad | None:

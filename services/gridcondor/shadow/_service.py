@@ -41,6 +41,7 @@ from gridcondor.shadow._checkpoints import KeepsCheckpoints
 from gridcondor.shadow._files import InPlace, Spool, SubmitSide, UserFolders
 from gridcondor.shadow._line import GONE, Line, Superseded
 from gridcondor.shadow._remote_io import ServesRemoteIO
+from gridcondor.shadow._workers import ShadowOfWorkers
 from gridcondor.transfer import TransferError, chunk_of
 from gridcontainer.home import SUBMIT
 from gridcontainer.hosting import Operation, Port, Service, bounded_wait, operation
@@ -58,7 +59,7 @@ def transfers(order: AssignJob) -> bool:
     return order.job.get_str("ShouldTransferFiles").upper() != "NO"
 
 
-class Shadow(ServesRemoteIO, KeepsCheckpoints):
+class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
     interface = CONDOR["Shadow"]
 
     def __init__(self, factory: Service, shadow_id: str, shadows: dict[str, "Shadow"]) -> None:

@@ -9,6 +9,8 @@ FOLDER = ".condor_bin"  # In the scratch folder, and at the end of the job's PAT
 # For a job with a Chirp endpoint: each command's module, which is run as `__main__`.
 ON_PATH = {
     "condor_chirp": "gridcondor.chirp.command",
+    "condor_mpirun": "gridcondor.workers.mpirun",
+    "condor_workers": "gridcondor.workers.command",
 }
 
 _BOOT = (

@@ -26,7 +26,7 @@ class AttemptWithChirp(SteeredAttempt, ABC):
         """A restart brings a new cookie: whoever had the port meanwhile may have seen the old one."""
         if not (self._shadow and any(wanted := Wants.of(job))):
             return
-        from gridcondor.starter import _chirp_attributes, _chirp_files  # noqa: F401
+        from gridcondor.starter import _chirp_attributes, _chirp_files, _chirp_workers  # noqa: F401
 
         allowed = self._site.usage_knobs.chirp
         wants = Wants(*(one and other for one, other in zip(wanted, allowed, strict=True)))

@@ -5,7 +5,10 @@ import contextlib
 import logging
 import secrets
 import time
+from collections.abc import Callable
+from typing import Protocol
 
+from gridcondor.checkpoint import Janitor, calls_its_shadow
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
@@ -14,11 +17,11 @@ from gridcondor.engines.embedded._effects import DISCONNECTED_SINCE
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._leases import Watch, lease_for
 from gridcondor.engines.embedded._policy import JobPolicy
-from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._shadow_hosts import ShadowHosts
-from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimulus
+from gridcondor.engines.embedded._stages import FINAL, Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._states import ending_of
 from gridcondor.engines.embedded._tables import Attempt, Job
+from gridcondor.engines.job_news import is_job_news, news_in
 from gridcondor.languages.submit import substitute_match
 from gridcondor.messages.common import CLAIM_REFUSED, OUTCOME_UNKNOWN, HoldCode, WrongState
 from gridcondor.messages.execution import (
@@ -45,14 +48,28 @@ _NOTICES: dict[str, Cause] = {kind.value: Cause[kind.name] for kind in NoticeTyp
 log = logging.getLogger(__name__)
 
 
+class Lives(Protocol):
+    """What attempts are made at: the jobs of the queue, or the nodes of its parallel jobs."""
+
+    observers: list[Callable[[Job, ClassAd], None]]
+
+    def get(self, job_id: JobId) -> Job | None: ...
+
+    def ad(self, job_id: JobId) -> ClassAd: ...
+
+    def apply(self, job: Job, stimulus: Stimulus) -> None: ...
+
+    def measure(self, job: Job, usage: ClassAd) -> None: ...
+
+
 class Attempts:
     def __init__(
         self,
         container: Container,
         scheduler: str,
-        queue: JobQueue,
+        queue: Lives,
         files: FilesWithInputs,
-        policy: JobPolicy,
+        policy: JobPolicy | None,
         *,
         private: bool,
     ) -> None:
@@ -60,9 +77,18 @@ class Attempts:
         self._queue, self._files, self._policy = queue, files, policy
         self.hosts = ShadowHosts(container)
         self._watches: dict[JobId, Watch] = {}
+        self.janitor = container.shared(Janitor)
         queue.observers.append(self._observe)
 
+    def of_nodes(self, nodes: Lives) -> "Attempts":
+        """Policy is for whole jobs."""
+        other = Attempts(self._container, self._scheduler, nodes, self._files, None, private=self._private)
+        other.hosts = self.hosts
+        return other
+
     def _observe(self, job: Job, ad: ClassAd) -> None:
+        if job.stage in FINAL and self._policy:
+            self.janitor.job_left(self._scheduler, ad)
         if watch := self._watches.get(job.id):
             watch.changed.fire()
             # A removed job is never run again, so nothing need wait for the end of its lease.
@@ -95,13 +121,13 @@ class Attempts:
         if (lease := lease_for(ad, slot, remote=remote)) or LEASE_ATTRIBUTE in ad:
             changes[LEASE_ATTRIBUTE] = lease
         job.attempt = Attempt(f"{job.id}-{secrets.token_hex(8)}", startd, claim_id, changes, reused=reused)
-        if remote and lease and (ad.get_bool("Spooled") or not transfer) and self._may_farm_out(startd):
+        if remote and lease and (ad.get_bool("Spooled") or not transfer) and self._may_farm_out(startd, ad):
             job.attempt.factory = self.hosts.choose()
         self._queue.apply(job, Stimulus(Cause.MATCHED, attributes={**record, "RemoteHost": slot["Name"]}))
         return job.attempt
 
-    def _may_farm_out(self, startd: str) -> bool:
-        return not (self._private or self._container.peers.is_foreign(startd))
+    def _may_farm_out(self, startd: str, ad: ClassAd) -> bool:
+        return not (self._private or self._container.peers.is_foreign(startd) or calls_its_shadow(ad))
 
     async def see_through(self, job: Job, attempt: Attempt, *, resume: bool) -> None:
         if job.attempt is not attempt:
@@ -221,6 +247,11 @@ class Attempts:
             return None
         job, attempt = current
         watch = self._watches.get(job.id)
+        if is_job_news(report):
+            self._note_start(job, report.started)
+            if news := news_in(report, self._queue.ad(job.id), int(time.time())):
+                self._queue.apply(job, Stimulus(Cause.JOB_NEWS, "", news.attributes, events=news.events))
+            return job
         if report.silence is not None:
             if watch and not watch.may_have_run:
                 self._give_up(job, watch)
@@ -286,4 +317,7 @@ class Attempts:
         if attempt.reused and update.get_bool(CLAIM_REFUSED):  # Routine: the claim has had its time.
             outcome = Outcome(Ending.EVICTED)
         attempt.ending, ad = outcome.ending, self._queue.ad(job.id)
-        self._queue.apply(job, self._policy.at_end(job.stage, ad, ending_of(outcome, ad), int(time.time())))
+        ending = ending_of(outcome, ad)
+        if self._policy:
+            ending = self._policy.at_end(job.stage, ad, ending, int(time.time()))
+        self._queue.apply(job, ending)

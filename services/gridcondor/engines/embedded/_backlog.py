@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.parallel import is_parallel
 from gridcondor.engines.embedded._stages import FINAL, LATENT, UNDER_WAY
 from gridcondor.engines.embedded._tables import Job
 
@@ -13,7 +14,7 @@ _LIMIT_KEYS = frozenset(map(str.lower, _LIMITS))
 
 
 def is_limited(ad: ClassAd) -> bool:
-    return ad.has_any(_LIMIT_KEYS)
+    return ad.has_any(_LIMIT_KEYS) and not is_parallel(ad)  # A gang is one job.
 
 
 class Backlog:

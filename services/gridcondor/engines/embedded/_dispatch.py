@@ -30,8 +30,8 @@ from gridcontainer.hosting import Container, Pulse, sliced
 from gridcontainer.security import Caller
 from gridcontainer.soap import Fault
 
-_ASK_AGAIN_SECONDS = 1.0  # After a refusal, which might otherwise repeat as fast as matches can be made.
-_CLAIMING_SECONDS = 2
+ASK_AGAIN_SECONDS = 1.0  # After a refusal, which might otherwise repeat as fast as matches can be made.
+CLAIMING_SECONDS = 2
 _UNUSED_SECONDS = 60  # Then a claim lapses by itself.
 _RENEWAL_SECONDS = _UNUSED_SECONDS / 3
 
@@ -98,22 +98,27 @@ class Dispatcher:
         """Waiting keeps the next cycle from offering the same slots for the same jobs. A silent Startd is not
         waited for, or it would keep the others' slots from us too."""
         if asking := [self._container.spawn(self._claim(match)) for match in matches]:
-            await asyncio.wait(asking, timeout=_CLAIMING_SECONDS)
+            await asyncio.wait(asking, timeout=CLAIMING_SECONDS)
 
     async def _claim(self, match: Match) -> None:
         if (shape := self._idle.shape(match.request_id)) is None:
             self._ask(0.0)  # Those jobs have gone, and others may want the slot.
             return
-        job = ClassAd({"ScheddName": self._name}, parent=self._ad(shape.first))
+        if claim := await self._request(match, self._ad(shape.first)):
+            self._hold(claim, partial(self._use, claim, shape))
+
+    async def _request(self, match: Match, ad: ClassAd, patience: float | None = None) -> Claim | None:
+        """A claim that is granted too late lapses by itself."""
+        job = ClassAd({"ScheddName": self._name}, parent=ad)
         request = RequestClaim(secrets.token_hex(16), match.slot_name, job)
         try:
-            slot = (await self._container.port(match.startd).call(request)).slot
-        except Fault as fault:
-            log.debug("%s was not claimed: %s", match.slot_name, fault)
-            self._ask(_ASK_AGAIN_SECONDS)
-        else:
-            claim = Claim(request.claim_id, match.startd, slot, Charge.of(job, slot))
-            self._hold(claim, partial(self._use, claim, shape))
+            async with asyncio.timeout(patience):
+                slot = (await self._container.port(match.startd).call(request)).slot
+        except (Fault, TimeoutError) as problem:
+            log.debug("%s was not claimed: %s", match.slot_name, problem)
+            self._ask(ASK_AGAIN_SECONDS)
+            return None
+        return Claim(request.claim_id, match.startd, slot, Charge.of(job, slot))
 
     def resume(self) -> None:
         for job in self._queue.jobs():
@@ -231,7 +236,7 @@ class Dispatcher:
 
         def fitting() -> Shape | None:
             for shape in self._idle.shapes(claim.charge.submitter):
-                if shape not in unfit and claim.accepts(self._ad(shape.first)):
+                if shape not in unfit and not shape.is_parallel and claim.accepts(self._ad(shape.first)):
                     return shape
                 unfit.add(shape)
             return None

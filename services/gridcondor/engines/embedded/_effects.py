@@ -13,7 +13,10 @@ DISCONNECTED_SINCE = "JobDisconnectedDate"
 Effect = Callable[[Change, Stimulus], None]
 
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
-_EXIT = ("ExitBySignal", "ExitCode", "ExitSignal", "JobCoreDumped")
+_EXIT = (
+    *("ExitBySignal", "ExitCode", "ExitSignal", "JobCoreDumped"),
+    *("ExceptionName", "ExceptionType", "ExceptionHierarchy"),
+)
 _RUN = (
     *("RemoteUserCpu", "RemoteSysCpu", "CpusUsage", "NumPids"),
     *("MemoryUsage", "ResidentSetSize", "BytesSent", "BytesRecvd"),
@@ -82,6 +85,10 @@ def take_attributes(change: Change, stimulus: Stimulus) -> None:
     change.ad.update(stimulus.attributes)
 
 
+def relay(change: Change, stimulus: Stimulus) -> None:
+    change.events += stimulus.events
+
+
 def edit(change: Change, stimulus: Stimulus) -> None:
     change.ad.update(stimulus.attributes)
     change.events.append(("Edited", {"EditedAttributes": ",".join(stimulus.attributes)}))
@@ -102,6 +109,14 @@ def execute(change: Change, stimulus: Stimulus) -> None:
     )  # By our clock.
     _count(ad, "NumJobStarts")
     change.events.append(("Execute", to_json_object(started)))
+
+
+def node_execute(change: Change, stimulus: Stimulus) -> None:
+    change.events.append(("NodeExecute", to_json_object(ClassAd(stimulus.attributes))))
+
+
+def node_terminate(change: Change, stimulus: Stimulus) -> None:
+    change.events.append(("NodeTerminated", _figures(ClassAd(stimulus.attributes), "Node", *_EXIT, *_RUN)))
 
 
 def stop(change: Change, stimulus: Stimulus) -> None:
@@ -175,6 +190,10 @@ def account(change: Change, stimulus: Stimulus) -> None:
     ad.update(_figures(run, *_MEASURED), **totals)
     _end_suspension(ad, change.now)
     _retire(ad, "RemoteHost")
+    if "AllRemoteHosts" in ad:
+        _retire(ad, "RemoteHosts")
+        _drop(ad, "AllRemoteHosts")
+        ad["CurrentHosts"] = 0
     _drop(ad, "ShadowHandle", DISCONNECTED_SINCE)
     if stimulus.cause is not Cause.NOT_STARTED:
         _drop(ad, "NumShadowExceptions")

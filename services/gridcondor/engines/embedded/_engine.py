@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, Expr
@@ -7,10 +8,13 @@ from gridcondor.common.advertising import Advertiser
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import as_seen_by, is_own, may_steer
 from gridcondor.common.pages import numbers_in_cursor, page_of, parse_constraint
-from gridcondor.engines import Listener, Order, Promise, StagedCluster
+from gridcondor.common.parallel import is_parallel
+from gridcondor.engines import Listener, Order, Promise, StagedCluster, Verb
 from gridcondor.engines.embedded._attempts import Attempts
-from gridcondor.engines.embedded._dispatch import Dispatcher
+from gridcondor.engines.embedded._crews import Crews
 from gridcondor.engines.embedded._first_release import as_understood
+from gridcondor.engines.embedded._gang_dispatch import GangDispatcher
+from gridcondor.engines.embedded._gangs import Gangs
 from gridcondor.engines.embedded._hosted import HostedJobs
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
@@ -21,6 +25,7 @@ from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
 from gridcondor.messages.common import CONDOR, MATERIALIZED, AdPage, HoldCode, JobStatus, UnknownJob
+from gridcondor.messages.execution import ReportAttempt
 from gridcondor.messages.scheduler import (
     Acted,
     GetEvents,
@@ -31,7 +36,7 @@ from gridcondor.messages.scheduler import (
     ReportProgress,
 )
 from gridcondor.policy import Policy
-from gridcondor.spool import Spool
+from gridcondor.spool import Manifest, Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service, sliced
 from gridcontainer.security import Caller
@@ -56,14 +61,18 @@ class EmbeddedEngine:
         self.attempts = Attempts(
             self._container, scheduler.handle, self._queue, self.files, policy, private=bool(prefix)
         )
-        self.dispatcher = Dispatcher(
-            self._container, self._name, self._queue, self.attempts, self._advertiser.changed
+        self._gangs = Gangs(self._container, prefix, self._queue, self.attempts, self.files, policy)
+        self.crews = Crews(self._container, prefix, self._queue, self._gangs.nodes)
+        self.dispatcher = GangDispatcher(
+            self._container, self._name, self._queue, self.attempts, self._advertiser.changed, self._gangs
         )
 
     def load(self, listener: Listener) -> None:
         self._listener = listener
         self.events.load()
         self._queue.load()
+        self._gangs.load()
+        self.crews.load()
         self._queue.observers.append(self._announce)
 
     async def run(self) -> None:
@@ -71,13 +80,25 @@ class EmbeddedEngine:
         self._container.spawn(self.events.write_user_logs(self.files.account, self._hold_for_log))
         self._container.spawn(self._reviewer.run())
         self.dispatcher.resume()
+        self.attempts.janitor.resume()
 
     def hear(self, report: ReportProgress) -> bool:
         """Whether the attempt is still the job's."""
-        if (job := self.attempts.progress(report)) and report.usage is not None:
+        if node := self._gangs.nodes.making(report.attempt):
+            heard = self._gangs.attempts.progress(replace(report, job_id=str(node.id)))
+            job = self._queue.get(node.job_id) if heard else None
+        else:
+            job = self.attempts.progress(report)
+        if job and report.usage is not None:
             self._reviewer.observe(job, self._queue.ad(job.id))
             self._scheduler.changed(CONDOR["job"])
         return job is not None
+
+    async def report(self, report: ReportAttempt) -> None:
+        if node := self._gangs.nodes.making(report.attempt):
+            await self._gangs.attempts.report(replace(report, job_id=str(node.id)))
+        else:
+            await self.attempts.report(report)
 
     async def report_hosted(self, job_id: JobId, attributes: ClassAd, exit_code: int | None) -> None:
         self._hosted.report(job_id, attributes, exit_code)
@@ -149,6 +170,12 @@ class EmbeddedEngine:
     def ad(self, job_id: JobId) -> ClassAd:
         return self._queue.ad(job_id)
 
+    def attempt_at(self, job_id: JobId) -> str | None:
+        return job.attempt.id if (job := self._queue.get(job_id)) and job.attempt else None
+
+    def inputs_of(self, cluster: int) -> Manifest:
+        return self._tables.inputs[cluster]
+
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         if owner and not owner.owns(None):
             self._require_owner(job_id, owner)
@@ -199,12 +226,14 @@ class EmbeddedEngine:
         if order.check:
             async for job in sliced(chosen):
                 order.check(self._queue.ad(job.id))
-        done, reached = [], set()
+        done: list[JobId] = []
+        reached = set()
         # Latent jobs first, or each job that leaves would bring one of them in.
         async for job in sliced(sorted(chosen, key=lambda job: job.stage not in LATENT)):
             named = str(job.id) if job.id in selection.jobs else str(job.id.cluster)
             try:
-                self._queue.apply(job, stimulus)
+                if not (order.verb is not Verb.EDIT and self._went_with(job, done)):
+                    self._queue.apply(job, stimulus)
             except IllegalMove as error:
                 refusals.setdefault(named, str(error))
             else:
@@ -215,6 +244,15 @@ class EmbeddedEngine:
         return Acted(
             tuple(map(str, sorted(done))),
             tuple(Refusal(named, reason) for named, reason in told if named not in reached),
+        )
+
+    def _went_with(self, job: Job, done: list[JobId]) -> bool:
+        """An order to one job of a gang has reached them all."""
+        pair = (job.id, *done[-1:])
+        return (
+            bool(done)
+            and done[-1].cluster == job.id.cluster
+            and all(is_parallel(self.ad(one)) for one in pair)
         )
 
     async def _choose(

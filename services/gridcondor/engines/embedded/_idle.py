@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, unparse
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.parallel import is_parallel
 from gridcondor.common.references import reachable
 from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
+from gridcondor.common.universes import needed_of_a_worker
 from gridcondor.languages.submit import unsupported_features
 
-_ALWAYS_SIGNIFICANT = frozenset(map(str.lower, ("Requirements", "Rank", "JobUniverse", *CHARGING_ATTRIBUTES)))
+_ALWAYS_SIGNIFICANT = frozenset(
+    map(str.lower, ("Requirements", "Rank", "JobUniverse", "MasterJobId", "MaxWorkers", *CHARGING_ATTRIBUTES))
+)
 
 
 class Turn(NamedTuple):
@@ -27,6 +31,7 @@ class Shape:
     id: int
     signature: Hashable
     submitter: str
+    is_parallel: bool = False  # Then it has one job.
     waiting: list[Turn] = field(default_factory=list)
 
     @property
@@ -69,11 +74,12 @@ class IdleJobs:
         self.discard(job_id)
         if unsupported_features(ad):
             return
-        signature, turn = self._signature(ad), Turn(-ad.get_int("JobPrio"), job_id)
+        parallel, turn = is_parallel(ad), Turn(-ad.get_int("JobPrio"), job_id)
+        signature = job_id if parallel else (self._signature(ad), needed_of_a_worker(ad))
         if (shape := self._by_signature.get(signature)) is None:
             self._last_shape += 1
             shape = self._by_signature[signature] = self._by_id[self._last_shape] = Shape(
-                self._last_shape, signature, submitter_of(ad)
+                self._last_shape, signature, submitter_of(ad), parallel
             )
         self._places[job_id] = (shape, turn)
         if shape.waiting and turn > shape.waiting[0]:
@@ -130,7 +136,7 @@ class IdleJobs:
         """The submitter's job whose turn it is, if the claim suits it. If not, the negotiator must decide."""
         for turn, shape_id in self._orders.get(mark.submitter, ()):
             if turn >= mark.turn or shape_id > mark.newest_shape or shape_id == mark.shape:
-                return turn.job_id if fits(turn.job_id) else None
+                return turn.job_id if not self._by_id[shape_id].is_parallel and fits(turn.job_id) else None
         return None
 
 

@@ -13,7 +13,7 @@ from gridcondor.engines.embedded._effects import first_events, measured
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._stages import FINAL, LATENT, STATUS, WITHOUT_ATTEMPT, Cause, Stage, Stimulus
 from gridcondor.engines.embedded._states import decide
-from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.engines.embedded._tables import Attempt, Job, JobTables
 from gridcondor.engines.events import JobEventLog
 from gridcondor.messages.common import MATERIALIZED, JobStatus, ad_to_text
 
@@ -27,6 +27,9 @@ class JobQueue:
         self._latent = 0
         self.counts: Counter[JobStatus] = Counter()  # Of all but the latent.
         self.observers: list[Callable[[Job, ClassAd], None]] = []
+        self.followers: list[Callable[[Job, Stimulus], None]] = []  # Told last, so they may move jobs.
+        # Told before those, when a job's attempt has ended, or it has been held or removed without one.
+        self.mourners: list[Callable[[Job, Attempt | None, Stimulus], None]] = []
 
     def load(self) -> None:
         for job, ad in self._tables.queued(Selection(())):
@@ -77,10 +80,16 @@ class JobQueue:
 
     def apply(self, job: Job, stimulus: Stimulus) -> None:
         """Raises IllegalMove, and then has changed nothing."""
+        stage, attempt = job.stage, job.attempt
         self._change(job, stimulus)
+        if job.stage is not stage and job.stage in WITHOUT_ATTEMPT:
+            for mourner in self.mourners:
+                mourner(job, attempt, stimulus)
         if backlog := self._backlogs.get(job.id.cluster):
             backlog.note(job)
             self._top_up(job.id.cluster)
+        for follower in self.followers:
+            follower(job, stimulus)
 
     def _top_up(self, cluster: int) -> None:
         """In the commit that makes room, so a cluster with latent jobs always has one in the queue."""

@@ -71,6 +71,9 @@ class Cause(Enum):
     DISCONNECTED = auto()
     RECONNECTED = auto()
     RECONNECT_FAILED = auto()
+    NODE_STARTED = auto()
+    NODE_EXITED = auto()
+    JOB_NEWS = auto()  # From the running job itself: Chirp, or a checkpoint.
     # The ends of an attempt.
     EXITED = auto()
     EVICTED = auto()
@@ -91,6 +94,7 @@ class Stimulus:
     hold_code: int = HoldCode.UNSPECIFIED
     hold_subcode: int = 0
     when: int | None = None  # If it was some time ago.
+    events: tuple[tuple[str, dict[str, Any]], ...] = ()
 
 
 @dataclass(slots=True)

@@ -93,10 +93,13 @@ _move(frozenset({Stage.IDLE, Stage.HELD}), _REMOVE, Stage.REMOVED, do.remove, do
 
 # News of an attempt.
 _move(UNDER_WAY | STOPPING, Cause.SHADOWED, _SAME, do.take_attributes)
+_move(UNDER_WAY | STOPPING, Cause.JOB_NEWS, _SAME, do.take_attributes, do.relay)
 _move(Stage.STARTING, Cause.STARTED, Stage.RUNNING, do.execute)
 _move(Stage.RUNNING, Cause.SUSPENDED, Stage.SUSPENDED, do.suspend)
 _move(Stage.SUSPENDED, Cause.UNSUSPENDED, Stage.RUNNING, do.unsuspend)
 _move(UNDER_WAY, Cause.POLICY_VIOLATION, _SAME, do.violation)
+_move(UNDER_WAY, Cause.NODE_STARTED, _SAME, do.node_execute)
+_move(UNDER_WAY, Cause.NODE_EXITED, _SAME, do.node_terminate)
 for _cause, _effect in (
     (Cause.DISCONNECTED, do.disconnect),
     (Cause.RECONNECTED, do.reconnect),

@@ -19,6 +19,7 @@ from gridcondor.messages.execution import (
 from gridcondor.messages.scheduler import VacateJobs
 from gridcondor.shadow.htcondor._remote import REMOTE_CALLS, WithoutRemoteCalls
 from gridcondor.shadow.htcondor._streams import Streams
+from gridcondor.shadow.htcondor._workers import WORKER_CALLS, WithoutWorkers
 from gridcondor.transfer import chunk_of
 from gridcontainer.hosting import Service, bounded_wait, operation, service_data
 from gridcontainer.messages.ogsi import Done, ServiceNotDestroyed
@@ -36,9 +37,9 @@ def _part_of(job: ClassAd, *names: str) -> ClassAd:
     return from_json_object(to_json_object(job, names))
 
 
-class Shadow(WithoutRemoteCalls, WatchedAttempt):
+class Shadow(WithoutRemoteCalls, WithoutWorkers, WatchedAttempt):
     interface = CONDOR["Shadow"]
-    left_out = ("assignJob", "readFile", "vacateWithSignal", *REMOTE_CALLS)
+    left_out = ("assignJob", "readFile", "vacateWithSignal", *REMOTE_CALLS, *WORKER_CALLS)
 
     def __init__(
         self, factory: Service, shadow_id: str, job: ClassAd, catch_up: Callable[[str], Awaitable[None]]

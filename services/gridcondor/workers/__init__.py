@@ -1,0 +1,1 @@
+"""What runs inside masters, workers and the nodes of MPI jobs. Standard library only. Private."""

@@ -1,0 +1,134 @@
+"""`condor_mpirun`: Open MPI on the nodes of a parallel job, with no ssh.
+
+Every node runs it. Each tells node 0 how many CPUs it has. Node 0 runs `mpirun`, and names this program as
+its remote shell, which sends the command for each of Open MPI's daemons to its node in a letter. From then on
+the daemons and the ranks talk over the network, as they always do.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import NoReturn
+
+from gridcondor.workers.post import ChirpPost, Refused
+
+_USAGE = "usage: condor_mpirun [OPTIONS OF MPIRUN] PROGRAM [ARGUMENTS], in a job of the parallel universe"
+_AS_SHELL = "--as-remote-shell"
+_HOST = "condor-node-"  # Not the machine's name, since one machine may have several nodes.
+_DONE = b"done"
+
+
+def _letters(post: ChirpPost) -> Iterator[tuple[int, bytes]]:
+    after = 0
+    while True:
+        for letter in post.receive(after):
+            after = letter.number
+            yield int(letter.sender), letter.data
+
+
+def _cpus() -> int:
+    with open(os.environ["_CONDOR_MACHINE_AD"], errors="replace") as file:
+        found = re.search(r"(?mi)^Cpus = (\d+)$", file.read())
+    return int(found[1]) if found else 1
+
+
+def _environment(folder: str) -> dict[str, str]:
+    """Files that Open MPI names after the machine go in a folder of the node's own."""
+    ours = {
+        "TMPDIR": folder,
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",  # Who a job runs as is the pool's decision.
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
+    return {**os.environ, **ours}
+
+
+def _run(command: list[str], folder: str) -> int:
+    """A signal to stop is passed on, so that Open MPI can clean up."""
+    process = subprocess.Popen(command, env=_environment(folder))
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda number, _: process.send_signal(number))
+    status = process.wait()
+    return 128 - status if status < 0 else status
+
+
+def _write(path: str, text: str) -> str:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o700), "w") as file:
+        file.write(text)
+    return path
+
+
+def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int:
+    cpus, letters = {0: _cpus()}, _letters(post)
+    while len(cpus) < nodes:
+        node, text = next(letters)
+        cpus[node] = int(text)
+    hosts = "".join(
+        f"{f'{_HOST}{node}' if node else 'localhost'} slots={cpus[node]}\n" for node in range(nodes)
+    )
+    settings = {
+        "plm": "rsh",
+        "plm_rsh_agent": _write(f"{folder}/shell", f'#!/bin/sh\nexec condor_mpirun {_AS_SHELL} "$@"\n'),
+        "plm_rsh_no_tree_spawn": "1",
+        "routed": "direct",
+        "if_base_do_not_resolve": "1",
+        "hwloc_base_binding_policy": "none",  # Other jobs have some of the machine's CPUs.
+        # Each node's own folder, whatever it is called there.
+        "btl_vader_backing_directory": "/proc/self/cwd",
+    }
+    options = [
+        word
+        for name, value in settings.items()
+        if f"OMPI_MCA_{name}" not in os.environ and name not in arguments
+        for word in ("--mca", name, value)
+    ]
+    where = ("--hostfile", _write(f"{folder}/hosts", hosts), "--wdir", "/proc/self/cwd")
+    try:
+        return _run(["mpirun", *options, *where, *arguments], folder)
+    finally:
+        for node in range(1, nodes):
+            post.send(str(node), _DONE)
+
+
+def _follow(post: ChirpPost, folder: str) -> int:
+    """How the program fared is for `mpirun` to say, on node 0."""
+    post.send("0", b"%d" % _cpus())
+    for sender, text in _letters(post):
+        if sender == 0 and text == _DONE:
+            break
+        if sender == 0 and (status := _run(["/bin/sh", "-c", json.loads(text)], folder)) in (126, 127):
+            return status
+    return 0
+
+
+def _remote_shell(host: str, *command: str) -> NoReturn:
+    sent = ChirpPost().send(host.removeprefix(_HOST), json.dumps(" ".join(command)).encode())
+    sys.exit(0 if sent else 1)
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    if arguments[:1] == [_AS_SHELL]:
+        _remote_shell(*arguments[1:])
+    if not arguments or "_CONDOR_PROCNO" not in os.environ:
+        print(_USAGE, file=sys.stderr)
+        return 2
+    if not shutil.which("mpirun"):
+        print("condor_mpirun: Open MPI's mpirun is not on the job's PATH on this machine", file=sys.stderr)
+        return 127
+    node, nodes = int(os.environ["_CONDOR_PROCNO"]), int(os.environ["_CONDOR_NPROCS"])
+    try:
+        with tempfile.TemporaryDirectory(prefix=".condor_", ignore_cleanup_errors=True) as folder:
+            return _follow(ChirpPost(), folder) if node else _lead(ChirpPost(), nodes, arguments, folder)
+    except (Refused, OSError) as error:
+        print(f"condor_mpirun: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

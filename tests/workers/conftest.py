@@ -1,0 +1,3 @@
+from tests.parallel.conftest import condor, fresh
+
+__all__ = ["condor", "fresh"]
