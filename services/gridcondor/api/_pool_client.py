@@ -15,6 +15,7 @@ from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import checked_job_id, clusters_of, is_active, is_latent
 from gridcondor.client.pool import SCHEDULER, Pool, some_of
 from gridcondor.client.submitter import Submitter
+from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
 from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import ListJobFiles, QueryHistory, QueryJobs
@@ -82,10 +83,13 @@ class PoolClient:
             variables={name: str(value) for name, value in (variables or {}).items()},
             overrides={},
             hold=hold,
+            site_universes=lambda: site_universes(self._client),
         )
         if file.is_empty:
             return Submission(job_ids=(), sequence=0, repeated=False, warnings=tuple(warnings))
-        submitted = Submitter(self._pool(), file, spool=spool, submission_id=submission_id).submit()
+        submitter = Submitter(pool := self._pool(), file, spool=spool, submission_id=submission_id)
+        submitted = submitter.submit()
+        warn_of_what_is_lacking(pool, submitter.jobs)
         for warning in warnings:
             log.warning(warning)
         return Submission(

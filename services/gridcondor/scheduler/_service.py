@@ -92,7 +92,11 @@ class BaseScheduler(FileHost, Generic[E]):
     @operation(Level.WRITE)
     async def submit(self, request: messages.Submit, caller: Caller) -> messages.Submitted:
         return await submit_at_once(
-            self._transactions, request, caller, embedded=self.container.engine == BUILT_IN_ENGINE
+            self._transactions,
+            request,
+            caller,
+            embedded=self.container.engine == BUILT_IN_ENGINE,
+            container=self.container,
         )
 
     @operation(Level.WRITE)

@@ -1,23 +1,25 @@
 """The one-call submit: a whole transaction of one cluster, from text or from ads."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.renumbering import ask_to_renumber
+from gridcondor.common.site_universes import asking_the_pool
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import NO_HOST, expand_submit
 from gridcondor.messages.common import InvalidJob, JobStatus
 from gridcondor.messages.scheduler import Submit, Submitted
 from gridcondor.scheduler._admission import shared_part
 from gridcondor.scheduler._transactions import Transaction, Transactions
-from gridcontainer.hosting import sliced
+from gridcontainer.hosting import Container, sliced
 from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 
 
 async def submit_at_once(
-    transactions: Transactions, request: Submit, caller: Caller, *, embedded: bool
+    transactions: Transactions, request: Submit, caller: Caller, *, embedded: bool, container: Container
 ) -> Submitted:
     owner = caller.name
     if (request.submit_text is None) == (not request.jobs):
@@ -34,7 +36,12 @@ async def submit_at_once(
         spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
         common, jobs, warnings = await asyncio.to_thread(
-            _expand, request.submit_text, owner.partition("@")[0], cluster_id, embedded
+            _expand,
+            request.submit_text,
+            owner.partition("@")[0],
+            cluster_id,
+            embedded,
+            asking_the_pool(container),
         )
         spool = True
     if request.hold:
@@ -46,11 +53,17 @@ async def submit_at_once(
 
 
 def _expand(
-    text: str, owner: str, cluster_id: int, embedded: bool
+    text: str, owner: str, cluster_id: int, embedded: bool, universes: Callable[[], set[str]]
 ) -> tuple[ClassAd, list[ClassAd], list[str]]:
     try:
         submission = expand_submit(
-            text, source="submitText", host=NO_HOST, owner=owner, cluster_id=cluster_id, check_files=False
+            text,
+            source="submitText",
+            host=NO_HOST,
+            owner=owner,
+            cluster_id=cluster_id,
+            check_files=False,
+            site_universes=universes,
         )
     except InputError as error:
         raise InvalidJob(str(error)) from None
