@@ -73,3 +73,4 @@ def test_an_attribute_that_a_probe_is_yet_to_give_is_waited_for():
     ad = job(requirements='PerlVersion >= "5"')
     assert Analyst([slot(PendingAttributes="Java,Perl")]).analyse(ad).verdict is Verdict.LATER
     assert Analyst([slot(PendingAttributes="Java")]).analyse(ad).verdict is Verdict.NEVER
+    assert Analyst([slot(PendingAttributes="R")]).analyse(job("request_cpus = 99")).verdict is Verdict.NEVER

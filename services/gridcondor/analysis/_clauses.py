@@ -40,10 +40,15 @@ def changes_with_time(clause: Expr, my: ClassAd, target: ClassAd) -> bool:
         name.strip().lower() for ad in (my, target) for name in ad.get_str("ProbedAttributes").split(",")
     }
     awaited = my.get_bool("ProbesPending") or target.get_bool("ProbesPending")
-    pending = tuple(target.get_str("PendingAttributes").lower().replace(",", " ").split())  # Their prefixes.
+    pending = tuple(
+        target.get_str("PendingAttributes").lower().replace(",", " ").split()
+    )  # Or their prefixes.
     return (
         clause.volatile
-        or any(name.startswith(pending) for name in names)
+        or any(
+            name in pending or (name.startswith(pending) and name not in my and name not in target)
+            for name in names
+        )
         or (awaited and any(name not in my and name not in target for name in names))
         or any(name in my or name in target for name in names & (_MEASURED | probed))
         or any(isinstance(value, Expr) and value.volatile for value in values)

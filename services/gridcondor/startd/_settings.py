@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 
 from gridcondor.classad import ClassAdSyntaxError, is_attribute_name, parse_expr
 from gridcondor.common.resources import STANDARD
-from gridcondor.languages.submit import UNIVERSE_PATTERN
+from gridcondor.universes.worker import check_tables
 from gridcontainer.settings import BadSetting
 
 MAX_CPUS = 65_536
@@ -41,9 +41,7 @@ class StartdSettings:
         if self.scratch is not None and not (os.path.isabs(self.scratch) and os.path.isdir(self.scratch)):
             raise BadSetting("scratch", "must be the absolute path of a folder that exists")
         self._check_resources()
-        for name in self.universes:
-            if not UNIVERSE_PATTERN.fullmatch(name) or name.lower() in ("grid", "vm"):
-                raise BadSetting("universes", f"{name!r} is not a name that `universe = NAME` could use")
+        check_tables(self.universes)
         for name, value in self.attributes.items():
             if not is_attribute_name(name) or (isinstance(value, int) and abs(value) >= 2**63):
                 raise BadSetting("attributes", f"{name} = {value!r} cannot be an attribute of an ad")

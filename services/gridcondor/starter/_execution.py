@@ -168,17 +168,14 @@ class Execution:
 
     async def result_of(self, exit: Exit, sandbox: Sandbox, measure: Callable[[], ClassAd]) -> ClassAd:
         """The exit status, for the job's ad. Raises Setback, with the usage, if it is not the program's."""
-        status = ClassAd(exit_status(exit))
         if not (self._universe and self._is_judged):
-            return status
+            return _status_of(Result(), exit)
         private, names = f"{sandbox.scratch}/{_PRIVATE}", list(self._universe.reports)
         streams = [sandbox.stream(self._job, "Out") or "", self._stderr(sandbox) or ""]
         reports, (stdout, stderr) = await as_user(self._account, read_ends, private, names, streams)
         verdict = self._universe.judge(End(self._job, exit.exit_code, exit.signal, reports, stdout, stderr))
         if isinstance(verdict, Result):
-            status.update(verdict.attributes)
-            status.pop("ExitCode" if status.get_bool("ExitBySignal") else "ExitSignal", None)
-            return status
+            return _status_of(verdict, exit)
         await self.check(again=True, update=(usage := measure()))
         if isinstance(verdict, Hold):
             raise Setback(Outcome(Ending.FAILED, verdict.reason, verdict.code, verdict.subcode, usage))
@@ -186,3 +183,16 @@ class Execution:
 
     async def send(self, moves: list[Move], sandbox: Sandbox) -> tuple[int, TransferError | None]:
         return await self._move(moves, sandbox, upload=True)
+
+
+def _status_of(result: Result, exit: Exit) -> ClassAd:
+    if result.exit_code is not None or result.signal is not None:
+        exit = replace(exit, exit_code=result.exit_code, signal=result.signal, core_dumped=False)
+    status = ClassAd(exit_status(exit))
+    if result.exception:
+        status.update(
+            ExceptionName=result.exception[-1],
+            ExceptionType=result.exception_type,
+            ExceptionHierarchy=" ".join(result.exception),
+        )
+    return status

@@ -75,9 +75,14 @@ class End:
 
 @dataclass(frozen=True)
 class Result:
-    """The program's own result. The attributes go into the job's ad, and may replace its exit status."""
+    """The program's own result: the exit status of the process, unless a code or a signal is given."""
 
-    attributes: Attributes = field(default_factory=dict)
+    exit_code: int | None = None
+    signal: int | None = None
+    exception: Sequence[str] = ()
+    """What it threw, as a class and its ancestors, the most general first."""
+    exception_type: str = ""
+    """The one of those that says what kind of fault it is."""
 
 
 @dataclass(frozen=True)

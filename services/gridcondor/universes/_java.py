@@ -94,15 +94,8 @@ class Java(Universe):
         if "java.lang.VirtualMachineError" in ancestry and "java.lang.StackOverflowError" not in ancestry:
             return Broken(f"the JVM threw {ancestry[-1]}")
         # As in HTCondor, whatever does not know of Java sees a program that died of a signal.
-        return Result(
-            {
-                "ExitBySignal": True,
-                "ExitSignal": int(signal.SIGTERM),
-                "ExceptionName": ancestry[-1],
-                "ExceptionType": next((name for name in reversed(ancestry) if name in _TYPES), ""),
-                "ExceptionHierarchy": " ".join(ancestry),
-            }
-        )
+        kind = next((name for name in reversed(ancestry) if name in _TYPES), "")
+        return Result(signal=int(signal.SIGTERM), exception=ancestry, exception_type=kind)
 
 
 def _place_of(jar: str, launch: Launch) -> str:

@@ -12,9 +12,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint
-from typing import Any
+from typing import Any, TypeAlias
 
 from gridcondor.classad import ClassAd
+from gridcondor.languages.submit import UNIVERSE_PATTERN
 from gridcondor.universes._api import Attributes, Setup, Universe, Unusable
 from gridcondor.universes._interpreters import Interpreter
 from gridcontainer import plugins
@@ -23,9 +24,11 @@ from gridcontainer.settings import BadSetting, SettingsError
 NAMING_ATTRIBUTES = ("Universes", "OfflineUniverses")
 FIRST_PROBE_SECONDS = 5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
+_PROBE_SECONDS = 180
+_ON_EVERY_WORKER = ("vanilla", "local", "scheduler")
 _BUILT_IN = {
     # What sets these apart from vanilla is where and when the Scheduler has them run.
-    **dict.fromkeys(("vanilla", "local", "scheduler", "parallel"), "gridcondor.universes:Universe"),
+    **dict.fromkeys((*_ON_EVERY_WORKER, "parallel"), "gridcondor.universes:Universe"),
     "java": "gridcondor.universes._java:Java",
     "python": "gridcondor.universes._interpreters:Python",
     "perl": "gridcondor.universes._interpreters:Perl",
@@ -33,13 +36,28 @@ _BUILT_IN = {
     "docker": "gridcondor.universes._containers:DockerUniverse",
 }
 
+Tables: TypeAlias = Mapping[str, bool | Mapping[str, Any]]  # Those of `[startd.universes]`.
+
 log = logging.getLogger(__name__)
 
 
 def installed() -> dict[str, EntryPoint]:
     """By lower-case name. A package may replace a built-in one."""
     built_in = {name: EntryPoint(name, value, "gridcontainer.universes") for name, value in _BUILT_IN.items()}
-    return built_in | {name.lower(): entry for name, entry in plugins.installed("universes").items()}
+    added = plugins.installed("universes")
+    return built_in | {name.lower(): added[name] for name in added if UNIVERSE_PATTERN.fullmatch(name)}
+
+
+def check_tables(tables: Tables) -> None:
+    """Raises BadSetting, so that a reload is refused before the worker is stopped for it."""
+    available = installed() if tables else {}
+    for name, table in tables.items():
+        if not UNIVERSE_PATTERN.fullmatch(name) or name.lower() in ("grid", "vm"):
+            raise BadSetting("universes", f"{name!r} is not a name that `universe = NAME` could use")
+        if table is False and name.lower() in _ON_EVERY_WORKER:
+            raise BadSetting(f"universes.{name}", "every worker has it; `start` can refuse its jobs")
+        if table is not False:
+            _made(available.get(name.lower()), Setup(name, {} if table is True else table, lambda knob: ""))
 
 
 def names_in(slots: Iterable[ClassAd]) -> set[str]:
@@ -59,13 +77,8 @@ class _Entry:
 
 
 class Universes:
-    def __init__(
-        self,
-        tables: Mapping[str, bool | Mapping[str, Any]],
-        knob: Callable[[str], str],
-        changed: Callable[[], None],
-    ) -> None:
-        """`tables` are those of `[startd.universes]`. Raises BadSetting."""
+    def __init__(self, tables: Tables, knob: Callable[[str], str], changed: Callable[[], None]) -> None:
+        """Raises BadSetting."""
         self._changed, self._failed = changed, asyncio.Event()
         self._entries: dict[str, _Entry] = {}
         available, written = installed(), {name.lower(): name for name in tables}
@@ -73,8 +86,7 @@ class Universes:
             name = written.get(key) or available[key].name
             if (table := tables.get(name, True)) is not False:
                 setup = Setup(name, {} if table is True else table, knob)
-                self._entries[key] = entry = _made(available.get(key), setup)
-                entry.probed = entry.offline is not None or type(entry.universe).probe is Universe.probe
+                self._entries[key] = _found(_made(available.get(key), setup))
 
     def attributes(self) -> ClassAd:
         ad, usable, offline, pending = ClassAd(), [], [], []
@@ -120,7 +132,8 @@ class Universes:
         try:
             if (found := universe.find()) is None:
                 raise Unusable("its programs are gone")
-            entry.attributes, entry.offline = {**found, **await universe.probe()}, None
+            probed = await asyncio.wait_for(universe.probe(), _PROBE_SECONDS)
+            entry.attributes, entry.offline = {**found, **probed}, None
         except Exception as error:
             _withdraw(entry, error)
             self._failed.set()
@@ -159,22 +172,28 @@ class _Unloaded(Universe):
         raise Unusable(self._reason)
 
 
-def _made(source: EntryPoint | None, setup: Setup) -> _Entry:
+def _made(source: EntryPoint | None, setup: Setup) -> Universe:
     try:
         cls = source.load() if source else Interpreter
         if unknown := [key for key in setup.options if key not in cls.options]:
             raise ValueError(f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}")
-        entry = _Entry(cls(setup))
+        universe: Universe = cls(setup)
     except ValueError as error:
         raise BadSetting(f"universes.{setup.name}", str(error)) from None
     except SettingsError:
         raise
     except Exception as error:
-        entry = _Entry(_Unloaded(setup, error))
+        return _Unloaded(setup, error)
+    return universe
+
+
+def _found(universe: Universe) -> _Entry:
+    entry = _Entry(universe)
     try:
-        entry.attributes = entry.universe.find()
+        entry.attributes = universe.find()
     except Exception as error:
         _withdraw(entry, error)
+    entry.probed = entry.attributes is None or type(universe).probe is Universe.probe
     return entry
 
 
