@@ -229,3 +229,15 @@ def test_a_raw_ad_keeps_what_it_has():
     assert "TARGET.Cpus >= RequestCpus" in clauses(defaults)
     assert "Requirements" not in complete_job_ad(ClassAd({"Cmd": "prog", "Requirements": False}))
     assert not complete_job_ad(job("output = o"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("jar_files = a.jar", "jar_files has no effect outside the java universe"),
+        ("container_target_dir = /srv", "container_target_dir has no effect outside the container universe"),
+        ("universe = parallel\nmachine_count = 2\nmax_idle = 1", "max_idle has no effect on a parallel job"),
+    ],
+)
+def test_a_command_of_another_universe_is_warned_of(lines, words):
+    assert warnings(lines) == [words]

@@ -7,10 +7,9 @@ from functools import partial
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold, slot_clauses
 from gridcondor.analysis._matching import SLOTLESS_UNIVERSES
 from gridcondor.analysis._shapes import Shapes
-from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written, readable
 from gridcondor.classad import ClassAd, Expr, Value, parse_expr
-from gridcondor.common.resources import STANDARD, resources_of
+from gridcondor.common.resources import STANDARD, emptied, resources_of
 from gridcondor.languages.submit import Unsupported, needs_of, unsupported_features
 
 _REQUEST = "Request"

@@ -6,9 +6,9 @@ from enum import Enum
 
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold, slot_clauses, values_in
 from gridcondor.analysis._shapes import Shapes
-from gridcondor.analysis._slots import emptied
 from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
+from gridcondor.common.resources import emptied
 from gridcondor.languages.submit import Need, Unsupported, needs_of, unsupported_features
 
 SLOTLESS_UNIVERSES = (7, 9, 12)  # In HTCondor: scheduler, grid and local.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gridcondor.classad import ClassAd
 from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.common.parallel import as_they_run
 from gridcondor.languages.submit import unsupported_features
 from gridcondor.messages.common import FileInfo
 from gridcondor.messages.scheduler import CheckUploads
@@ -31,10 +32,8 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
     """Upload what the scheduler lacks, and describe each input once. `keep_alive` is called often."""
     disk = _RecordingDisk()
     try:
-        for job in jobs:
-            if not (
-                unsupported_features(job) and pool.is_embedded
-            ):  # It will not run, and may list an image.
+        for job in as_they_run(jobs):
+            if not (unsupported_features(job) and pool.is_embedded):  # It will not run.
                 plan_inputs(job, disk)
             keep_alive()
         files = [file if file.directory else _hashed(file, keep_alive) for file in disk.described.values()]

@@ -30,6 +30,7 @@ _ADVERTISED = {
     "MaxJobRetirementTime": ("MAXJOBRETIREMENTTIME", "0"),
     "CpuBusy": ("CPUBusy", "LoadAvg - CondorLoadAvg >= 0.5"),
 }
+_EVERY_THREE_HOURS = "time() - LastPeriodicCheckpoint >= 3 * 60 * 60"
 _YEAR = 365 * 86_400
 
 
@@ -47,6 +48,9 @@ class Rules:
         rank = policy.expression("RANK") if self.rank_preempts else None
         self.advertised.update(Start=_start(policy, settings), Rank=rank or parse_expr(settings.rank))
         self.judges_jobs = bool(written) or isinstance(self.advertised["MaxJobRetirementTime"], Expr)
+        checkpoint = policy.expression("PERIODIC_CHECKPOINT")
+        self.times_checkpoints = checkpoint is not None  # The default can wait for UPDATE_INTERVAL.
+        self.periodic_checkpoint = checkpoint or parse_expr(_EVERY_THREE_HOURS)
         self.polling_seconds = policy.number("POLLING_INTERVAL", 5, least=SHORTEST_POLL_SECONDS, most=_YEAR)
         self.update_seconds = policy.number("UPDATE_INTERVAL", 300, least=1, most=_YEAR)
         self.match_seconds = policy.number("MATCH_TIMEOUT", 120, least=1, most=_YEAR)
@@ -64,6 +68,7 @@ class Rules:
     def published(self) -> ClassAd:
         ad = ClassAd(self.over(self.advertised))
         ad.update(
+            PERIODIC_CHECKPOINT=self.periodic_checkpoint,
             POLLING_INTERVAL=self.polling_seconds,
             MATCH_TIMEOUT=self.match_seconds,
             CLAIM_WORKLIFE=-1 if self.worklife == math.inf else self.worklife,

@@ -33,6 +33,10 @@ class Situation:
         """Undefined and error, as from 0/0, are false. Work on demand answers to no policy."""
         return self._polled and not self._claim.on_demand and self._slot.get_bool(knob, False, self._job)
 
+    def wants_checkpoint(self, last: float) -> bool:
+        slot = ClassAd({"LastPeriodicCheckpoint": int(last)}, parent=self._slot)
+        return self._rules.periodic_checkpoint.is_true(slot, self._job)
+
     def complaint(self, knob: str) -> str:
         written = unparse(self._slot[knob], old_syntax=True)[:_LONGEST_REASON]
         return f"the {knob} expression of {self._claim.name} is true: {written}"

@@ -107,9 +107,19 @@ class Warden:
         while stage := next_stage(claim.stage, situation):
             self._move(claim, stage, situation, now)
             situation = Situation(claim, self._rules, now, polled=False)
+        if (
+            polled
+            and (starter := self.checkpointer_on(claim))
+            and situation.wants_checkpoint(starter.last_checkpoint)
+        ):
+            starter.ask_for_checkpoint()
         self._deadlines.set(claim, situation.next_look(), lambda: self.review(claim))
         if claim.stage is not first:
             self._follow_up(claim, first, now)
+
+    def checkpointer_on(self, claim: Claim) -> Starter | None:
+        starter = self.starters.get(claim.tenant.starter_id) if claim.tenant else None
+        return starter if starter and starter.takes_checkpoint_signal else None
 
     def _accuse(self, claim: Claim, eviction: Eviction) -> None:
         if _add_eviction(claim, eviction) and claim.tenant:

@@ -39,6 +39,10 @@ class Watch:
     def _needs_polling(self) -> bool:
         if self._fickle or (self._rules.judges_jobs and self._slots.claims):
             return True
+        if self._rules.times_checkpoints and any(
+            map(self._warden.checkpointer_on, self._slots.claims.values())
+        ):
+            return True
         return self._warden.inherited_suspensions and any(
             claim.stage is Stage.SUSPENDED for claim in self._slots.claims.values()
         )

@@ -19,7 +19,7 @@ from ._file_lists import (
     without_secrets,
 )
 from ._match import substitute_match
-from ._needs import Need, needs_of
+from ._needs import Need, needs_of, not_in_htcondor
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
 from ._universes import UNIVERSE_PATTERN, image_kind, universe_of
 from ._unsupported import FEATURE_ATTRIBUTES, unsupported_features
@@ -47,6 +47,7 @@ __all__ = [
     "job_environment",
     "job_plugins",
     "needs_of",
+    "not_in_htcondor",
     "output_remaps",
     "substitute_match",
     "universe_of",

@@ -11,7 +11,7 @@ from ._commands import COMMAND_NAMES
 from ._draft import Draft, Step
 from ._features import trigger_of
 from ._resources import GPU_COMMANDS
-from ._universes import LOCAL, SCHEDULER, universe_of
+from ._universes import LOCAL, PARALLEL, SCHEDULER, universe_of
 from ._unsupported import FEATURES, universe_feature
 
 _ALWAYS = object()
@@ -45,6 +45,8 @@ _ONLY_IN = {
     ("java",): "JarFiles JavaVMArgs JavaVMArguments",
     ("container", "docker"): "ContainerTargetDir DockerNetworkType DockerOverrideEntrypoint DockerPullPolicy",
 }
+_NOT_IN_PARALLEL = """SuccessCheckpointExitCode WantCheckpointSignal WhenToTransferOutput JobMaterializeLimit
+    JobMaterializeMaxIdle MaxWorkers WorkerClasses"""
 # Commands that only matter beside another, and so may never be looked for.
 _CONDITIONAL_COMMANDS = {
     *GPU_COMMANDS,
@@ -62,6 +64,7 @@ def steps_for(keys: list[str]) -> list[Step]:
         _warn_of_no_effect,
         _warn_of_idle_transfers,
         _warn_of_other_universes,
+        _warn_of_parallel_limits,
         _warn_of_features,
         *(partial(_warn_of_bare_word, key[3:]) for key in keys if key.startswith("my.")),
     ]
@@ -93,6 +96,17 @@ def _warn_of_other_universes(job: Draft) -> None:
         for attribute in attributes.split():
             if (setting := job.origin(attribute)) and universe_of(job.get) not in universes:
                 job.warn(setting, f"{setting.label} has no effect outside the {universes[0]} universe")
+
+
+def _warn_of_parallel_limits(job: Draft) -> None:
+    if job.get("JobUniverse") == PARALLEL or job.get("WantParallelScheduling") is True:
+        for attribute in _NOT_IN_PARALLEL.split():
+            if (setting := job.origin(attribute)) and job.get(attribute) not in (
+                False,
+                "ON_EXIT",
+                "ON_SUCCESS",
+            ):
+                job.warn(setting, f"{setting.label} has no effect on a parallel job", limitation=True)
 
 
 def _warn_of_features(job: Draft) -> None:

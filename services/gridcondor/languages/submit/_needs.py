@@ -13,7 +13,7 @@ from gridcondor.classad import ClassAd, Expr, parse_expr, unparse
 
 from ._features import Feature, Unsupported, describe, trigger_of
 from ._file_lists import URL_COMMANDS, job_plugins, url_scheme, urls_in
-from ._universes import UNIVERSE_NAME, image_kind, universe_of
+from ._universes import STANDARD, UNIVERSE_NAME, VANILLA, image_kind, universe_of
 
 
 class Need(NamedTuple):
@@ -89,12 +89,19 @@ def needs_of(ad: ClassAd) -> list[Need]:
     if ad.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
         asked = Feature({"WhenToTransferOutput": "ON_EXIT_OR_EVICT"}, _CHECKPOINTS.reason)
         needs.append(Need(_test("TARGET.HasSelfCheckpointTransfers =?= true"), describe(asked, ad)))
-    if ad.get("JobUniverse") not in (5, None) or ad.has_any(_TRIGGER_KEYS):
+    if ad.get("JobUniverse") not in (VANILLA, None) or ad.has_any(_TRIGGER_KEYS):
         needs[:0] = _universe_needs(ad)
         for feature in _STARTER_SERVICES:
             if trigger_of(feature, ad.get):
                 needs.append(Need(_test(f"TARGET.{feature.clause_names} =?= true"), describe(feature, ad)))
     return needs
+
+
+def not_in_htcondor(ad: ClassAd) -> str | None:
+    """A command of this pool's own that the job cannot do without."""
+    if ad.get("JobUniverse") == STANDARD or ad.get_str(UNIVERSE_NAME):
+        return f"universe = {universe_of(ad.get)}"
+    return "max_workers" if "MaxWorkers" in ad else "worker_classes" if "WorkerClasses" in ad else None
 
 
 def _listed(name: str, attribute: str) -> str:
