@@ -135,11 +135,11 @@ def test_why_says_for_whom_slots_are_kept(condor):
     condor.finish(small)
 
 
-@pytest.mark.parametrize("count", [0, 4097])
+@pytest.mark.parametrize("count", [0, 1025])
 def test_a_count_out_of_range_is_refused(condor, count):
     (ad,) = condor.ads_of(parallel(1, "executable = /bin/true"))
     ad["MaxHosts"] = count
-    with pytest.raises(InvalidJob, match="from 1 to 4,096"):
+    with pytest.raises(InvalidJob, match="from 1 to 1,024"):
         condor.call(messages.Submit(jobs=(messages.Ad(text=ad),)))
 
 

@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from gridcondor.common.seating import Part, seat
 from gridcondor.common.submitters import submitter_on
 from gridcondor.messages.accounting import Standing
-from gridcondor.negotiator._gangs import GangRound, Reservation, in_gangs
+from gridcondor.negotiator._gangs import GangRound, in_gangs
+from gridcondor.negotiator._reservation import Reservation
 from tests.community.simulation import ad, demand, rules_in, slot
 
 
 class Rounds:
     def __init__(self, rules):
-        self.rules, self.reservation = rules, Reservation()
+        self.rules, self.reservation = rules, Reservation(rules)
 
     def run(self, slots, *wants, now=0, **weights):
         """A want is a user, a count, and the key of its gang or None. Returns the slots that each got."""
@@ -70,6 +71,17 @@ def test_a_gang_that_is_always_passed_over_gets_the_reservation_in_the_end(round
     assert rounds.counts(pool("a", None), *wants, a=1000) == [1, 0]
     assert rounds.counts(pool("a", None), *wants, a=1000, now=599) == [1, 0]
     assert rounds.counts(pool("a", None), *wants, a=1000, now=601) == [0, 0]
+
+
+def test_a_reservation_lapses_for_a_while_and_then_lasts_twice_as_long(rounds):
+    times = (0, 3599, 3600, 4199, 4200, 4200 + 7199, 4200 + 7200)
+    served = [rounds.counts(pool("c", None), ("a", 2, 1), ("b", 1, None), now=now)[1] for now in times]
+    assert served == [0, 0, 1, 1, 0, 0, 1]
+
+
+def test_the_workers_of_a_master_that_holds_a_slot_may_use_what_is_kept(rounds):
+    wants = ("a", 3, 1), ("b", 9, None), ("c", 9, None, {"MasterHasSlot": True})
+    assert rounds.counts(pool("c", None, None), *wants) == [0, 0, 2]
 
 
 def test_unlike_parts_and_scheduling_groups():

@@ -259,7 +259,7 @@ def _setup(python: str | None, *, at_home: bool) -> bytes:
         "version": "{} {} {}".format(sys.implementation.name, *sys.version_info[:2]),
         "python": python,
         "executable": sys.executable,
-        "path": [os.path.abspath(folder) for folder in sys.path],
+        "path": [os.path.abspath(folder) for folder in sys.path[: 1 if python else None]],
         "host": socket.gethostname(),
         "at_home": at_home,
     }

@@ -55,10 +55,10 @@ class ClientMaster:
     ) -> None:
         self.at_home = client.home is not None
         with contextlib.ExitStack() as stack:
-            shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
+            self._shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
             stack.callback(client.close)
             self._pool = pool = Pool(
-                client, patience=patience, warn=log, revive=shared.ensure_up if shared else None
+                client, patience=patience, warn=log, revive=self._revive if self._shared else None
             )
             if not pool.is_embedded:
                 raise NotSupported(
@@ -78,6 +78,10 @@ class ClientMaster:
                 raise ValueError("`submit` describes one worker, and so takes no queue statement")
             self._attempt = pool.call(messages.BeginMaster(self._job_id)).attempt
             self._stack = stack.pop_all()
+
+    def _revive(self) -> None:
+        if self._shared:
+            self._shared.ensure_up()
 
     def request(self, worker_class: str, count: int, *, executor: bool) -> list[str]:
         request = messages.RequestWorkers(count, worker_class, executor, self._job_id, self._attempt)
@@ -107,6 +111,7 @@ class ClientMaster:
 
     def close(self, problem: str | None) -> None:
         """If the container is out of reach, the job's lease does the same."""
+        self._shared = None
         with self._stack, contextlib.suppress(Fault):
             pool = self._pool.impatient()
             pool.call(messages.EndMaster(self._job_id, 1 if problem else 0))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from gridcondor.classad import ClassAd, Expr, parse_value, unparse
 from gridcondor.languages.submit import job_environment
 
-MAX_NODES = 4096  # In a gang.
+MAX_NODES = 1024  # In a gang.
 NODE_MARK = "#pArAlLeLnOdE#"  # What a submit file's $(Node) leaves in the ad.
 _PARALLEL_UNIVERSE = 11
 

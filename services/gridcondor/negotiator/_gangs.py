@@ -6,21 +6,23 @@ slots while it waits for others, and there is no deadlock.
 That alone would let small jobs take each slot as it came free. So one gang at a time has the reservation: it
 goes first in every round, and until it fits, whatever is free of the slots that it needs is given to no one.
 Running jobs are left to finish. A gang gets the reservation in its turn, unless a demand that was ahead of it
-is waiting for the same slots, which keeps a stream of gangs from starving small jobs. One that has been
-passed over for long gets it regardless.
+is waiting for the same slots, which keeps a stream of gangs from starving small jobs. `_reservation` has
+the exceptions.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from gridcondor.classad import ClassAd, symmetric_match
-from gridcondor.common.resources import divided, emptied
+from gridcondor.common.resources import divided, emptied, offered
 from gridcondor.common.seating import Part, Seating, room, seat
 from gridcondor.messages.accounting import Standing
 from gridcondor.messages.claims import Preemption
 from gridcondor.negotiator._matchmaking import Demand, Round
 from gridcondor.negotiator._preemption import Eviction
+from gridcondor.negotiator._reservation import Reservation
 from gridcondor.negotiator._rules import Rules
 
 
@@ -54,25 +56,6 @@ def in_gangs(demands: Iterable[tuple[Demand, Hashable | None]]) -> list[Demand]:
     return whole
 
 
-class Reservation:
-    """All that is kept from round to round. If it is lost, the waiting only begins again."""
-
-    def __init__(self) -> None:
-        self.holder: Hashable | None = None
-        self._since: dict[Hashable, float] = {}  # When each waiting gang was first seen.
-        self._last_overdue = 0.0
-
-    def claimants(self, gangs: Sequence[Gang], now: float, patience: float) -> list[Gang]:
-        """Those that need not wait for their turn, best first."""
-        self._since = {gang.key: self._since.get(gang.key, now) for gang in gangs}
-        if holders := [gang for gang in gangs if gang.key == self.holder]:
-            if now - self._since[self.holder] > patience:
-                self._last_overdue = now
-            return holders
-        overdue = (one for one in gangs if now - max(self._since[one.key], self._last_overdue) > patience)
-        return sorted(overdue, key=lambda one: self._since[one.key])
-
-
 class GangRound(Round):
     def __init__(
         self,
@@ -86,20 +69,24 @@ class GangRound(Round):
         self._slots, self._standings, self._reservation, self._now = slots, standings, reservation, now
         self.holder: Gang | None = None
         self._passed: list[Demand] = []  # Those that have had their turn, and still want more.
+        self._charged: list[tuple[Demand, ClassAd]] = []  # For the holder, as is this, by place:
+        self._withheld: dict[int, Counter[str]] = defaultdict(Counter)
         self.yields: list[Eviction] = []  # Claims that are not to go on to another job.
 
     def match(self, demands: Iterable[Demand]) -> Iterator[None]:
         demands = list(demands)
-        gangs = [one for one in demands if isinstance(one, Gang)]
-        for gang in self._reservation.claimants(gangs, self._now, self.rules.gang_patience):
+        gangs = {one.key: one for one in demands if isinstance(one, Gang)}
+        for key in self._reservation.claimants(gangs, self._now):
             if self.holder is None:
-                self._serve_gang(gang)
-                demands.remove(gang)
+                self._serve_gang(gangs[key])
+                demands.remove(gangs[key])
                 yield
         yield from super().match(demands)
-        # One that has just been seated keeps it for as long as it goes on asking: its claims may be refused.
-        seated = (one for one in gangs if one.key == self._reservation.holder and not one.unserved)
-        self._reservation.holder = (holder := self.holder or next(seated, None)) and holder.key
+        if self.holder:
+            yield from self._let_workers_in(demands)
+            self._reservation.give(self.holder.key)
+        elif not (last := gangs.get(self._reservation.holder)) or last.unserved:
+            self._reservation.give(None)  # One that was seated keeps it for now: its claims may be refused.
 
     def _goes_on(self) -> bool:
         """With no slot free, a gang may still get the reservation."""
@@ -115,7 +102,9 @@ class GangRound(Round):
         return served
 
     def _serve_gang(self, gang: Gang) -> None:
-        if self._seat(gang) or self.holder or not (plan := self._plan(gang)):
+        if self._seat(gang) or self.holder or not self._reservation.is_open_to(gang.key):
+            return
+        if not (plan := self._plan(gang)):
             return
         needed = [self._idle[place] for place in {place for places in plan for place in places}]
         if not any(symmetric_match(one.job, slot) for one in self._passed for slot in needed):
@@ -170,17 +159,20 @@ class GangRound(Round):
             return -room(job, slot, gang.count), -slot.get_int("Cpus") / self._idle[key].get_int("Cpus")
 
         if plan := seat(gang.wanted, self._idle, preference):
-            alone = GangRound(list(self._idle.values()), self.rules, self._standings, Reservation(), 0)
+            alone = GangRound(list(self._idle.values()), self.rules, self._standings, self._reservation, 0)
             return plan if alone._admit_all(gang, plan, self._idle) else None
         return None
 
     def _reserve(self, gang: Gang, plan: Seating) -> None:
         self.holder, kept = gang, set()
         for part, key in _nodes(gang, plan):
-            self.charge_for(part, divided(self._idle[key], part.job)[0])  # Quotas and limits are kept too.
+            self._charged.append((part, divided(self._idle[key], part.job)[0]))
+            self.charge_for(*self._charged[-1])  # Quotas and limits are kept for it too.
             kept.add(_origin(self._idle[key]))
             if (place := self._places.get(key, -1)) in self._free:
+                before = offered(self._free[place])
                 self._leave(place, divided(self._free[place], part.job)[1])
+                self._withheld[place] += Counter(before) - Counter(offered(self.unclaimed[place]))
         suitable = {_origin(slot) for slot in self._idle.values() if gang.suits(slot)}
         self.yields = [
             Eviction(slot, gang.job, Preemption.YIELD)
@@ -191,6 +183,18 @@ class GangRound(Round):
         ]
         # To preempt one of these for another job would only give it to the gang.
         self.taken = [slot for slot in self.taken if _origin(slot) not in kept or "PreemptingReason" in slot]
+
+    def _let_workers_in(self, demands: Sequence[Demand]) -> Iterator[None]:
+        """The gang may be waiting for the slot of their master, which is waiting for them."""
+        if workers := [one for one in demands if one.unserved and one.job.get_bool("MasterHasSlot")]:
+            for charge in self._charged:
+                self.charge_for(*charge, times=-1)
+            for place, amounts in self._withheld.items():
+                slot = self.unclaimed[place].copy()
+                slot.update({name: slot.get_int(name) + amount for name, amount in amounts.items()})
+                self._leave(place, slot)
+            self._choices.clear()
+            yield from super().match(workers)
 
 
 def _nodes(gang: Gang, seating: Seating) -> Iterator[tuple[Demand, int]]:

@@ -20,7 +20,8 @@ class Rules:
         self.groups = Groups(policy)
         self.interval = policy.number("NEGOTIATOR_INTERVAL", 60, least=0.1, most=120)
         self.preempts = policy.flag("NEGOTIATOR_CONSIDER_PREEMPTION", True)
-        self.gang_patience = policy.number("PARALLEL_RESERVATION_DELAY", 600, least=0)
+        self.reservation_delay = policy.number("PARALLEL_RESERVATION_DELAY", 600, least=1)
+        self.reservation_time = policy.number("PARALLEL_RESERVATION_TIME", 3600, least=1)
         self.expressions: dict[str, Expr] = {
             name: expression
             for name, default in _DEFAULTS.items()
@@ -40,7 +41,9 @@ class Rules:
 
     def published(self) -> ClassAd:
         ad = ClassAd({"NEGOTIATOR_INTERVAL": self.interval, "NEGOTIATOR_CONSIDER_PREEMPTION": self.preempts})
-        ad.update(self.expressions, PARALLEL_RESERVATION_DELAY=self.gang_patience)
+        ad.update(self.expressions)
+        ad["PARALLEL_RESERVATION_DELAY"] = self.reservation_delay
+        ad["PARALLEL_RESERVATION_TIME"] = self.reservation_time
         ad.update({name.replace(".", "_"): amount for name, amount in self._limits.items()})
         ad["GROUP_NAMES"] = ", ".join(group.name for group in self.groups.values())
         return ad

@@ -14,9 +14,10 @@ from gridcondor.messages import accounting, claims, matchmaking
 from gridcondor.messages.common import Ad, AdFormat, ClaimRefused
 from gridcondor.negotiator._allocations import DEFAULT_SECONDS, Allocation, Allocations, Providers
 from gridcondor.negotiator._cycles import CycleRecord
-from gridcondor.negotiator._gangs import Gang, GangRound, Reservation, in_gangs
+from gridcondor.negotiator._gangs import Gang, GangRound, in_gangs
 from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
 from gridcondor.negotiator._preemption import Preempting
+from gridcondor.negotiator._reservation import Reservation
 from gridcondor.negotiator._rules import Rules
 from gridcondor.policy import Policy
 from gridcontainer.hosting import (
@@ -66,7 +67,7 @@ class Negotiator(CycleRecord):
         super().__init__(container, path)
         self._rules = Rules(Policy.of(container))
         self._allocations, self._providers = Allocations(self), Providers()
-        self._reservation = Reservation()
+        self._reservation = Reservation(self._rules)
         self._turn = asyncio.Lock()
         self._next_cycle: float | None = None  # Seconds after the last, if no ad changes.
         self._wanted, self._woken = False, Pulse()

@@ -27,7 +27,7 @@ _PROTECTED = frozenset(
     MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
     Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
     TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
-    RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterJobId MasterAttempt WorkerClass
+    RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterHasSlot MasterJobId MasterAttempt WorkerClass
     NumCkpts CheckpointNumber CheckpointSize CheckpointHandle LastCkptSerial JobLastCheckpointTime
     CommittedTime CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
 )
@@ -64,8 +64,6 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
         job.update(_SUBMITTED_ON_HOLD)
     try:
         job = completed(job)
-        if is_parallel(job) and not 0 < job.get_int("MaxHosts") <= MAX_NODES:
-            raise InvalidJob(f"machine_count, or MaxHosts, must be from 1 to {MAX_NODES:,}")
         if cluster.spooled:
             _place_in_spool(job, inputs)
         elif "Iwd" not in job:
@@ -75,6 +73,17 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
     except InvalidJob as fault:
         raise InvalidJob(f"job {proc}: {fault}") from None
     return job
+
+
+def check_gang(earlier: Sequence[ClassAd], added: Sequence[ClassAd]) -> None:
+    """For the embedded engine."""
+    if any(map(is_parallel, added)):
+        counts = [job.get_int("MaxHosts") for job in filter(is_parallel, (*earlier, *added))]
+        if min(counts) < 1 or sum(counts) > MAX_NODES:
+            raise InvalidJob(
+                f"machine_count, or MaxHosts, must be from 1 to {MAX_NODES:,}. That is for the whole cluster,"
+                " whose jobs all run together"
+            )
 
 
 def _unprotected(ad: ClassAd) -> ClassAd:

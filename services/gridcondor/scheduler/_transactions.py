@@ -27,12 +27,13 @@ from gridcondor.messages.common import (
     UnknownTransaction,
     WrongState,
 )
-from gridcondor.scheduler._admission import cluster_ad, job_ad
+from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ad
 from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import Manifest, Spool
 from gridcontainer.hosting import Service, sliced
 from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.security import Caller
+from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import InvalidRequest, LimitExceeded
 
 DEFAULT_LEASE_SECONDS = 300
@@ -240,6 +241,8 @@ class Transactions:
             job_ad(job, cluster, proc, inputs)
             async for proc, job in sliced(enumerate(jobs, len(cluster.jobs)))
         ]
+        if self._scheduler.container.engine == BUILT_IN_ENGINE:
+            check_gang(cluster.jobs, admitted)
         cluster.jobs += admitted
         cluster.inputs, transaction.clusters[cluster_id] = inputs, cluster
 

@@ -19,6 +19,8 @@ from gridcontainer.soap import InvalidRequest, LimitExceeded
 
 
 class SchedulerOfWorkers(BaseScheduler[EmbeddedEngine]):
+    routine = ("sendLetter", "receiveLetters")
+
     async def _admit(self, job_id: str | None, caller: Caller) -> None:
         """Only the job's Shadow speaks for it, or its owner."""
         if job_id and not (Level.DAEMON in caller.levels and caller.has_role(SUBMIT)):
@@ -42,7 +44,7 @@ class SchedulerOfWorkers(BaseScheduler[EmbeddedEngine]):
                 raise LimitExceeded(f"the queue would be past its limit of {MAX_JOBS:,} jobs")
             number, spooled = self._engine.reserve_cluster(), master.get_bool("Spooled")
             common = cluster_ad(worker, number, master.get_str("User"), spooled=spooled)
-            common.update(marks)
+            common.update(marks, MasterHasSlot=HOSTED_BY not in master)
             cluster = StagedCluster(number, common, spooled, inputs=self._engine.inputs_of(job.id.cluster))
             cluster.jobs = [job_ad(ClassAd(), cluster, proc, cluster.inputs) for proc in range(count)]
             return cluster

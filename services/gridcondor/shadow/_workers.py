@@ -23,6 +23,8 @@ R = TypeVar("R", RequestWorkers, DismissWorker, SendLetter, ReceiveLetters)
 
 
 class ShadowOfWorkers(ShadowBase, ABC):
+    routine = ("sendLetter", "receiveLetters")
+
     def _as_ours(self, request: R, caller: Caller) -> R:
         order = self.order_for(caller)
         return replace(request, job_id=job_id_of(order.job), attempt=order.attempt)

@@ -22,6 +22,7 @@ _USAGE = "usage: condor_mpirun [OPTIONS OF MPIRUN] PROGRAM [ARGUMENTS], in a job
 _AS_SHELL = "--as-remote-shell"
 _HOST = "condor-node-"  # Not the machine's name, since one machine may have several nodes.
 _DONE = b"done"
+_PATIENCE_SECONDS = 10
 
 
 def _letters(post: ChirpPost) -> Iterator[tuple[int, bytes]]:
@@ -38,29 +39,15 @@ def _cpus() -> int:
     return int(found[1]) if found else 1
 
 
-def _environment(folder: str) -> dict[str, str]:
-    """Files that Open MPI names after the machine go in a folder of the node's own."""
-    ours = {
-        "TMPDIR": folder,
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",  # Who a job runs as is the pool's decision.
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    }
-    return {**os.environ, **ours}
-
-
-def _run(command: list[str], folder: str) -> int:
+def _run(command: list[str], folder: str, **variables: str) -> int:
     """A signal to stop is passed on, so that Open MPI can clean up."""
-    process = subprocess.Popen(command, env=_environment(folder))
+    # Who a job runs as is the pool's decision.
+    variables.update(TMPDIR=folder, OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+    process = subprocess.Popen(command, env={**os.environ, **variables})
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: process.send_signal(number))
     status = process.wait()
     return 128 - status if status < 0 else status
-
-
-def _write(path: str, text: str) -> str:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o700), "w") as file:
-        file.write(text)
-    return path
 
 
 def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int:
@@ -73,13 +60,12 @@ def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int
     )
     settings = {
         "plm": "rsh",
-        "plm_rsh_agent": _write(f"{folder}/shell", f'#!/bin/sh\nexec condor_mpirun {_AS_SHELL} "$@"\n'),
+        "plm_rsh_agent": f"condor_mpirun {_AS_SHELL}",
         "plm_rsh_no_tree_spawn": "1",
+        "orte_leave_session_attached": "1",  # The daemons stay the children of their nodes.
         "routed": "direct",
         "if_base_do_not_resolve": "1",
         "hwloc_base_binding_policy": "none",  # Other jobs have some of the machine's CPUs.
-        # Each node's own folder, whatever it is called there.
-        "btl_vader_backing_directory": "/proc/self/cwd",
     }
     options = [
         word
@@ -87,7 +73,9 @@ def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int
         if f"OMPI_MCA_{name}" not in os.environ and name not in arguments
         for word in ("--mca", name, value)
     ]
-    where = ("--hostfile", _write(f"{folder}/hosts", hosts), "--wdir", "/proc/self/cwd")
+    with open(f"{folder}/hosts", "w") as file:
+        file.write(hosts)
+    where = ("--hostfile", file.name, "--wdir", "/proc/self/cwd")  # Each node's own, whatever it is called.
     try:
         return _run(["mpirun", *options, *where, *arguments], folder)
     finally:
@@ -98,12 +86,16 @@ def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int
 def _follow(post: ChirpPost, folder: str) -> int:
     """How the program fared is for `mpirun` to say, on node 0."""
     post.send("0", b"%d" % _cpus())
-    for sender, text in _letters(post):
-        if sender == 0 and text == _DONE:
-            break
-        if sender == 0 and (status := _run(["/bin/sh", "-c", json.loads(text)], folder)) in (126, 127):
-            return status
-    return 0
+    if (order := next(text for sender, text in _letters(post) if sender == 0)) == _DONE:
+        return 0
+    # Open MPI names its shared memory after the machine, so two nodes on one would overwrite each other's.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else folder
+    with tempfile.TemporaryDirectory(prefix="condor_mpirun-", dir=memory, ignore_cleanup_errors=True) as own:
+        status = _run(["/bin/sh", "-c", json.loads(order)], folder, OMPI_MCA_btl_vader_backing_directory=own)
+    if not status:
+        return 0
+    # If it never reached `mpirun`, that would wait for it for ever.
+    return 0 if _DONE in (one.data for one in post.receive(1, _PATIENCE_SECONDS)) else status
 
 
 def _remote_shell(host: str, *command: str) -> NoReturn:

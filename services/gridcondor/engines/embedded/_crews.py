@@ -23,6 +23,7 @@ from gridcontainer.soap import Fault, InvalidRequest
 
 MAX_WORKERS = 10_000  # Of one master.
 _CLIENT_LEASE_SECONDS = 60
+_UNWANTED, _WAS_HELD = "its master no longer wants it", "it was held"  # The master has heard of these.
 _WAITING = (Stage.IDLE, Stage.STARTING)
 
 
@@ -99,7 +100,7 @@ class Crews:
             self._tell(job, LetterType.JOINED, job.attempt.id)
             self._someone_joined.fire()
         elif job.stage is Stage.HELD:  # Nobody would release it, and its master can ask for another.
-            self._remove(job, f"it was held: {ad.get_str('HoldReason')}")
+            self._remove(job, f"{_WAS_HELD}: {ad.get_str('HoldReason')}")
 
     def _after_attempt(self, job: Job, attempt: Attempt | None, stimulus: Stimulus) -> None:
         if attempt:
@@ -113,9 +114,7 @@ class Crews:
         if attempt and self._joined.pop(attempt.id, None):
             returns = job.stage is Stage.IDLE
             self._tell(job, LetterType.LEFT, attempt.id, Reason=reason, Returns=returns, Held=held)
-        elif held or (
-            stimulus.cause is not Cause.POLICY_REMOVE and job.stage is Stage.REMOVED and not attempt
-        ):
+        elif held or (job.stage is Stage.REMOVED and not reason.startswith((_UNWANTED, _WAS_HELD))):
             self._tell(job, LetterType.FAILED, str(job.id), Reason=reason, Held=held)
         self._someone_joined.fire()
 
@@ -144,7 +143,7 @@ class Crews:
             self._queue.add(stage(count - len(have)))
         waiting = sorted((job for job in have if job.stage in _WAITING), key=lambda job: job.stage.value)
         for job in waiting[: max(len(have) - count, 0)]:  # The idle before the starting.
-            self._remove(job, "its master no longer wants it")
+            self._remove(job, _UNWANTED)
         return Workers(count, tuple(str(job.id) for job in of_class()))
 
     def dismiss(self, master: Job, address: str) -> None:
