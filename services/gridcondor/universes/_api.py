@@ -116,6 +116,8 @@ class Universe:
     """The keys that its table may hold."""
     reports: tuple[str, ...] = ()
     """The files in `Launch.private` that `judge` is to be given."""
+    probe_after: float = 5
+    """Seconds from the worker's start to the first probe, unless a job needs it sooner."""
 
     def __init__(self, setup: Setup) -> None:
         """Raise ValueError for a setting that cannot be used."""

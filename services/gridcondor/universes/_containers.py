@@ -12,6 +12,7 @@ from gridcondor.universes._runtimes import Apptainer, Docker, Podman, Runtime
 class Container(Universe):
     options = ("runtimes",)
     reports = Runtime.reports
+    probe_after = 60  # It starts containers, which a worker that is up for one short run can do without.
     runtimes: tuple[type[Runtime], ...] = (Apptainer, Podman, Docker)  # The first that can is used.
     kinds: tuple[str, ...] = ("HasDockerURL", "HasSIF", "HasSandboxImage")
 

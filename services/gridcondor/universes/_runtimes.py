@@ -18,6 +18,7 @@ _RUNTIME, _CREATED, _VARIABLES = "runtime", "container-id", "variables"
 _ENGINE_FAILED, _APPTAINER_FAILED = 125, 255
 _SYSTEM_FOLDERS = ("/bin", "/lib", "/lib64", "/usr")
 _MOUNT_POINTS = ("dev", "etc", "proc", "root", "sys", "tmp", "var/tmp")
+_DOCKER_SOCKET = "/var/run/docker.sock"
 _NETWORKS = {"host": "host", "none": "none", "nat": "bridge"}
 # The owner's settings for a runtime, which a job's environment would otherwise leave out.
 _INHERITED = ("APPTAINER_", "SINGULARITY_", "CONTAINERS_", "CONTAINER_HOST", "DOCKER_", "PATH")
@@ -121,7 +122,7 @@ class Runtime(ABC):
         """A program may exit with the status that its runtime has for its own failures."""
         name = end.reports.get(_RUNTIME)
         if name == Apptainer.name:
-            if end.exit_code == _APPTAINER_FAILED and re.search(r"(?m)^(\x1b\[\d+m)?FATAL: ", end.stderr):
+            if end.exit_code == _APPTAINER_FAILED and re.search(r"(?m)^FATAL: ", end.stderr):
                 return Hold(f"Apptainer could not start the job, and {end.summary}")
         elif end.exit_code and not end.reports.get(_CREATED):
             return Hold(f"{name} could not make the container, and {end.summary}", INVALID_IMAGE)
@@ -142,13 +143,22 @@ class Apptainer(Runtime):
     async def probe(self) -> str:
         with _hollow_image() as (root, binds):
             bound = ("--bind", ",".join(binds))
-            await output_of(self.program, "exec", *self._CONFINED, *bound, *self.extra, root, "/bin/true")
+            await output_of(
+                self.program, "--nocolor", "exec", *self._CONFINED, *bound, *self.extra, root, "/bin/true"
+            )
         return (await output_of(self.program, "--version")).strip()
 
     def _wrap(self, launch: Launch, inside: Inside) -> Launch:
         prefix = "SINGULARITYENV_" if os.path.basename(self.program) == "singularity" else "APPTAINERENV_"
         argv = (
-            *(self.program, "--silent", "exec" if inside.program else "run", *self._CONFINED, "--no-eval"),
+            *(
+                self.program,
+                "--silent",
+                "--nocolor",
+                "exec" if inside.program else "run",
+                *self._CONFINED,
+                "--no-eval",
+            ),
             *("--bind", ",".join(f"{outside}:{path}" for path, outside in inside.binds.items())),
             *("--pwd", inside.folder, "--workdir", launch.private),  # Or /tmp is 64 MiB of memory.
             *(["--nv"] if launch.slot.get_str("AssignedGPUs") else []),
@@ -257,6 +267,11 @@ class Docker(Engine):
 
     name, knob, programs = "docker", "DOCKER", ("docker",)
     kinds = ("HasDocker", "HasDockerURL")
+
+    def find(self) -> bool:
+        """Many machines have the client alone."""
+        named = self._chosen or "DOCKER_HOST" in self.inherited or "DOCKER_CONTEXT" in self.inherited
+        return bool(named or os.path.exists(_DOCKER_SOCKET)) and super().find()
 
     async def probe(self) -> str:
         version = await output_of(self.program, "version", "--format", "{{.Server.Version}}")

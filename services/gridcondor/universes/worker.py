@@ -22,7 +22,6 @@ from gridcontainer import plugins
 from gridcontainer.settings import BadSetting, SettingsError
 
 NAMING_ATTRIBUTES = ("Universes", "OfflineUniverses")
-FIRST_PROBE_SECONDS = 5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
 _PROBE_SECONDS = 180
 _ON_EVERY_WORKER = ("vanilla", "local", "scheduler")
@@ -142,8 +141,11 @@ class Universes:
 
     async def run(self) -> None:
         """Probe each once, and then those that are withdrawn, ever more seldom."""
-        await asyncio.sleep(FIRST_PROBE_SECONDS)
-        await self._check_all(lambda entry: not entry.probed)
+        began = time.monotonic()
+        for key, entry in sorted(self._entries.items(), key=lambda item: item[1].universe.probe_after):
+            if not entry.probed:
+                await asyncio.sleep(began + entry.universe.probe_after - time.monotonic())
+                await self._try(key, again=False)
         pause = _FIRST_RETRY_SECONDS
         while True:
             if not any(entry.offline for entry in self._entries.values()):
@@ -152,13 +154,12 @@ class Universes:
                 pause = _FIRST_RETRY_SECONDS
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LAST_RETRY_SECONDS)
-            await self._check_all(lambda entry: entry.offline is not None)
+            for key in [key for key, entry in self._entries.items() if entry.offline]:
+                await self._try(key, again=True)
 
-    async def _check_all(self, is_due: Callable[[_Entry], bool]) -> None:
-        for key, entry in self._entries.items():
-            if is_due(entry):
-                with contextlib.suppress(Unusable):
-                    await self.check(key, again=entry.probed)
+    async def _try(self, name: str, *, again: bool) -> None:
+        with contextlib.suppress(Unusable):
+            await self.check(name, again=again)
 
 
 class _Unloaded(Universe):
