@@ -1,0 +1,3 @@
+from tests.remote_io.conftest import condor
+
+__all__ = ["condor"]

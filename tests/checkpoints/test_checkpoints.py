@@ -1,0 +1,117 @@
+"""Checkpoints in one container."""
+
+import shutil
+
+from gridcondor.messages import scheduler
+from gridcondor.messages.common import FileInfo
+from tests.checkpoints.support import ON_EXIT, ON_SIGNAL, STEPPER, Stepper, kept, tear
+from tests.outside import need_module
+from tests.pool import ROOT, eventually
+
+VACATED = "when_to_transfer_output = ON_EXIT_OR_EVICT\n"
+
+
+def test_the_example(condor):
+    shutil.copytree(
+        ROOT / "examples/checkpoint",
+        condor.folder,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns("*.log"),
+    )
+    condor.pool.cli("run", "collatz.sub", cwd=condor.folder)
+    assert condor.read("collatz.out").splitlines() == [
+        *(f"going on from {first}" for first in (1, 10_001, 20_001)),
+        "26623 takes 307 steps",
+    ]
+    log = need_module("htcondor2").JobEventLog(str(condor.folder / "collatz.log"))
+    assert [int(event.type) for event in log.events(0)] == [0, 1, 3, 3, 5]
+
+
+def test_a_job_restarts_in_place_and_after_a_vacate_goes_on_from_its_last_checkpoint(condor):
+    job = Stepper(condor, ON_EXIT)
+    assert [job.checkpoint(), job.checkpoint(), job.checkpoint()] == [1, 2, 3]
+    assert len(kept(condor.pool)) == 2
+    assert job.vacate() == 3
+    folders = [folder for _, folder in job.starts()]
+    assert len(set(folders[:4])) == 1 != len(set(folders))
+    ad = job.finish()
+    assert [ad[name] for name in ("NumCkpts", "CheckpointNumber", "NumJobStarts")] == [3, 2, 2]
+    assert condor.read("out") == "step 0\nstep 1\nstep 2\nstep 3\n"
+    assert condor.types(job.id) == [
+        "Submit",
+        "Execute",
+        *["Checkpointed"] * 3,
+        "Evicted",
+        "Execute",
+        "Terminated",
+    ]
+    eventually(lambda: not kept(condor.pool))
+
+
+def test_a_torn_checkpoint_gives_way_to_the_one_before(condor):
+    job = Stepper(condor, ON_EXIT)
+    job.checkpoint(), job.checkpoint()
+    tear(kept(condor.pool)[-1])
+    assert job.vacate() == 1
+    (last,) = kept(condor.pool)
+    last.write_bytes(last.read_bytes()[:100])
+    assert job.vacate() == 0
+    assert [remark.rpartition(" from ")[2] for remark in job.remarks()] == [
+        "the one before it",
+        "its beginning",
+    ]
+    job.checkpoint()
+    condor.call(scheduler.RemoveJobs((job.id,)))
+    eventually(lambda: not kept(condor.pool))
+
+
+def test_the_checkpoint_signal_comes_before_a_vacate_or_a_hold_even_of_a_spooled_job(condor):
+    job = Stepper(
+        condor,
+        f"{ON_SIGNAL}transfer_input_files = stepper.sh",
+        files=(FileInfo("stepper.sh", data=STEPPER.encode()),),
+    )
+    assert job.vacate() == 1
+    condor.call(scheduler.HoldJobs((job.id,)))
+    assert job.after(lambda: condor.call(scheduler.ReleaseJobs((job.id,)))) == 2
+    assert job.finish()["NumCkpts"] == 2
+
+
+def test_on_exit_or_evict_keeps_what_a_vacated_job_leaves(condor):
+    script = """
+        [ -e tree ] && { cat tree/link same; stat -c '%a %Y %h' tree/file; ls tree; exit; }
+        mkdir -p tree/empty; ln -s file tree/link; mkfifo tree/pipe
+        trap 'echo kept > tree/file; chmod 750 tree/file; touch -d @5 tree/file; ln tree/file same; exit' TERM
+        echo first; touch "$1/ready"
+        while :; do sleep 0.02; done
+    """
+    job_id = condor.script(script, f"{VACATED}arguments = {condor.folder}")
+    eventually((condor.folder / "ready").exists)
+    condor.call(scheduler.VacateJobs((job_id,)))
+    condor.finish(job_id)
+    assert condor.read("out").split() == ["first", "kept", "kept", "750", "5", "2", "empty", "file", "link"]
+    assert condor.read("same") == "kept\n"
+
+
+def test_what_a_killed_job_leaves_is_not_a_checkpoint(condor):
+    script = """
+        [ -e "$1/ready" ] && exec test ! -e half
+        trap '' TERM; touch half "$1/ready"; sleep 600
+    """
+    job_id = condor.script(script, f"{VACATED}arguments = {condor.folder}\njob_max_vacate_time = 0")
+    eventually((condor.folder / "ready").exists)
+    condor.call(scheduler.VacateJobs((job_id,)))
+    assert "NumCkpts" not in condor.finish(job_id)
+
+
+def test_a_job_without_transfer_keeps_its_checkpoint_where_it_is(condor):
+    job = Stepper(condor, "checkpoint_exit_code = 85\nshould_transfer_files = no")
+    assert [job.checkpoint(), job.vacate(), kept(condor.pool)] == [1, 1, []]
+    assert job.finish()["NumCkpts"] == 1
+    assert condor.read("out") == "step 0\nstep 1\nstep 1\n"
+
+
+def test_a_missing_checkpoint_file_holds_the_job(condor):
+    held = condor.held(condor.script("exit 85", ON_EXIT))
+    assert (held["HoldReasonCode"], held["HoldReasonSubCode"]) == (36, 2)
+    assert "the checkpoint file state: No such file" in held["HoldReason"]
