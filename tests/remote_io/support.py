@@ -3,8 +3,10 @@ from pathlib import Path
 
 from htchirp import HTChirp
 
+from gridcondor.messages.common import FileInfo
 from tests.pool import eventually
 
+SPOOLED = (FileInfo("sent", data=b"along"),)
 WANTS = "want_io_proxy = true\nshould_transfer_files = yes\nlog = log\n"
 
 

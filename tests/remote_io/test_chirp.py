@@ -12,7 +12,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.job_attributes import refusal
 from gridcondor.scheduler._admission import _PROTECTED
 from tests.pool import eventually
-from tests.remote_io.support import WANTS, chirping, config_of
+from tests.remote_io.support import SPOOLED, WANTS, chirping, config_of
 
 
 def test_a_job_reads_and_writes_its_submit_folder_its_ad_and_its_log(condor):
@@ -218,7 +218,7 @@ def test_a_shell_script_has_condor_chirp(condor):
 def test_a_spooled_job_is_told_that_it_has_no_folder(condor):
     condor.write("secret", "x")
     text = "shell = condor_chirp ulog hello && ! condor_chirp fetch secret -\n" + WANTS
-    condor.finish(job_id := condor.submit(text, spooled=True))
+    condor.finish(job_id := condor.submit(text, files=SPOOLED))
     assert [one.reason for one in condor.events(job_id) if one.type == "Generic"] == [
         "hello",
         "Remote I/O refused: a spooled job has no folder on the submit side",

@@ -15,8 +15,9 @@ MAX_CHARACTERS = 2**20
 
 _BEGINNINGS = """Acct Accounting Allow Attempt Bytes Checkpoint Ckpt Cluster Committed Concurrency Container
     Cron Cumulative DAG Deferral Delegated Docker Exception Exit Grid Hold Hosted Java Job Kill Last Limit
-    Match Max Min Num OnExit Parallel Periodic Preserve Release Remote Remove Request Requeue Require Schedd
-    Shadow Should Singularity Stream Submit Success Transfer Universe User Vacate Want When Worker X509"""
+    Match Master Max Min Num OnExit Parallel Periodic Preserve Release Remote Remove Request Requeue Require
+    Schedd Shadow Should Singularity Stream Submit Success Transfer Universe User Vacate Want When Worker
+    X509"""
 _ENDINGS = ("Provisioned", "Usage", "Universe", "UniverseName")
 _NAMES = """Args Arguments AtMostOnce Cmd CompletionDate CurrentHosts EnforceRequestMemory
     EnteredCurrentStatus Env EnvDelim Environment Err FileSystemDomain GlobalJobId ImageSize In Iwd JarFiles

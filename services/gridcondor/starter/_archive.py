@@ -13,6 +13,7 @@ from gridcondor.starter._sandbox import _OURS, JOB_AD_FILE, MACHINE_AD_FILE, San
 from gridcondor.transfer import STDERR, STDOUT, TransferError, check_relative, checksum
 
 _BUFFER_BYTES = 2**20
+_STANDARD = 1
 
 
 def path_in(scratch: str) -> str:
@@ -25,7 +26,9 @@ def _names(job: ClassAd, sandbox: Sandbox) -> list[str]:
     def present(names: list[str]) -> list[str]:
         return [name for name in names if os.path.lexists(f"{sandbox.scratch}/{name}")]
 
-    if "TransferCheckpoint" in job:
+    if job.get_int("JobUniverse") == _STANDARD:  # It wrote them on the submit side.
+        names = []
+    elif "TransferCheckpoint" in job:
         names = file_list(job.get_str("TransferCheckpoint"))
     elif "TransferOutput" in job:
         names = present(file_list(job.get_str("TransferOutput")))

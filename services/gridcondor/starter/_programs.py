@@ -1,9 +1,9 @@
 """The programs of ours that run inside a job, under this container's interpreter."""
 
-import json
 import os
 import shlex
-import sys
+
+from gridcondor.chirp.launch import command_for
 
 FOLDER = ".condor_bin"  # In the scratch folder, and at the end of the job's PATH.
 # For a job with a Chirp endpoint: each command's module, which is run as `__main__`.
@@ -12,16 +12,6 @@ ON_PATH = {
     "condor_mpirun": "gridcondor.workers.mpirun",
     "condor_workers": "gridcondor.workers.command",
 }
-
-_BOOT = (
-    "import json, runpy, sys; sys.path[:] = json.loads(sys.argv.pop(1));"
-    " runpy.run_module(sys.argv.pop(1), run_name='__main__')"
-)
-
-
-def command_for(module: str) -> list[str]:
-    """It ignores the job's own PYTHONPATH and the like."""
-    return [sys.executable, "-I", "-S", "-B", "-c", _BOOT, json.dumps(list(filter(None, sys.path))), module]
 
 
 def scripts() -> dict[str, str]:

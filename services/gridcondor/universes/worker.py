@@ -28,6 +28,7 @@ _ON_EVERY_WORKER = ("vanilla", "local", "scheduler")
 _BUILT_IN = {
     # What sets these apart from vanilla is where and when the Scheduler has them run.
     **dict.fromkeys((*_ON_EVERY_WORKER, "parallel"), "gridcondor.universes:Universe"),
+    "standard": "gridcondor.universes._standard:Standard",
     "java": "gridcondor.universes._java:Java",
     "python": "gridcondor.universes._interpreters:Python",
     "perl": "gridcondor.universes._interpreters:Perl",
