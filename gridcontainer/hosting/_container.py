@@ -285,8 +285,9 @@ class Container:
     ) -> object:
         """A call from outside. Its request is read only once the caller is known to be allowed."""
         name, reading = operation.contract.name, operation.level is Level.READ
+        routine = reading or name in service.routine
         try:
-            with self.guard.recording(caller, service.path, name, routine=reading) as facts:
+            with self.guard.recording(caller, service.path, name, routine=routine) as facts:
                 service.authorize(operation, caller)
                 await self.guard.consult(caller, service.path, service.owner, name)
                 facts.update(audited_facts(request := read()))

@@ -44,6 +44,7 @@ class Service:
     survives_restart: ClassVar[bool] = True
     shared: ClassVar[bool] = False  # Whether a transient instance answers others than its owner.
     trusts: ClassVar[tuple[Level, ...]] = ()  # Levels that count as its owner, besides the administrator's.
+    routine: tuple[str, ...] = ()  # Operations that write, but are too many to audit unless refused.
     topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
     aliases: ClassVar[Mapping[str, QName]] = {}  # More URL paths for it, with the interface each describes.
     relays_to: ClassVar[

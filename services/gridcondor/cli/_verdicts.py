@@ -7,10 +7,12 @@ from typing import Any
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
 from gridcondor.classad import ClassAd
+from gridcondor.cli._gang_verdicts import GANG_ATTRIBUTES, GangAnalysis, with_gangs_judged
 from gridcondor.cli._text import counted, jobs_named
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.client.lenders import lenders_of
 from gridcondor.client.pool import Pool, some_of
+from gridcondor.common.parallel import is_parallel
 from gridcondor.common.universes import for_matching, runs_at_home
 from gridcondor.messages.common import MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
@@ -47,10 +49,12 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> 
     while True:
         read = analyst.attributes
         groups: dict[Analysis, list[str]] = {}
-        for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *sorted(read)))):
+        gangs = set()
+        for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *GANG_ATTRIBUTES, *sorted(read)))):
+            gangs |= {job.get_int("ClusterId")} if is_parallel(job) else set()
             groups.setdefault(analyst.analyse(_as_matched(pool, job)), []).append(job_id_of(job))
         if analyst.attributes == read:
-            return _unless_elsewhere(pool, groups)
+            return _unless_elsewhere(pool, with_gangs_judged(pool, groups, gangs))
 
 
 def _as_matched(pool: Pool, job: ClassAd) -> ClassAd:
@@ -63,7 +67,7 @@ def _as_matched(pool: Pool, job: ClassAd) -> ClassAd:
 
 def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Analysis, list[str]]:
     doubtful = {one for one in groups if one.verdict is Verdict.NEVER and not one.unsupported}
-    if not doubtful or not (elsewhere := " ".join(_unseen_slots(pool))):
+    if not doubtful or not (elsewhere := " ".join(_unseen_slots(pool, doubtful))):
         return groups
     unsettled: dict[str, Any] = {"verdict": Verdict.LATER, "elsewhere": elsewhere}
     return {
@@ -71,8 +75,8 @@ def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Ana
     }
 
 
-def _unseen_slots(pool: Pool) -> Iterator[str]:
-    if lenders := lenders_of(pool):
+def _unseen_slots(pool: Pool, jobs: set[Analysis]) -> Iterator[str]:
+    if not all(isinstance(one, GangAnalysis) for one in jobs) and (lenders := lenders_of(pool)):
         yield f"It may flock to {some_of(lenders)}, whose slots are not known here."
     with contextlib.suppress(InvalidRequest):  # A container from before there were roles.
         members = pool.call(ListMembers(), "Master").members

@@ -14,7 +14,7 @@ from gridcondor.bindings.submit import Cluster
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, is_attribute_name, parse_expr, unparse
 from gridcondor.common.renumbering import PROVISIONAL, RENUMBER
 from gridcondor.engines import StagedCluster
-from gridcondor.languages.submit import file_list, output_remaps, url_scheme
+from gridcondor.languages.submit import file_list, not_in_htcondor, output_remaps, url_scheme
 from gridcondor.machine import HOST
 from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, NotSupported
 from gridcondor.transfer import STDERR, STDOUT, Source, lists_files, standard_stream, submit_path
@@ -154,6 +154,8 @@ def translated(
 ) -> Cluster:
     """`ours` is for every job. A `gated` cluster is held until the rest of its transaction is in."""
     assert cluster.common is not None
+    if command := not_in_htcondor(cluster.common):
+        raise NotSupported(f"HTCondor has no `{command}`; it works only on the embedded engine")
     common = ClassAd(_DEFAULTS)
     common.update(users_part(cluster.common))
     common.update(ours)
