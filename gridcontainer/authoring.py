@@ -8,6 +8,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_args
 
 from gridcontainer.spyne_imports import mend_spyne_imports
@@ -27,6 +28,7 @@ class _Call(Protocol):
 
     handle: str
     caller: str | None
+    folder: Path
 
     def read(self, name: str) -> Any: ...
 
@@ -191,6 +193,13 @@ class GridService(spyne.Service, metaclass=_Meta):  # type: ignore[misc]
     def caller(self) -> str | None:
         """The name of whoever called this operation or created this instance. None in the other hooks."""
         return _call_of(self).caller
+
+    @property
+    def data_folder(self) -> Path:
+        """For what is too large to be state. It goes with the instance, and is never rolled back."""
+        folder = _call_of(self).folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
 
     def on_create(self) -> None:
         """A new instance. Put `@rpc(...)` on this to take creation parameters."""

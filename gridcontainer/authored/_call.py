@@ -9,6 +9,7 @@ import inspect
 import json
 import logging
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import spyne
@@ -41,8 +42,10 @@ def row_of(state: Stored, most_bytes: int) -> str:
 
 
 class Call:
-    def __init__(self, model: Model, state: Stored, handle: str, caller: str | None, most_bytes: int) -> None:
-        self.handle, self.caller = handle, caller
+    def __init__(
+        self, model: Model, state: Stored, handle: str, caller: str | None, most_bytes: int, folder: Path
+    ) -> None:
+        self.handle, self.caller, self.folder = handle, caller, folder
         self._model, self._state, self._most_bytes = model, state, most_bytes
         self._touched: dict[str, Any] = {}
         self._assigned: set[str] = set()

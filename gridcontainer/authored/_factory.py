@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import os
+import shutil
 import time
 import uuid
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from gridcontainer.authored._instance import Instance
@@ -41,6 +43,7 @@ class AuthoredFactory(Factory):
         self.limits = container.settings.table("instances", InstanceSettings)
         self.table = Table(container.store, self.model.name)
         self.workers = Workers(self.model.name, container.deadlines, self.limits)
+        self.folder = container.home.path / "instances" / self.model.name
         self._ids: set[str] = set()
         self._being_made = self._calls = 0
         self._call_ended = Pulse()
@@ -60,6 +63,12 @@ class AuthoredFactory(Factory):
     async def start(self) -> None:
         self._migrated = await migrate(self)
         self._ids.update(self.table.ids())
+        await self.clear_folders(set(os.listdir(self.folder)) - self._ids if self.folder.exists() else ())
+
+    async def clear_folders(self, ended: Iterable[str]) -> None:
+        for folder in filter(os.path.exists, [self.folder / one for one in ended]):
+            await self.container.store.committed()
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     async def run(self) -> None:
         migrated, self._migrated = self._migrated, []

@@ -132,6 +132,7 @@ class Instance(Service):
             self.handle,
             caller.name if caller else None,
             factory.limits.max_state_bytes,
+            factory.folder / self.id,
         )
         self._on_thread = await factory.workers.start(lambda: work(call))
         effects = await factory.workers.finish(self._on_thread, f"{self.model.name}.{name}")
@@ -214,3 +215,4 @@ class Instance(Service):
             if service is not None and self.model.has_hook("on_deactivate"):
                 with contextlib.suppress(Fault):  # Nothing is left for its effects to change.
                     await self._run("on_deactivate", lambda call: call.hook(service, "on_deactivate"))
+            await self._factory.clear_folders([self.id])

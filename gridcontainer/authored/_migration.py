@@ -3,6 +3,7 @@
 import json
 import logging
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridcontainer.authored._call import Call, row_of
@@ -48,7 +49,8 @@ def _migrate_page(factory: "AuthoredFactory", old: Shape, page: list[tuple[str, 
     for instance_id, row in page:
         path = f"{model.name}/{instance_id}"
         try:
-            new = _migrated(model, old, row, factory.container.handle(path), factory.limits.max_state_bytes)
+            handle, folder = factory.container.handle(path), factory.folder / instance_id
+            new = _migrated(model, old, row, handle, factory.limits.max_state_bytes, folder)
         except Misfit as misfit:
             remedy = (
                 "on_migrate must"
@@ -64,7 +66,7 @@ def _migrate_page(factory: "AuthoredFactory", old: Shape, page: list[tuple[str, 
     return changed
 
 
-def _migrated(model: Model, old: Shape, row: str, handle: str, most_bytes: int) -> str:
+def _migrated(model: Model, old: Shape, row: str, handle: str, most_bytes: int, folder: Path) -> str:
     # Declarations come first in an element, so this cannot touch a value's text.
     stored = {
         name: [xml.replace(f'="{old.namespace}"', f'="{model.namespace.uri}"', 1) for xml in elements]
@@ -79,7 +81,7 @@ def _migrated(model: Model, old: Shape, row: str, handle: str, most_bytes: int) 
         def read_old(name: str, old_model: Any) -> Any:
             return model.read_field(old_model, stored.get(name, ()))
 
-        service, call = model.cls(), Call(model, state, handle, None, most_bytes)
+        service, call = model.cls(), Call(model, state, handle, None, most_bytes, folder)
         effects = call.run(service, lambda: service.on_migrate(old.version, read_old))
         if effects.publications:
             raise RuntimeError("on_migrate cannot publish")

@@ -14,7 +14,8 @@ from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
-_ONLY_WITH_TLS = ("Delegation", "Flocking")  # Unless they are asked for: loading them would slow every start.
+# Unless they are asked for: loading them would slow every start.
+_ONLY_WITH_TLS = ("CheckpointServer", "Delegation", "Flocking")
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class Link:
                     break
                 kind, number = _PREFIX.unpack_from(message.data)
                 self._receive(_Kind(kind), number, message.data[_PREFIX.size :], onward)
+        except ConnectionError:  # It went before its ping could be answered.
+            pass
         except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
             log.warning("%s broke the link's protocol: %r", self._name, error)
         finally:

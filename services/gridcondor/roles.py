@@ -1,5 +1,13 @@
 """The services of each role in a pool. One that is in no list runs in every container. Private."""
 
-MANAGER = ("Accountant", "BirdBathCollector", "Collector", "CollectorFactory", "Flocking", "Negotiator")
+MANAGER = (
+    "Accountant",
+    "BirdBathCollector",
+    "CheckpointServer",
+    "Collector",
+    "CollectorFactory",
+    "Flocking",
+    "Negotiator",
+)
 SUBMIT = ("BirdBathSchedd", "Delegation", "Flocking", "Scheduler", "SchedulerFactory", "ShadowFactory")
 EXECUTE = ("Startd",)

@@ -26,14 +26,16 @@ NEEDS = {
         joinPool getRequest getVersionString getPlatformString createJobTemplate discoverJobRequirements
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
         queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
-        queryPriorities waitForMatch inspectFile getJobAttribute readCheckpoint""",
+        queryPriorities waitForMatch listCheckpoints read
+        inspectFile getJobAttribute readCheckpoint""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
         Renew Unsubscribe PauseSubscription ResumeSubscription Notify deliverNotification GetMessages
         DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
         holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
-        requestAllocation requestClaim releaseClaim claimOnDemand vacateWithSignal importClaim exportClaim
+        requestAllocation requestClaim releaseClaim claimOnDemand put discard
+        vacateWithSignal importClaim exportClaim
         requestWorkers dismissWorker sendLetter receiveLetters beginMaster endMaster""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
@@ -41,7 +43,8 @@ NEEDS = {
     "negotiator": "getResourceRequests offerMatches notifyMatch preemptClaim recordUsage",
     "daemon": """readUpload reportAttempt reportProgress reportHostedJob reportDemand startJob Collector.add
         Collector.AddEntry Collector.remove announceWorker signProxy insertAd changeFile setJobAttributes
-        logJobText storeCheckpoint findCheckpoint Shadow.requestWorkers Shadow.dismissWorker Shadow.sendLetter
+        logJobText storeCheckpoint findCheckpoint
+        createCheckpoints CheckpointServer.createService Shadow.requestWorkers Shadow.dismissWorker Shadow.sendLetter
         Shadow.receiveLetters""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
@@ -75,6 +78,8 @@ def allowed(kind, operation, own_operations):
     least = LEAST.get(f"{kind}.{operation}") or LEAST[operation]
     if least in (*POOL_ROLES, ADMINISTRATOR):
         return {least}
+    if kind == "Checkpoints":  # The container that made it is its owner.
+        return {ADMINISTRATOR}
     if kind in PRIVATE:
         shadows = ["daemon"] if operation in FOR_SHADOWS else []
         return {OWNER, *shadows, *([] if operation in own_operations else [ADMINISTRATOR])}
@@ -97,6 +102,7 @@ def instances(site):
     handles = [entry.service_locator.handles[0], slot_entry.handles[0]]
     for factory in "CounterFactory", "Delegation", "SchedulerFactory", "CollectorFactory":
         handles.append(gridcontainer.connect(factory, url=site.pool.url, token=alice.token).create().handle)
+    handles.insert(0, site.pool.client.call("CheckpointServer", ogsi.CreateService()).locator.handles[0])
     lathe = Ad(text=ClassAd({"MyType": "Lathe", "Name": "hers", "TargetType": "Lathe"}))
     alice.call(Advertise((lathe,)), collector := handles[-1].split("/", 3)[3])
     handles += alice.wire.data(collector, ogsi.OGSI["entry"], ogsi.Entry)[

@@ -25,6 +25,10 @@ class Side(Enum):
 
 
 _TO_A_STARTER = ("getStatus", "followJob", "vacate", "vacateWithSignal", "tail", "readFile", "destroy")
+_FROM_A_JOB = (
+    *("inspectFile", "changeFile", "getJobAttribute", "setJobAttributes", "logJobText"),
+    *("storeCheckpoint", "findCheckpoint", "readCheckpoint"),
+)
 
 # By kind of service and operation: which side calls it, and the level that the call arrives with.
 # A guest has no daemon level at a Starter, so it reaches only those of its own users.
@@ -38,6 +42,7 @@ PASSAGES: dict[tuple[str, str], tuple[Side, Level]] = {
     ("Flocking", "getResourceRequests"): (Side.LENDER, Level.NEGOTIATOR),
     ("Flocking", "offerMatches"): (Side.LENDER, Level.NEGOTIATOR),
     ("Shadow", "readFile"): (Side.LENDER, Level.DAEMON),
+    **{("Shadow", name): (Side.LENDER, Level.DAEMON) for name in _FROM_A_JOB},
     ("Credential", "signProxy"): (Side.LENDER, Level.DAEMON),
 }
 
