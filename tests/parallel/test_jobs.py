@@ -36,6 +36,31 @@ def test_each_node_has_its_number_and_its_files(condor):
             path.unlink()
 
 
+@pytest.mark.slow
+def test_each_node_may_have_a_folder_of_its_own_unless_the_job_is_spooled(condor):
+    for node in range(2):
+        condor.write(f"n{node}/in", str(node))
+    lines = ("shell = cat in", "initialdir = n$(Node)", "output = out", "log = log", "queue")
+    condor.write("job.sub", parallel(2, *lines))
+    assert "n0/log, n0/out, n1/out" in condor.pool.cli("run", "job.sub", cwd=condor.folder).stdout
+    assert [condor.read(f"n{node}/out") for node in range(2)] == ["0", "1"]
+    assert "one folder" in condor.pool.cli("run", "--spool", "job.sub", cwd=condor.folder, expect=2).stderr
+
+
+def test_nodes_share_attributes_and_policy_is_for_the_whole_job(condor):
+    condor.write(
+        "job.sh",
+        """
+        #!/bin/sh
+        [ $_CONDOR_PROCNO = 0 ] && condor_chirp set_job_attr Port 7 && exec condor_workers send 1 go
+        condor_workers receive && exit $(condor_chirp get_job_attr Port)
+        """,
+        executable=True,
+    )
+    job_id = condor.submit(parallel(2, "executable = job.sh", ALL, "max_retries = 1"))
+    assert (condor.wait(job_id).exit_code, condor.job(job_id)["NumJobStarts"]) == (7, 2)
+
+
 def test_a_cluster_is_one_gang_and_is_steered_as_one(condor):
     gang = Gang(condor, 1, "queue", "machine_count = 2", "request_cpus = 2", "queue")
     gang.count = 3
@@ -92,6 +117,7 @@ def test_a_node_that_cannot_start_holds_the_job(condor):
     assert not gang.alive()
 
 
+@pytest.mark.slow
 def test_large_jobs_of_two_users_and_two_schedulers_all_finish(condor):
     private = condor.pool.cli("private", "scheduler").stdout.split()[-1]
     text = parallel(5, "executable = /bin/true", "transfer_executable = false", "queue")
@@ -143,6 +169,7 @@ def test_a_count_out_of_range_is_refused(condor, count):
         condor.call(messages.Submit(jobs=(messages.Ad(text=ad),)))
 
 
+@pytest.mark.slow
 def test_a_gang_outlives_its_container(fresh):
     fresh.pool.up("--slots", 3)
     gang = Gang(fresh, 3, ALL).until_started()

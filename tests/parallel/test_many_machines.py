@@ -56,6 +56,15 @@ def test_each_rank_has_its_nodes_folder_and_mpirun_gives_the_exit_code(condor):
     assert "non-zero" in condor.read("err")
 
 
+def test_nodes_with_several_ranks_share_a_machine(embedded_pool, tmp_path):
+    need_program("mpicc")
+    shutil.copytree(ROOT / "examples/mpi", tmp_path, dirs_exist_ok=True)
+    embedded_pool.cli("run", "ring.sub", "--set", "request_cpus=2", cwd=tmp_path)
+    lines = sorted((tmp_path / "ring.0.out").read_text().splitlines())
+    assert lines[:4] == [f"rank {rank} of 4 is on node {rank // 2}" for rank in range(4)]
+    assert (tmp_path / "ring.0.err").read_text() == ""
+
+
 def test_a_gang_rides_out_a_restart_and_starts_again_when_a_lease_ends(cluster, condor):
     gang = Gang(condor, 2, "job_lease_duration = 600").until_started()
     cluster.head.kill()

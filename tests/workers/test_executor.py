@@ -118,6 +118,7 @@ def test_a_remote_users_workers_are_theirs_and_get_their_files(executor, condor)
     eventually(lambda: not condor.queue())
 
 
+@pytest.mark.slow
 def test_the_workers_of_a_script_that_was_killed_leave(condor):
     script = """if True:
         import os, gridcondor
@@ -130,6 +131,7 @@ def test_the_workers_of_a_script_that_was_killed_leave(condor):
     assert "not been heard from" in reasons
 
 
+@pytest.mark.slow
 def test_tasks_outlive_the_container(fresh, monkeypatch):
     monkeypatch.chdir(fresh.folder)
     fresh.pool.up("--slots", 2)

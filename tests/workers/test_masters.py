@@ -35,6 +35,7 @@ class Master:
         return letter
 
 
+@pytest.mark.slow
 def test_the_example_in_shell(condor):
     shutil.copytree(ROOT / "examples/master-worker", condor.folder, dirs_exist_ok=True)
     condor.pool.cli("run", "squares.sub", cwd=condor.folder)

@@ -25,6 +25,7 @@ _ONE_AT_A_TIME = threading.Lock()  # A job has one box of letters.
 _MASTER = f"""\
 executable = /bin/sh
 transfer_executable = false
+description = $(batch_name)
 job_lease_duration = 60
 +{HOSTED_BY} = "{messages.CLIENT_HOST}"
 """

@@ -101,6 +101,8 @@ def _within_limit(ad: ClassAd) -> ClassAd:
 def _place_in_spool(job: ClassAd, inputs: Manifest) -> None:
     if job.get_str("ShouldTransferFiles").upper() == "NO":
         raise InvalidJob("a spooled job has no folder here to run in, so should_transfer_files cannot be NO")
+    if NODE_MARK in job.get_str("Iwd"):
+        raise InvalidJob("a spooled job has one folder, so its initialdir cannot depend on $(Node)")
     program, moves = job.get_str("Cmd"), job.get_bool("TransferExecutable", True)
     if not (folder := job.get_str("Iwd", "/")).startswith("/"):
         job["Iwd"] = posixpath.join(SUBMIT_FOLDER, folder)

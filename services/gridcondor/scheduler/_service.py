@@ -25,13 +25,14 @@ from gridcontainer.hosting import (
     Download,
     FileHost,
     Operation,
+    Port,
     bounded_wait,
     operation,
     refuse_large_service_data,
     service_data,
     sliced,
 )
-from gridcontainer.messages.ogsi import Done
+from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
 from gridcontainer.security import Caller, Level
 from gridcontainer.settings import BUILT_IN_ENGINE
 from gridcontainer.soap import AnyElement, InvalidRequest, NotAuthorized
@@ -198,6 +199,15 @@ class BaseScheduler(FileHost, Generic[E]):
         await self._engine.outputs_arrived(job_id)
         return job_id
 
+    def _host_of(self, job_id: JobId, caller: Caller) -> Port | None:
+        """A hosted job's files are with its service, for as long as that lasts."""
+        here, handle = self.container.handle(""), self._engine.ad(job_id).get_str(HOSTED_BY)
+        if handle.startswith(here) and "/" in (path := handle.removeprefix(here)):
+            with contextlib.suppress(NoReferencesAvailable):
+                if not isinstance(self.container.find(path), BaseScheduler):
+                    return self.container.port_as(caller, path)
+        return None
+
     # Files
 
     def _content(self, caller: Caller, user: str | None = None) -> ContentStore:
@@ -223,11 +233,15 @@ class BaseScheduler(FileHost, Generic[E]):
     async def list_job_files(self, request: messages.ListJobFiles, caller: Caller) -> messages.Files:
         job_id = await self._job_with_files(request.job_id, caller)
         await self._engine.events.settled()
+        if host := self._host_of(job_id, caller):
+            return await host.call(request)
         return messages.Files(tuple(await self._engine.files.listing(job_id)))
 
     @operation(Level.READ)
     async def read_job_file(self, request: messages.ReadJobFile, caller: Caller) -> Chunk:
         job_id = await self._job_with_files(request.job_id, caller)
+        if host := self._host_of(job_id, caller):
+            return await host.call(request)
         account, source = await self._engine.files.find(job_id, request.name)
         return await as_user(account, read_chunk, source.path, request.offset, request.length)
 

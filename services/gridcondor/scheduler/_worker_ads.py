@@ -26,6 +26,7 @@ _EXECUTOR = {
     "TransferExecutable": False,
     "Arguments": "-c 'exec condor_workers serve'",
     "JobUniverse": _VANILLA,
+    "JobDescription": "worker of an executor",
 }
 
 

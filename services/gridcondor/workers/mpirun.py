@@ -5,6 +5,9 @@ its remote shell, which sends the command for each of Open MPI's daemons to its 
 the daemons and the ranks talk over the network, as they always do.
 """
 
+import contextlib
+import fcntl
+import glob
 import json
 import os
 import re
@@ -13,6 +16,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -21,6 +25,7 @@ from gridcondor.workers.post import ChirpPost, Refused
 _USAGE = "usage: condor_mpirun [OPTIONS OF MPIRUN] PROGRAM [ARGUMENTS], in a job of the parallel universe"
 _AS_SHELL = "--as-remote-shell"
 _HOST = "condor-node-"  # Not the machine's name, since one machine may have several nodes.
+_MEMORY = "condor_mpirun-"
 _DONE = b"done"
 _PATIENCE_SECONDS = 10
 
@@ -83,14 +88,40 @@ def _lead(post: ChirpPost, nodes: int, arguments: list[str], folder: str) -> int
             post.send(str(node), _DONE)
 
 
+@contextlib.contextmanager
+def _own_memory(fallback: str) -> Iterator[str]:
+    """Open MPI names its shared memory after the machine, so two nodes on one would overwrite each other's.
+
+    The folder is locked while it is in use. One that a killed node has left is removed by a later node.
+    """
+    root = "/dev/shm" if os.access("/dev/shm", os.W_OK) else fallback
+    for path in glob.glob(f"{glob.escape(root)}/{_MEMORY}*"):
+        with contextlib.suppress(OSError), _locked(path) as status:
+            if status.st_uid == os.getuid() and status.st_mtime < time.time() - _PATIENCE_SECONDS:
+                shutil.rmtree(path)
+    with (
+        tempfile.TemporaryDirectory(prefix=_MEMORY, dir=root, ignore_cleanup_errors=True) as own,
+        _locked(own, wait=True),
+    ):
+        yield own
+
+
+@contextlib.contextmanager
+def _locked(folder: str, *, wait: bool = False) -> Iterator[os.stat_result]:
+    descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _follow(post: ChirpPost, folder: str) -> int:
     """How the program fared is for `mpirun` to say, on node 0."""
     post.send("0", b"%d" % _cpus())
     if (order := next(text for sender, text in _letters(post) if sender == 0)) == _DONE:
         return 0
-    # Open MPI names its shared memory after the machine, so two nodes on one would overwrite each other's.
-    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else folder
-    with tempfile.TemporaryDirectory(prefix="condor_mpirun-", dir=memory, ignore_cleanup_errors=True) as own:
+    with _own_memory(folder) as own:
         status = _run(["/bin/sh", "-c", json.loads(order)], folder, OMPI_MCA_btl_vader_backing_directory=own)
     if not status:
         return 0

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from gridcondor.checkpoint import Checkpointing
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
-from gridcondor.common.parallel import NODE_MARK, environment_with, for_node, node_count
+from gridcondor.common.parallel import environment_with, for_node, node_count
 from gridcondor.engines.embedded._stages import Cause, Stimulus
 from gridcondor.engines.embedded._tables import Job
 from gridcondor.messages.common import OUTCOME_UNKNOWN
-from gridcondor.transfer import standard_stream
+from gridcondor.transfer import standard_stream, submit_path
 
 GRACE_SECONDS = 2  # For the others to exit by themselves, and so send their outputs, once one has ended all.
 
@@ -74,11 +74,7 @@ def node_ads(jobs: Sequence[ClassAd]) -> Iterator[ClassAd]:
             node.update(Environment=environment_with(node, variables), NumNodes=total)
             for stream in ("Out", "Err"):  # Nodes that shared a file would overwrite each other.
                 name = standard_stream(node, stream)
-                if (
-                    name
-                    and NODE_MARK not in job.get_str(stream)
-                    and writers.setdefault(name, number) != number
-                ):
+                if name and writers.setdefault(submit_path(node, name), number) != number:
                     node[stream] = f"{name}.{number}"
             yield node
             number += 1
