@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import signal
+import tempfile
 from collections.abc import Mapping
 
 from gridcondor.classad import ClassAd
@@ -29,38 +30,34 @@ def words_of(text: str) -> list[str]:
 
 
 async def output_of(*argv: str, environment: Mapping[str, str] | None = None, stderr: bool = True) -> str:
-    """Run a program as the container's account, for a probe. Returns its output, by default both streams.
+    """Run a program as the container's account, for a probe. Returns its first 256 KiB of output.
 
     Raises Unusable unless it exits with 0 within a minute. `environment` adds to the container's.
     """
-    shown = shlex.join(argv[:2])
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT if stderr else asyncio.subprocess.DEVNULL,
-            env={**os.environ, **(environment or {})},
-            cwd="/",
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        raise Unusable(f"cannot execute {argv[0]}: {getattr(error, 'strerror', error)}") from None
-    assert process.stdout
-    output = b""
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            while block := await process.stdout.read(_MOST_BYTES):
-                if len(output := output + block) > _MOST_BYTES:
-                    raise Unusable(f"`{shown}` printed more than {_MOST_BYTES:,} bytes")
-            await process.wait()
-    except TimeoutError:
-        raise Unusable(f"`{shown}` did not end in {PATIENCE_SECONDS} s") from None
-    finally:
-        if process.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-    text = output.decode(errors="replace")
+    shown, quiet = shlex.join(argv[:2]), asyncio.subprocess.DEVNULL
+    # Not a pipe, which a daemon that the program leaves behind would keep open.
+    with tempfile.TemporaryFile() as file:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=quiet,
+                stdout=file,
+                stderr=file if stderr else quiet,
+                env={**os.environ, **(environment or {})},
+                cwd="/",
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise Unusable(f"cannot execute {argv[0]}: {getattr(error, 'strerror', error)}") from None
+        try:
+            await asyncio.wait_for(process.wait(), PATIENCE_SECONDS)
+        except TimeoutError:
+            raise Unusable(f"`{shown}` did not end in {PATIENCE_SECONDS} s") from None
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        text = os.pread(file.fileno(), _MOST_BYTES, 0).decode(errors="replace")
     if process.returncode:
         words = " ".join(text.strip().splitlines()[-2:])[-300:]
         raise Unusable(f"`{shown}` exited with {process.returncode}{words and ': ' + words}")

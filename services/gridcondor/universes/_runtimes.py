@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gridcondor.languages.submit import image_kind, job_environment, url_file_name, url_scheme
-from gridcondor.universes._api import Command, End, Hold, Launch, Result, Setup, Verdict
+from gridcondor.universes._api import Broken, Command, End, Hold, Launch, Result, Setup, Verdict
 from gridcondor.universes._programs import output_of, program_named, words_of
 
 INVALID_IMAGE = 35  # HTCondor's HoldReasonCode InvalidDockerImage.
@@ -123,7 +123,8 @@ class Runtime(ABC):
         name = end.reports.get(_RUNTIME)
         if name == Apptainer.name:
             if end.exit_code == _APPTAINER_FAILED and re.search(r"(?m)^FATAL: ", end.stderr):
-                return Hold(f"Apptainer could not start the job, and {end.summary}")
+                verdict = Broken if "container creation failed" in end.stderr else Hold
+                return verdict(f"Apptainer could not start the job, and {end.summary}")
         elif end.exit_code and not end.reports.get(_CREATED):
             return Hold(f"{name} could not make the container, and {end.summary}", INVALID_IMAGE)
         elif end.exit_code in (_ENGINE_FAILED, 126, 127) and re.search(
