@@ -36,7 +36,14 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
             if not (unsupported_features(job) and pool.is_embedded):  # It will not run.
                 plan_inputs(job, disk)
             keep_alive()
-        files = [file if file.directory else _hashed(file, keep_alive) for file in disk.described.values()]
+    except TransferError as error:
+        raise OSError(str(error)) from None
+    return upload_files(pool, disk.described.values(), keep_alive)
+
+
+def upload_files(pool: Pool, described: Iterable[FileInfo], keep_alive: Callable[[], None]) -> list[FileInfo]:
+    try:
+        files = [file if file.directory else _hashed(file, keep_alive) for file in described]
         contents = {file.sha256: file for file in files if file.sha256}
         checksums = tuple(contents)
         for start in range(0, len(checksums), _CHECKSUMS_PER_CALL):
