@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from gridcondor.checkpoint import Shelf
+from gridcondor.checkpoint.shelf import Shelf
 from gridcondor.chirp.protocol import PIECE_BYTES
 from gridcondor.messages import remote
 from gridcontainer import soap

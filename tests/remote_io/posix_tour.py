@@ -62,4 +62,6 @@ os.chmod("hard", 0o444)
 os.utime("hard", ns=(5, 1_500_000_000_123_456_789))
 subprocess.run("echo one >> lines; echo two >> lines; cp -p hard copy; touch -a copy", shell=True, check=True)
 assert os.statvfs(".").f_blocks
+os.open("open at exit", os.O_CREAT)
+os.unlink("open at exit")
 print(*sys.argv[1:], sys.stdin.read())

@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from gridcondor.messages import scheduler
+from tests.checkpoints.support import ON_SIGNAL, Stepper
 from tests.network.support import Cluster, until
-from tests.outside import missing, need_module
+from tests.outside import missing, need_module, need_program
 from tests.remote_io.support import SPOOLED
 from tests.services.support import Condor
 
@@ -34,12 +35,16 @@ print(number + 1)
 """
 
 
-@pytest.fixture(scope="module")
-def machines(tmp_path_factory):
-    """A submit side, and a worker that cannot be dialled."""
+@pytest.fixture(scope="module", autouse=True)
+def fuse():
     need_module("mfusepy")
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         missing("/dev/fuse cannot be opened")
+
+
+@pytest.fixture(scope="module")
+def machines(tmp_path_factory):
+    """A submit side, and a worker that cannot be dialled."""
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("standard"))) as cluster:
         yield cluster.manager("submit"), cluster.member(slots=2, nat=True)
 
@@ -120,6 +125,37 @@ def test_a_job_that_waits_for_its_shadow_still_ends_with_its_lease(condor, machi
         process.resume()
     assert (condor.folder / "writer.py").exists()
     condor.call(scheduler.RemoveJobs((job_id,)))
+
+
+def test_a_checkpoint_in_the_submit_folder_needs_no_transfer(condor):
+    job = Stepper(condor, f"universe = standard\n{ON_SIGNAL}")
+    assert [job.checkpoint(), job.vacate()] == [1, 2]
+    job.finish()
+    assert (condor.read("state/step"), condor.read("out")) == ("2\n", "step 0\nstep 1\nstep 2\n")
+
+
+def test_without_the_right_to_mount_and_with_the_other_libfuse(pool):
+    """A user namespace gives that right back, as it does to every account but root."""
+    if os.geteuid() == 0:
+        pool.command = (need_program("setpriv"), "--bounding-set", "-sys_admin", *pool.command)
+    pool.write(
+        "job.sub",
+        f"{STANDARD}shell = cat /proc/self/uid_map > ids\nenvironment = FUSE_LIBRARY_NAME=fuse3\nqueue",
+    )
+    pool.cli("run", "job.sub")
+    assert (pool.folder / "ids").read_text().split()[2] == "1"
+
+
+def test_a_worker_whose_mount_fails_withdraws_the_universe(pool):
+    pool.environment["FUSE_LIBRARY_PATH"] = "/no/such/libfuse.so"
+    condor = Condor(pool.up("--slots", 1))
+    job_id = condor.submit(f"{STANDARD}shell = true")
+    slot = until(
+        lambda: next((one for one in condor.slots().values() if "StandardOfflineReason" in one), None)
+    )
+    assert "/no/such/libfuse.so" in slot["StandardOfflineReason"]
+    assert ("standard" in slot["Universes"], "HasRemoteSyscalls" in slot) == (False, False)
+    assert condor.job(job_id)["NumJobStarts"] == 0
 
 
 def test_what_cannot_start_is_held_with_the_reason(condor):

@@ -1,5 +1,6 @@
 """A runner that the first release started, and that jobs have kept alive."""
 
+import signal
 import subprocess
 
 import pytest
@@ -45,3 +46,14 @@ async def test_it_kills_only_leased_jobs_when_the_container_goes(site, monkeypat
     await runner.close()
     await until(lambda: not alive(leased))
     assert alive(kept)
+
+
+async def test_a_job_that_goes_on_from_a_checkpoint_keeps_its_output(site, monkeypatch):
+    runner = await old_runner(site, monkeypatch)
+    (out := site.work / "out").write_text("before\n")
+    script = "trap 'exit 85' USR1; echo after; while :; do sleep 0.02; done"
+    await runner.start(site.shell("leg", script, stdout=str(out), append=True))
+    await until(lambda: out.read_text() == "before\nafter\n")
+    runner.prompt("leg", signal.SIGUSR1)
+    exit = await runner.wait("leg")
+    assert (exit.exit_code, exit.signalled_by_us) == (85, True)

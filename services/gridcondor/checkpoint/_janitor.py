@@ -4,7 +4,6 @@ import contextlib
 import logging
 
 from gridcondor.checkpoint._attributes import HANDLE, Checkpointing
-from gridcondor.checkpoint._keepers import OnDisk
 from gridcondor.classad import ClassAd
 from gridcondor.common.patience import PatientPort
 from gridcondor.messages.common import job_id_of
@@ -44,6 +43,8 @@ class Janitor:
             self._container.spawn(self._drop(*row), shared=True)
 
     async def _drop(self, scheduler: str, job_id: str, handle: str) -> None:
+        from gridcondor.checkpoint.keepers import OnDisk
+
         await self._store.committed()
         try:
             await OnDisk(self._container, scheduler, job_id).clear()

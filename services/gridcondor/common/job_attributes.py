@@ -4,6 +4,7 @@ A job runs on someone else's machine, so whatever it can set, that machine's own
 the pool acts on: that would let it choose the paths and programs that the submit side uses for its owner.
 """
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -13,25 +14,19 @@ from gridcondor.messages.common import ad_to_text
 MAX_ATTRIBUTES = 1000  # A job cannot grow its ad past either.
 MAX_CHARACTERS = 2**20
 
-_BEGINNINGS = """Acct Accounting Allow Attempt Bytes Checkpoint Ckpt Cluster Committed Concurrency Container
+_BEGINNINGS = """Acct Accounting All Attempt Bytes Checkpoint Ckpt Cluster Committed Concurrency Container
     Cron Cumulative DAG Deferral Delegated Docker Exception Exit Grid Hold Hosted Java Job Kill Last Limit
     Match Master Max Min Num OnExit Parallel Periodic Preserve Release Remote Remove Request Requeue Require
     Schedd Shadow Should Singularity Stream Submit Success Transfer Universe User Vacate Want When Worker
     X509"""
-_ENDINGS = ("Provisioned", "Usage", "Universe", "UniverseName")
+_ENDINGS = "Provisioned Usage Universe UniverseName"
 _NAMES = """Args Arguments AtMostOnce Cmd CompletionDate CurrentHosts EnforceRequestMemory
     EnteredCurrentStatus Env EnvDelim Environment Err FileSystemDomain GlobalJobId ImageSize In Iwd JarFiles
     LeaveJobInQueue Materialized MyType NiceUser Out OutputDestination OutputDirectory Owner ProcId QDate Rank
-    ResidentSetSize Spooled TargetType TotalSuspensions"""
-_RESERVED = re.compile(
-    "|".join(
-        (*(f"{one}.*" for one in _BEGINNINGS.split()), *(f".*{one}" for one in _ENDINGS), *_NAMES.split())
-    ),
-    re.IGNORECASE | re.DOTALL,
-)
+    IdleSlotsOnly ResidentSetSize Spooled TargetType TotalSuspensions"""
 _FOR_THE_NEXT_RUN = ("requestmemory", "requestdisk")
 # The owner's policy is meant to depend on what the job says of itself.
-_POLICY = re.compile("periodic.*|onexit.*|request.*|requirements|rank|leavejobinqueue", re.IGNORECASE)
+_POLICY = ("periodic", "onexit", "request", "requirements", "rank", "leavejobinqueue")
 
 
 class Wants(NamedTuple):
@@ -53,7 +48,14 @@ def is_delayed_name(name: str) -> bool:
 
 
 def _is_reserved(name: str) -> bool:
-    return not is_delayed_name(name) and _RESERVED.fullmatch(name) is not None
+    key = name.lower()
+    reserved = key.startswith(_words(_BEGINNINGS)) or key.endswith(_words(_ENDINGS)) or key in _words(_NAMES)
+    return reserved and not is_delayed_name(name)
+
+
+@functools.cache
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.lower().split())
 
 
 def refusal(job: ClassAd, changes: ClassAd) -> str | None:
@@ -80,7 +82,7 @@ def excess(job: ClassAd, changes: ClassAd) -> str | None:
 
 
 def _relied_on(job: ClassAd) -> set[str]:
-    pending = [name for name in job if _is_reserved(name) and not _POLICY.fullmatch(name)]
+    pending = [name for name in job if _is_reserved(name) and not name.lower().startswith(_POLICY)]
     found: set[str] = set()
     while pending:
         value = job.get(pending.pop())

@@ -26,8 +26,8 @@ _NOTHING_YET = Usage()
 class _Attempt:
     """Each event is also set, with no result, when none will come."""
 
-    def __init__(self) -> None:
-        self.created = time.time()
+    def __init__(self, note: str) -> None:
+        self.note, self.created = note, time.time()
         self.request: Message | None = None  # kept until answered, to repeat to a new runner
         self.was_sent = False
         self.stop_request: Message | None = None
@@ -65,7 +65,7 @@ class Runner:
     def __init__(self, directory: Path, link: Link, known: list[Message], may_start: bool) -> None:
         self.recovered = {message["attempt"]: message["note"] for message in known}
         self._directory, self._may_start = directory, may_start
-        self._attempts = {attempt: _Attempt() for attempt in self.recovered}
+        self._attempts = {attempt: _Attempt(note) for attempt, note in self.recovered.items()}
         self._unconfirmed_acknowledgements: set[str] = set()
         self._link: Link | None = None
         self._outage: RunnerError | None = None
@@ -92,6 +92,10 @@ class Runner:
         """The runner process, while connected to one."""
         return self._link.pid if self._link else None
 
+    def take_stock(self) -> None:
+        """Make `recovered` what a new connection would find."""
+        self.recovered = {name: attempt.note for name, attempt in self._attempts.items()}
+
     async def start(self, spawn: Spawn) -> int | SpawnFailure:
         """Return the pid, which is 0 for an attempt that was lost before its pid was recorded.
 
@@ -104,7 +108,7 @@ class Runner:
         if attempt is None:
             if self._outage:
                 return self._outage_failure()
-            attempt = _Attempt()
+            attempt = _Attempt(spawn.note)
             attempt.request = _start_request(spawn)
             attempt.was_sent = self._send(attempt.request)
             self._attempts[spawn.attempt] = attempt

@@ -6,18 +6,9 @@ A checkpoint that the server will not take is kept here, so the latest may be in
 import asyncio
 import contextlib
 from abc import ABC
+from typing import TYPE_CHECKING
 
-from gridcondor.checkpoint import (
-    HANDLE,
-    SERIAL,
-    SERIALS_IN_A_RUN,
-    AtServer,
-    Checkpointing,
-    Keeper,
-    OnDisk,
-    open_at_server,
-    serial_of,
-)
+from gridcondor.checkpoint import HANDLE, SERIAL, SERIALS_IN_A_RUN, Checkpointing, serial_of
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Chunk, JobStatus, UnknownFile, WrongState, job_id_of
 from gridcondor.messages.execution import AssignJob
@@ -37,16 +28,21 @@ from gridcontainer.hosting import Service, operation
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault, InvalidRequest, NotAuthorized, Unavailable
 
+if TYPE_CHECKING:
+    from gridcondor.checkpoint.keepers import Keeper
+
 
 class KeepsCheckpoints(ShadowBase, ABC):
     def __init__(self, factory: Service, shadow_id: str) -> None:
         super().__init__(factory, shadow_id)
-        self._here: OnDisk | None = None
+        self._here: Keeper | None = None
         self._arriving: tuple[Checkpoint, Keeper] | None = None
         self._offered: dict[int, Keeper] = {}
         self._checkpoint_turn = asyncio.Lock()
 
-    def _keeping_for(self, caller: Caller) -> tuple[AssignJob, OnDisk]:
+    def _keeping_for(self, caller: Caller) -> tuple[AssignJob, "Keeper"]:
+        from gridcondor.checkpoint.keepers import OnDisk
+
         order = self.order_for(caller)
         if self.is_guest or not any(Checkpointing.of(order.job)):
             raise NotAuthorized(f"{self.path} keeps no checkpoints for its job")
@@ -72,7 +68,7 @@ class KeepsCheckpoints(ShadowBase, ABC):
                 await self._tell(order, JobNews.CHECKPOINTED, ad=facts)
         return CheckpointProgress(received)
 
-    async def _take_piece(self, order: AssignJob, here: OnDisk, request: StoreCheckpoint) -> int:
+    async def _take_piece(self, order: AssignJob, here: "Keeper", request: StoreCheckpoint) -> int:
         checkpoint, piece = request.checkpoint, (request.offset, request.data)
         if not self._arriving or self._arriving[0] != checkpoint:
             self._arriving = (checkpoint, await self._choose(order, here))
@@ -86,7 +82,9 @@ class KeepsCheckpoints(ShadowBase, ABC):
                 self._arriving = (checkpoint, here)
         return await here.put(checkpoint, *piece)
 
-    async def _choose(self, order: AssignJob, here: OnDisk) -> Keeper:
+    async def _choose(self, order: AssignJob, here: "Keeper") -> "Keeper":
+        from gridcondor.checkpoint.keepers import AtServer, open_at_server
+
         job = await self._queued(order, "JobStatus", HANDLE)
         if job.get_int("JobStatus") == JobStatus.REMOVED:
             raise WrongState("the job has been removed")
@@ -121,7 +119,9 @@ class KeepsCheckpoints(ShadowBase, ABC):
                 await self._tell(order, JobNews.GENERIC, text, early=True)
         return FoundCheckpoint(max(held, key=lambda one: one.serial, default=None))
 
-    async def _survey(self, order: AssignJob, here: OnDisk) -> list[Checkpoint]:
+    async def _survey(self, order: AssignJob, here: "Keeper") -> list[Checkpoint]:
+        from gridcondor.checkpoint.keepers import AtServer
+
         held = await here.checkpoints()
         self._offered = {one.serial: here for one in held}
         if handle := order.job.get_str(HANDLE):

@@ -1,6 +1,10 @@
 """A Shadow's answers to its job's Chirp calls."""
 
+import asyncio
 import contextlib
+import math
+import re
+import time
 from abc import ABC
 
 from gridcondor.accounts import Accounts
@@ -31,15 +35,19 @@ from gridcontainer.soap import InvalidRequest, LimitExceeded, NotAuthorized, is_
 
 MAX_TEXT_CHARACTERS = 900
 MAX_EXPLANATIONS = 10  # Of refusals, in the log of one attempt.
-NO_FOLDER = "a spooled job has no folder on the submit side"
+UPDATES_PER_SECOND, UPDATES_AT_ONCE = 20, 200  # Each is an event, and a commit of the whole queue's store.
+_NO_FOLDER = "a spooled job has no folder on the submit side"
 _MOST_UNSYNCED = 1000
+_HIDDEN = re.compile(r"/\.fuse_hidden[0-9a-f]{16}$")  # libfuse's name for a file that is removed while open.
 
 
 class ServesRemoteIO(ShadowBase, ABC):
     def __init__(self, factory: Service, shadow_id: str) -> None:
         super().__init__(factory, shadow_id)
         self._unsynced: set[str] = set()
+        self._hidden: set[str] = set()
         self._explained: set[str] = set()
+        self._updates_due = -math.inf
 
     # Files
 
@@ -61,12 +69,16 @@ class ServesRemoteIO(ShadowBase, ABC):
         if not Wants.of(order.job).files:
             raise NotAuthorized("the job was submitted without want_io_proxy")
         if order.spooled or self.is_guest:
-            await self._explain(order, NO_FOLDER)
+            await self._explain(order, _NO_FOLDER)
             return FileResult("EACCES")
         done = await as_user(self._account(order), _file_calls.perform, self._bounds(order.job), call)
         if done.refusal:
             await self._explain(order, done.refusal)
         self._unsynced.update(done.unsynced)
+        if call.verb == "rename" and _HIDDEN.search(call.target or "") and len(self._hidden) < _MOST_UNSYNCED:
+            self._hidden.add(call.target or "")
+        elif call.verb == "unlink":
+            self._hidden.discard(call.path)
         if len(self._unsynced) > _MOST_UNSYNCED or (call.verb == "fsync" and not done.error):
             try:
                 await self._sync_remote_writes()
@@ -93,6 +105,13 @@ class ServesRemoteIO(ShadowBase, ABC):
             except (OSError, WorkerFailed) as error:
                 raise TransferError.wrap("cannot sync what the job wrote by remote I/O", error) from None
 
+    async def _finish_remote_io(self, order: AssignJob) -> None:
+        """The mount dies with the job, and so cannot remove what the job still had open."""
+        for path in list(self._hidden):
+            with contextlib.suppress(WorkerFailed):
+                await self._perform(order, FileCall("unlink", path))
+        await self._sync_remote_writes()
+
     async def _explain(self, order: AssignJob, reason: str) -> None:
         """Chirp gives the job only a number."""
         if reason not in self._explained and len(self._explained) < MAX_EXPLANATIONS:
@@ -108,6 +127,12 @@ class ServesRemoteIO(ShadowBase, ABC):
             raise NotAuthorized("the job was submitted without want_io_proxy")
         return order
 
+    async def _keep_pace(self) -> None:
+        now = time.monotonic()
+        saved_up = now - UPDATES_AT_ONCE / UPDATES_PER_SECOND
+        self._updates_due = max(self._updates_due, saved_up) + 1 / UPDATES_PER_SECOND
+        await asyncio.sleep(max(self._updates_due - now, 0))
+
     @operation(Level.READ)
     async def get_job_attribute(self, request: GetJobAttribute, caller: Caller) -> JobAttributes:
         ad = await self._queued(self._order_with_updates(caller), request.name)
@@ -116,6 +141,7 @@ class ServesRemoteIO(ShadowBase, ABC):
     @operation(Level.DAEMON)
     async def set_job_attributes(self, request: SetJobAttributes, caller: Caller) -> Done:
         order = self.order_for(caller)
+        await self._keep_pace()
         job = await self._queued(order)
         if reason := refusal(job, request.attributes):
             await self._explain(order, reason)
@@ -129,5 +155,6 @@ class ServesRemoteIO(ShadowBase, ABC):
     @operation(Level.DAEMON)
     async def log_job_text(self, request: LogJobText, caller: Caller) -> Done:
         order, text = self._order_with_updates(caller), request.text[:MAX_TEXT_CHARACTERS]
+        await self._keep_pace()
         await self._once(request.id, lambda: self._tell(order, JobNews.GENERIC, text))
         return Done()

@@ -168,7 +168,7 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
             # An earlier Shadow may be about to make the Starter. With the claim gone, it has or never will.
             await line.call_startd(ReleaseClaim(order.claim_id))
             outcome = await self._follow(line)
-        await self._sync_remote_writes()
+        await self._finish_remote_io(order)
         if not outcome.outputs:
             return outcome
         self._enter(Phase.STAGING_OUT)

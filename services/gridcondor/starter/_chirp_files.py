@@ -21,7 +21,6 @@ MAX_DESCRIPTORS = 1024  # On one connection.
 MAX_LISTING_BYTES = 64 * 2**20
 _INODE, _SIZE, _TIMES = 1, 7, 10  # Places among the figures of `stat`.
 _NANOSECONDS = 10**9
-_TEXT_FIELDS = ("verb", "path", "target", "flags", "id")
 
 
 @dataclass
@@ -80,13 +79,21 @@ async def _file(session: Session, length: int) -> bytes:
     try:
         fields = {name: value for name, value in json.loads(head).items() if value is not None}
         for name, value in fields.items():
-            if not isinstance(value, str if name in _TEXT_FIELDS else float if name == "age" else int):
-                raise TypeError(name)
+            if not _fits(name, value):
+                raise ValueError(name)
         call = FileCall(**fields, data=data or None)
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise failure(errno.EINVAL) from None
     result = await _send(session, call)
     return json.dumps([result.error, result.figures]).encode() + b"\n" + (result.data or b"")
+
+
+def _fits(field: str, value: object) -> bool:
+    if field in ("path", "target"):
+        return isinstance(value, str) and b"\0" not in os.fsencode(value)
+    if field in ("verb", "flags", "id"):
+        return isinstance(value, str) and value.isascii() and value.isalnum()
+    return type(value) is (float if field == "age" else int)
 
 
 # Descriptors

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Annotated, Protocol, TypeVar, TypeVarTuple
 
-from gridcondor.checkpoint._shelf import Shelf
+from gridcondor.checkpoint.shelf import Shelf
 from gridcondor.chirp.protocol import PIECE_BYTES
 from gridcondor.common.patience import PatientPort
 from gridcondor.messages.common import Chunk, UnknownFile

@@ -1,0 +1,105 @@
+"""Chirp and checkpoints under a site's knobs, with many accounts, and with HTCondor's own client."""
+
+import os
+from pathlib import Path
+
+import pytest
+from htchirp import HTChirp
+
+from tests.accounts.conftest import alice, bob, make_pool, site
+from tests.checkpoints.support import ON_SIGNAL, Stepper, kept
+from tests.htcondor.site import RELEASE
+from tests.outside import missing
+from tests.remote_io.support import WANTS, chirping
+from tests.services.support import Condor
+
+__all__ = ["alice", "bob", "make_pool", "site"]
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_sites_knobs_bound_every_job(pool):
+    (allowed := pool.folder / "allowed").mkdir()
+    pool.configure("[container]\nforce_soap = true")
+    knobs = f"LIMIT_DIRECTORY_ACCESS = {allowed}\nENABLE_CHIRP_DELAYED = false"
+    with chirping(Condor(pool.up("--policy", pool.write("site.conf", knobs)))) as (_, chirp):
+        chirp.write(b"\0\xff", "allowed/\x01", "wc")
+        for call in lambda: chirp.stat("site.conf"), lambda: chirp.set_job_attr_delayed("ChirpX", "1"):
+            with pytest.raises(HTChirp.NotAuthorized):
+                call()
+    assert (allowed / "\x01").read_bytes() == b"\0\xff"
+
+
+def test_files_are_touched_only_as_the_jobs_owner(site, alice, bob):
+    bob.write("private", "his")
+    with chirping(alice, f'{WANTS}+LimitDirectoryAccess = "/"') as (_, chirp):
+        chirp.write(b"hers", "result", "wc", 0o444)
+        assert chirp.getdir(".") == ["log", "result"]
+        for call in (
+            lambda: chirp.read(f"{bob.folder}/private", 9),
+            lambda: chirp.write(b"again", "result"),
+            lambda: chirp.chown("result", bob.uid, bob.uid),
+            lambda: chirp.stat(str(site.home.path)),
+            lambda: chirp.getdir("/proc/self"),
+        ):
+            with pytest.raises(HTChirp.NotAuthorized):
+                call()
+    status = (alice.folder / "result").stat()
+    assert (alice.read("result"), status.st_uid, status.st_mode & 0o777) == ("hers", alice.uid, 0o444)
+    alice.finish(alice.script("condor_chirp fetch result -", WANTS))
+    assert alice.read("out") == "hers"
+
+
+def test_checkpoints_are_packed_and_restored_as_the_jobs_owner(site, alice):
+    job = Stepper(alice, ON_SIGNAL)
+    assert [job.checkpoint(), job.vacate(), len(kept(site))] == [1, 2, 2]
+    assert Path(job.starts()[-1][1], "state/step").stat().st_uid == alice.uid
+    job.finish()
+
+
+def test_a_worker_whose_accounts_cannot_open_the_device_lacks_the_standard_universe(alice):
+    if os.path.exists("/dev/fuse") and os.stat("/dev/fuse").st_mode & 0o006 == 0o006:
+        pytest.skip("every account may use FUSE here")
+    for slot in alice.slots().values():
+        assert ("standard" in slot["Universes"], "HasRemoteSyscalls" in slot) == (False, False)
+
+
+def test_htcondors_own_condor_chirp(condor):
+    if not (program := RELEASE / "libexec/condor/condor_chirp").exists():
+        missing(f"HTCondor is not in {RELEASE.parent}: run .ci/htcondor")
+    condor.write("given", "0123456789")
+    script = f"""
+        set -e
+        chirp() {{ LD_LIBRARY_PATH={RELEASE}/lib:{RELEASE}/lib/condor {program} "$@"; }}
+        chirp fetch given copy
+        head -c 3000000 /dev/urandom > large
+        chirp put large there; chirp fetch there back; cmp large back
+        chirp put -mode wa copy given
+        chirp read -offset 8 given 4 || echo  # Some verbs exit with the count of bytes.
+        chirp write -offset 2 given copy 3 || :
+        chirp link -s given soft
+        chirp truncate given 6; chirp chmod given 600; chirp stat given | grep ^size
+        chirp remove there; chirp getdir . || :
+        chirp set_job_attr Phrase '"two words"'; chirp get_job_attr Phrase
+        chirp set_job_attr_delayed ChirpLast 7
+        chirp ulog "from the real one"
+        chirp put large last
+    """
+    state = condor.wait(job_id := condor.script(script, f'{WANTS}transfer_output_files = ""'))
+    assert (state.exit_code, condor.read("err")) == (0, "")
+    assert condor.read("out").split() == [
+        "8901",
+        "size:",
+        "6",
+        "given",
+        "job.sh",
+        "log",
+        "soft",
+        '"two',
+        'words"',
+    ]
+    assert (condor.read("given"), condor.job(job_id)["ChirpLast"]) == ("010125", 7)
+    assert ((condor.folder / "last").stat().st_size, "from the real one" in condor.read("log")) == (
+        3_000_000,
+        True,
+    )
