@@ -61,6 +61,12 @@ def test_nodes_share_attributes_and_policy_is_for_the_whole_job(condor):
     assert (condor.wait(job_id).exit_code, condor.job(job_id)["NumJobStarts"]) == (7, 2)
 
 
+def test_a_vanilla_job_may_ask_for_parallel_scheduling(condor):
+    lines = "+WantParallelScheduling = true\nmachine_count = 2\noutput = out\n"
+    condor.finish(condor.submit(lines + "shell = echo $_CONDOR_PROCNO"))
+    assert (condor.read("out"), condor.read("out.1")) == ("0\n", "1\n")
+
+
 def test_a_cluster_is_one_gang_and_is_steered_as_one(condor):
     gang = Gang(condor, 1, "queue", "machine_count = 2", "request_cpus = 2", "queue")
     gang.count = 3
@@ -148,6 +154,8 @@ def test_a_job_that_can_never_be_seated_is_explained(condor):
     told = condor.pool.cli("run", "job.sub", cwd=condor.folder, expect=1).stderr
     assert "can never match" in told
     assert "it needs 5 slots at once, and an empty pool would have room for 4" in told
+    fitted = condor.pool.cli("run", "--fit", "job.sub", cwd=condor.folder).stderr
+    assert "lowered machine_count from 5 to 4" in fitted
 
 
 def test_why_says_for_whom_slots_are_kept(condor):
@@ -187,3 +195,14 @@ def test_a_gang_outlives_its_container(fresh):
     fresh.pool.up("--slots", 3)
     gang.until_started(2).exit(0)
     fresh.finish(gang.id)
+
+
+@pytest.mark.slow
+def test_a_gang_is_suspended_while_any_node_is(fresh):
+    nap = "SUSPEND = TARGET.Node =?= 1 && time() - JobStart < 3\nCONTINUE = time() - JobStart >= 3"
+    policy = fresh.write("site.conf", f"WANT_SUSPEND = true\nPOLLING_INTERVAL = 1\n{nap}")
+    fresh.pool.up("--slots", 2, "--policy", policy)
+    gang = Gang(fresh, 2).until_started()
+    eventually(lambda: "Unsuspended" in fresh.types(gang.id))
+    gang.exit(0)
+    assert fresh.finish(gang.id)["TotalSuspensions"] == 1

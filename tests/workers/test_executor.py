@@ -134,7 +134,7 @@ def test_the_workers_of_a_script_that_was_killed_leave(condor):
 @pytest.mark.slow
 def test_tasks_outlive_the_container(fresh, monkeypatch):
     monkeypatch.chdir(fresh.folder)
-    fresh.pool.up("--slots", 2)
+    fresh.pool.configure("[startd]\ncpus = 2")
     with PoolExecutor(home=fresh.pool.home.path) as pool:
         futures = [pool.submit(gate(fresh.folder), name) for name in "abc"]
         eventually(lambda: all(map(fresh.starts, "ab")))

@@ -227,8 +227,9 @@ class Foreman:
             self._errands.put(None)
         self.present = ()
         for future in self._futures.values():
-            if future.running() or future.set_running_or_notify_cancel():
-                future.set_exception(BrokenExecutor(problem))
+            with contextlib.suppress(RuntimeError):  # It was cancelled just now, and that has been told.
+                if future.running() or future.set_running_or_notify_cancel():
+                    future.set_exception(BrokenExecutor(problem))
         self._futures.clear()
         self._master.close(problem)
 

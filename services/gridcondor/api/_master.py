@@ -58,6 +58,8 @@ class ClientMaster:
         with contextlib.ExitStack() as stack:
             self._shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
             stack.callback(client.close)
+            if client.home and (address := client.home.address()) and not address.temporary:
+                self._shared = None  # Whoever started it, with settings of their own, is to start it again.
             self._pool = pool = Pool(
                 client, patience=patience, warn=log, revive=self._revive if self._shared else None
             )
@@ -87,9 +89,6 @@ class ClientMaster:
     def request(self, worker_class: str, count: int, *, executor: bool) -> list[str]:
         request = messages.RequestWorkers(count, worker_class, executor, self._job_id, self._attempt)
         return list(self._pool.call(request).job_ids)
-
-    def dismiss(self, worker: str) -> None:
-        self._pool.call(messages.DismissWorker(worker, self._job_id, self._attempt))
 
     def send(self, to: str, data: bytes) -> bool:
         request = messages.SendLetter(to, data, None, WAIT_SECONDS, self._job_id, self._attempt)

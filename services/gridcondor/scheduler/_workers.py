@@ -22,8 +22,9 @@ class SchedulerOfWorkers(BaseScheduler[EmbeddedEngine]):
     routine = ("sendLetter", "receiveLetters")
 
     async def _admit(self, job_id: str | None, caller: Caller) -> None:
-        """Only the job's Shadow speaks for it, or its owner."""
-        if job_id and not (Level.DAEMON in caller.levels and caller.has_role(SUBMIT)):
+        """Only its owner speaks for a job, or its Shadow, which is never in another member of the pool."""
+        is_shadow = Level.DAEMON in caller.levels and caller.has_role(SUBMIT) and caller.is_at(self.handle)
+        if job_id and not is_shadow:
             await self._engine.find(JobId.parse(job_id), caller)
 
     @operation(Level.WRITE)

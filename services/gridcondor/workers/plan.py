@@ -128,10 +128,3 @@ class Plan:
     @property
     def is_done(self) -> bool:
         return self.closing and not self.waiting and not self._on(Duty.BUSY)
-
-    def abandon(self) -> list[Task]:
-        """All that has yet to finish."""
-        tasks = [*(worker.task for worker in self.workers.values() if worker.task), *self.waiting]
-        self.waiting.clear()
-        self.workers.clear()
-        return tasks

@@ -32,8 +32,6 @@ class Post(Protocol):
 
     def request(self, worker_class: str, count: int, *, executor: bool) -> list[str]: ...
 
-    def dismiss(self, worker: str) -> None: ...
-
     def send(self, to: str, data: bytes) -> bool:
         """False if nobody has that address any more."""
 
