@@ -111,6 +111,15 @@ def test_a_job_without_transfer_keeps_its_checkpoint_where_it_is(condor):
     assert condor.read("out") == "step 0\nstep 1\nstep 1\n"
 
 
+def test_dying_of_an_agreed_signal_is_a_checkpoint_too(condor):
+    text = (
+        "+WantFTOnCheckpoint = true\n+SuccessCheckpointExitBySignal = true\n+SuccessCheckpointExitSignal = 1"
+    )
+    assert (
+        condor.finish(condor.script("[ -e state ] || { touch state; kill -HUP $$; }", text))["NumCkpts"] == 1
+    )
+
+
 def test_a_missing_checkpoint_file_holds_the_job(condor):
     held = condor.held(condor.script("exit 85", ON_EXIT))
     assert (held["HoldReasonCode"], held["HoldReasonSubCode"]) == (36, 2)

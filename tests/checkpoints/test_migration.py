@@ -100,6 +100,18 @@ def test_the_shadow_keeps_what_the_server_cannot(condor, machines):
     assert (len(kept(head, AT_THE_SERVER)), len(kept(submit)), job.vacate()) == (1, 1, 2)
 
 
+def test_a_job_that_has_flocked_keeps_its_checkpoints_and_its_chirp(pool, machines):
+    head = machines[0]
+    policy = pool.write("policy", f"FLOCK_DELAY = 0.2\nFLOCK_TO = {head.name}\nSTART = false")
+    pool.up("--slots", 1, "--policy", policy)
+    pool.cli("join", head.cli("invite", "laptop.example", "--role", "flock", "--users", "*@*").stdout)
+    job = Stepper(condor := Condor(pool), ON_SIGNAL)
+    assert [job.checkpoint(), job.vacate()] == [1, 2]
+    job.finish()
+    condor.finish(condor.script("echo lent | condor_chirp put - there", "want_io_proxy = true"))
+    assert condor.read("there") == "lent\n"
+
+
 def test_a_checkpoint_of_many_pieces_comes_back_from_the_server_whole(condor):
     assert move_bulk(condor, 3)["CheckpointHandle"]
 

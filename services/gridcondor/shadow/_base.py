@@ -57,9 +57,18 @@ class ShadowBase(JobAttempt, ABC):
         caller.require(Level.DAEMON)
         if self._order is None or self._phase is Phase.ENDED:
             raise WrongState(f"{self.path} has no running job")
-        if not caller.is_at(self._order.startd):
+        if not (caller.is_at(self._order.startd) or self._lent_the_slot(caller, self._order.startd)):
             raise NotAuthorized(f"{caller.name} is not running the job of {self.path}")
         return self._order
+
+    def _lent_the_slot(self, caller: Caller, startd: str) -> bool:
+        """A call from another pool comes in that pool's name. Only a manager knows which pool leads where."""
+        peers, worker = self.container.peers, split_handle(startd)[0]
+        origin = caller.origin.container_id if caller.origin else self.container.id
+        if any(one == self.container.id or peers.with_id(one) for one in (worker, origin)):
+            return False
+        lenders = [partner.key for partner in peers.partners_for(worker)]
+        return origin in lenders or (not lenders and peers.head is not None)
 
     async def _once(self, call_id: str | None, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """A repeat gets the first try's answer, even if it has overtaken that."""
