@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold, slot_clauses
+from gridcondor.analysis._gang_fit import fit_gang
 from gridcondor.analysis._matching import SLOTLESS_UNIVERSES
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._units import as_written, readable
@@ -57,10 +58,12 @@ def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd], *, embedded: boo
             known[shape] = _mend(job, empty_slots, embedded=embedded)
         mends.append(known[shape])
     distinct = list(known.values())
+    fitted = _edited(jobs, mends, distinct) if any(mend.edits for mend in distinct) else list(jobs)
+    cuts, crowded = fit_gang(fitted, empty_slots) if embedded else ([], [])
     return Fitted(
-        _edited(jobs, mends, distinct) if any(mend.edits for mend in distinct) else list(jobs),
-        list(dict.fromkeys(change for mend in distinct for change in mend.changes)),
-        list(dict.fromkeys(reason for mend in distinct for reason in mend.unmended)),
+        fitted,
+        [*dict.fromkeys(change for mend in distinct for change in mend.changes), *cuts],
+        [*dict.fromkeys(reason for mend in distinct for reason in mend.unmended), *crowded],
     )
 
 

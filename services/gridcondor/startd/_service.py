@@ -7,6 +7,7 @@ from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.ownership import user_named
+from gridcondor.common.shared_runner import SharedRunner
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages import claims
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused
@@ -95,7 +96,7 @@ class Startd(Factory, EngineService):
         if self.accounts.multi_user:
             self.scratch.check_for_many_users()
         try:
-            self._runner = await self.accounts.connect_runner()
+            self._runner = await self.container.shared(SharedRunner).take(self.path)
         except RunnerError as error:
             raise HomeError(str(error)) from None
         await end_errands(self._runner)
@@ -123,7 +124,7 @@ class Startd(Factory, EngineService):
 
     async def stop(self) -> None:
         if self._runner:
-            await self._runner.close()
+            await self.container.shared(SharedRunner).leave(self.path)
 
     def _slots_changed(self, within: float = 0.0) -> None:
         self._advertiser.changed(within)

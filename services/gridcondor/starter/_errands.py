@@ -45,8 +45,9 @@ async def run_errand(
 
 
 async def end_errands(runner: Runner) -> None:
-    """Those from before a restart, which have no note."""
-    await asyncio.gather(*(_end(runner, name) for name, note in runner.recovered.items() if not note))
+    """Those from before a restart, which have no note. Nor has a DAG's script, which has a colon."""
+    errands = [name for name, note in runner.recovered.items() if not note and ":" not in name]
+    await asyncio.gather(*(_end(runner, name) for name in errands))
 
 
 async def _end(runner: Runner, name: str) -> None:
