@@ -9,5 +9,13 @@ MANAGER = (
     "Flocking",
     "Negotiator",
 )
-SUBMIT = ("BirdBathSchedd", "Delegation", "Flocking", "Scheduler", "SchedulerFactory", "ShadowFactory")
+SUBMIT = (
+    "BirdBathSchedd",
+    "DAGManFactory",
+    "Delegation",
+    "Flocking",
+    "Scheduler",
+    "SchedulerFactory",
+    "ShadowFactory",
+)
 EXECUTE = ("Startd",)

@@ -27,7 +27,7 @@ NEEDS = {
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
         queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
         queryPriorities waitForMatch listCheckpoints read
-        inspectFile getJobAttribute readCheckpoint""",
+        inspectFile getJobAttribute readCheckpoint queryNodes""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
@@ -35,7 +35,7 @@ NEEDS = {
         DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
         holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
         requestAllocation requestClaim releaseClaim claimOnDemand put discard
-        vacateWithSignal importClaim exportClaim
+        vacateWithSignal importClaim exportClaim startDag
         requestWorkers dismissWorker sendLetter receiveLetters beginMaster endMaster""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
@@ -60,6 +60,7 @@ ALICES = (
     "Shadow",
     "Starter",
     "Allocation",
+    "DAGMan",
     "PrivateCollectorEntry",
 )  # Hers alone.
 PRIVATE = ("PrivateScheduler", "PrivateCollector")  # Even an administrator has only their standard ports.
@@ -100,7 +101,7 @@ def instances(site):
         0
     ].service_group_entry_locator
     handles = [entry.service_locator.handles[0], slot_entry.handles[0]]
-    for factory in "CounterFactory", "Delegation", "SchedulerFactory", "CollectorFactory":
+    for factory in "CounterFactory", "DAGManFactory", "Delegation", "SchedulerFactory", "CollectorFactory":
         handles.append(gridcontainer.connect(factory, url=site.pool.url, token=alice.token).create().handle)
     handles.insert(0, site.pool.client.call("CheckpointServer", ogsi.CreateService()).locator.handles[0])
     lathe = Ad(text=ClassAd({"MyType": "Lathe", "Name": "hers", "TargetType": "Lathe"}))

@@ -40,10 +40,31 @@ def job_file_options(verb: Verb) -> Verb:
             default=None,
             help="Send the inputs to the container. Default: only with --url.",
         ),
+        click.option("--force", is_flag=True, help="For a DAG: set its rescue files aside, and run it all."),
+        click.option(
+            "--knob",
+            "knobs",
+            metavar="NAME=VALUE",
+            multiple=True,
+            type=_assignment,
+            help="For a DAG: a setting such as DAGMAN_MAX_JOBS_SUBMITTED=10. May be repeated.",
+        ),
+        click.option(
+            "--upload",
+            "uploads",
+            metavar="PATH",
+            multiple=True,
+            help="For a DAG that is spooled: one more file or folder to send. May be repeated.",
+        ),
     )
     for parameter in reversed(parameters):
         verb = parameter(verb)
     return verb
+
+
+def refuse_dag_options(file: str, **given: object) -> None:
+    if names := [name for name, value in given.items() if value]:
+        raise click.UsageError(f"--{names[0]} is for DAGs, and {file} is a submit file")
 
 
 def _checked_constraint(text: str) -> str:

@@ -4,25 +4,34 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
-from gridcondor.cli._tally import Tally
 from gridcondor.cli._text import counted, say
 
 _SECONDS_BETWEEN_LINES = 2.0
 
 
-def summary(tally: Tally) -> str:
-    return f"{counted(len(tally), 'job')}: {tally}"
+class Countable(Protocol):
+    noun: str
+
+    @property
+    def active(self) -> int: ...
+
+    def __len__(self) -> int: ...
 
 
-def progress(tally: Tally, *, lines: bool) -> contextlib.AbstractContextManager[Callable[[], None]]:
+def summary(tally: Countable) -> str:
+    return f"{counted(len(tally), tally.noun)}: {tally}"
+
+
+def progress(tally: Countable, *, lines: bool) -> contextlib.AbstractContextManager[Callable[[], None]]:
     """Gives a function to call when the tally has changed."""
     if sys.stdout is not None and sys.stdout.isatty():
         return _bar(tally)
     return contextlib.nullcontext(_line_printer(tally) if lines else lambda: None)
 
 
-def _line_printer(tally: Tally) -> Callable[[], None]:
+def _line_printer(tally: Countable) -> Callable[[], None]:
     said, when = "", -_SECONDS_BETWEEN_LINES
 
     def update() -> None:
@@ -35,7 +44,7 @@ def _line_printer(tally: Tally) -> Callable[[], None]:
 
 
 @contextlib.contextmanager
-def _bar(tally: Tally) -> Iterator[Callable[[], None]]:
+def _bar(tally: Countable) -> Iterator[Callable[[], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 

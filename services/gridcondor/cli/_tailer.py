@@ -15,6 +15,7 @@ from gridcondor.client.streams import read_saved, saved_name
 from gridcondor.messages.common import Chunk, JobStatus, NotSupported, UnknownFile, WrongState
 from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
 from gridcondor.messages.scheduler import TailJob
+from gridcondor.messages.workflows import DAG_LOG
 from gridcondor.transfer import verified
 from gridcontainer.cli import Failure, printable
 from gridcontainer.client import LONGEST_WAIT_SECONDS
@@ -38,10 +39,17 @@ class Tailer:
         gaps, warned = 0, False
         while True:
             (job,), sequence = self._pool.find([self._job_id])
+            if DAG_LOG in job:
+                job["Out"] = job["Err"] = job[DAG_LOG]
             saved_name(job, self._stream)  # Refuses a stream that the job throws away.
             self._notice_new_start(job)
             status, patience = status_of(job), LONGEST_WAIT_SECONDS
-            if status is JobStatus.RUNNING:
+            if status is JobStatus.RUNNING and DAG_LOG in job:
+                self._copy_rest(job)
+                if not self._follow:
+                    return
+                patience = _SHADOW_GAP_SECONDS
+            elif status is JobStatus.RUNNING:
                 try:
                     try:
                         self._copy_live(job.get_str("ShadowHandle"))
@@ -107,12 +115,15 @@ class Tailer:
         status = status_of(job)
         if status is not JobStatus.COMPLETED and not job.get_int("NumJobStarts"):
             raise Failure(f"job {self._job_id} is {status.name.lower()} and has not started")
+        self._copy_rest(job)
+        if self._follow and status is not JobStatus.COMPLETED:
+            say(f"Job {self._job_id} is {status.name.lower()}.", err=True)
+
+    def _copy_rest(self, job: ClassAd) -> None:
         # A job that was stopped leaves no file, and what it wrote before that has been shown.
         with contextlib.suppress(*([UnknownFile] if self._offset is not None else [])):
             while not self._write(read_saved(self._pool, job, self._stream, self._offset, self._last_bytes)):
                 pass
-        if self._follow and status is not JobStatus.COMPLETED:
-            say(f"Job {self._job_id} is {status.name.lower()}.", err=True)
 
     def _write(self, chunk: Chunk) -> bool:
         """Returns whether that was all there is for now."""

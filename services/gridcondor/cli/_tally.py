@@ -56,6 +56,8 @@ class Change:
 
 
 class Tally:
+    noun = "job"
+
     def __init__(self) -> None:
         self._standings: dict[str, Standing] = {}
         self.counts: Counter[Standing] = Counter()

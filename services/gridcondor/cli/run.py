@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 import click
 
 from gridcondor.analysis import fit_jobs
 from gridcondor.classad import ClassAd
 from gridcondor.cli._narrator import FEW_JOBS
-from gridcondor.cli._parameters import job_file_options, talking_to
+from gridcondor.cli._parameters import job_file_options, refuse_dag_options, talking_to
 from gridcondor.cli._progress import summary
 from gridcondor.cli._tally import Change, Standing
 from gridcondor.cli._text import announcement, counted, say, warn
@@ -16,8 +17,10 @@ from gridcondor.cli._watch import Watch
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import IS_IDLE, clusters_of
 from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.source import is_dag, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes
+from gridcondor.local_host import LocalHost
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
 from gridcontainer.cli import printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, SharedContainer
@@ -34,13 +37,27 @@ def run(
     overrides: tuple[tuple[str, str], ...],
     fit: bool,
     spool: bool | None,
+    force: bool,
+    knobs: tuple[tuple[str, str], ...],
+    uploads: tuple[str, ...],
 ) -> None:
-    """Run the jobs of a submit file, and wait for them. FILE may be - for standard input.
+    """Run a submit file or a DAG, and wait for it. A submit file may be - for standard input.
 
-    Starts a container if none is up. Exits 0 if every job exited 0. Ctrl-C removes the jobs.
+    Starts a container if none is up. Exits 0 if every job exited 0, or the DAG succeeded.
+    Ctrl-C removes the jobs.
     """
+    source, text = read_source(LocalHost(), file)
+    if file != "-" and is_dag(source, text):
+        from gridcondor.cli._dags import dag_file_of, run_dag
+
+        dag = dag_file_of(client, file, variables, overrides, knobs, uploads, fit=fit, force=force)
+        with _pool_for(client) as pool:
+            succeeded = run_dag(pool, dag, spool)
+        click.get_current_context().exit(0 if succeeded else 1)
+    refuse_dag_options(source, force=force, knob=knobs, upload=uploads)
     job_file = JobFile(
         file,
+        text=text,
         warn=warn,
         variables=dict(variables),
         overrides=dict(overrides),
@@ -49,10 +66,7 @@ def run(
     if job_file.is_empty:
         say("0 job(s) submitted.")
         return
-    with contextlib.ExitStack() as stack:
-        shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
-        stack.callback(client.close)
-        pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None)
+    with _pool_for(client) as pool:
         if fit:
             job_file.fit_to(pool.slots(), embedded=pool.is_embedded)
         work = _Run(pool, Submitter(pool, job_file, spool=spool), fitted=fit)
@@ -62,6 +76,14 @@ def run(
             work.withdraw()
             raise
     click.get_current_context().exit(0 if succeeded else 1)
+
+
+@contextlib.contextmanager
+def _pool_for(client: Client) -> Iterator[Pool]:
+    with contextlib.ExitStack() as stack:
+        shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
+        stack.callback(client.close)
+        yield Pool(client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None)
 
 
 class _Run:

@@ -1,15 +1,19 @@
 """The verb `submit`."""
 
+from collections.abc import Iterable
+
 import click
 
-from gridcondor.classad import format_ads
-from gridcondor.cli._parameters import job_file_options, talking_to
+from gridcondor.classad import ClassAd, format_ads
+from gridcondor.cli._parameters import job_file_options, refuse_dag_options, talking_to
 from gridcondor.cli._text import announcement, say, warn
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
+from gridcondor.client.source import is_dag, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
+from gridcondor.local_host import LocalHost
 from gridcontainer.cli import Failure, json_option, printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
 from gridcontainer.settings import BUILT_IN_ENGINE, Settings
@@ -19,7 +23,7 @@ from gridcontainer.soap import Fault
 @click.command()
 @job_file_options
 @click.option("--hold", is_flag=True, help="Queue the jobs as held.")
-@click.option("--dry-run", is_flag=True, help="Print the job ads, and queue nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the job ads, or a DAG's nodes, and queue nothing.")
 @click.option("--submission-id", metavar="KEY", help="Submitting again with this key queues nothing new.")
 @json_option
 @talking_to("Scheduler")
@@ -30,16 +34,38 @@ def submit(
     overrides: tuple[tuple[str, str], ...],
     fit: bool,
     spool: bool | None,
+    force: bool,
+    knobs: tuple[tuple[str, str], ...],
+    uploads: tuple[str, ...],
     hold: bool,
     dry_run: bool,
     submission_id: str | None,
     as_json: bool,
 ) -> None:
-    """Queue the jobs of a submit file. FILE may be - for standard input."""
+    """Queue a submit file or a DAG. A submit file may be - for standard input."""
     if submission_id == "":
         raise click.BadParameter("it cannot be empty", param_hint="--submission-id")
+    source, text = read_source(LocalHost(), file)
+    if dry_run and (spool or submission_id):
+        say("warning: --spool and --submission-id have no effect in a dry run", err=True)
+    if file != "-" and is_dag(source, text):
+        from gridcondor.cli._dags import dag_file_of, submit_dag
+
+        dag = dag_file_of(client, file, variables, overrides, knobs, uploads, fit=fit, force=force, hold=hold)
+        if dry_run:
+            for warning in dag.dag.warnings:
+                warn(str(warning))
+            _print_ads(dag.node_ads(), as_json)
+        else:
+            pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+            job_id = submit_dag(pool, dag, spool, submission_id, quiet=as_json)
+            if as_json:
+                _print_ads([pool.job(job_id)], as_json)
+        return
+    refuse_dag_options(source, force=force, knob=knobs, upload=uploads)
     job_file = JobFile(
         file,
+        text=text,
         warn=warn,
         variables=dict(variables),
         overrides=dict(overrides),
@@ -55,10 +81,7 @@ def submit(
             raise Failure(f"--fit needs to see the pool's slots, but {error}") from None
     if dry_run:
         job_file.warn_of_limitations(lambda: _is_embedded(client))
-        if spool or submission_id:
-            say("warning: --spool and --submission-id have no effect in a dry run", err=True)
-        text = format_ads(job_file.jobs(), "json" if as_json else "long")
-        click.echo(text if as_json else printable(text), nl=False)
+        _print_ads(job_file.jobs(), as_json)
     elif job_file.is_empty:
         click.echo("[]" if as_json else "0 job(s) submitted.")
     else:
@@ -66,9 +89,14 @@ def submit(
         submitted = submitter.submit()
         warn_of_what_is_lacking(pool, submitter.jobs)
         if as_json:
-            click.echo(format_ads(pool.find(clusters_of(submitted.job_ids))[0], "json"), nl=False)
+            _print_ads(pool.find(clusters_of(submitted.job_ids))[0], as_json)
         else:
             click.echo(announcement(submitted))
+
+
+def _print_ads(ads: Iterable[ClassAd], as_json: bool) -> None:
+    text = format_ads(list(ads), "json" if as_json else "long")
+    click.echo(text if as_json else printable(text), nl=False)
 
 
 def _is_embedded(client: Client) -> bool:

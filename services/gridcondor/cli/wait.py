@@ -4,11 +4,16 @@ import math
 
 import click
 
+from gridcondor.classad import ClassAd
 from gridcondor.cli._parameters import job_ids_argument, talking_to
 from gridcondor.cli._progress import summary
 from gridcondor.cli._text import say, warn
 from gridcondor.cli._watch import Watch
+from gridcondor.client.jobs import ID_ATTRIBUTES, clusters_of
 from gridcondor.client.pool import Pool
+from gridcondor.messages.common import job_id_of
+from gridcondor.messages.scheduler import QueryJobs
+from gridcondor.messages.workflows import DAG_FILE, ROOT_JOB
 from gridcontainer.cli import Failure
 from gridcontainer.client import PATIENCE_SECONDS, Client, TimedOut
 
@@ -20,17 +25,35 @@ from gridcontainer.client import PATIENCE_SECONDS, Client, TimedOut
 def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     """Wait for jobs to end. An ID is 12 or 12.3; the default is all your queued jobs.
 
-    Exits 0 if each exited 0. A job that can never match ends the wait at once, as does one that is held,
-    unless a periodic release will let it go.
+    Exits 0 if each exited 0, or is a DAG that succeeded. A job that can never match ends the wait at once,
+    as does one that is held, unless a periodic release will let it go.
     """
     if timeout is not None and math.isnan(timeout):
         raise click.BadParameter("it must be a number", param_hint="--timeout")
-    watch = None
+    pool, watch, succeeded = Pool(client, patience=PATIENCE_SECONDS, warn=warn, timeout=timeout), None, True
     try:
-        watch = Watch(Pool(client, patience=PATIENCE_SECONDS, warn=warn, timeout=timeout), ids)
-        watch.follow()
+        dags, others = _dags_among(pool, ids)
+        if not dags or others:
+            watch = Watch(pool, others if dags else ids)
+            watch.follow()
+            say(summary(watch.tally) if len(watch.tally) else "You have no jobs in the queue.")
+            succeeded, watch = watch.tally.succeeded, None
+        for job in dags:
+            from gridcondor.cli._dags import wait_for_dag
+
+            succeeded &= wait_for_dag(pool, job)
     except TimedOut:
         standing = f" with {summary(watch.tally)}" if watch else ""
         raise Failure(f"timed out after {timeout:g} s{standing}") from None
-    say(summary(watch.tally) if len(watch.tally) else "You have no jobs in the queue.")
-    click.get_current_context().exit(0 if watch.tally.succeeded else 1)
+    click.get_current_context().exit(0 if succeeded else 1)
+
+
+def _dags_among(pool: Pool, ids: tuple[str, ...]) -> tuple[list[ClassAd], list[str]]:
+    """The queued ones, and if there are any, the other jobs. A node that fails may yet be retried."""
+    apart = "true" if ids else f"{ROOT_JOB} is undefined"
+    dags = list(pool.ads(QueryJobs(ids, f"isString({DAG_FILE}) && {apart}", own=not ids)))
+    if ids or not dags:
+        theirs = {name for job in dags for name in (job_id_of(job), str(job.get_int("ClusterId")))}
+        return dags, [one for one in ids if one not in theirs]
+    others = QueryJobs((), f"{DAG_FILE} is undefined && {apart}", ID_ATTRIBUTES, own=True)
+    return dags, list(clusters_of(list(map(job_id_of, pool.ads(others)))))

@@ -13,10 +13,11 @@ from gridcondor.languages.submit import output_remaps
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
 from gridcondor.messages.file_names import escape_name
 from gridcondor.messages.scheduler import ListJobFiles, ReadJobFile
+from gridcondor.messages.workflows import SUBMIT_FOLDER
 from gridcondor.transfer import Draft, TransferError, check_relative, submit_path, verified
 from gridcontainer.soap import NotFound
 
-FETCH_ATTRIBUTES = ("JobStatus", "Iwd", "Spooled", "UserLog")
+FETCH_ATTRIBUTES = ("JobStatus", "Iwd", "Spooled", "UserLog", SUBMIT_FOLDER)
 
 Placement: TypeAlias = Callable[[str], str]
 """From a name that the scheduler gave to a path here. Raises TransferError for a name that has no place."""
@@ -54,12 +55,13 @@ def _within(job: ClassAd, name: str) -> str | None:
 
 
 def _home_of(job: ClassAd) -> str:
-    return posixpath.normpath("/" + job.get_str("Iwd").lstrip("/"))
+    return posixpath.normpath("/" + (job.get_str(SUBMIT_FOLDER) or job.get_str("Iwd")).lstrip("/"))
 
 
 def is_in_place(job: ClassAd, folder: str) -> bool:
     """Whether a job of this machine's own container left its files in `folder` by itself."""
-    return not job.get_bool("Spooled") and os.path.realpath(folder) == os.path.realpath(_home_of(job))
+    sent = job.get_bool("Spooled") or SUBMIT_FOLDER in job
+    return not sent and os.path.realpath(folder) == os.path.realpath(_home_of(job))
 
 
 def folders_for(jobs: list[ClassAd], to: str | None, *, trusted: bool) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gridcondor.classad import ClassAd
-from gridcondor.client.source import read_source
+from gridcondor.client.source import is_dag, read_source
 from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
@@ -15,8 +15,6 @@ from gridcondor.local_host import LocalHost
 from gridcontainer.client import BadFile
 
 _OTHER_LANGUAGES = {
-    "a DAG": r"(?i)(JOB|SUBDAG|SPLICE|FINAL|PARENT|VARS|CONFIG|DOT|NODE_STATUS_FILE|SUBMIT-DESCRIPTION)"
-    r"\s+[^\s=:@]",
     "RSL": r"[&+|]\s*(\(|$)|\(\*",
     "XML": r"<",
 }
@@ -106,13 +104,17 @@ class JobFile:
 
 
 def _refuse_other_languages(source: str, text: str) -> None:
+    if is_dag(source, text):
+        raise BadFile(
+            f"{source}:1: this is a DAG, which must be a file given to `gridcontainer run` or `submit`"
+        )
     first = re.search(r"(?m)^[ \t]*([^#\s].*)", text)
     for language, pattern in _OTHER_LANGUAGES.items():
         if first and re.match(pattern, first[1]):
             line = text.count("\n", 0, first.start()) + 1
             raise BadFile(
                 f"{source}:{line}: this looks like {language}, which is not supported yet; "
-                "give an HTCondor submit file"
+                "give an HTCondor submit file or DAG"
             )
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import Ad, AdFormat
 from gridcondor.messages.matchmaking import Advertise, InvalidateAds, QueryAds
+from gridcondor.messages.scheduler import QueryHistory, QueryJobs
 from gridcontainer.home import EXECUTE, MANAGER, SUBMIT
 from gridcontainer.hosting import Container, Observer, Port, Pulse, Service
 from gridcontainer.messages.core import State
@@ -181,8 +182,8 @@ class Advertiser:
                 await collector.call(InvalidateAds(self._ad_type, stale))
 
 
-async def all_ads(collector: Port, query: QueryAds) -> list[ClassAd]:
-    ads = (page := await collector.call(query)).parsed()
+async def all_ads(service: Port, query: QueryAds | QueryJobs | QueryHistory) -> list[ClassAd]:
+    ads = (page := await service.call(query)).parsed()
     while page.next:
-        ads += (page := await collector.call(replace(query, cursor=page.next))).parsed()
+        ads += (page := await service.call(replace(query, cursor=page.next))).parsed()
     return ads

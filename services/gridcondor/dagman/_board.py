@@ -1,6 +1,6 @@
 """The state of every node, and what follows from it along the graph. No I/O."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 
 from gridcondor.dagman._facts import NodeRun
@@ -18,7 +18,7 @@ class Board:
     def __init__(self, dag: Dag, runs: list[NodeRun]) -> None:
         self.dag, self.runs = dag, runs
         self.changed: dict[int, None] = {}  # Since they were last stored.
-        self.moves: list[tuple[Node, NodeRun]] = []  # Since they were last told, each as it then was.
+        self.moves: deque[tuple[Node, NodeRun]] = deque()  # Since they were last told, each as it then was.
         self.services = [node for node in dag.nodes if node.kind is Kind.SERVICE]
         self.counts = Counter(run.state for run in runs)
         self.counts.subtract(runs[node.number].state for node in self.services)
@@ -51,9 +51,11 @@ class Board:
             self.counts[state] += 1
         run.state, run.detail = state, detail
         self.changed[node.number] = None
-        self.moves.append(
-            (node, NodeRun(state, run.retry, run.cluster, returned=run.returned, detail=detail))
-        )
+        # A large DAG's ready nodes are many, and a submitted one is told of once it has its cluster.
+        if (state is not NodeState.READY or detail) and (state is not NodeState.SUBMITTED or run.cluster):
+            self.moves.append(
+                (node, NodeRun(state, run.retry, run.cluster, returned=run.returned, detail=detail))
+            )
 
     def freed_by(self, done: Node) -> Iterator[Node]:
         for link in done.links_out:

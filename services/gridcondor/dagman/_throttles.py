@@ -24,9 +24,6 @@ class ReadyNodes:
         self._by_category: Counter[str | None] = Counter()
         self.submitting = self.idle_jobs = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._ready) or any(self._parked.values())
-
     def add(self, node: Node, *, first: bool = False) -> None:
         order = next(self._order) * (-1 if first or self._knobs.submit_depth_first else 1)
         urgency = 2**32 if node.kind is Kind.SERVICE else node.priority
@@ -100,13 +97,17 @@ class WaitingScripts:
                 self._running[kind].add((run.node.number, run.serial))
                 yield run
 
+    def is_running(self, run: RunScript) -> bool:
+        return (run.node.number, run.serial) in self._running[run.script.type]
+
     def end(self, run: RunScript) -> bool:
         """False for one that was given up."""
-        running, key = self._running[run.script.type], (run.node.number, run.serial)
-        known = key in running
-        running.discard(key)
+        known = self.is_running(run)
+        self._running[run.script.type].discard((run.node.number, run.serial))
         return known
 
     def clear(self) -> None:
-        for some in (self._deferred, *self._waiting.values(), *self._running.values()):
-            some.clear()
+        self._deferred.clear()
+        for kind in ScriptType:
+            self._waiting[kind].clear()
+            self._running[kind].clear()

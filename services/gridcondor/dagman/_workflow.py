@@ -38,11 +38,13 @@ class Workflow:
         for node, run in self.board.in_state(*ACTIVE):
             self._resume(node, run)
         if course.phase is Phase.RUNNING:
+            for node, _ in self.board.in_state(NodeState.ERROR):
+                self.board.give_up_after(node)
             for node in dag.nodes:
                 if node.kind is not Kind.FINAL and self.board.is_free(node):
                     self._start(node)
-        elif course.phase in (Phase.STOPPING, Phase.CLOSING):
-            self._actions.append(StopScripts())
+        elif self._is_halting:
+            self._halt(course.phase, "its DAG is ending")
 
     def _resume(self, node: Node, run: NodeRun) -> None:
         if run.state is NodeState.READY:
@@ -60,8 +62,6 @@ class Workflow:
                 self._launch(node)
             elif not self._next_phase():
                 break
-        if self.paused and self.course.phase is Phase.STOPPING:
-            self._next_phase()
         self.has_more = noops >= _NOOPS_PER_STEP
         actions, self._actions = [*self._actions, *(() if self.paused else self.scripts.due(now))], []
         return actions
@@ -99,6 +99,7 @@ class Workflow:
             self._halt(
                 Phase.STOPPING, "its DAG was removed" if status is Status.REMOVED else "its DAG was aborted"
             )
+            self._actions += [WriteRescue()] if exit_code else []
 
     def remove(self, reason: str) -> None:
         self.paused = False
@@ -148,7 +149,6 @@ class Workflow:
             self._after_jobs(node, run, "")
         else:
             self.board.move(node, NodeState.SUBMITTED)
-            self.board.moves.pop()  # It is told once it has its cluster.
             self._submit(node, run)
 
     def _submit(self, node: Node, run: NodeRun) -> None:

@@ -6,7 +6,12 @@ from gridcondor.messages.common import CONDOR, FileInfo
 from gridcondor.messages.file_names import FileName
 from gridcontainer.soap import Request, message
 
-SUBMIT_FOLDER = "DAGSubmitFolder"  # In the job of a DAG that runs in a sandbox: where it was sent from.
+# In a DAG's own job.
+DAG_FILE = "DAGFile"
+DAG_LOG = "DAGLogFile"
+SUBMIT_FOLDER = "DAGSubmitFolder"  # Where it was sent from, if it runs in a sandbox.
+# In a node's job: the cluster of the DAG that is nobody's sub-DAG.
+ROOT_JOB = "RootDAGManJobId"
 
 
 class DagState(Enum):

@@ -1,7 +1,7 @@
 """From a node to its jobs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,7 +46,13 @@ def node_order(
 
 
 def expand_node(
-    order: NodeOrder, host: Host, owner: str, cluster_id: int, *, check_files: bool
+    order: NodeOrder,
+    host: Host,
+    owner: str,
+    cluster_id: int,
+    *,
+    check_files: bool,
+    site_universes: Callable[[], Iterable[str]],
 ) -> Submission:
     """The host's folder is the node's. Errors and warnings name places as seen from the DAG's folder."""
 
@@ -72,6 +78,7 @@ def expand_node(
             variables=order.variables,
             overrides=order.overrides,
             check_files=check_files,
+            site_universes=site_universes,
         )
     except HostError as error:
         name = excerpt(os.path.join(order.folder, order.file or ""))

@@ -5,17 +5,17 @@ a process, so at the end the job is given a command that exits with it, and is s
 """
 
 from gridcondor.bindings import negotiator, queue
-from gridcondor.classad import ClassAd, Value
+from gridcondor.classad import ClassAd, Expr, Value, parse_expr
 from gridcondor.common.job_ids import JobId
 from gridcondor.engines.htcondor._constraints import naming
 from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._translation import spelled
 
-STAND_IN: dict[str, Value] = {
+STAND_IN: dict[str, Value | Expr] = {
     "Cmd": "/bin/sh",
     "Arguments": "-c 'exec sleep 2147483647'",
     "Requirements": True,
-    "DisableCoolDown": True,  # Or the schedd would wait before it starts a stopped one again.
+    "OnExitRemove": parse_expr("ExitBySignal =!= true"),
 }
 
 

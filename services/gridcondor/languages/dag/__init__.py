@@ -2,7 +2,6 @@
 
 from ._graph import Dag, Kind, Node, Script, ScriptType, Variable
 from ._knobs import Knobs
-from ._lines import looks_like_dag
 from ._reader import read_dag
 from ._reports import NodeReport, NodeState, dot_text, rescue_text, status_text
 
@@ -17,7 +16,6 @@ __all__ = [
     "ScriptType",
     "Variable",
     "dot_text",
-    "looks_like_dag",
     "read_dag",
     "rescue_text",
     "status_text",

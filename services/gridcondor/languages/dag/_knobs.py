@@ -46,9 +46,9 @@ def read_knobs(host: Host, text: str, source: str, given: Mapping[str, str], war
         macros.define(name, value, Place("<command line>", number))
     values = {}
     for knob in fields(Knobs):
-        if definition := macros.definitions.get(key := _PREFIX + knob.name):
-            if written := (macros.lookup(key, definition.place) or "").strip():
-                values[knob.name] = _value(knob.name, knob.type is bool, written, definition.place)
+        definition = macros.definitions.get(key := _PREFIX + knob.name)
+        if definition and (written := (macros.lookup(key, definition.place) or "").strip()):
+            values[knob.name] = _value(knob.name, knob.type is bool, written, definition.place)
     for key, definition in macros.definitions.items():
         if key not in macros.used:
             warnings.add(definition.place, key, f"{definition.name} has no effect on a DAG here")

@@ -21,16 +21,6 @@ _ASSIGNMENT = re.compile(rf""" ?([^ ="']++) ?= ?(?![\u2018\u201c\u201d])({_WORD}
 _QUOTED_PART = re.compile(_QUOTED)
 _ESCAPE = re.compile(r"\\(.)")
 _INTEGER = re.compile("[-+]?[0-9]{1,10}")
-_FIRST_LINE = re.compile(r"(?m)^[ \t]*+(?!#|//)(\S.*)")
-_KEYWORDS = """JOB SUBDAG SPLICE FINAL SERVICE PROVISIONER PARENT WEAK SCRIPT RETRY VARS PRIORITY CATEGORY MAXJOBS
-    PRE.SKIP ABORT.DAG.ON DONE INCLUDE CONFIG DOT NODE.STATUS.FILE SUBMIT.DESCRIPTION SET.JOB.ATTR ENV
-    JOBSTATE.LOG SAVE.POINT.FILE CONNECT PIN.IN PIN.OUT TOLERANCE"""
-# The submit language has `include : file`, `include ifexist : file` and `priority = 5`.
-_COMMAND = re.compile(rf"(?i)REJECT\s*$|(?!include\b.*:)({'|'.join(_KEYWORDS.split())})\s+[^\s=:@]")
-
-
-def looks_like_dag(text: str) -> bool:
-    return bool((first := _FIRST_LINE.search(text)) and _COMMAND.match(first[1]))
 
 
 def keyword(word: str) -> str:
@@ -81,7 +71,7 @@ def _with_inline(command: Command, lines: Iterator[tuple[int, str]], place: Plac
         return command
     if opening[3] == "" or opening[4]:
         raise place.error("an inline description starts on the line after { or @=NAME")
-    end, body = f"@{opening[3]}" if opening[3] else "}", []
+    end, body = f"@{opening[3]}" if opening[3] else "}", list[str]()
     for _, line in lines:
         if (words := line.split(None, 1)) and words[0] == end:
             inline = Inline("\n".join(body) + "\n", place)

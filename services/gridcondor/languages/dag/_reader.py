@@ -28,7 +28,7 @@ _REFUSED = {
     "REJECT": "this DAG says that it is not to be run",
     "PROVISIONER": "PROVISIONER is not supported; make it a parent of the nodes that need it, or a SERVICE",
     "WEAK": "WEAK is not supported; give the parent a POST script that succeeds",
-    "TOLERANCE": "TOLERANCE is not supported; set DAGMAN_REMOVE_JOB_LIST_ON_FAILURE = false and add a POST script",
+    "TOLERANCE": "TOLERANCE is not supported; let a POST script judge $EXIT_CODE_COUNTS",
 }
 _IGNORED = ("JOBSTATE_LOG", "SAVE_POINT_FILE")
 

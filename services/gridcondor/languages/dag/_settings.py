@@ -12,13 +12,10 @@ from ._scope import Scope
 Change = Callable[[Node], None]
 
 _VARIABLE = re.compile(r"(?!queue)\+?[\w.]+", re.ASCII | re.IGNORECASE)
-_MACROS = frozenset(
-    "NODE JOB RETRY MAX_RETRIES DAG_STATUS DAGID NODE_COUNT QUEUED_COUNT DONE_COUNT FAILED_COUNT FUTILE_COUNT".split()
-)
-_MACROS_AFTER_SUBMIT = _MACROS.union(
-    """JOBID CLUSTERID JOB_COUNT JOB_ABORT_COUNT SUCCESS RETURN PRE_SCRIPT_RETURN
-    EXIT_CODES EXIT_CODE_COUNTS EXIT_CODE_LIST""".split()
-)
+_MACROS = """NODE JOB RETRY MAX_RETRIES DAG_STATUS DAGID
+    NODE_COUNT QUEUED_COUNT DONE_COUNT FAILED_COUNT FUTILE_COUNT"""
+_MACROS_AFTER_SUBMIT = f"""{_MACROS} JOBID CLUSTERID JOB_COUNT JOB_ABORT_COUNT SUCCESS RETURN
+    PRE_SCRIPT_RETURN EXIT_CODES EXIT_CODE_COUNTS EXIT_CODE_LIST"""
 
 
 def _setting(words: Words, *, of: tuple[Kind, ...] = (Kind.JOB, Kind.SUBDAG), **values: object) -> Change:
@@ -97,7 +94,7 @@ def read_script(words: Words, options: Script) -> Change:
         raise words.error("SCRIPT needs a program after its node")
     known = _MACROS if script.type is ScriptType.PRE else _MACROS_AFTER_SUBMIT
     for word in script.words:
-        if word.startswith("$") and word[1:].upper() not in known:
+        if word.startswith("$") and word[1:].upper() not in known.split():
             raise words.error(f"a {script.type} script has no macro {excerpt(word)}")
 
     def change(node: Node) -> None:

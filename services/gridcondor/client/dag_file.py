@@ -1,0 +1,77 @@
+"""A user's DAG, read on this machine, and the request that starts it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from gridcondor.classad import ClassAd
+from gridcondor.languages import InputError
+from gridcondor.languages.dag import Dag, Kind
+from gridcondor.local_host import LocalHost
+from gridcondor.messages.workflows import StartDag
+from gridcondor.workflow import last_rescue_file, load_dag
+from gridcontainer.client import BadFile
+
+# They would let whoever runs the container act as the submitter elsewhere.
+_WITHHELD = ("GRIDCONTAINER_TOKEN",)
+
+
+@dataclass(frozen=True)
+class DagOptions:
+    variables: Mapping[str, str] = field(default_factory=dict)
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    knobs: Mapping[str, str] = field(default_factory=dict)
+    uploads: tuple[str, ...] = ()
+    fit: bool = False
+    force: bool = False
+    hold: bool = False
+    site_universes: Callable[[], Iterable[str]] = tuple
+
+
+class DagFile:
+    """Read and checked when made, so that a bad file fails before any container is involved."""
+
+    def __init__(self, path: str, options: DagOptions, folder: str | None = None) -> None:
+        self.path, self.options, self.folder = path, options, folder or os.getcwd()
+        self.files_read: list[str] = []
+        self._host = LocalHost()
+        rescue = None if options.force else last_rescue_file(self.folder, path)
+        try:
+            self.dag: Dag = load_dag(path, self._read, os.environ, options.knobs, rescue)
+        except InputError as error:
+            raise BadFile(str(error)) from None
+
+    def _read(self, name: str) -> bytes:
+        self.files_read.append(name)
+        return self._host.read(os.path.join(self.folder, name))
+
+    def node_ads(self) -> Iterator[ClassAd]:
+        for node in self.dag.nodes:
+            ad = ClassAd({"DAGNodeName": node.name, "DAGParentNodeNames": self.dag.parent_names(node, 10**6)})
+            ad["DAGNodeType"] = node.kind.value
+            if isinstance(node.description, str):
+                ad["DAGFile" if node.kind is Kind.SUBDAG else "SubmitFile"] = node.description
+            facts: dict[str, str | int | None] = {
+                "DAGNodeDirectory": node.folder,
+                "DAGNodeDone": node.done,
+                "DAGNodeNoop": node.noop,
+                "DAGNodeMaxRetries": node.retries,
+                "DAGNodeCategory": node.category,
+                "JobPrio": node.priority,
+                **{f"DAGNode{one.type.title()}Script": " ".join(one.words) for one in node.scripts},
+            }
+            ad.update({name: value for name, value in facts.items() if value})
+            if node.variables:
+                names = {one.name.replace("+", "MY."): one.value for one in node.variables}
+                ad["DAGNodeVars"] = ClassAd(names)
+            yield ad
+
+    def request(self, submission_id: str) -> StartDag:
+        options = self.options
+        environment = {name: value for name, value in os.environ.items() if name and name not in _WITHHELD}
+        pairs = (environment, options.variables, options.overrides, options.knobs)
+        environments, variables, overrides, knobs = (tuple(map("=".join, one.items())) for one in pairs)
+        flags = (options.fit, options.force, options.hold)
+        return StartDag(
+            self.path, self.folder, (), environments, variables, overrides, knobs, *flags, submission_id
+        )
