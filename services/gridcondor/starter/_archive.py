@@ -9,7 +9,7 @@ import tarfile
 from gridcondor.classad import ClassAd
 from gridcondor.languages.submit import file_list
 from gridcondor.messages.remote import Checkpoint
-from gridcondor.starter._sandbox import _OURS, JOB_AD_FILE, MACHINE_AD_FILE, Sandbox, _identity
+from gridcondor.starter._sandbox import Sandbox
 from gridcondor.transfer import STDERR, STDOUT, TransferError, check_relative, checksum
 
 _BUFFER_BYTES = 2**20
@@ -33,12 +33,7 @@ def _names(job: ClassAd, sandbox: Sandbox) -> list[str]:
     elif "TransferOutput" in job:
         names = present(file_list(job.get_str("TransferOutput")))
     else:
-        names = sorted(
-            entry.name
-            for entry in os.scandir(sandbox.scratch)
-            if not entry.name.startswith((*_OURS, JOB_AD_FILE, MACHINE_AD_FILE))
-            and sandbox.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
-        )
+        names = sorted(sandbox.changed())
     return list(dict.fromkeys(map(os.path.normpath, (*names, *present([STDOUT, STDERR])))))
 
 

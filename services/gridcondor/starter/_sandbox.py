@@ -191,6 +191,16 @@ class Sandbox:
     def finish(self, job: ClassAd) -> tuple[list[Source], TransferError | None, int]:
         return *self.collect(job), self.disk_kib()
 
+    def changed(self) -> set[str]:
+        """The job's own new or changed names at the top of the scratch folder."""
+        return {
+            entry.name
+            for entry in os.scandir(self.scratch)
+            if entry.name not in (JOB_AD_FILE, MACHINE_AD_FILE)
+            and not entry.name.startswith(_OURS)
+            and self.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
+        }
+
     def collect(self, job: ClassAd) -> tuple[list[Source], TransferError | None]:
         """The outputs to send back, and the first thing wrong with them."""
         try:
@@ -198,14 +208,7 @@ class Sandbox:
                 streams = {path for name in ("Out", "Err") if (path := self.stream(job, name))}
                 sync_files([*streams, *set(map(os.path.dirname, streams))])
                 return [], None
-            changed = {
-                entry.name
-                for entry in os.scandir(self.scratch)
-                if entry.name not in (JOB_AD_FILE, MACHINE_AD_FILE)
-                and not entry.name.startswith(_OURS)
-                and self.inputs.get(entry.name) != _identity(entry.stat(follow_symlinks=False))
-            }
-            outputs, problem = plan_outputs(job, Disk(), self.scratch, changed)
+            outputs, problem = plan_outputs(job, Disk(), self.scratch, self.changed())
             outputs = inlined(outputs)
             return list(map(_with_checksum, outputs)) if job.get_bool("Spooled") else outputs, problem
         except OSError as error:
