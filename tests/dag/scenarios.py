@@ -1,4 +1,4 @@
-"""DAGs, and how each ends under HTCondor's own DAGMan. tests/htcondor checks that these are still its endings.
+"""DAGs, and how each ends under HTCondor's own DAGMan, as tests/htcondor checks.
 
 Every job and script is `step.sh NAME CODES WORDS...`. It adds a line of its words to the file NAME.trace, and
 exits with the next of its comma-separated codes, or the last. The code `wait` sleeps until it is killed.
@@ -264,7 +264,8 @@ SCENARIOS = {
             "inner/part.dag": "JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b\n",
             "inner/job.sub": JOB,
             "inner/step.sh": STEP,
-            "below.dag": 'JOB sub1 job.sub\nJOB sub2 job.sub\nVARS sub2 codes="1,0"\nPARENT sub1 CHILD sub2\n',
+            "below.dag": 'JOB sub1 job.sub\nJOB sub2 job.sub\nVARS sub2 codes="1,0"\n'
+            "PARENT sub1 CHILD sub2\n",
         },
     ),
     "variables": Scenario(

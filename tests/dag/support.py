@@ -23,7 +23,13 @@ class Folder:
         self.pool, self.path = pool, pool.folder / uuid.uuid4().hex[:8]
         self.path.mkdir()
         self.path.chmod(0o777)
-        for name, text in {"job.sub": JOB, "step.sh": STEP, "gate.sh": GATE, "gated.sub": GATED, **files}.items():
+        for name, text in {
+            "job.sub": JOB,
+            "step.sh": STEP,
+            "gate.sh": GATE,
+            "gated.sub": GATED,
+            **files,
+        }.items():
             self.write(name, text)
 
     def write(self, name, text):

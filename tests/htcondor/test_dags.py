@@ -17,7 +17,9 @@ def under_htcondor(site, folder):
     log = folder / "x.dag.dagman.log"
     log.unlink(missing_ok=True)
     knobs = " ".join(f"_CONDOR_{one}" for one in QUICK)
-    site.run("condor_submit_dag", "-update_submit", "-insert_env", f'"{knobs}"', "x.dag", user=ALICE, cwd=folder)
+    site.run(
+        "condor_submit_dag", "-update_submit", "-insert_env", f'"{knobs}"', "x.dag", user=ALICE, cwd=folder
+    )
     ended = re.compile(r"(?m)^005 .*\n.*return value (\d+)")
     return int(eventually(lambda: log.exists() and ended.search(log.read_text()), 100)[1])
 
@@ -66,7 +68,9 @@ def test_each_dagman_goes_on_from_the_others_rescue_file(htcondor_site, htcondor
 
 
 def test_htcondors_own_commands_show_and_steer_a_dag(htcondor_site, htcondor_pool):
-    folder = Folder(htcondor_pool, **{"n.sub": "executable = /bin/echo\narguments = $(Cluster)\noutput = out\nqueue"})
+    folder = Folder(
+        htcondor_pool, **{"n.sub": "executable = /bin/echo\narguments = $(Cluster)\noutput = out\nqueue"}
+    )
     cluster = folder.dag("JOB a n.sub\nJOB b gated.sub\nPARENT a CHILD b").submit()
     folder.until_started("b")
     assert (folder.path / "out").read_text().split() == [str(folder.nodes(cluster)["a"]["cluster_id"])]

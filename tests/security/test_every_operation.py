@@ -44,7 +44,8 @@ NEEDS = {
     "daemon": """readUpload reportAttempt reportProgress reportHostedJob reportDemand startJob Collector.add
         Collector.AddEntry Collector.remove announceWorker signProxy insertAd changeFile setJobAttributes
         logJobText storeCheckpoint findCheckpoint
-        createCheckpoints CheckpointServer.createService Shadow.requestWorkers Shadow.dismissWorker Shadow.sendLetter
+        createCheckpoints CheckpointServer.createService Shadow.requestWorkers
+        Shadow.dismissWorker Shadow.sendLetter
         Shadow.receiveLetters""",
     ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
