@@ -39,7 +39,14 @@ def gate(folder):
     return wait
 
 
-def test_it_is_an_executor(executor, condor, capsys):
+def test_it_is_an_executor(executor, condor, capsys, monkeypatch):
+    condor.write("own/colorsys.py", "WHOSE = 'ours'")
+    monkeypatch.syspath_prepend(condor.folder / "own")
+
+    class Fatal:
+        def __reduce__(self):
+            return sys.exit, (5,)
+
     def fail(text):
         print(text)
         raise KeyError(text)
@@ -48,6 +55,8 @@ def test_it_is_an_executor(executor, condor, capsys):
         assert list(pool.map(pow, range(7), [2] * 9, chunksize=3)) == [n * n for n in range(7)]
         assert pool.submit(os.getcwd).result() == "/usr"
         assert len({pool.submit(os.getpid).result() for _ in range(3)} - {os.getpid()}) == 1
+        assert pool.submit(lambda: __import__("colorsys").WHOSE).result() == "ours"
+        assert pool.submit(lambda: Fatal()).exception(30).code == 5
         large = os.urandom(3 * 2**20)
         assert pool.submit(lambda data: data[::-1], large).result() == large[::-1]
         error = pool.submit(fail, "printed").exception()
@@ -60,8 +69,12 @@ def test_it_is_an_executor(executor, condor, capsys):
         eventually(first.running)
         assert (first.cancel(), second.cancel()) == (False, True)
         condor.let_go("a")
+        results = pool.map(gate(condor.folder), "acd")
+        assert next(results) == "a"
+        results.close()
+        condor.let_go("c")
         (worker,) = pool.workers
-    assert first.result() == "a"
+    assert (first.result(), condor.starts("d")) == ("a", [])
     assert condor.finish(condor.finish(worker)["MasterJobId"])
     with pytest.raises(RuntimeError, match="after shutdown"):
         pool.submit(int)
@@ -94,6 +107,9 @@ def test_a_task_that_kills_its_workers_is_given_up(executor):
         ({"initializer": lambda: 1 / 0}, "initializer failed(?s:.*)ZeroDivisionError"),
         ({"python": "/no/python"}, "cannot start: .* has no cpython 3.* at /no/python"),
         ({"worker_class": "gpu"}, "no ad named 'gpu'"),
+        pytest.param(
+            {"submit": "request_cpus = 9"}, "never match .*RequestCpus rejects 1 of 1", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_workers_that_cannot_start_break_it(executor, condor, options, reason):
@@ -143,19 +159,21 @@ def test_tasks_outlive_the_container(fresh, monkeypatch):
             fresh.let_go(name)
         assert [one.result() for one in futures] == list("abc")  # It has started the container again.
     assert [len(fresh.starts(name)) for name in "abc"] == [1, 1, 1]
+    assert fresh.pool.home.address() is None
 
 
 @pytest.mark.slow
-def test_the_search_as_a_script_and_as_a_job(pool):
-    shutil.copytree(ROOT / "examples/master-worker", pool.folder, dirs_exist_ok=True)
-    pool.configure("[startd]\ncpus = 5")
-    script = subprocess.run(
-        [sys.executable, "search.py"], env=pool.environment, cwd=pool.folder, capture_output=True, text=True
-    )
-    assert (script.returncode, script.stderr, pool.home.address()) == (0, "", None)
-    pool.cli("run", "search.sub", env={"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"})
-    for told in script.stdout, (pool.folder / "search.out").read_text():
+def test_the_search_as_a_script_and_as_a_job(condor):
+    pool, folder = condor.pool, condor.folder
+    shutil.copytree(ROOT / "examples/master-worker", folder, dirs_exist_ok=True)
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    with pool.popen("run", "search.sub", env=path, cwd=folder) as job:
+        script = subprocess.run(
+            [sys.executable, "search.py"], env=pool.environment, cwd=folder, capture_output=True, text=True
+        )
+        job.communicate(timeout=60)
+    assert (script.returncode, script.stderr, job.returncode) == (0, "", 0)
+    for told in script.stdout, condor.read("search.out"):
         assert told.splitlines()[-1].startswith("of 25 throws, the best is at ")
-    pool.up()
-    killed = [job["MasterJobId"] for job in pool.json("history") if job.get("ExitCode") == 137]
-    assert len(set(killed)) == 2
+    killed = condor.history(constraint=f'ExitCode == 137 && Iwd == "{folder}"')
+    assert len({job["MasterJobId"] for job in killed}) == 2

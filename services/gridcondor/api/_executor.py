@@ -108,7 +108,7 @@ class PoolExecutor(Executor):
         calls = zip(*iterables, strict=False)
         chunks = iter(lambda: tuple(itertools.islice(calls, chunksize)), ())
         results = super().map(lambda chunk: [fn(*one) for one in chunk], chunks, timeout=timeout, **options)
-        return itertools.chain.from_iterable(results)
+        return _unchunked(results)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._lock:
@@ -139,6 +139,12 @@ class PoolExecutor(Executor):
             self.terminate_workers()
 
 
+def _unchunked(chunks: Iterator[list[T]]) -> Iterator[T]:
+    """A generator, as other executors give: closing it cancels the calls that have not started."""
+    for chunk in chunks:
+        yield from chunk
+
+
 def _make_initialize() -> Callable[..., None]:
     def initialize(initializer: Callable[..., object], *arguments: object) -> None:
         initializer(*arguments)
@@ -146,6 +152,5 @@ def _make_initialize() -> Callable[..., None]:
     return initialize
 
 
-_initialize = (
-    _make_initialize()
-)  # A local function is pickled by value, so a worker need not have this module.
+# A local function is pickled by value, so a worker need not have this module.
+_initialize = _make_initialize()

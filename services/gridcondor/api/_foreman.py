@@ -32,7 +32,9 @@ from gridcondor.workers.plan import Assign, Duty, Plan, Quit, Task, Want
 from gridcondor.workers.post import Letter, Messages
 
 _SENDERS = 4
+_FIRST_DOUBT_SECONDS = 1  # With no worker for so long, it looks for the reason, and then ever more seldom.
 _IMPATIENCE_SECONDS = 15
+_LAST_DOUBT_SECONDS = 60
 _FAREWELL_SECONDS = 5  # For workers to exit by themselves, which the history shows as success.
 
 log = logging.getLogger("gridcondor")
@@ -65,7 +67,9 @@ class Foreman:
         self._futures: dict[Task, Future[Any]] = {}
         self._job_ids: dict[str, str] = {}
         self._excuses: dict[str, str] = {}  # Why a worker is about to leave.
-        self._complain_at, self._over, self._lock = math.inf, False, threading.Lock()
+        self._alone_since = self._doubt_at = math.inf  # While workers are wanted, and there is none.
+        self._warned, self._over, self._lock = False, False, threading.Lock()
+        self._has_had_workers = False
         self._requested: list[str] = []
         self.problem: str | None = None
         self.present: tuple[str, ...] = ()
@@ -136,20 +140,27 @@ class Foreman:
                     self._send(worker, kinds.QUIT)
                 case Want(count):
                     self._requested = self._master.request(self._class, count, executor=True)
-                    waits = count and not self._plan.workers
-                    self._complain_at = (
-                        min(self._complain_at, now + _IMPATIENCE_SECONDS) if waits else math.inf
-                    )
-        if now >= self._complain_at:
-            self._complain_at = math.inf
-            log.warning(
-                "No worker has started yet: `gridcontainer why %s` says why.", *self._requested[:1] or [""]
-            )
-        wait = min(self._plan.next_time(now), self._complain_at, latest, now + threading.TIMEOUT_MAX) - now
+        if self._plan.workers or not self._requested:
+            self._alone_since = self._doubt_at = math.inf
+        elif self._alone_since == math.inf:
+            self._alone_since, self._doubt_at = now, now + _FIRST_DOUBT_SECONDS
+        elif now >= self._doubt_at:
+            self._doubt(self._requested[0], now)
+        wait = min(self._plan.next_time(now), self._doubt_at, latest, now + threading.TIMEOUT_MAX) - now
         with contextlib.suppress(queue.Empty):
             self._news.get(timeout=max(wait, 0))()
             for _ in range(self._news.qsize()):
                 self._news.get_nowait()()
+
+    def _doubt(self, job_id: str, now: float) -> None:
+        alone = now - self._alone_since
+        self._doubt_at = now + min(alone, _LAST_DOUBT_SECONDS)
+        # Once a worker has run, a machine that suits them may well come back.
+        if not self._has_had_workers and (reason := self._master.why_never(job_id)):
+            self.give_up(f"its workers can never match a slot of this pool: {reason}")
+        elif alone >= _IMPATIENCE_SECONDS and not self._warned:
+            self._warned = True
+            log.warning("The executor is waiting for a worker: `gridcontainer why %s` says why.", job_id)
 
     def _send(self, worker: str, data: bytes) -> None:
         self._errands.put(partial(self._messages.send, worker, data))
@@ -176,7 +187,7 @@ class Foreman:
         name, about, now = letter.sender, letter.about, time.monotonic()
         if letter.type == "Joined":
             self._plan.joined(name)
-            self._job_ids[name], self._complain_at = about["JobId"], math.inf
+            self._job_ids[name], self._has_had_workers, self._warned = about["JobId"], True, False
             self._send(name, self._setup)
         elif letter.type == "Failed":
             self._plan.failed(about["Reason"], now)
@@ -242,14 +253,16 @@ def _how_it_ended(about: dict[str, Any]) -> str:
 def _settle(future: Future[Any], kind: bytes, data: bytes) -> None:
     try:
         outcome = pickle.loads(data)
-    except Exception as error:
+    except BaseException as error:
         return future.set_exception(error)
     if kind == kinds.VALUE:
         return future.set_result(outcome)
     story, pickled = outcome
     try:
         raised = pickle.loads(pickled)
-    except Exception:
+    except BaseException:
+        raised = None
+    if not isinstance(raised, BaseException):
         raised = RuntimeError(f"the task raised what cannot be pickled: {story.splitlines()[-1]}")
     raised.__cause__ = RemoteTraceback(f'\n"""\n{story}"""')
     return future.set_exception(raised)

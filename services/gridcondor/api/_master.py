@@ -8,17 +8,21 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from gridcondor.analysis import Analyst, Verdict
 from gridcondor.classad import to_json_object
 from gridcondor.client.job_file import JobFile
+from gridcondor.client.jobs import IS_IDLE
 from gridcondor.client.pool import Pool
 from gridcondor.client.submitter import Submitter
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.resources import emptied
 from gridcondor.messages import workers as messages
 from gridcondor.messages.common import NotSupported
-from gridcondor.messages.scheduler import RemoveJobs
+from gridcondor.messages.scheduler import QueryJobs, RemoveJobs
 from gridcondor.workers.post import WAIT_SECONDS, ChirpPost, Letter
 from gridcontainer.client import Client, SharedContainer
+from gridcontainer.home import EXECUTE
+from gridcontainer.messages.core import ListMembers
 from gridcontainer.soap import Fault
 
 _ONE_AT_A_TIME = threading.Lock()  # A job has one box of letters.
@@ -43,6 +47,10 @@ class JobMaster(ChirpPost):
         self.at_home = os.environ.get("_CONDOR_JOB_IWD") != os.environ.get("_CONDOR_SCRATCH_DIR")
         if not _ONE_AT_A_TIME.acquire(blocking=False):
             raise RuntimeError("a job can have only one PoolExecutor at a time")
+
+    def why_never(self, job_id: str) -> str | None:
+        """A job has no credential with which to look at the pool."""
+        return None
 
     def close(self, problem: str | None) -> None:
         _ONE_AT_A_TIME.release()
@@ -89,6 +97,22 @@ class ClientMaster:
     def request(self, worker_class: str, count: int, *, executor: bool) -> list[str]:
         request = messages.RequestWorkers(count, worker_class, executor, self._job_id, self._attempt)
         return list(self._pool.call(request).job_ids)
+
+    def why_never(self, job_id: str) -> str | None:
+        """What keeps this worker from every slot for good, as far as the pool can say now."""
+        pool = self._pool.impatient()
+        with contextlib.suppress(Fault):
+            for job in pool.ads(QueryJobs((job_id,), IS_IDLE)):
+                found = Analyst(pool.slots()).analyse(job)
+                if found.verdict is Verdict.NEVER and not any(
+                    EXECUTE in one.roles and not one.linked
+                    for one in pool.call(ListMembers(), "Master").members
+                ):
+                    clauses = (one for one in (*found.clauses, *found.refusals) if one.rejected)
+                    rejections = (f"{one.text} rejects {one.rejected} of {found.slots}" for one in clauses)
+                    features = (f"{one.command}: {one.reason}" for one in found.unsupported)
+                    return "; ".join((*features, *found.lacking, *rejections)) or "none suits them"
+        return None
 
     def send(self, to: str, data: bytes) -> bool:
         request = messages.SendLetter(to, data, None, WAIT_SECONDS, self._job_id, self._attempt)

@@ -46,7 +46,8 @@ def _carry_out(task: bytes, dumps: Any) -> bytes:
 def main(requests: int, answers: int, *folders: str) -> None:
     import cloudpickle
 
-    sys.path += (folder for folder in (os.getcwd(), *folders) if folder not in sys.path)
+    # In the master's order, so that a name means the same module here as there.
+    sys.path[1:] = dict.fromkeys((*folders, os.getcwd(), *sys.path[1:]))
     master = os.getpid()
     for descriptor in (requests, answers):
         os.set_inheritable(descriptor, False)
