@@ -1,5 +1,5 @@
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.stream.IntStream;
 
 /** Counts the primes in one block of numbers, and writes the largest to a file. */
@@ -9,7 +9,7 @@ public class Primes {
         int size = Integer.getInteger("block.size");
         int[] primes = IntStream.range(block * size, (block + 1) * size).filter(Primes::isPrime).toArray();
         System.out.println(primes.length + " primes in block " + block);
-        Files.writeString(Path.of("largest." + block), primes[primes.length - 1] + "\n");
+        Files.write(Paths.get("largest." + block), (primes[primes.length - 1] + "\n").getBytes());
     }
 
     static boolean isPrime(int number) {

@@ -7,12 +7,15 @@ import contextlib
 import os
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from gridcondor.messages.scheduler import VacateJobs
+from tests.accounts.conftest import make_pool  # noqa: F401
+from tests.accounts.support import ALICE, BOB, CONTAINER, SETTINGS
 from tests.outside import missing, need_program
 from tests.pool import eventually
 from tests.services.support import Condor
@@ -31,7 +34,6 @@ netns = "none"
 runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
-tmp_dir = "{root}/libpod"
 """
 
 
@@ -60,7 +62,7 @@ def podman(rootfs):
     program, root = need_program("podman"), rootfs.parent
     need_program("runc")
     texts = {
-        "CONTAINERS_CONF": PODMAN.format(root=root),
+        "CONTAINERS_CONF": f'{PODMAN}tmp_dir = "{root}/libpod"',
         "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\ngraphroot = "{root}/g"\nrunroot = "{root}/r"',
         "CONTAINERS_REGISTRIES_CONF": NO_REGISTRY,
     }
@@ -73,39 +75,49 @@ def podman(rootfs):
     return variables
 
 
-@pytest.fixture(scope="module", params=["apptainer", "podman", "docker"])
-def runtime(request, rootfs, tmp_path_factory):
-    name, root = request.param, tmp_path_factory.mktemp(request.param)
-    program, variables = need_program(name), {}
+@pytest.fixture(scope="module")
+def apptainer(rootfs, tmp_path_factory):
+    root = tmp_path_factory.mktemp("apptainer")
+    output(need_program("apptainer"), "build", root / "tiny.sif", rootfs)
+    settings = '[startd.universes]\ncontainer.runtimes = ["apptainer"]\ndocker = false'
+    with started(root, settings) as pool:
+        images = {"apptainer": f"container_image = {root}/tiny.sif\n"}
+        yield SimpleNamespace(pool=pool, images=images, containers=list)
+
+
+@pytest.fixture(scope="module")
+def engines(podman, tmp_path_factory):
+    """Podman has the container universe, and Docker's client the docker universe."""
+    need_program("docker")
+    root = tmp_path_factory.mktemp("engines")
+    variables = podman | {"DOCKER_HOST": f"unix://{root}/api"}
+    command = ("podman", "system", "service", "--time", "0", variables["DOCKER_HOST"])
+    settings = '[startd.universes]\ncontainer.runtimes = ["podman"]\ndocker.runtimes = ["docker"]'
     with contextlib.ExitStack() as stack:
-        if name == "apptainer":
-            output(program, "build", root / "tiny.sif", rootfs)
-            image = f"container_image = {root}/tiny.sif"
-        else:
-            variables, image = request.getfixturevalue("podman"), f"universe = docker\ndocker_image = {IMAGE}"
-        listing = ("podman", "ps", "--all", "--quiet")
-        if name == "docker":
-            variables = variables | {"DOCKER_HOST": f"unix://{root}/api"}
-            command = ("podman", "system", "service", "--time", "0", variables["DOCKER_HOST"])
-            service = stack.enter_context(subprocess.Popen(command, env=os.environ | variables))
-            stack.callback(service.terminate)
-            eventually((root / "api").exists)
-            image += "\ndocker_network_type = none"
-        docker = "false" if name == "apptainer" else f'{{ runtimes = ["{name}"] }}'
-        settings = f'[startd.universes]\njava = false\ncontainer.runtimes = ["{name}"]\ndocker = {docker}'
+        service = stack.enter_context(subprocess.Popen(command, env=os.environ | variables))
+        stack.callback(service.terminate)
+        eventually((root / "api").exists)
         yield SimpleNamespace(
-            name=name,
-            image=image + "\n",
             pool=stack.enter_context(started(root, settings, environment=variables)),
-            containers=lambda: output(*listing, env=os.environ | variables).split() if variables else [],
+            images={
+                "podman": f"universe = container\ndocker_image = {IMAGE}\n",
+                "docker": f"universe = docker\ndocker_network_type = none\ndocker_image = {IMAGE}\n",
+            },
+            containers=lambda: output("podman", "ps", "--all", "--quiet", env=os.environ | variables).split(),
         )
+
+
+@pytest.fixture(params=["apptainer", "podman", "docker"])
+def runtime(request):
+    site = request.getfixturevalue("apptainer" if request.param == "apptainer" else "engines")
+    return SimpleNamespace(name=request.param, image=site.images[request.param], site=site)
 
 
 @pytest.fixture
 def condor(runtime, tmp_path):
-    yield (condor := Condor(runtime.pool, tmp_path))
+    yield (condor := Condor(runtime.site.pool, tmp_path))
     condor.clear()
-    assert runtime.containers() == []
+    assert runtime.site.containers() == []
 
 
 def sleepers(seconds):
@@ -139,23 +151,29 @@ def test_a_job_sees_its_image_and_its_files_and_nothing_else(condor, runtime):
     }
     slot = condor.slots()["slot1"]
     assert slot["HasSIF"] == (runtime.name == "apptainer")
-    assert slot["SingularityVersion" if slot["HasSIF"] else "DockerVersion"]
+    assert eventually(
+        lambda: condor.slots()["slot1"].get("SingularityVersion" if slot["HasSIF"] else "DockerVersion")
+    )
 
 
-def test_a_vacated_or_removed_job_leaves_no_container_even_after_a_restart(condor, runtime):
-    seconds = 90_000 + os.getpid() % 10_000
-    job_id = condor.script(f"trap '' TERM; sleep {seconds} & wait", runtime.image + "job_max_vacate_time = 0")
-    (first,) = eventually(lambda: sleepers(seconds))
-    assert len(runtime.containers()) == (runtime.name != "apptainer")
-    condor.call(VacateJobs((job_id,)))
-    eventually(lambda: sleepers(seconds) not in ([], [first]))
-    assert len(sleepers(seconds)) == 1
-    assert len(runtime.containers()) == (runtime.name != "apptainer")
+@pytest.mark.parametrize("kind", ["apptainer", "engines"])
+def test_a_vacated_or_removed_job_leaves_no_container_even_after_a_restart(request, kind, tmp_path):
+    site, seconds = request.getfixturevalue(kind), 90_000 + os.getpid() % 10_000
+    condor, count = Condor(site.pool, tmp_path), len(site.images)
+    condor.write("job.sh", f"#!/bin/sh\ntrap '' TERM; sleep {seconds} & wait", executable=True)
+    text = "executable = job.sh\njob_max_vacate_time = 0"
+    job_ids = tuple(condor.submit(image + text) for image in site.images.values())
+    eventually(lambda: len(sleepers(seconds)) == count)
+    first = set(sleepers(seconds))
+    condor.call(VacateJobs(job_ids))
+    eventually(lambda: len(set(sleepers(seconds)) - first) == count)
+    assert len(sleepers(seconds)) == count
+    assert len(site.containers()) == (count if kind == "engines" else 0)
     condor.pool.kill()
     condor.pool.up("--slots", 4)
-    assert len(sleepers(seconds)) == 1
+    assert len(sleepers(seconds)) == count
     condor.clear()
-    assert sleepers(seconds) == []
+    assert (sleepers(seconds), site.containers()) == ([], [])
 
 
 def test_the_soft_signal_reaches_the_program(condor, runtime):
@@ -169,7 +187,8 @@ def test_the_soft_signal_reaches_the_program(condor, runtime):
 
 def test_an_image_that_cannot_be_used_holds_the_job(condor, runtime):
     condor.write("bad.sif", "not an image")
-    image = "container_image = bad.sif" if runtime.name == "apptainer" else "docker_image = Not/A/Name"
+    is_file = runtime.name == "apptainer"
+    image = "container_image = bad.sif" if is_file else runtime.image.replace(IMAGE, "Not/A/Name")
     job = condor.held(condor.submit(f"{image}\nshell = true"))
     assert job["HoldReasonCode"] == (6 if runtime.name == "apptainer" else 35)
     assert ("format not recognized" if runtime.name == "apptainer" else "lowercase") in job["HoldReason"]
@@ -187,3 +206,44 @@ def test_an_images_own_program_and_path(condor, runtime, rootfs):
         == 125
     )
     assert condor.read("out") == "tiny\n"
+
+
+@pytest.fixture
+def rootless():
+    """Podman keeps a process and a folder for each account that has run it."""
+    yield
+    for uid in (CONTAINER, ALICE):
+        folder = Path(f"/tmp/podman-run-{uid}")
+        with contextlib.suppress(FileNotFoundError, psutil.NoSuchProcess):
+            pause = psutil.Process(int((folder / "libpod/tmp/pause.pid").read_text()))
+            if pause.uids().real == uid and pause.name() in ("catatonit", "podman pause"):
+                pause.kill()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def test_rootless_podman_and_plugins_have_only_the_jobs_account(make_pool, rootfs, rootless, web):  # noqa: F811
+    need_program("podman"), need_program("runc")
+    web.files["/in"] = b"data"
+    with contextlib.closing(make_pool()) as site:
+        root = site.folder.parent
+        shutil.copytree(rootfs, root / "image", symlinks=True)
+        output("chown", "-hR", f"{ALICE}:{ALICE}", root / "image")
+        for name, text in {"CONTAINERS_CONF": PODMAN, "CONTAINERS_REGISTRIES_CONF": NO_REGISTRY}.items():
+            (root / name).write_text(text)
+            site.environment[name] = str(root / name)
+        site.configure(SETTINGS + '[startd.universes]\ncontainer.runtimes = ["podman"]\ndocker = false')
+        site.up("--slots", 2)
+        alice, bob = site.person("alice", ALICE), site.person("bob", BOB)
+        text = f"""
+            container_image = {root}/image
+            transfer_container = false
+            transfer_input_files = {web.url}/in
+            output_destination = file://{alice.folder}/far
+        """
+        alice.finish(alice.script("cat /etc/release /proc/self/uid_map; cp in copy", text))
+        assert alice.read("out").split()[:3] == ["tiny", "0", str(ALICE)]
+        assert [(path.name, path.stat().st_uid) for path in (alice.folder / "far").iterdir()] == [
+            ("copy", ALICE)
+        ]
+        job = bob.held(bob.script("cat", f"input = file://{alice.folder}/far/copy"))
+        assert job["HoldReason"].endswith("far/copy: Permission denied")

@@ -1,7 +1,9 @@
 """The java universe on a real JVM: whose fault each kind of failure is."""
 
+import re
 import shutil
 import subprocess
+import zipfile
 
 import pytest
 
@@ -11,6 +13,7 @@ from tests.universes.support import run, started
 
 pytestmark = pytest.mark.slow
 
+WRAPPER = ROOT / "services/gridcondor/universes/GridJavaWrapper"
 SOURCES = {
     "Job": """
         class Job {
@@ -40,11 +43,13 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("classes")
     for name, text in SOURCES.items():
         (folder / f"{name}.java").write_text(text)
-    wrapper, example = ROOT / "services/gridcondor/universes/GridJavaWrapper.java", ROOT / "examples/java"
-    sources = (*folder.glob("*.java"), wrapper, example / "Primes.java")
-    subprocess.run([need_program("javac"), "-d", folder, *sources], check=True)
-    subprocess.run(["jar", "cf", "lib.jar", "org"], cwd=folder, check=True)
-    subprocess.run(["jar", "cfe", "app.jar", "Job", "Job.class"], cwd=folder, check=True)
+    sources = (*folder.glob("*.java"), f"{WRAPPER}.java", ROOT / "examples/java/Primes.java")
+    quick = "-J-XX:TieredStopAtLevel=1"
+    subprocess.run([need_program("javac"), quick, "--release", "8", "-d", folder, *sources], check=True)
+    for jar, name in {"lib.jar": "org/lib/Library.class", "app.jar": "Job.class"}.items():
+        with zipfile.ZipFile(folder / jar, "w") as archive:
+            archive.write(folder / name, name)
+            archive.writestr("META-INF/MANIFEST.MF", "Main-Class: Job\n" if jar == "app.jar" else "")
     return folder
 
 
@@ -62,6 +67,18 @@ def job(built, arguments, more="", executable="Job.class"):
     return (
         f"universe = java\nexecutable = {built}/{executable}\narguments = {arguments}\noutput = out\n{more}"
     )
+
+
+def test_the_wrappers_class_file_is_what_its_source_compiles_to(built):
+    def code_of(path):
+        """Compilers differ in how they number constants."""
+        text = subprocess.check_output([need_program("javap"), "-p", "-c", "-constants", path], text=True)
+        return re.sub(r"#\d+", "", text).split()
+
+    shipped, fresh = WRAPPER.with_suffix(".class"), built / "GridJavaWrapper.class"
+    assert [path.name for path in built.glob("GridJavaWrapper*")] == [shipped.name]  # No other is sent.
+    assert shipped.read_bytes()[6:8] == bytes((0, 52))  # For Java 8.
+    assert shipped.read_bytes() == fresh.read_bytes() or code_of(shipped) == code_of(fresh)
 
 
 def test_the_example_runs_and_reports_an_exception(condor, built):

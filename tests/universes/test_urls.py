@@ -165,3 +165,14 @@ def test_a_scheme_that_no_worker_has_is_explained_before_the_job_runs(condor):
     said = run(condor, "shell = touch ran\noutput = gopher://a/b", expect=1)
     assert "output: no worker has a transfer plug-in for gopher:// URLs" in said
     assert not (condor.folder / "ran").exists()
+
+
+@pytest.mark.slow
+def test_an_upload_is_done_again_after_a_kill_and_the_job_is_not(condor, web):
+    web.answers["/out"] = [web.stall]
+    job_id = condor.script("echo said", f"output = {web.url}/out")
+    eventually(lambda: web.requests)
+    condor.pool.kill()
+    condor.pool.up("--slots", 4)
+    assert condor.finish(job_id)["NumJobStarts"] == 1
+    assert web.files == {"/out": b"said\n"}

@@ -3,6 +3,9 @@
 from gridcondor.classad import ClassAd, parse_expr, unparse
 from gridcondor.languages.submit import needs_of, universe_of
 
+# In an Outcome's update: the job was matched to a universe that then failed its probe, and was not started.
+UNIVERSE_WITHDRAWN = "UniverseWithdrawn"
+
 
 def runs_at_home(job: ClassAd) -> bool:
     """Jobs of the scheduler and local universes run only where they were submitted."""

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from gridcondor.classad import ClassAd
 from gridcondor.policy import Policy
 from gridcondor.startd._settings import StartdSettings
-from gridcondor.starter import METHODS_ATTRIBUTE, TransferPlugins
+from gridcondor.starter import METHODS_ATTRIBUTE, ScratchRoot, TransferPlugins
 from gridcondor.universes.worker import Universes
 from gridcontainer.settings import BadSetting, Settings
 
 
 class Abilities:
-    def __init__(self, settings: Settings, policy: Policy, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: Settings, policy: Policy, scratch: ScratchRoot, changed: Callable[[], None]
+    ) -> None:
         self._changed = changed
         try:
-            self.universes = Universes(
-                settings.table("startd", StartdSettings).universes, policy.text, self._update
-            )
+            tables = settings.table("startd", StartdSettings).universes
+            self.universes = Universes(tables, policy.text, lambda: scratch.make({}), self._update)
         except BadSetting as error:
             raise settings.error("startd", error.key, f"startd.{error.key}: {error}") from None
         self.transfer_plugins = TransferPlugins(policy, self._update)

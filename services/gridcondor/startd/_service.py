@@ -1,4 +1,5 @@
 import asyncio
+import os
 import tempfile
 import time
 import uuid
@@ -35,6 +36,7 @@ from gridcondor.starter import (
     remove_scratch,
     survivors,
 )
+from gridcondor.transfer import OWN_ACCOUNT
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import (
     Container,
@@ -68,7 +70,9 @@ class Startd(Factory, EngineService):
         self.accounts = container.shared(Accounts)
         policy, joined = Policy.of(container), container.peers.membership
         self.usage_knobs, self._rules = UsageKnobs(policy), Rules(policy, settings)
-        self._abilities = abilities = Abilities(container.settings, policy, self._abilities_changed)
+        self._abilities = abilities = Abilities(
+            container.settings, policy, self.scratch, self._abilities_changed
+        )
         self.universes, self.transfer_plugins = abilities.universes, abilities.transfer_plugins
         self._slots = Slots(
             make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, joined, abilities.ad)
@@ -107,7 +111,8 @@ class Startd(Factory, EngineService):
         self._warden.resume()
         in_use = {one.note.sandbox.scratch for one in found.values()}
         for ids, litter in (await asyncio.to_thread(self.scratch.folders_except, in_use)).items():
-            self.container.spawn(remove_scratch(self.accounts.with_ids(ids), *litter))
+            account = OWN_ACCOUNT if ids[0] == os.getuid() else self.accounts.with_ids(ids)  # A probe's.
+            self.container.spawn(remove_scratch(account, *litter))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.languages.submit import universe_of
 from gridcondor.messages.common import HoldCode
 from gridcondor.messages.execution import Ending, Outcome
@@ -66,7 +67,8 @@ class Execution:
         try:
             await self._worker.universes.check(self._name, again=again)
         except Unusable as error:
-            raise self._broken(str(error), update) from None
+            blameless = ClassAd({UNIVERSE_WITHDRAWN: True})
+            raise self._broken(str(error), update if again else blameless) from None
 
     def _broken(self, reason: str, update: ClassAd | None) -> Setback:
         universe = self._name or self._job.get_int("JobUniverse")

@@ -3,6 +3,7 @@
 So no method here touches a job's files or starts its processes, which only the job's account may do.
 """
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -25,6 +26,8 @@ class Setup:
     """The table `[startd.universes.NAME]`."""
     knob: Callable[[str], str]
     """A knob of the policy file, or "" if it is not set. Read all of yours in the constructor."""
+    make_folder: Callable[[], str] = tempfile.mkdtemp
+    """For a probe, which removes it. If the worker is killed first, its next start does."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ class Universe:
     reports: tuple[str, ...] = ()
     """The files in `Launch.private` that `judge` is to be given."""
     probe_after: float = 5
-    """Seconds from the worker's start to the first probe, unless a job needs it sooner."""
+    """Seconds from the worker's start to the first probe, unless a job or its table asks sooner."""
 
     def __init__(self, setup: Setup) -> None:
         """Raise ValueError for a setting that cannot be used."""
@@ -131,11 +134,12 @@ class Universe:
         return {}
 
     async def probe(self) -> Attributes:
-        """Check that the universe works, and say more of it. Raise Unusable to have it withdrawn.
-
-        Begin the names of the attributes with the universe's, so that jobs that refer to them wait for them.
-        """
+        """Check that the universe works, and say more of it. Raise Unusable to have it withdrawn."""
         return {}
+
+    def awaited(self) -> Sequence[str]:
+        """How the names that `probe` will add begin. A job that refers to one is not given up on before."""
+        return (self.name,)
 
     def launch(self, launch: Launch) -> Launch:
         """Raise ValueError to have the job held with that reason, or Unusable to send it elsewhere."""

@@ -1,12 +1,15 @@
 """The container and docker universes: choosing a runtime for a job's image."""
 
 import asyncio
+import logging
 from collections.abc import Mapping, Sequence
 
 from gridcondor.classad import ClassAd
 from gridcondor.languages.submit import image_kind
 from gridcondor.universes._api import Attributes, Command, End, Launch, Setup, Universe, Unusable, Verdict
 from gridcondor.universes._runtimes import Apptainer, Docker, Podman, Runtime
+
+log = logging.getLogger(__name__)
 
 
 class Container(Universe):
@@ -29,6 +32,8 @@ class Container(Universe):
     def find(self) -> Attributes | None:
         self._found = [runtime for runtime in self._all if runtime.find()]
         self._working = self._working or self._found
+        if any(runtime.chosen for runtime in self._found):
+            self.probe_after = 0
         return self._offer() if self._found else None
 
     async def probe(self) -> Attributes:
@@ -38,8 +43,14 @@ class Container(Universe):
         }
         if not versions:
             raise Unusable("; ".join(map(str, answers)))
+        for runtime, answer in zip(self._found, answers, strict=True):
+            if runtime not in versions and runtime in self._working:
+                log.warning("the %s universe does not use %s: %s", self.name, runtime.name, answer)
         self._working = list(versions)
         return {**self._offer(), **self._describe(versions)}
+
+    def awaited(self) -> Sequence[str]:
+        return list(self._describe(dict.fromkeys(self._found, "unknown")))
 
     def _offer(self) -> Attributes:
         offered = {kind: any(kind in one.kinds for one in self._working) for kind in self.kinds}

@@ -1,6 +1,7 @@
 """Universes whose executable is a script for a program that the worker has: python, perl and a site's own."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,9 @@ class Interpreter(Universe):
         text = await output_of(self._program, *self._probe, environment=self._environment)
         version = re.search(r"\d+(\.\d+)+", text)
         return {f"{self._title}Version": version[0]} if version else {}
+
+    def awaited(self) -> Sequence[str]:
+        return (f"{self._title}Version",) if self._probe else ()
 
     def launch(self, launch: Launch) -> Launch:
         return replace(

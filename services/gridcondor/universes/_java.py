@@ -9,6 +9,7 @@ worker's, and says nothing of the program. The JVM exits with 1 for nearly all o
 import os
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +36,7 @@ _PROPERTIES = {
     "java.specification.version": "JavaSpecificationVersion",
 }
 _TYPES = ("java.lang.Error", "java.lang.LinkageError", "java.lang.Exception", "java.lang.RuntimeException")
+_UNHURRIED_SECONDS = 600
 _HEAP_SHARE = 0.75  # Of the slot's memory. The JVM needs the rest for itself.
 
 
@@ -47,6 +49,7 @@ class Java(Universe):
         self._classpath_argument = setup.knob("JAVA_CLASSPATH_ARGUMENT") or "-classpath"
         self._separator = (setup.knob("JAVA_CLASSPATH_SEPARATOR") or os.pathsep)[0]
         self._classpath = (setup.knob("JAVA_CLASSPATH_DEFAULT") or ".").replace(",", " ").split()
+        self._released: Attributes = {}
         self._heap_argument = setup.knob("JAVA_MAXHEAP_ARGUMENT")
         try:
             self._extra = words_of(setup.knob("JAVA_EXTRA_ARGUMENTS"))
@@ -57,7 +60,17 @@ class Java(Universe):
         self._java = program_named(self._chosen or "java") or ""
         if not self._java and self._chosen:
             raise Unusable(f"there is no program {self._chosen}")
-        return {"HasJava": True} if self._java else None
+        if not self._java:
+            return None
+        self._released = _release_of(self._java)
+        if self._chosen or self._extra:
+            self.probe_after = 0
+        elif not self.awaited():  # No job waits on the probe, so a short-lived worker starts no JVM.
+            self.probe_after = _UNHURRIED_SECONDS
+        return {"HasJava": True, **self._released}
+
+    def awaited(self) -> Sequence[str]:
+        return [name for name in _PROPERTIES.values() if name not in self._released]
 
     async def probe(self) -> Attributes:
         text = await output_of(self._java, *self._extra, "-XshowSettings:properties", "-version")
@@ -96,6 +109,19 @@ class Java(Universe):
         # As in HTCondor, whatever does not know of Java sees a program that died of a signal.
         kind = next((name for name in reversed(ancestry) if name in _TYPES), "")
         return Result(signal=int(signal.SIGTERM), exception=ancestry, exception_type=kind)
+
+
+def _release_of(java: str) -> Attributes:
+    """What the probe would say, from the file that a JDK or JRE has beside its `bin`."""
+    try:
+        text = Path(java).resolve().parent.with_name("release").read_text(errors="replace")
+    except (OSError, ValueError):
+        return {}
+    said = dict(re.findall(r'(?m)^(\w+)="(.*)"$', text))
+    if not (major := re.match(r"(1\.)?\d+", said.get("JAVA_VERSION", ""))):
+        return {}
+    vendor = {"JavaVendor": said["IMPLEMENTOR"]} if "IMPLEMENTOR" in said else {}
+    return {"JavaVersion": said["JAVA_VERSION"], "JavaSpecificationVersion": major[0], **vendor}
 
 
 def _place_of(jar: str, launch: Launch) -> str:

@@ -29,10 +29,13 @@ def words_of(text: str) -> list[str]:
     return job_arguments(ClassAd({"Arguments": text[1:-1].replace('""', '"')} if quoted else {"Args": text}))
 
 
-async def output_of(*argv: str, environment: Mapping[str, str] | None = None, stderr: bool = True) -> str:
+async def output_of(
+    *argv: str, environment: Mapping[str, str] | None = None, inherit: bool = True, stderr: bool = True
+) -> str:
     """Run a program as the container's account, for a probe. Returns its first 256 KiB of output.
 
-    Raises Unusable unless it exits with 0 within a minute. `environment` adds to the container's.
+    Raises Unusable unless it exits with 0 within a minute. `environment` adds to the container's, or
+    without `inherit` replaces it.
     """
     shown, quiet = shlex.join(argv[:2]), asyncio.subprocess.DEVNULL
     # Not a pipe, which a daemon that the program leaves behind would keep open.
@@ -43,7 +46,7 @@ async def output_of(*argv: str, environment: Mapping[str, str] | None = None, st
                 stdin=quiet,
                 stdout=file,
                 stderr=file if stderr else quiet,
-                env={**os.environ, **(environment or {})},
+                env={**(os.environ if inherit else {}), **(environment or {})},
                 cwd="/",
                 start_new_session=True,
             )

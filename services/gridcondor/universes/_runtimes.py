@@ -3,9 +3,9 @@
 import contextlib
 import os
 import re
-import tempfile
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gridcondor.languages.submit import image_kind, job_environment, url_file_name, url_scheme
@@ -74,13 +74,16 @@ def _keeps_path(launch: Launch, source: str) -> bool:
 
 
 @contextlib.contextmanager
-def _hollow_image() -> Iterator[tuple[str, list[str]]]:
+def _hollow_image(make_folder: Callable[[], str]) -> Iterator[tuple[str, list[str]]]:
     """A folder in which this machine's own `true` runs once these are mounted: a probe needs no registry."""
     present = list(filter(os.path.exists, _SYSTEM_FOLDERS))
-    with tempfile.TemporaryDirectory(prefix="gridcondor-probe-", ignore_cleanup_errors=True) as root:
+    root = make_folder()
+    try:
         for name in (*_MOUNT_POINTS, *present):
             os.makedirs(f"{root}/{name}")
         yield root, [f"{path}:{path}:ro" for path in present]
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
 
 
 class Runtime(ABC):
@@ -91,7 +94,7 @@ class Runtime(ABC):
     kinds: tuple[str, ...]  # Of image, by the attribute that advertises each.
 
     def __init__(self, setup: Setup) -> None:
-        self._chosen, self.program = setup.knob(self.knob), ""
+        self.chosen, self.program, self._make_folder = setup.knob(self.knob), "", setup.make_folder
         try:
             self.extra = words_of(setup.knob(f"{self.knob}_EXTRA_ARGUMENTS"))
         except ValueError as error:
@@ -99,13 +102,19 @@ class Runtime(ABC):
         self.inherited = {name: text for name, text in os.environ.items() if name.startswith(_INHERITED)}
 
     def find(self) -> bool:
-        names = [self._chosen] if self._chosen else self.programs
+        names = [self.chosen] if self.chosen else self.programs
         self.program = next(filter(None, map(program_named, names)), "")
         return bool(self.program)
 
     @abstractmethod
     async def probe(self) -> str:
         """Returns its version."""
+
+    async def _output_of(self, *arguments: str) -> str:
+        """With the variables that it has for a job. Those of the container can mislead it: with a long
+        TMPDIR, a rootless Podman never hears that its container has ended."""
+        variables = {"HOME": os.path.expanduser("~"), **self.inherited}
+        return await output_of(self.program, *arguments, environment=variables, inherit=False)
 
     def launch(self, launch: Launch) -> Launch:
         outside = replace(launch, environment=self.inherited, files={_RUNTIME: self.name.encode()})
@@ -142,12 +151,12 @@ class Apptainer(Runtime):
     _CONFINED = ("--no-privs", "--containall")
 
     async def probe(self) -> str:
-        with _hollow_image() as (root, binds):
+        with _hollow_image(self._make_folder) as (root, binds):
             bound = ("--bind", ",".join(binds))
-            await output_of(
-                self.program, "--nocolor", "exec", *self._CONFINED, *bound, *self.extra, root, "/bin/true"
+            await self._output_of(
+                "--nocolor", "exec", *self._CONFINED, *bound, *self.extra, root, "/bin/true"
             )
-        return (await output_of(self.program, "--version")).strip()
+        return (await self._output_of("--version")).strip()
 
     def _wrap(self, launch: Launch, inside: Inside) -> Launch:
         prefix = "SINGULARITYENV_" if os.path.basename(self.program) == "singularity" else "APPTAINERENV_"
@@ -228,10 +237,10 @@ class Podman(Engine):
     kinds = ("HasDocker", "HasDockerURL", "HasSandboxImage")
 
     async def probe(self) -> str:
-        with _hollow_image() as (root, binds):
+        with _hollow_image(self._make_folder) as (root, binds):
             options = (*self.extra, "--network", "none", *(f"--volume={bind}" for bind in binds))
-            await output_of(self.program, "run", "--rm", *options, "--rootfs", root, "/bin/true")
-        return (await output_of(self.program, "--version")).strip()
+            await self._output_of("run", "--rm", *options, "--rootfs", root, "/bin/true")
+        return (await self._output_of("--version")).strip()
 
     def _own_options(self, launch: Launch) -> list[str]:
         # Its root is the account that runs it. As process 1, a program would get no signal that it
@@ -271,11 +280,11 @@ class Docker(Engine):
 
     def find(self) -> bool:
         """Many machines have the client alone."""
-        named = self._chosen or "DOCKER_HOST" in self.inherited or "DOCKER_CONTEXT" in self.inherited
+        named = self.chosen or "DOCKER_HOST" in self.inherited or "DOCKER_CONTEXT" in self.inherited
         return bool(named or os.path.exists(_DOCKER_SOCKET)) and super().find()
 
     async def probe(self) -> str:
-        version = await output_of(self.program, "version", "--format", "{{.Server.Version}}")
+        version = await self._output_of("version", "--format", "{{.Server.Version}}")
         return f"Docker version {version.strip()}"
 
     def _own_options(self, launch: Launch) -> list[str]:

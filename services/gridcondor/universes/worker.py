@@ -1,8 +1,9 @@
 """A worker's universes: which there are, which of them work, and what its slots say of them. Private.
 
 Starting a JVM to see that it starts would slow every container's start, so a universe is advertised once its
-programs are found. It is probed a little later, or before its first job if that comes sooner, and again
-whenever a job's end casts doubt on it. While its last probe has failed it is withdrawn.
+programs are found. It is probed later, or before its first job if that comes sooner, or at once if the owner
+has named it; and again whenever a job's end casts doubt on it. While its last probe has failed it is
+withdrawn.
 """
 
 import asyncio
@@ -74,22 +75,32 @@ class _Entry:
     probed: bool = False
     probing: asyncio.Lock = field(default_factory=asyncio.Lock)
     probe_began: float = 0.0
+    failed: asyncio.Event = field(default_factory=asyncio.Event)
+    awaited: tuple[str, ...] = ()
+    named: bool = False  # In the owner's settings.
 
 
 class Universes:
-    def __init__(self, tables: Tables, knob: Callable[[str], str], changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        tables: Tables,
+        knob: Callable[[str], str],
+        make_folder: Callable[[], str],
+        changed: Callable[[], None],
+    ) -> None:
         """Raises BadSetting."""
-        self._changed, self._failed = changed, asyncio.Event()
+        self._changed = changed
         self._entries: dict[str, _Entry] = {}
         available, written = installed(), {name.lower(): name for name in tables}
         for key in available | written:
             name = written.get(key) or available[key].name
             if (table := tables.get(name, True)) is not False:
-                setup = Setup(name, {} if table is True else table, knob)
+                setup = Setup(name, {} if table is True else table, knob, make_folder)
                 self._entries[key] = _found(_made(available.get(key), setup))
+                self._entries[key].named = key in written
 
     def attributes(self) -> ClassAd:
-        ad, usable, offline, pending = ClassAd(), [], [], []
+        ad, usable, offline, pending = ClassAd(), [], [], list[str]()
         for key, entry in self._entries.items():
             if entry.offline:
                 title = key.capitalize()
@@ -98,7 +109,7 @@ class Universes:
             elif entry.attributes is not None:
                 ad.update(entry.attributes)
                 usable.append(key)
-                pending += [] if entry.probed else [key]
+                pending += () if entry.probed else entry.awaited
         lists = {"Universes": usable, "OfflineUniverses": offline, "PendingAttributes": pending}
         ad.update({name: ",".join(keys) for name, keys in lists.items() if keys})
         return ad
@@ -136,27 +147,26 @@ class Universes:
             entry.attributes, entry.offline = {**found, **probed}, None
         except Exception as error:
             _withdraw(entry, error)
-            self._failed.set()
         entry.probed = True
         self._changed()
 
     async def run(self) -> None:
-        """Probe each once, and then those that are withdrawn, ever more seldom."""
-        began = time.monotonic()
-        for key, entry in sorted(self._entries.items(), key=lambda item: item[1].universe.probe_after):
-            if not entry.probed:
-                await asyncio.sleep(began + entry.universe.probe_after - time.monotonic())
-                await self._try(key, again=False)
-        pause = _FIRST_RETRY_SECONDS
+        await asyncio.gather(*(self._look_after(key, entry) for key, entry in self._entries.items()))
+
+    async def _look_after(self, key: str, entry: _Entry) -> None:
+        """Probe it once, and then ever more seldom for as long as it is withdrawn."""
+        if not entry.probed:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(entry.failed.wait(), 0 if entry.named else entry.universe.probe_after)
+            await self._try(key, again=False)
         while True:
-            if not any(entry.offline for entry in self._entries.values()):
-                self._failed.clear()
-                await self._failed.wait()
-                pause = _FIRST_RETRY_SECONDS
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LAST_RETRY_SECONDS)
-            for key in [key for key, entry in self._entries.items() if entry.offline]:
+            await entry.failed.wait()
+            pause = _FIRST_RETRY_SECONDS
+            while entry.offline:
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, _LAST_RETRY_SECONDS)
                 await self._try(key, again=True)
+            entry.failed.clear()
 
     async def _try(self, name: str, *, again: bool) -> None:
         with contextlib.suppress(Unusable):
@@ -192,7 +202,7 @@ def _made(source: EntryPoint | None, setup: Setup) -> Universe:
 def _found(universe: Universe) -> _Entry:
     entry = _Entry(universe)
     try:
-        entry.attributes = universe.find()
+        entry.attributes, entry.awaited = universe.find(), tuple(universe.awaited())
     except Exception as error:
         _withdraw(entry, error)
     entry.probed = entry.attributes is None or type(universe).probe is Universe.probe
@@ -204,3 +214,4 @@ def _withdraw(entry: _Entry, error: Exception) -> None:
     if not entry.offline:
         log.warning("the %s universe is not offered: %s", entry.universe.name, reason)
     entry.offline = (reason, entry.offline[1] if entry.offline else int(time.time()))
+    entry.failed.set()
