@@ -1,6 +1,10 @@
 """Checkpoints in one container."""
 
+import os
 import shutil
+import tarfile
+
+import pytest
 
 from gridcondor.messages import scheduler
 from gridcondor.messages.common import FileInfo
@@ -93,6 +97,28 @@ def test_on_exit_or_evict_keeps_what_a_vacated_job_leaves(condor):
     assert condor.read("same") == "kept\n"
 
 
+@pytest.mark.parametrize("listed", ["latest", "."])
+def test_a_listed_link_brings_what_it_leads_to_and_the_pools_own_files_stay_behind(condor, listed):
+    script = """
+        [ -L latest ] && { cat latest/model; stat -c %a run/5 run/5/model; exec condor_chirp ulog again; }
+        mkdir -p run/5; echo kept > run/5/model; chmod 666 run/5/model; chmod 575 run/5
+        ln -s 5 run/last; ln -s "$PWD/run/last" latest
+        trap exit TERM; touch "$1/ready"
+        while :; do sleep 0.02; done
+    """
+    text = f"{VACATED}arguments = {condor.folder}\ntransfer_checkpoint_files = {listed}\nwant_io_proxy = true"
+    job_id = condor.script(script, f'{text}\ntransfer_output_files = ""')
+    eventually((condor.folder / "ready").exists)
+    eventually(lambda: "Execute" in condor.types(job_id))
+    condor.call(scheduler.HoldJobs((job_id,)))
+    (archive,) = eventually(lambda: "NumCkpts" in condor.job(job_id) and kept(condor.pool))
+    with tarfile.open(archive) as saved:
+        assert [name for name in saved.getnames() if os.path.basename(name).startswith(".")] == []
+    condor.call(scheduler.ReleaseJobs((job_id,)))
+    condor.finish(job_id)
+    assert condor.read("out").split() == ["kept", "575", "666"]
+
+
 def test_what_a_killed_job_leaves_is_not_a_checkpoint(condor):
     script = """
         [ -e "$1/ready" ] && exec test ! -e half
@@ -118,6 +144,16 @@ def test_dying_of_an_agreed_signal_is_a_checkpoint_too(condor):
     assert (
         condor.finish(condor.script("[ -e state ] || { touch state; kill -HUP $$; }", text))["NumCkpts"] == 1
     )
+
+
+def test_the_python_universe_restarts_its_interpreter(condor):
+    condor.write(
+        "job.py",
+        "import os\nprint(count := len(os.listdir('s')) if os.path.exists('s') else 0)\n"
+        "os.makedirs(f's/{count}')\nraise SystemExit(85 if count < 2 else 0)",
+    )
+    job_id = condor.submit("universe = python\nexecutable = job.py\noutput = out\ncheckpoint_exit_code = 85")
+    assert (condor.finish(job_id)["NumCkpts"], condor.read("out")) == (2, "0\n1\n2\n")
 
 
 def test_a_missing_checkpoint_file_holds_the_job(condor):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gridcondor.messages import claims, scheduler
+from gridcontainer.messages import core, ogsi
 from tests.checkpoints.support import ON_EXIT, ON_SIGNAL, Stepper, kept, tear
 from tests.network.support import Cluster, until
 from tests.services.support import Condor
@@ -17,6 +18,8 @@ OWNER = """
     POLLING_INTERVAL = 0.1
     PERIODIC_CHECKPOINT = TARGET.Often =?= true && time() - LastPeriodicCheckpoint >= 1
 """
+THE_MANAGERS = "USE_CKPT_SERVER = true"
+A_SERVER = 'extra_services = ["gridcondor.checkpoint_server:Checkpoints"]'
 AT_THE_SERVER = "instances"
 
 
@@ -25,8 +28,9 @@ def machines(tmp_path_factory):
     """A manager with the server, a member that submits, and two workers that cannot be dialled."""
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("migration"))) as cluster:
         head = cluster.manager()
-        submit = cluster.member("submit", policy="USE_CKPT_SERVER = true")
-        yield head, submit, [cluster.member(slots=1, nat=True, policy=OWNER) for _ in range(2)]
+        submit = cluster.member("submit", policy=THE_MANAGERS)
+        workers = [cluster.member(slots=1, nat=True, policy=OWNER, config=one) for one in (A_SERVER, "")]
+        yield head, submit, workers
 
 
 @pytest.fixture
@@ -112,14 +116,27 @@ def test_a_job_that_has_flocked_keeps_its_checkpoints_and_its_chirp(pool, machin
     assert condor.read("there") == "lent\n"
 
 
-def test_a_checkpoint_of_many_pieces_comes_back_from_the_server_whole(condor):
-    assert move_bulk(condor, 3)["CheckpointHandle"]
+def test_a_checkpoint_of_many_pieces_comes_back_whole_from_the_server_on_a_named_host(condor, machines):
+    _, submit, (named, _) = machines
+
+    def use(policy):
+        submit.write("policy.conf", policy)
+        submit.client.call("Master", core.ReloadConfiguration())
+
+    use(f"CKPT_SERVER_HOST = {named.name}")
+    try:
+        handle = move_bulk(condor, 3)["CheckpointHandle"]
+    finally:
+        use(THE_MANAGERS)
+    server = named.client.call("CheckpointServer", ogsi.CreateService()).locator.handles[0]
+    assert handle.rpartition("/")[0] == server.rpartition("/")[0]
 
 
-def test_a_large_checkpoint_moves_in_constant_memory(pool):
-    before = peak_mib(pool.up("--slots", 1))
-    move_bulk(Condor(pool), 200)
-    assert peak_mib(pool) - before < 60
+def test_a_large_checkpoint_moves_in_constant_memory(embedded_pool, tmp_path):
+    Path(f"/proc/{embedded_pool.home.address().pid}/clear_refs").write_text("5")  # Forget the peak so far.
+    before = peak_mib(embedded_pool)
+    move_bulk(Condor(embedded_pool, tmp_path), 64)
+    assert peak_mib(embedded_pool) - before < 40
 
 
 def move_bulk(condor, mib):

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import beside
@@ -53,7 +54,12 @@ Path(name := os.fsdecode(b"a/b/\xff \n")).write_text("odd")
 assert [f"a/b/{one}" for one in os.listdir("a/b")] == [name]
 fails(errno.ENOTEMPTY, os.rmdir, "a/b")
 fails(errno.EEXIST, os.open, "big", os.O_CREAT | os.O_EXCL)
-fails(errno.EACCES, os.symlink, "/etc/passwd", "escape")
+for link, target in ("escape", "/etc/passwd"), ("a/up", "../big"), ("own", f"{os.getcwd()}/100%2E"):
+    os.symlink(target, link)
+    assert os.readlink(link) == target
+assert Path("a/up").read_text() == "mapped"
+venv.create("env", symlinks=True)
+assert subprocess.check_output(["env/bin/python", "-c", "import sys; print(sys.prefix)"]).endswith(b"/env\n")
 if renameat2 := getattr(ctypes.CDLL(None), "renameat2", None):
     assert renameat2(-100, b"big", -100, b"numbers.db", 2) == -1  # An exchange.
 os.symlink("a/b", "down")

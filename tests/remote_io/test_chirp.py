@@ -144,6 +144,31 @@ def test_nothing_leads_out_of_the_jobs_folder(condor, tmp_path):
     eventually(lambda: "Remote I/O refused: ../outside is outside the job's folders" in condor.read("log"))
 
 
+def test_the_owners_outward_links_get_no_other_names(condor, tmp_path):
+    folder = condor.folder
+    for link, target in ("a/b/out", tmp_path / "outside"), ("c/d/up", "../../log"), ("e/f/near", "../g"):
+        (folder / link).parent.mkdir(parents=True)
+        (folder / link).symlink_to(target)
+    with chirping(condor) as (_, chirp):
+        chirp.link("alias/b/out", "result", symbolic=True)  # It leads nowhere, so far.
+        chirp.link("a", "e/alias", symbolic=True)
+        for call in [
+            lambda: chirp.rename("a", "alias"),
+            lambda: chirp.link("a", "alias", symbolic=True),
+            lambda: chirp.link(".", "alias", symbolic=True),
+            lambda: chirp.rename("e/alias", "alias"),
+            lambda: chirp.link("e/alias", "alias"),
+            lambda: chirp.rename("c/d", "d"),
+            lambda: chirp.rename("e/f", "f"),
+        ]:
+            with pytest.raises(HTChirp.NotAuthorized):
+                call()
+        chirp.rename("e", "moved")
+        chirp.link("moved", "latest", symbolic=True)
+    assert sorted(os.listdir(folder)) == ["a", "c", "latest", "log", "moved", "result"]
+    eventually(lambda: "a cannot be moved or linked to, since the link a/b/out leads" in condor.read("log"))
+
+
 def test_the_home_is_out_of_reach_even_inside_a_listed_folder(condor, tmp_path):
     home = condor.pool.home.path
     (shared := tmp_path / "shared").mkdir()
@@ -213,6 +238,14 @@ def test_a_shell_script_has_condor_chirp(condor):
     job = condor.finish(condor.script(script, WANTS))
     assert (condor.read("numbers"), job.evaluate("Answer")) == ("1\n2\n", 42)
     assert condor.read("err") == "condor_chirp remove: absent: No such file or directory\n"
+
+
+def test_a_job_that_runs_in_its_submit_folder_does_not_copy_a_file_over_itself(condor):
+    condor.write("data", text := "x" * (protocol.PIECE_BYTES + 1))
+    script = "condor_chirp put data data && condor_chirp fetch data data && condor_chirp ulog --done--"
+    condor.finish(job_id := condor.script(script, "want_io_proxy = true"))
+    assert condor.read("data") == text
+    assert [one.reason for one in condor.events(job_id) if one.type == "Generic"] == ["--done--"]
 
 
 def test_a_spooled_job_is_told_that_it_has_no_folder(condor):

@@ -1,5 +1,6 @@
 """Chirp and checkpoints under a site's knobs, with many accounts, and with HTCondor's own client."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tests.accounts.conftest import alice, bob, make_pool, site
 from tests.checkpoints.support import ON_SIGNAL, Stepper, kept
 from tests.htcondor.site import RELEASE
 from tests.outside import missing
+from tests.pool import Pool, eventually
 from tests.remote_io.support import WANTS, chirping
 from tests.services.support import Condor
 
@@ -18,29 +20,68 @@ __all__ = ["alice", "bob", "make_pool", "site"]
 pytestmark = pytest.mark.slow
 
 
-def test_the_sites_knobs_bound_every_job(pool):
-    (allowed := pool.folder / "allowed").mkdir()
-    pool.configure("[container]\nforce_soap = true")
-    knobs = f"LIMIT_DIRECTORY_ACCESS = {allowed}\nENABLE_CHIRP_DELAYED = false"
-    with chirping(Condor(pool.up("--policy", pool.write("site.conf", knobs)))) as (_, chirp):
+@pytest.fixture(scope="module")
+def lone(tmp_path_factory):
+    """A container with no TLS, whose policy names itself as the checkpoint server."""
+    with contextlib.closing(Pool(tmp_path_factory.mktemp("lone"))) as pool:
+        knobs = f"""
+            LIMIT_DIRECTORY_ACCESS = {pool.folder}/allowed
+            ENABLE_CHIRP_DELAYED = false
+            CKPT_SERVER_HOST = $(FULL_HOSTNAME)
+        """
+        pool.configure(f"""
+            [container]
+            force_soap = true
+            extra_services = ["gridcondor.checkpoint_server:Checkpoints"]
+            [policy]
+            file = "{pool.write("site.conf", knobs)}"
+        """)
+        yield pool.up("--slots", 2)
+
+
+def test_the_sites_knobs_bound_every_job(lone):
+    (allowed := lone.folder / "allowed").mkdir()
+    with chirping(Condor(lone)) as (_, chirp):
         chirp.write(b"\0\xff", "allowed/\x01", "wc")
         for call in lambda: chirp.stat("site.conf"), lambda: chirp.set_job_attr_delayed("ChirpX", "1"):
             with pytest.raises(HTChirp.NotAuthorized):
                 call()
     assert (allowed / "\x01").read_bytes() == b"\0\xff"
+    Condor(lone).clear()
+
+
+def test_down_takes_a_checkpoint_and_keep_jobs_leaves_the_job_running(lone, tmp_path):
+    job = Stepper(condor := Condor(lone, tmp_path), ON_SIGNAL)
+    lone.cli("down")
+    assert (len(kept(lone, "instances")), kept(lone)) == (1, [])
+    assert job.after(lone.up) == 1
+    lone.cli("down", "--keep-jobs")
+    (flag := tmp_path / "checkpoint").touch()
+    eventually(lambda: not flag.exists())
+    assert job.after(lone.up) == 2
+    ad = job.finish()
+    assert (ad["NumCkpts"], ad["NumJobStarts"], job.remarks()) == (2, 2, [])
+    assert condor.read("out") == "step 0\nstep 1\nstep 2\n"
+    eventually(lambda: not kept(lone, "instances"))
 
 
 def test_files_are_touched_only_as_the_jobs_owner(site, alice, bob):
     bob.write("private", "his")
+    (closed := alice.folder / "closed").mkdir(0)
+    (closed / "out").symlink_to(bob.folder)
+    os.chown(closed, alice.uid, -1)
     with chirping(alice, f'{WANTS}+LimitDirectoryAccess = "/"') as (_, chirp):
         chirp.write(b"hers", "result", "wc", 0o444)
-        assert chirp.getdir(".") == ["log", "result"]
+        assert chirp.getdir(".") == ["closed", "log", "result"]
         for call in (
             lambda: chirp.read(f"{bob.folder}/private", 9),
             lambda: chirp.write(b"again", "result"),
             lambda: chirp.chown("result", bob.uid, bob.uid),
             lambda: chirp.stat(str(site.home.path)),
             lambda: chirp.getdir("/proc/self"),
+            # The job could open the folder again, so its links count even while they cannot be seen.
+            lambda: chirp.link("closed/out", "soft", symbolic=True),
+            lambda: chirp.rename("closed", "moved"),
         ):
             with pytest.raises(HTChirp.NotAuthorized):
                 call()

@@ -87,6 +87,12 @@ def test_an_unmodified_program_works_in_its_submit_folder(condor, tmp_path):
     assert (folder / "big").stat().st_mode & 0o777 == 0o444
     assert sqlite3.connect(folder / "numbers.db").execute("SELECT n FROM numbers").fetchall() == [(42,)]
     assert not list(folder.glob(".fuse*"))
+    assert [os.readlink(folder / name) for name in ("escape", "a/up", "own", "down")] == [
+        "only-in-jobs:/etc/passwd",
+        "only-in-jobs:%2E%2E/big",
+        f"only-in-jobs:{folder}/100%252E",
+        "a/b",
+    ]
 
 
 def test_restarts_of_either_side_only_pause_a_job_that_is_writing(condor, machines):

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import socket
 from collections.abc import Callable
 from typing import Annotated, Protocol, TypeVar, TypeVarTuple
+from urllib.parse import urlsplit
 
 from gridcondor.checkpoint.shelf import Shelf
 from gridcondor.chirp.protocol import PIECE_BYTES
@@ -133,16 +135,23 @@ class AtServer:
         await self._call(_Discard(serial))
 
 
+def _server_on(container: Container, host: str) -> str:
+    peers = container.peers
+    if not host or host.startswith("gsh://"):
+        return host or peers.head_handle("CheckpointServer")
+    for peer in filter(None, (peers.head, *peers.members.values())):
+        if peer.container_id and not peer.is_partner and peer.host.lower() == host.lower():
+            return f"gsh://{peer.container_id}/CheckpointServer"
+    machine = socket.gethostname().lower()
+    own = (urlsplit(container.process.named_url).hostname, machine, machine.partition(".")[0], "localhost")
+    if host.lower() not in own:
+        raise Unavailable(f"no member of the pool is on {host}")
+    return container.handle("CheckpointServer")
+
+
 async def open_at_server(container: Container, host: str) -> AtServer:
-    """A new instance at the server on a member's host or, with none named, at the manager's."""
-    server = container.peers.head_handle("CheckpointServer")
-    if host.startswith("gsh://"):
-        server = host
-    elif host and not (container.peers.head and container.peers.head.host == host):
-        members = (one for one in container.peers.members.values() if not one.is_partner)
-        if not (found := next((one.container_id for one in members if one.host == host), None)):
-            raise Unavailable(f"no member of the pool is on {host}")
-        server = f"gsh://{found}/CheckpointServer"
+    """A new instance at the server on a member's host, ours included, or with none named at the manager's."""
+    server = _server_on(container, host)
     port = PatientPort(container.port(server), SERVER_PATIENCE_SECONDS)
     instance = (await port.call(ogsi.CreateService())).locator.handles[0]
     # Not the handle as it was answered: it could name anything, for us to destroy.

@@ -1,6 +1,7 @@
 """`condor_chirp` for a worker that lacks HTCondor's: its verbs for whole files, attributes and the log."""
 
 import argparse
+import errno
 import os
 import sys
 from typing import BinaryIO
@@ -8,7 +9,7 @@ from typing import BinaryIO
 from gridcondor.chirp.client import Chirp
 from gridcondor.chirp.protocol import PIECE_BYTES
 
-_SIZE = 7  # Its place among a file's figures.
+_INODE, _SIZE, _MTIME = 1, 7, 11  # Their places among a file's figures.
 _VERBS = {
     "fetch": ("remote", "local"),
     "put": ("local", "remote"),
@@ -42,6 +43,16 @@ def _local(name: str, mode: str) -> BinaryIO:
     return sys.stdout.buffer if name == "-" else open(name, "wb")
 
 
+def _is_one_file(chirp: Chirp, remote: str, local: str) -> bool:
+    """A job may run in its submit folder, where a copy would begin by emptying its own source."""
+    try:
+        here = os.stat(local)
+        there = chirp.file("stat", remote)[0]
+    except OSError:
+        return False
+    return local != "-" and (here.st_ino % 2**63, here.st_mtime_ns) == (there[_INODE], there[_MTIME])
+
+
 def _fetch(chirp: Chirp, remote: str, local: str) -> None:
     offset, data = 0, chirp.file("read", remote, offset=0, length=PIECE_BYTES)[1]
     with _local(local, "w") as file:
@@ -61,10 +72,16 @@ def _put(chirp: Chirp, local: str, remote: str, flags: str, mode: int) -> None:
 
 
 def main() -> int:
-    given = _parser().parse_args()
+    words = sys.argv[1:]
+    if len(words) > 1 and words[0] in _VERBS and words[0] != "put" and words[1] not in ("--", "-h", "--help"):
+        words.insert(1, "--")  # A text or a value may begin with a dash.
+    given = _parser().parse_args(words)
     try:
         chirp = Chirp()
-        if given.verb == "fetch":
+        if given.verb in ("fetch", "put") and _is_one_file(chirp, given.remote, given.local):
+            if given.verb == "put" and "a" in given.mode:
+                raise OSError(errno.EINVAL, "a file cannot be appended to itself", given.local)
+        elif given.verb == "fetch":
             _fetch(chirp, given.remote, given.local)
         elif given.verb == "put":
             _put(chirp, given.local, given.remote, given.mode, given.perm)

@@ -13,11 +13,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import mfusepy
 
 from gridcondor.chirp.client import Chirp
-from gridcondor.chirp.protocol import failure
+from gridcondor.chirp.protocol import failure, leads_downwards
 
 _STATUS = "dev ino mode nlink uid gid rdev size blksize blocks atime mtime ctime"
 _SPACE = "type bsize blocks bfree bavail files ffree"
@@ -25,6 +26,8 @@ _INODE, _SIZE = 1, 7
 _NOW, _UNCHANGED = 2**30 - 1, 2**30 - 2  # UTIME_NOW and UTIME_OMIT, as mfusepy passes them on.
 _NO_REPLACE = 1  # Which the kernel has checked.
 _BLOCK_BYTES = 2**17  # Programs size their buffers by it.
+# The Shadow takes only links that lead downwards. Any other is stored as one that does, and leads nowhere.
+_DISARMED = "only-in-jobs:"
 
 
 @dataclass
@@ -32,6 +35,10 @@ class _Handle:
     inode: int
     size: int
     appends: bool
+
+
+def _rebased(path: str, old: str, new: str) -> str:
+    return new + path.removeprefix(old) if f"{path}/".startswith(f"{old}/") else path
 
 
 class _SubmitFolder:
@@ -69,11 +76,9 @@ class _SubmitFolder:
 
     def readlink(self, path: str) -> str:
         target = os.fsdecode(self._call("readlink", path)[1])
-        return (
-            self._point + target.removeprefix(self._iwd)
-            if f"{target}/".startswith(f"{self._iwd}/")
-            else target
-        )
+        if target.startswith(_DISARMED):
+            target = unquote(target.removeprefix(_DISARMED))
+        return _rebased(target, self._iwd, self._point)
 
     def readdir(self, path: str, handle: Any) -> Iterator[tuple[str, dict[str, int], int]]:
         yield from ((name, {"st_mode": stat.S_IFDIR, "st_ino": 1}, 0) for name in (".", ".."))
@@ -142,6 +147,9 @@ class _SubmitFolder:
         self._call("link", old, target=f".{new}")
 
     def symlink(self, path: str, target: str) -> None:
+        if not leads_downwards(target) or target.startswith(_DISARMED):
+            target = _rebased(target, self._point, self._iwd)  # The next run's mount is elsewhere.
+            target = _DISARMED + target.replace("%", "%25").replace("..", "%2E%2E")
         self._call("symlink", path, target=target)
 
     # Ownership and times

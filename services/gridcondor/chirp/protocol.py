@@ -71,3 +71,8 @@ def is_whole(line: bytes) -> bool:
 def proof(cookie: str, challenge: str) -> bytes:
     """Shows that a server has the cookie. While its container is down, anyone can listen on its port."""
     return hmac.new(cookie.encode(), os.fsencode(challenge), "sha256").hexdigest().encode()
+
+
+def leads_downwards(target: str) -> bool:
+    """Whether a Shadow would let a job's symbolic link have this target."""
+    return not target.startswith("/") and ".." not in target.split("/")

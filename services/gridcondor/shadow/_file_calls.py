@@ -16,6 +16,7 @@ from typing import NamedTuple
 from gridcondor.chirp.protocol import PIECE_BYTES, failure
 from gridcondor.messages.remote import FileCall
 from gridcondor.shadow._confinement import Confinement, Outside, Place
+from gridcondor.shadow._links import check_link, check_move
 
 _PERMISSIONS = 0o1777  # Never set-id: the job's word is its worker's.
 _CLOCK_SLACK_SECONDS = 0.05  # File times are coarse.
@@ -300,8 +301,7 @@ def _second(old: Place, call: FileCall, bounds: Confinement) -> Iterator[Place]:
     if not call.target:
         raise ValueError
     with bounds.place(call.target, follow=False, moves=True) as new:
-        with contextlib.suppress(OSError):
-            _check_link(new, os.readlink(old.name, dir_fd=old.folder), call, bounds)
+        check_move(old, new, call.path, bounds)
         yield new
 
 
@@ -322,17 +322,9 @@ def _link(place: Place, call: FileCall, bounds: Confinement) -> None:
 
 @_verb("symlink", follow=False, moves=True)
 def _symlink(place: Place, call: FileCall, bounds: Confinement) -> None:
-    _check_link(place, call.target or "", call, bounds)
+    check_link(place, call.target or "", call.path, bounds)
     with _made_once(place, call):
         os.symlink(call.target or "", place.name, dir_fd=place.folder)
-
-
-def _check_link(place: Place, target: str, call: FileCall, bounds: Confinement) -> None:
-    """File transfer follows links, so a job may place only those that lead down, wherever they are moved."""
-    if target.startswith("/") or ".." in target.split("/"):
-        raise Outside(f"the link {call.path} would lead to {target}; a job's links can only lead downwards")
-    with contextlib.suppress(OSError), bounds.place(os.path.join(os.path.dirname(place.path), target)):
-        pass
 
 
 # Ownership and times

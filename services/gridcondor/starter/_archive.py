@@ -14,6 +14,7 @@ from gridcondor.transfer import STDERR, STDOUT, TransferError, check_relative, c
 
 _BUFFER_BYTES = 2**20
 _STANDARD = 1
+_MOST_LINKS = 40
 
 
 def path_in(scratch: str) -> str:
@@ -34,24 +35,47 @@ def _names(job: ClassAd, sandbox: Sandbox) -> list[str]:
         names = present(file_list(job.get_str("TransferOutput")))
     else:
         names = sorted(sandbox.changed())
-    return list(dict.fromkeys(map(os.path.normpath, (*names, *present([STDOUT, STDERR])))))
+    names = list(map(os.path.normpath, (*names, *present([STDOUT, STDERR]))))
+    if "." in names:
+        names = [*sorted(sandbox.changed()), *(name for name in names if name != ".")]
+    return list(dict.fromkeys(names))
+
+
+def _with_targets(name: str, root: str, followed: int = 0) -> list[str]:
+    """Each link on the way to a name, and where it ends: a link alone would come back dangling."""
+    parts = name.split("/")
+    for count in range(1, len(parts) + 1):
+        if os.path.islink(path := f"{root}/{(link := '/'.join(parts[:count]))}"):
+            target = os.path.join(os.path.dirname(path), os.readlink(path), *parts[count:])
+            end = os.path.relpath(target, root)
+            if followed < _MOST_LINKS and end.split("/")[0] not in (".", "..") and os.path.lexists(target):
+                return [link, *_with_targets(end, root, followed + 1)]
+            break
+    return [name]
 
 
 def pack(job: ClassAd, sandbox: Sandbox, serial: int) -> Checkpoint:
     """Raises TransferError."""
-    path, name = path_in(sandbox.scratch), ""
+    path, name, root = path_in(sandbox.scratch), "", sandbox.scratch
+    saved: set[str] = set()
+
+    def portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if member.isdev() or member.name in saved:
+            return None
+        saved.add(member.name)
+        if member.issym() and f"{member.linkname}/".startswith(f"{root}/"):  # The next one is elsewhere.
+            member.linkname = os.path.relpath(member.linkname, os.path.dirname(f"{root}/{member.name}"))
+        return member
+
     try:
         with tarfile.TarFile(path, "w", copybufsize=_BUFFER_BYTES) as archive:
             for name in _names(job, sandbox):
                 check_relative(name)
-                archive.add(f"{sandbox.scratch}/{name}", name, filter=_unless_special)
+                for one in _with_targets(name, root):
+                    archive.add(f"{root}/{one}", one, filter=portable)
         return Checkpoint(serial, os.path.getsize(path), checksum(path))
     except (OSError, ValueError) as error:
         raise TransferError.wrap(f"cannot save the checkpoint file {name}", error) from None
-
-
-def _unless_special(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if member.isdev() else member
 
 
 def append(scratch: str, offset: int, data: bytes) -> None:
@@ -68,6 +92,10 @@ def unpack(scratch: str, sha256: str) -> bool:
         with tarfile.TarFile(path) as archive:
             for member in archive:
                 _restore(archive, member, _inside(root, member.name), root)
+            # Last, and the deepest first, since filling a folder needs leave and changes its time.
+            for member in sorted((one for one in archive if one.isdir()), key=lambda one: -len(one.name)):
+                if stat.S_ISDIR(os.lstat(folder := _inside(root, member.name)).st_mode):
+                    _restore_status(folder, member)
     except tarfile.TarError as error:
         raise TransferError(f"the checkpoint is not an archive: {error}") from None
     return True
@@ -89,15 +117,20 @@ def _restore(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str, root:
     elif os.path.lexists(path) and not member.isdir():
         shutil.rmtree(path)
     if member.isdir():
-        os.makedirs(path, member.mode & 0o777 | stat.S_IRWXU, exist_ok=True)
+        os.makedirs(path, exist_ok=True)
     elif member.issym():
         os.symlink(member.linkname, path)
     elif member.islnk():
         os.link(_inside(root, member.linkname), path, follow_symlinks=False)
     elif member.isreg() and (content := archive.extractfile(member)):
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o777), "wb") as file:
+        with open(path, "xb") as file:
             shutil.copyfileobj(content, file, _BUFFER_BYTES)
-        os.utime(path, (member.mtime, member.mtime))
+        _restore_status(path, member)
+
+
+def _restore_status(path: str, member: tarfile.TarInfo) -> None:
+    os.chmod(path, member.mode & 0o777)
+    os.utime(path, (member.mtime, member.mtime))
 
 
 def remove(scratch: str) -> None:
