@@ -23,6 +23,7 @@ from gridcondor.messages.common import (
 from gridcondor.messages.execution import Ending, Outcome, Phase, StartJob, Stream, Tail
 from gridcondor.runner import lease_clock
 from gridcondor.starter._execution import Setback
+from gridcondor.starter._last_words import last_words
 from gridcondor.starter._lease import Lease, LeaseExpired
 from gridcondor.starter._note import Note
 from gridcondor.starter._process import check_input, started_ad
@@ -195,6 +196,10 @@ class Starter(RunningAttempt):
         keeper = self.container.spawn(self._keep_fresh(proxy)) if proxy else None
         try:
             exit, status = await self._run_legs(note)
+        except Setback as setback:
+            streams = await last_words(self._account, note.job, note.sandbox, setback.outcome)
+            self._outputs = {source.file.name: source.path for source in streams}
+            return replace(setback.outcome, outputs=tuple(source.file for source in streams))
         finally:
             if keeper:
                 keeper.cancel()
