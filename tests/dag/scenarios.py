@@ -96,12 +96,13 @@ SCENARIOS = {
         JOB c job.sub
         JOB d job.sub
         VARS b codes="3,0"
+        VARS d words="$(DAG_PARENT_NAMES)"
         PARENT a CHILD b c
         PARENT b c CHILD d
         """,
         [
             Ending(1, {"a": ONCE, "b": ONCE, "c": ONCE}, "a c"),
-            Ending(0, {"a": ONCE, "b": TWICE, "c": ONCE, "d": ONCE}, "a c"),
+            Ending(0, {"a": ONCE, "b": TWICE, "c": ONCE, "d": ["b,c"]}, "a c"),
         ],
     ),
     "scripts": Scenario(
@@ -146,12 +147,12 @@ SCENARIOS = {
     "always run post": Scenario(
         """
         CONFIG x.config
-        JOB a job.sub
+        INCLUDE a.inc
         SCRIPT PRE a step.sh pre 6
         SCRIPT POST a step.sh post 0 $RETURN $PRE_SCRIPT_RETURN
         """,
         [Ending(0, {"pre": ONCE, "post": ["-1004 6"]})],
-        {"x.config": "DAGMAN_ALWAYS_RUN_POST = true\n"},
+        {"x.config": "DAGMAN_ALWAYS_RUN_POST = true\n", "a.inc": "JOB a job.sub\n"},
     ),
     "abort": Scenario(
         """
@@ -235,14 +236,14 @@ SCENARIOS = {
     ),
     "parts": Scenario(
         """
-        INCLUDE top.inc
+        JOB top job.sub
         SPLICE left part.dag DIR inner
         SUBDAG EXTERNAL below below.dag
         RETRY below 1
         SERVICE beside job.sub
         VARS beside codes="wait"
         JOB bottom job.sub
-        VARS ALL_NODES words="all $(DAG_PARENT_NAMES)"
+        VARS ALL_NODES words="all"
         VARS bottom codes="after-beside"
         PARENT top CHILD left below
         PARENT left below CHILD bottom
@@ -254,13 +255,12 @@ SCENARIOS = {
                     **dict.fromkeys(["inner/left+a", "inner/left+b", "sub1", "beside"], ONCE),
                     "sub2": TWICE,
                     "top": ["all"],
-                    "bottom": ["all below,left+b"],
+                    "bottom": ["all"],
                 },
                 "below left+a left+b top",
             )
         ],
         {
-            "top.inc": "JOB top job.sub\n",
             "inner/part.dag": "JOB a job.sub\nJOB b job.sub\nPARENT a CHILD b\n",
             "inner/job.sub": JOB,
             "inner/step.sh": STEP,

@@ -52,7 +52,9 @@ def dag_file_of(
     if not os.path.isfile(file):
         raise BadFile(f"{file}: a DAG must be a regular file, since its rescue file goes beside it")
     options = DagOptions(dict(variables), dict(overrides), dict(knobs), uploads, fit, force, hold)
-    return DagFile(file, replace(options, site_universes=lambda: site_universes(client)))
+    dag = DagFile(file, replace(options, site_universes=lambda: site_universes(client)))
+    dag.check()
+    return dag
 
 
 class _Start:
@@ -100,8 +102,8 @@ def submit_dag(
 ) -> str:
     """Returns its job's id."""
     status = pool.call(QueryNodes(-1), _Start(pool, file, spool, submission_id).make()).status
-    for warning in file.dag.warnings:
-        warn(str(warning))
+    for warning in status.warnings:
+        warn(warning)
     if not quiet:
         _announce(status)
     return status.job_id or ""

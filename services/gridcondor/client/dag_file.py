@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gridcondor.classad import ClassAd
 from gridcondor.languages import InputError
@@ -14,6 +15,7 @@ from gridcontainer.client import BadFile
 
 # They would let whoever runs the container act as the submitter elsewhere.
 _WITHHELD = ("GRIDCONTAINER_TOKEN",)
+_LARGE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,21 @@ class DagOptions:
 
 
 class DagFile:
-    """Read and checked when made, so that a bad file fails before any container is involved."""
-
     def __init__(self, path: str, options: DagOptions, folder: str | None = None) -> None:
         self.path, self.options, self.folder = path, options, folder or os.getcwd()
         self.files_read: list[str] = []
         self._host = LocalHost()
-        rescue = None if options.force else last_rescue_file(self.folder, path)
+
+    def check(self) -> None:
+        """So that a bad file fails before any container is involved. A large one is left to the container."""
+        if os.path.getsize(self.path) < _LARGE_BYTES:
+            _ = self.dag
+
+    @cached_property
+    def dag(self) -> Dag:
+        rescue = None if self.options.force else last_rescue_file(self.folder, self.path)
         try:
-            self.dag: Dag = load_dag(path, self._read, os.environ, options.knobs, rescue)
+            return load_dag(self.path, self._read, os.environ, self.options.knobs, rescue)
         except InputError as error:
             raise BadFile(str(error)) from None
 

@@ -68,13 +68,14 @@ class DagInputs:
 
     def _add_dag(self, file: DagFile) -> None:
         self._dags.add(os.path.realpath(os.path.join(file.folder, file.path)))
+        nodes = file.dag.nodes
         for name in file.files_read[1:]:
             if not (file is self._root and os.path.isabs(file.path) and name.startswith(file.path)):
                 self._named(file.folder, name)
             else:
                 self._add(name)
         self.written.add(os.path.dirname(os.path.normpath(os.path.join(file.folder, file.path))))
-        for node in file.dag.nodes:
+        for node in nodes:
             self._named(file.folder, node.folder or ".")
             if not (node.done or os.path.isabs(node.folder)):
                 self._add_node(file, node, os.path.normpath(os.path.join(file.folder, node.folder)))

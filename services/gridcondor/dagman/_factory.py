@@ -49,7 +49,7 @@ class DAGManFactory(Factory):
         self._tables = DagTables(container.store)
         self._instances: dict[str, DAGMan] = {}
         self._running: dict[str, Record] = {}
-        self._runs: dict[str, Run] = {}
+        self.runs: dict[str, Run] = {}
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.follower = Follower(container)
         self.transactions = asyncio.Semaphore(_OPEN_TRANSACTIONS)
@@ -64,14 +64,14 @@ class DAGManFactory(Factory):
 
     async def run(self) -> None:
         for record in self._running.values():
-            if record.id not in self._runs:
+            if record.id not in self.runs:
                 self.container.spawn(self._resume(record))
 
     async def drain(self) -> None:
-        await asyncio.gather(*(run.drain() for run in self._runs.values()))
+        await asyncio.gather(*(run.drain() for run in self.runs.values()))
 
     async def stop(self) -> None:
-        for run in list(self._runs.values()):
+        for run in list(self.runs.values()):
             await run.scripts.close()
 
     @service_data
@@ -178,7 +178,7 @@ class DAGManFactory(Factory):
                     f"cannot set the rescue files of {terms.file} aside: {error.strerror}"
                 ) from None
         self._tables.add(dagman.id, terms, record.progress, files)
-        dagman.record, self._running[dagman.id], self._runs[dagman.id] = record, record, run
+        dagman.record, self._running[dagman.id], self.runs[dagman.id] = record, record, run
         if creator:
             self._list(dagman, creator)
         try:
@@ -190,7 +190,7 @@ class DAGManFactory(Factory):
         except Fault:
             self._discard(dagman, listed=creator is not None)
             raise
-        record.store_some()
+        record.store_progress()
         self.container.spawn(self._see_through(record, run))
 
     def _list(self, dagman: DAGMan, creator: Caller) -> None:
@@ -200,7 +200,7 @@ class DAGManFactory(Factory):
 
     async def _resume(self, record: Record) -> None:
         workflow = await _opening.workflow_of(record, await _opening.read_again(record))
-        run = self._runs[record.id] = Run(self, record, workflow)
+        run = self.runs[record.id] = Run(self, record, workflow)
         try:
             await run.enter_queue(anew=False)
         except Fault as fault:  # Its submitter had no answer, and so does not count on it.
@@ -215,7 +215,7 @@ class DAGManFactory(Factory):
 
     async def _see_through(self, record: Record, run: Run) -> None:
         await run.see_through()
-        del self._running[record.id], self._runs[record.id]
+        del self._running[record.id], self.runs[record.id]
         brief = record.terms.parent and record.state is DagState.SUCCEEDED
         until = time.time() + (_SUB_DAG_SECONDS if brief else self._settings.keep_days * 86_400)
         if until < (lifetime := record.service.lifetime).before:
@@ -230,7 +230,7 @@ class DAGManFactory(Factory):
     def _discard(self, dagman: DAGMan, *, listed: bool) -> None:
         record, dagman.record = dagman.record, None
         self._running.pop(dagman.id, None)
-        self._runs.pop(dagman.id, None)
+        self.runs.pop(dagman.id, None)
         if record:
             self._tables.remove(dagman.id)
             record.changed.fire()

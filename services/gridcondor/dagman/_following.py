@@ -45,7 +45,7 @@ class News(NamedTuple):
         return self.status in (JobStatus.COMPLETED, JobStatus.REMOVED)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Watch:
     queued: Queued
     hear: Callable[[News], None]
@@ -56,6 +56,14 @@ def _news(proc: int, status: JobStatus, code: int | None, signal: int | None, re
     if status is JobStatus.REMOVED or (status is JobStatus.COMPLETED and code is None and signal is None):
         return News(proc, JobStatus.REMOVED, JOB_REMOVED, reason or "how it ended is not known")
     return News(proc, status, -signal if signal else code or 0, reason)
+
+
+def _from_event(event: JobEvent) -> News | None:
+    if not (status := _STATUS_AFTER.get(event.type)):
+        return None
+    return _news(
+        JobId.parse(event.job_id).proc, status, event.exit_code, event.exit_signal, event.reason or ""
+    )
 
 
 def _from_ad(job: ClassAd) -> News:
@@ -72,7 +80,7 @@ class Follower:
 
     def __init__(self, container: Container) -> None:
         self._container = container
-        self._watches: dict[int, _Watch] = {}
+        self._watches: dict[int, list[_Watch]] = {}  # A sub-DAG's job has two: its own and its node's.
         self._catchers: dict[object, list[Sequence[JobEvent]]] = {}
         self._reading: asyncio.Task[None] | None = None
 
@@ -105,15 +113,12 @@ class Follower:
             del self._catchers[key]
 
     def _take_up(self, watch: _Watch, known: list[News], missed: list[Sequence[JobEvent]]) -> None:
-        cluster = watch.queued.cluster
-        self._watches[cluster] = watch
-        for news in known:
+        cluster, events = watch.queued.cluster, [event for batch in missed for event in batch]
+        self._watches.setdefault(cluster, []).append(watch)
+        for news in (*known, *(_from_event(one) for one in events if one.job_id.startswith(f"{cluster}."))):
             self._tell(watch, news)
-        for event in (event for batch in missed for event in batch):
-            if event.type == _GAP:
-                self._ask_again(cluster)
-            elif event.job_id.startswith(f"{cluster}."):
-                self._deliver(event)
+        if any(event.type == _GAP for event in events):
+            self._ask_again(cluster)
 
     async def _read(self, after: int) -> None:
         while self._watches or self._catchers:
@@ -122,24 +127,19 @@ class Follower:
             for missed in self._catchers.values():
                 missed.append(answer.events)
             for event in answer.events:
-                if event.type != _GAP:
-                    self._deliver(event)
-                    continue
-                for cluster in list(self._watches):
+                for cluster in list(self._watches) if event.type == _GAP else ():
                     self._ask_again(cluster)
+                for watch in list(self._watches.get(int(event.job_id.partition(".")[0]), ())):
+                    self._tell(watch, _from_event(event))
 
-    def _deliver(self, event: JobEvent) -> None:
-        if status := _STATUS_AFTER.get(event.type):
-            cluster, proc = JobId.parse(event.job_id)
-            if watch := self._watches.get(cluster):
-                self._tell(watch, _news(proc, status, event.exit_code, event.exit_signal, event.reason or ""))
-
-    def _tell(self, watch: _Watch, news: News) -> None:
-        if news.proc in watch.ended:
+    def _tell(self, watch: _Watch, news: News | None) -> None:
+        if news is None or news.proc in watch.ended:
             return
         if news.is_end:
             watch.ended.add(news.proc)
-            if len(watch.ended) == watch.queued.count:
+        if len(watch.ended) == watch.queued.count:
+            (watches := self._watches[watch.queued.cluster]).remove(watch)
+            if not watches:
                 del self._watches[watch.queued.cluster]
         watch.hear(news)
 
@@ -149,7 +149,7 @@ class Follower:
                 known = await self._ask(watch.queued)
             self._take_up(watch, known, missed)
 
-        if watch := self._watches.pop(cluster, None):
+        for watch in self._watches.pop(cluster, ()):
             self._container.spawn(ask(watch))
 
     async def _ask(self, queued: Queued) -> list[News]:

@@ -93,12 +93,18 @@ class Record:
         told = [node_status(node.name, run) for node, run in moves]
         for status in told:
             self.service.publish(topic_of(_NODE, status.state), AnyElement.of(status))
-        if (text := self.progress.text()) != self._stored:
-            self.tables.set_progress(self.id, text)
-        if numbers or text != self._stored or self.state is not self._told:
-            self._stored = text
+        if not self.store_progress() and numbers:
             self._announce()
         return told
+
+    def store_progress(self) -> bool:
+        """False if there was nothing new."""
+        if (text := self.progress.text()) == self._stored and self.state is self._told:
+            return False
+        self.tables.set_progress(self.id, text)
+        self._stored = text
+        self._announce()
+        return True
 
     def close(self) -> None:
         assert self.workflow

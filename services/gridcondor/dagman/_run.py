@@ -33,6 +33,7 @@ _LOGGED_OUTPUT_CHARACTERS = 4000
 class Family(Protocol):
     """What the DAGs of a container share."""
 
+    runs: dict[str, "Run"]
     follower: Follower
     transactions: asyncio.Semaphore
 
@@ -55,6 +56,8 @@ class Run:
         self._rescue_name = record.progress.rescue_file
         self._cluster = 0
         record.workflow, workflow.paused = workflow, terms.hold
+        for warning in self._dag.warnings:
+            self._warn(str(warning))
 
     def _stir(self) -> None:
         self._has_news = True
@@ -64,6 +67,8 @@ class Run:
         if self._record.warn(text):
             self._reports.log(text)
             self._stir()
+            if above := self._family.runs.get(self._record.terms.parent or ""):
+                above._warn(text)
 
     async def enter_queue(self, *, anew: bool) -> bool:
         """False if it is new, and yet has been queued before. Raises a Fault if the Scheduler refuses it."""
@@ -91,8 +96,6 @@ class Run:
         reports.log(
             f"Running {record.terms.file} as job {self._cluster}.0: {done:,} of {total:,} nodes are done"
         )
-        for warning in self._dag.warnings:
-            self._warn(str(warning))
         reporter = self._container.spawn(self._keep_reporting())
         while await self._step():
             wait = workflow.scripts.next_due - time.time()
@@ -126,7 +129,7 @@ class Run:
     async def _store(self) -> None:
         board = self._workflow.board
         while True:
-            for node in self._record.store_some():
+            for node in (one for one in self._record.store_some() if one.state != "Futile"):
                 job = f" as job {node.cluster_id}" if node.state == "Submitted" and not node.detail else ""
                 self._reports.log(
                     f"Node {node.name}: {node.state}{job}" + (f": {node.detail}" if node.detail else "")

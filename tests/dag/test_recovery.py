@@ -1,0 +1,69 @@
+import random
+
+import pytest
+
+from tests.dag.support import Folder
+from tests.pool import eventually
+
+pytestmark = pytest.mark.slow
+
+
+def test_after_kill_9_nothing_that_finished_or_was_running_runs_again(pool):
+    folder = Folder(pool.up("--slots", 2)).dag(
+        """
+        JOB a job.sub
+        JOB b gated.sub
+        JOB c job.sub
+        SCRIPT PRE c gate.sh pre
+        SUBDAG EXTERNAL d d.dag
+        JOB e job.sub
+        PARENT a CHILD b c d
+        PARENT b c d CHILD e
+        """
+    )
+    folder.write("d.dag", "JOB inner gated.sub")
+    cluster = folder.submit()
+    folder.until_started("b", "pre", "inner")
+    pool.kill()
+    folder.dag("JOB edited job.sub")
+    for name in "b", "pre":
+        folder.let_go(name)
+    pool.up("--slots", 2)
+    folder.until_started("c")
+    folder.let_go("inner")
+    folder.cli("wait", cluster)
+    assert [len(folder.trace(name)) for name in ("a", "b", "pre", "c", "inner", "e", "edited")] == [1] * 6 + [
+        0
+    ]
+    pool.cli("down")
+    assert pool.up().json("dag", cluster)["counts"]["done"] == 5
+
+
+def test_a_run_goes_on_through_kills_at_any_moment(pool):
+    names = [f"n{n}" for n in range(60)]
+    lines = [f"JOB {name} job.sub\nSCRIPT POST {name} step.sh post.{name} $RETURN" for name in names]
+    lines += [f"PARENT {names[n - 2]} CHILD {names[n]}" for n in range(2, len(names))]
+    folder = Folder(pool.up("--slots", 2)).dag("\n".join(lines))
+    cluster = folder.submit()
+    for name in sorted(random.Random(7).sample(names[:50], 4), key=names.index):
+        folder.until_started(name)
+        pool.kill()
+        pool.up("--slots", 2)
+    folder.cli("wait", cluster)
+    assert {len(folder.trace(one)) for name in names for one in (name, f"post.{name}")} == {1}
+    assert len(pool.json("history")) == len(names) + 1
+
+
+def test_a_script_that_down_stops_runs_again_and_the_startd_can_restart_beside_one(pool):
+    folder = Folder(pool.up("--slots", 2)).dag("JOB a job.sub\nSCRIPT PRE a gate.sh pre")
+    cluster = folder.submit()
+    folder.until_started("pre")
+    pool.cli("down")
+    pool.up()
+    eventually(lambda: len(folder.trace("pre")) == 2)
+    for service in "Startd", "Scheduler", "DAGManFactory":
+        pool.cli("master", "stop", service)
+        pool.cli("master", "start", service)
+    folder.let_go("pre")
+    folder.cli("wait", cluster)
+    assert (len(folder.trace("pre")), len(folder.trace("a"))) == (2, 1)
