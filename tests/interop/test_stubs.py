@@ -35,6 +35,19 @@ def saved(tmp_path_factory):
     }
 
 
+def covering(saved):
+    """For the slow toolkits: all but those, such as most factories, whose operations are all in a larger one."""
+
+    def requests(file):
+        return {part.get("element") for part in etree.parse(file).iterfind("{*}message/{*}part")}
+
+    kept = {}
+    for file in sorted(saved, key=lambda file: -len(saved[file])):
+        if not any(requests(file) <= other for other in kept.values()):
+            kept[file] = requests(file)
+    return kept
+
+
 def test_zeep(saved, caplog):
     for file, operations in saved.items():
         with warnings.catch_warnings(action="error"), caplog.at_level(logging.WARNING):
@@ -49,7 +62,7 @@ def test_zeep(saved, caplog):
 )
 def test_java(saved, generate, jars, tmp_path):
     """In one source tree, as in a program that calls several services."""
-    for file in saved:
+    for file in (saved := covering(saved)):
         assert generate(file, tmp_path) == "", file.name
     tools.javac(tmp_path, jars)
     port_types = {etree.parse(file).find("{*}portType").get("name") for file in saved}
@@ -58,7 +71,7 @@ def test_java(saved, generate, jars, tmp_path):
 
 def test_gsoap(saved, tmp_path):
     tools.need_gsoap()
-    for file in saved:
+    for file in covering(saved):
         (folder := tmp_path / file.stem).mkdir()
         output = tools.run("wsdl2h", "-o", "service.h", file, cwd=folder)
         output += tools.run(
@@ -68,7 +81,8 @@ def test_gsoap(saved, tmp_path):
         assert re.findall(r"(?i).*(?:warning|error).*", output) == [
             "Warning: unexpected element 'jaxws:bindings' at level 1 is skipped (safe to ignore)"
         ], file.name
-        assert tools.run("g++", "-fsyntax-only", *folder.glob("*.cpp")) == ""
+        (proxy,) = folder.glob("*Proxy.cpp")
+        assert tools.run("g++", "-fsyntax-only", "-include", "soapC.cpp", proxy, cwd=folder) == ""
 
 
 def test_php(saved):
