@@ -158,7 +158,7 @@ class DagWatch:
         cluster = (self.status.job_id or "").partition(".")[0]
         wanted = (*ID_ATTRIBUTES, "JobStatus", HOSTED_BY, "DAGLifetimeJob", "DAGNodeName", "HoldReason")
         family = f"{ROOT_JOB} =?= {cluster} || DAGManJobId =?= {cluster}"
-        jobs = list(self._pool.ads(QueryJobs((), family, wanted)))
+        jobs = list(self._pool.ads(QueryJobs((), family, wanted, own=True)))
         hopeless = self._hopeless([job for job in jobs if HOSTED_BY not in job])
         held = held_for_good(self._pool, [job_id_of(job) for job in jobs if status_of(job) is JobStatus.HELD])
         needed = {

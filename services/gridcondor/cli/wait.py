@@ -11,6 +11,7 @@ from gridcondor.cli._text import say, warn
 from gridcondor.cli._watch import Watch
 from gridcondor.client.jobs import ID_ATTRIBUTES, clusters_of
 from gridcondor.client.pool import Pool
+from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.messages.common import job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 from gridcondor.messages.workflows import DAG_FILE, ROOT_JOB
@@ -50,10 +51,11 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
 
 def _dags_among(pool: Pool, ids: tuple[str, ...]) -> tuple[list[ClassAd], list[str]]:
     """The queued ones, and if there are any, the other jobs. A node that fails may yet be retried."""
+    is_dag = f"isString({DAG_FILE}) && isString({HOSTED_BY})"
     apart = "true" if ids else f"{ROOT_JOB} is undefined"
-    dags = list(pool.ads(QueryJobs(ids, f"isString({DAG_FILE}) && {apart}", own=not ids)))
+    dags = list(pool.ads(QueryJobs(ids, f"{is_dag} && {apart}", own=not ids)))
     if ids or not dags:
         theirs = {name for job in dags for name in (job_id_of(job), str(job.get_int("ClusterId")))}
         return dags, [one for one in ids if one not in theirs]
-    others = QueryJobs((), f"{DAG_FILE} is undefined && {apart}", ID_ATTRIBUTES, own=True)
+    others = QueryJobs((), f"!({is_dag}) && {apart}", ID_ATTRIBUTES, own=True)
     return dags, list(clusters_of(list(map(job_id_of, pool.ads(others)))))
