@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -28,9 +29,13 @@ def machines(tmp_path_factory):
     """A manager with the server, a member that submits, and two workers that cannot be dialled."""
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("migration"))) as cluster:
         head = cluster.manager()
-        submit = cluster.member("submit", policy=THE_MANAGERS)
-        workers = [cluster.member(slots=1, nat=True, policy=OWNER, config=one) for one in (A_SERVER, "")]
-        yield head, submit, workers
+        with ThreadPoolExecutor() as threads:
+            submit = threads.submit(cluster.member, "submit", policy=THE_MANAGERS)
+            workers = [
+                threads.submit(cluster.member, slots=1, nat=True, policy=OWNER, config=one)
+                for one in (A_SERVER, "")
+            ]
+        yield head, submit.result(), [one.result() for one in workers]
 
 
 @pytest.fixture
@@ -39,6 +44,19 @@ def condor(machines, tmp_path):
     yield (condor := Condor(submit, tmp_path))
     condor.call(scheduler.RemoveJobs(constraint="true"))
     until(lambda: not (condor.queue() or kept(submit) or kept(head, AT_THE_SERVER)))
+
+
+@contextlib.contextmanager
+def policy_of(submit, policy):
+    def use(text):
+        submit.write("policy.conf", text)
+        submit.client.call("Master", core.ReloadConfiguration())
+
+    use(policy)
+    try:
+        yield
+    finally:
+        use(THE_MANAGERS)
 
 
 def worker_of(job, workers):
@@ -93,15 +111,16 @@ def test_a_checkpoint_taken_while_either_side_is_down_is_saved_when_it_returns(c
 
 def test_the_shadow_keeps_what_the_server_cannot(condor, machines):
     head, submit, _ = machines
-    job = Stepper(condor, ON_EXIT)
-    job.checkpoint()
-    head.cli("master", "stop", "CheckpointServer")
-    try:
-        assert job.checkpoint() == 2
-    finally:
-        head.cli("master", "start", "CheckpointServer")
-    assert "the checkpoint server failed" in job.remarks()[0]
-    assert (len(kept(head, AT_THE_SERVER)), len(kept(submit)), job.vacate()) == (1, 1, 2)
+    with policy_of(submit, f"{THE_MANAGERS}\nCKPT_SERVER_CLIENT_TIMEOUT = 0.1"):
+        job = Stepper(condor, ON_EXIT)
+        job.checkpoint()
+        head.client.call("Master", core.StopService("CheckpointServer"))
+        try:
+            assert job.checkpoint() == 2
+        finally:
+            head.client.call("Master", core.StartService("CheckpointServer"))
+        assert "the checkpoint server failed" in job.remarks()[0]
+        assert (len(kept(head, AT_THE_SERVER)), len(kept(submit)), job.vacate()) == (1, 1, 2)
 
 
 def test_a_job_that_has_flocked_keeps_its_checkpoints_and_its_chirp(pool, machines):
@@ -118,16 +137,8 @@ def test_a_job_that_has_flocked_keeps_its_checkpoints_and_its_chirp(pool, machin
 
 def test_a_checkpoint_of_many_pieces_comes_back_whole_from_the_server_on_a_named_host(condor, machines):
     _, submit, (named, _) = machines
-
-    def use(policy):
-        submit.write("policy.conf", policy)
-        submit.client.call("Master", core.ReloadConfiguration())
-
-    use(f"CKPT_SERVER_HOST = {named.name}")
-    try:
+    with policy_of(submit, f"CKPT_SERVER_HOST = {named.name}"):
         handle = move_bulk(condor, 3)["CheckpointHandle"]
-    finally:
-        use(THE_MANAGERS)
     server = named.client.call("CheckpointServer", ogsi.CreateService()).locator.handles[0]
     assert handle.rpartition("/")[0] == server.rpartition("/")[0]
 

@@ -20,8 +20,6 @@ from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-SERVER_PATIENCE_SECONDS = 5
-
 _SERVER = Namespace("checkpoint", "urn:gridcontainer:checkpoint:1")
 
 
@@ -112,11 +110,11 @@ class _Discard(Request[ogsi.Done]):
 
 
 class AtServer:
-    def __init__(self, container: Container, handle: str) -> None:
-        self._container, self.handle = container, handle
+    def __init__(self, container: Container, handle: str, patience: float) -> None:
+        self._container, self.handle, self._patience = container, handle, patience
 
     async def _call(self, request: Request[T]) -> T:
-        return await PatientPort(self._container.port(self.handle), SERVER_PATIENCE_SECONDS).call(request)
+        return await PatientPort(self._container.port(self.handle), self._patience).call(request)
 
     async def put(self, checkpoint: Checkpoint, offset: int, data: bytes) -> int:
         request = _Put(checkpoint.serial, checkpoint.size, checkpoint.sha256, offset, data)
@@ -149,10 +147,12 @@ def _server_on(container: Container, host: str) -> str:
     return container.handle("CheckpointServer")
 
 
-async def open_at_server(container: Container, host: str) -> AtServer:
+async def open_at_server(container: Container, host: str, patience: float) -> AtServer:
     """A new instance at the server on a member's host, ours included, or with none named at the manager's."""
     server = _server_on(container, host)
-    port = PatientPort(container.port(server), SERVER_PATIENCE_SECONDS)
+    port = PatientPort(container.port(server), patience)
     instance = (await port.call(ogsi.CreateService())).locator.handles[0]
     # Not the handle as it was answered: it could name anything, for us to destroy.
-    return AtServer(container, f"{server.rpartition('/')[0]}/Checkpoints/{instance.rpartition('/')[2]}")
+    return AtServer(
+        container, f"{server.rpartition('/')[0]}/Checkpoints/{instance.rpartition('/')[2]}", patience
+    )

@@ -1,6 +1,7 @@
 """What the parts of a Shadow that answer its running job have in common."""
 
 import asyncio
+import math
 import os
 import time
 from abc import ABC, abstractmethod
@@ -32,6 +33,7 @@ class ShadowKnobs:
         host = policy.text("CKPT_SERVER_HOST")
         # Empty for the manager's, and None to keep checkpoints here.
         self.checkpoint_server = host if policy.flag("USE_CKPT_SERVER", bool(host)) else None
+        self.server_patience = policy.number("CKPT_SERVER_CLIENT_TIMEOUT", 5) or math.inf
 
 
 class _Factory(Protocol):

@@ -91,9 +91,11 @@ class KeepsCheckpoints(ShadowBase, ABC):
         if self._knobs.checkpoint_server is None:
             return here
         if handle := job.get_str(HANDLE):
-            return AtServer(self.container, handle)
+            return AtServer(self.container, handle, self._knobs.server_patience)
         try:
-            server = await open_at_server(self.container, self._knobs.checkpoint_server)
+            server = await open_at_server(
+                self.container, self._knobs.checkpoint_server, self._knobs.server_patience
+            )
         except Fault as fault:
             await self._do_without_server(order, fault)
             return here
@@ -125,7 +127,7 @@ class KeepsCheckpoints(ShadowBase, ABC):
         held = await here.checkpoints()
         self._offered = {one.serial: here for one in held}
         if handle := order.job.get_str(HANDLE):
-            server = AtServer(self.container, handle)
+            server = AtServer(self.container, handle, self._knobs.server_patience)
             try:
                 with contextlib.suppress(*GONE):
                     held += (there := await server.checkpoints())
