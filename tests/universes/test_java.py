@@ -104,6 +104,14 @@ def test_jars_and_vm_arguments(condor, built, mode):
     assert [path.name for path in condor.folder.iterdir()] == ["out"]
 
 
+def test_the_working_folders_name_may_hold_a_colon(condor, built):
+    (folder := condor.folder / "run 12:30").mkdir()
+    shutil.copy(built / "lib.jar", folder)
+    more = f"initialdir = {folder}\njar_files = lib.jar\nshould_transfer_files = NO"
+    condor.finish(condor.submit(job(built, "Job library", more)))
+    assert (folder / "out").read_text().endswith("library\n")
+
+
 @pytest.mark.parametrize("arguments", ["thread", "Job thread"])
 def test_a_jar_may_name_its_main_class_and_threads_are_waited_for(condor, built, arguments):
     condor.finish(condor.submit(job(built, arguments, executable="app.jar")))

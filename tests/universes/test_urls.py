@@ -161,6 +161,10 @@ def test_a_job_that_is_vacated_while_it_uploads_runs_again(condor, web):
     assert web.files == {"/out": b"said\n"}
 
 
+def test_an_executable_at_a_url_is_refused_with_the_way_round(condor, web):
+    assert "it cannot be a URL" in run(condor, f"executable = {web.url}/a", verb="submit", expect=2)
+
+
 def test_a_scheme_that_no_worker_has_is_explained_before_the_job_runs(condor):
     said = run(condor, "shell = touch ran\noutput = gopher://a/b", expect=1)
     assert "output: no worker has a transfer plug-in for gopher:// URLs" in said

@@ -81,7 +81,10 @@ class Java(Universe):
         job, (executable, *arguments) = launch.job, launch.argv
         jars = [_place_of(name, launch) for name in jar_files(job.get_str("JarFiles"))]
         own = executable if executable.endswith(".jar") else os.path.dirname(executable)
-        classpath = self._separator.join(dict.fromkeys((launch.private, *self._classpath, *jars, own)))
+        # The class path has no way to quote its separator, which the working folder's name may hold.
+        inside = launch.folder.rstrip("/") + "/" if self._separator in launch.folder else ""
+        places = (launch.private, *self._classpath, *jars, own)
+        classpath = self._separator.join(dict.fromkeys(one.removeprefix(inside) for one in places))
         heap_mib = int(launch.slot.get_int("Memory") * _HEAP_SHARE)
         chirp = launch.environment.get("_CONDOR_CHIRP_CONFIG")
         argv = (

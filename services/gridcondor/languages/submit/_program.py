@@ -7,7 +7,7 @@ from .._errors import InputError
 from ..host import HostError
 from ._arguments import grouping_advice, join_new, read_new, read_old
 from ._draft import Draft, Setting
-from ._file_lists import join_path
+from ._file_lists import join_path, url_scheme
 from ._files import check_exists, checks_files
 from ._universes import JAVA, UNIVERSE_NAME, has_no_program, in_container
 
@@ -49,6 +49,8 @@ def _check_program(job: Draft, setting: Setting, path: str) -> None:
     hint = ""
     if " " in setting.text:
         hint = "; its arguments belong in `arguments`"
+    elif url_scheme(setting.text):
+        hint = "; it cannot be a URL: list that in transfer_input_files, and run the file from a script"
     elif in_container(job):
         hint = "; if it is inside the image, add transfer_executable = false"
     elif "/" not in setting.text and (installed := _on_search_path(job, setting.text)):
