@@ -4,6 +4,7 @@ Docker's own client is run, but against Podman's service for Docker's API, since
 """
 
 import contextlib
+import glob
 import os
 import shutil
 import subprocess
@@ -122,6 +123,21 @@ def condor(runtime, tmp_path):
 
 def sleepers(seconds):
     return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == ["sleep", str(seconds)]]
+
+
+def test_a_job_takes_checkpoints_in_place_and_before_a_vacate(condor, runtime):
+    body = """
+        step=$(cat step 2>/dev/null || echo 0); echo $((step + 1)) > step; echo $step
+        case $step in 0) exit 85;; 2) exit 0;; esac
+        trap 'exit 85' USR1; : > ready
+        while :; do sleep 0.05; done
+    """
+    text = 'checkpoint_exit_code = 85\n+WantCheckpointSignal = true\n+CheckpointSig = "SIGUSR1"'
+    job_id = condor.script(body, runtime.image + text)
+    eventually(lambda: glob.glob(f"{condor.pool.scratch}/gridcontainer-*/**/ready", recursive=True))
+    condor.call(VacateJobs((job_id,)))
+    job = condor.finish(job_id)
+    assert (job["NumCkpts"], job["NumJobStarts"], condor.read("out")) == (2, 2, "0\n1\n2\n")
 
 
 def test_a_job_sees_its_image_and_its_files_and_nothing_else(condor, runtime):

@@ -22,6 +22,7 @@ SOURCES = {
                 switch (words[0]) {
                     case "throw": throw new IllegalStateException("no data");
                     case "exit": System.exit(1);
+                    case "save": if (new java.io.File("state").createNewFile()) System.exit(85); break;
                     case "library": System.out.println(org.lib.Library.name()); break;
                     case "thread": new Thread(() -> {
                         java.util.concurrent.locks.LockSupport.parkNanos(200_000_000);
@@ -79,6 +80,11 @@ def test_the_wrappers_class_file_is_what_its_source_compiles_to(built):
     assert [path.name for path in built.glob("GridJavaWrapper*")] == [shipped.name]  # No other is sent.
     assert shipped.read_bytes()[6:8] == bytes((0, 52))  # For Java 8.
     assert shipped.read_bytes() == fresh.read_bytes() or code_of(shipped) == code_of(fresh)
+
+
+def test_system_exit_can_take_a_checkpoint(condor, built):
+    ad = condor.finish(condor.submit(job(built, "Job save", "checkpoint_exit_code = 85")))
+    assert (ad["NumCkpts"], ad["NumJobStarts"], condor.read("out")) == (1, 1, "north null\n" * 2)
 
 
 def test_the_example_runs_and_reports_an_exception(condor, built):

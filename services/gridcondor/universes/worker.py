@@ -28,7 +28,8 @@ _PROBE_SECONDS = 180
 _ON_EVERY_WORKER = ("vanilla", "local", "scheduler")
 _BUILT_IN = {
     # What sets these apart from vanilla is where and when the Scheduler has them run.
-    **dict.fromkeys((*_ON_EVERY_WORKER, "parallel"), "gridcondor.universes:Universe"),
+    **dict.fromkeys(_ON_EVERY_WORKER, "gridcondor.universes:Universe"),
+    "parallel": "gridcondor.universes._parallel:Parallel",
     "standard": "gridcondor.universes._standard:Standard",
     "java": "gridcondor.universes._java:Java",
     "python": "gridcondor.universes._interpreters:Python",

@@ -54,7 +54,17 @@ _CONDITIONAL_COMMANDS = {
     *("cron_window", "cron_prep_time", "deferral_window", "deferral_prep_time"),
 }
 # Commands whose wish is granted anyway, and the variables that DAGMan gives every node.
-_HARMLESS = {"copy_to_spool", "allow_arguments_v1", "allow_environment_v1", "job", "retry", "dag_status"}
+_HARMLESS = {
+    "copy_to_spool",
+    "allow_arguments_v1",
+    "allow_environment_v1",
+    "job",
+    "retry",
+    "dag_status",
+    "dag_parent_names",
+    "failed_count",
+    "dagmanjobid",
+}
 _ONE_NAME = re.compile(r"[A-Za-z_]\w*|'[^']*'")
 _SET_LATER = {"true", "false", "undefined", "error", "procid", "qdate", "user", "numjobstarts", "memoryusage"}
 
