@@ -36,7 +36,7 @@ def saved(tmp_path_factory):
 
 
 def covering(saved):
-    """For the slow toolkits: all but those, such as most factories, whose operations are all in a larger one."""
+    """For the slow toolkits: all but those, such as most factories, that a larger one has whole."""
 
     def requests(file):
         return {part.get("element") for part in etree.parse(file).iterfind("{*}message/{*}part")}
