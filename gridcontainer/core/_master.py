@@ -45,13 +45,13 @@ class Master(Service):
 
     @operation(Level.ADMINISTRATOR)
     async def start_service(self, request: core.StartService, caller: Caller) -> core.ServiceStatus:
-        deployment = self._deployment(request.name)
+        deployment = await self._deployment(request.name)
         await self.container.deployments.start(deployment.name)
         return self._status(deployment)
 
     @operation(Level.ADMINISTRATOR)
     async def stop_service(self, request: core.StopService, caller: Caller) -> core.ServiceStatus:
-        deployment = self._optional(request.name)
+        deployment = await self._optional(request.name)
         await self.container.deployments.stop(deployment.name)
         return self._status(deployment)
 
@@ -59,7 +59,7 @@ class Master(Service):
     async def deactivate_service(self, request: core.DeactivateService, caller: Caller) -> core.ServiceStatus:
         if "/" in request.name:
             return await self._move_instance(request.name, core.State.DEACTIVATED)
-        deployment = self._optional(request.name)
+        deployment = await self._optional(request.name)
         await deployment.deactivate()
         return self._status(deployment)
 
@@ -67,7 +67,7 @@ class Master(Service):
     async def activate_service(self, request: core.ActivateService, caller: Caller) -> core.ServiceStatus:
         if "/" in request.name:
             return await self._move_instance(request.name, core.State.RUNNING)
-        deployment = self._deployment(request.name)
+        deployment = await self._deployment(request.name)
         await self.container.reach(deployment.name)
         return self._status(deployment)
 
@@ -135,7 +135,8 @@ class Master(Service):
         await self._joining.announce(request, caller)
         return Done()
 
-    def _deployment(self, name: str) -> Deployment:
+    async def _deployment(self, name: str) -> Deployment:
+        await self.container.deploy_for(name)
         deployments = self.container.deployments
         if name in deployments:
             return deployments[name]
@@ -143,10 +144,10 @@ class Master(Service):
             raise InvalidRequest(f"{name} is not a service of its own: it runs as part of {host.name}")
         raise InvalidRequest(f"there is no service {name}; this container has {', '.join(deployments)}")
 
-    def _optional(self, name: str) -> Deployment:
+    async def _optional(self, name: str) -> Deployment:
         if name in self.container.process.always_deployed:
             raise InvalidRequest(f"{name} is part of every container, and runs as long as the container does")
-        return self._deployment(name)
+        return await self._deployment(name)
 
     async def _move_instance(self, path: str, state: core.State) -> core.ServiceStatus:
         try:

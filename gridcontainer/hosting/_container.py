@@ -168,8 +168,16 @@ class Container:
         name, slash, _ = path.partition("/")
         return self.deployments.get(self._hosts[name].name if slash and name in self._hosts else name)
 
+    async def deploy_for(self, path: str) -> None:
+        """Loads the service that a path belongs to, if it has been waiting for its first use."""
+        if name := self.process.waits_for_use(head := path.partition("/")[0]):
+            host = self.deployment_of(f"{head}/")
+            if host is None or host.name == name:  # Another's instances may have that name.
+                await self.answer(lambda: self.process.deploy_waiting(name))
+
     async def reach(self, path: str) -> Service:
         """Find an instance in order to call it, which brings back a service that was deactivated."""
+        await self.deploy_for(path)
         if (deployment := self.deployment_of(path)) and deployment.state in WAKEABLE:
             await self.answer(deployment.wake)
         try:

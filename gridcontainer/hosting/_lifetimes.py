@@ -44,16 +44,16 @@ class Lifetimes:
     def catch_up(self, types: Collection[str]) -> None:
         """End the instances whose time came while their service was not running."""
         now = time.time()
-        for path in self._paths_of(types):
+        for path in self.paths_of(types):
             if self._by_path[path].before <= now:
                 self._arm(path, self._by_path[path])
 
     def forget_unstored(self, types: Collection[str]) -> None:
-        for path in self._paths_of(types):
+        for path in self.paths_of(types):
             if path not in self._stored:
                 self.forget(path)
 
-    def _paths_of(self, types: Collection[str]) -> list[str]:
+    def paths_of(self, types: Collection[str]) -> list[str]:
         return [path for path in self._by_path if path.partition("/")[0] in types]
 
     def get(self, path: str) -> Lifetime:

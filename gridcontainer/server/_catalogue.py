@@ -1,6 +1,7 @@
 """What a configuration asks to have deployed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from gridcontainer import plugins
@@ -14,8 +15,10 @@ from gridcontainer.soap.contracts import Contracts
 from gridcontainer.spyne_imports import mend_spyne_imports
 
 ALWAYS_DEPLOYED = ("Master", "Registry", "HandleResolver", "PullPointFactory")
-# Unless they are asked for: loading them would slow every start.
-_ONLY_WITH_TLS = ("CheckpointServer", "Delegation", "Flocking")
+# Loading these would slow every start. Unless they are asked for, a container without TLS leaves out the
+# first kind, and loads the second, which import spyne, when they are first used.
+_ONLY_WITH_TLS = ("Flocking",)
+_ON_FIRST_USE = ("CheckpointServer", "Delegation")
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,13 @@ class Catalogue:
     settings: Settings
     classes: dict[str, type[Service]]
     sources: Sources
+    waiting: dict[str, EntryPoint] = field(default_factory=dict)  # By their names, and their instances' type.
+    used: frozenset[str] = frozenset()  # Those that wait no longer.
 
     @classmethod
-    def read(cls, home: Home, settings: Settings, sources: Sources) -> "Catalogue":
+    def read(
+        cls, home: Home, settings: Settings, sources: Sources, used: frozenset[str] = frozenset()
+    ) -> "Catalogue":
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
@@ -34,7 +41,11 @@ class Catalogue:
         except BadSetting as error:
             raise settings.error("accounts", error.key, f"accounts.{error.key}: {error}") from None
         tls = "tls" in settings.written or home.host_credential.exists() or bool(home.flocks())
-        classes = _installed(own, _of_other_roles(home, settings), tls=tls)
+        chosen = _chosen(own, _of_other_roles(home, settings), tls=tls)
+        # Only an authored service reads `[instances]`, and a table that nothing reads is refused.
+        at_once = tls or own.services is not None or "instances" in settings.written
+        later = [] if at_once else [one for one in chosen if one.name in {*_ON_FIRST_USE} - used]
+        classes = _loaded([one for one in chosen if one not in later])
         try:
             for service in sources.load(
                 own.extra_services, settings.file.parent if settings.file else Path()
@@ -45,7 +56,15 @@ class Catalogue:
                 classes[service.__name__] = service
         except BadSetting as error:
             raise settings.error("container", error.key, str(error)) from None
-        return cls(settings, classes, sources)
+        waiting = {name: one for one in later if one.name not in classes for name in (one.name, one.attr)}
+        return cls(settings, classes, sources, waiting, used)
+
+    def including(self, entry: EntryPoint) -> "Catalogue":
+        """With a service that was waiting for its first use. This imports it, so it may block."""
+        waiting = {name: one for name, one in self.waiting.items() if one is not entry}
+        return replace(
+            self, classes=self.classes | _loaded([entry]), waiting=waiting, used=self.used | {entry.name}
+        )
 
     @property
     def own_settings(self) -> ContainerSettings:
@@ -71,14 +90,22 @@ def _of_other_roles(home: Home, settings: Settings) -> set[str]:
     return {name for role in others for name in plugins.services_of(role)} - needed
 
 
-def _installed(own: ContainerSettings, unwanted: set[str], *, tls: bool) -> dict[str, type[Service]]:
+def _chosen(own: ContainerSettings, unwanted: set[str], *, tls: bool) -> list[EntryPoint]:
     installed, chosen = plugins.services(own.engine), own.services
     if chosen is None:
         chosen = sorted(name for name in installed.keys() - unwanted if tls or name not in _ONLY_WITH_TLS)
+    names = dict.fromkeys((*ALWAYS_DEPLOYED, *chosen))
+    if absent := [name for name in names if name not in installed]:
+        raise HomeError(f"the service {absent[0]} is not installed; leave it out with container.services")
+    return [installed[name] for name in names]
+
+
+def _loaded(entries: list[EntryPoint]) -> dict[str, type[Service]]:
     classes: dict[str, type[Service]] = {}
-    for name in dict.fromkeys((*ALWAYS_DEPLOYED, *chosen)):
+    for entry in entries:
+        name = entry.name
         try:
-            service = deployable(loaded := installed[name].load())
+            service = deployable(loaded := entry.load())
         except Exception as error:
             cause = str(error) if isinstance(error, SettingsError) else repr(error)
             raise HomeError(

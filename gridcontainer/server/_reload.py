@@ -59,6 +59,20 @@ class Reloader:
         changed = (name for name in done.changed_settings if name not in (*fixed, *pending))
         return replace(done, changed_settings=tuple(changed), pending_settings=tuple(pending))
 
+    async def deploy_waiting(self, name: str) -> None:
+        """Calls that arrive together share one load."""
+        async with self._turn:
+            container, old = self._current(), self.catalogue
+            if entry := old.waiting.get(name):
+                try:
+                    new = await _off_the_loop(lambda: old.including(entry))
+                    await _apply(container, new)
+                except _REFUSALS as error:
+                    raise Unavailable(str(error)) from None
+                finally:
+                    if entry.name in container.deployments:  # If it failed to start, it is tried again.
+                        self.catalogue = new
+
     def watch_if_wanted(self) -> None:
         if self._watcher is None or self._watcher.done():
             self._watcher = self._current().spawn(self._watch(), shared=True)
@@ -86,7 +100,7 @@ class Reloader:
             container, old = self._current(), self.catalogue
             try:
                 new = await _off_the_loop(
-                    lambda: Catalogue.read(self._home, next_settings(old.settings), old.sources)
+                    lambda: Catalogue.read(self._home, next_settings(old.settings), old.sources, old.used)
                 )
                 if new.own_settings.engine != old.own_settings.engine:
                     raise new.settings.error(

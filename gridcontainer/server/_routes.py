@@ -163,7 +163,8 @@ class Routes:
         if self._is_the_heads(request.match_info["path"]):
             return await self._to_the_head(request)
         binding, container = await self._binding(request), self._current()
-        if (path := request.match_info["path"]) in container.transient:
+        await container.deploy_for(path := request.match_info["path"])
+        if path in container.transient:
             interface, path = container.transient[path][0].interface, f"{path}/ID"
         else:
             interface = container.find(path, resting_too=True).interface

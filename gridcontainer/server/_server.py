@@ -112,6 +112,13 @@ class Server:
         self._current_links().dial_all()
         return done
 
+    def waits_for_use(self, name: str) -> str | None:
+        entry = self._reloader.catalogue.waiting.get(name)
+        return entry.name if entry else None
+
+    async def deploy_waiting(self, name: str) -> None:
+        await self._reloader.deploy_waiting(name)
+
     def _current_links(self) -> Links:
         self.current()
         return self._links
@@ -166,6 +173,9 @@ class Server:
         self._container, self._links = container, Links(self._network, self._listener.getsockname()[0])
         self._links.dial_all()
         self._reloader.watch_if_wanted()
+        for name in catalogue.waiting:  # Stored instances must be listed, and their subscribers told.
+            if container.lifetimes.paths_of([name]):
+                container.spawn(container.deploy_for(name), shared=True)
 
     async def _close(self, why: str) -> None:
         container, self._container, self._absence = self._container, None, why

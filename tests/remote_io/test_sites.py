@@ -32,7 +32,6 @@ def lone(tmp_path_factory):
         pool.configure(f"""
             [container]
             force_soap = true
-            extra_services = ["gridcondor.checkpoint_server:Checkpoints"]
             [policy]
             file = "{pool.write("site.conf", knobs)}"
         """)
