@@ -3,6 +3,7 @@ from tests.pool import eventually, is_alive
 # Each node tells its pid, and exits with what the test writes in its file.
 NODE = """
     #!/bin/sh
+    echo "node $_CONDOR_PROCNO waits" >&2
     echo $$ >> "$1.$_CONDOR_PROCNO.starts"
     until [ -s "$1.$_CONDOR_PROCNO.go" ]; do sleep 0.05; done
     exit $(cat "$1.$_CONDOR_PROCNO.go")

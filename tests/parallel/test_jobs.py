@@ -1,14 +1,17 @@
 """Parallel jobs, through a real container."""
 
+import asyncio
 import re
 
 import pytest
 
+from gridcondor.flocking._survey import survey
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import InvalidJob
 from gridcondor.messages.execution import Vacate
 from tests.parallel.support import Gang, parallel
 from tests.pool import eventually
+from tests.workers.test_masters import Master
 
 ALL = "parallel_shutdown_policy = WAIT_FOR_ALL"
 
@@ -91,8 +94,9 @@ def test_a_cluster_is_one_gang_and_is_steered_as_one(condor):
 
 
 def test_node_0_ends_the_job_unless_it_waits_for_all_and_so_does_any_failure(condor):
+    moved = "should_transfer_files = YES\nerror = err.$(Node)"
     usual, patient, failing = (
-        Gang(condor, 2, *lines, name=f"g{n}") for n, lines in enumerate([(), (ALL,), (ALL,)])
+        Gang(condor, 2, *lines, name=f"g{n}") for n, lines in enumerate([(), (ALL,), (ALL, moved)])
     )
     for gang in (usual, patient, failing):
         gang.until_started()
@@ -101,6 +105,7 @@ def test_node_0_ends_the_job_unless_it_waits_for_all_and_so_does_any_failure(con
     failing.exit(3, 1)
     condor.finish(usual.id)
     assert condor.wait(failing.id).exit_code == 3
+    assert [condor.read(f"err.{node}") for node in range(2)] == ["node 0 waits\n", "node 1 waits\n"]
     assert (usual.alive(), failing.alive(), len(patient.alive())) == ([], [], 1)
     patient.exit(0, 1)
     assert condor.finish(patient.id)["NumJobStarts"] == 1
@@ -169,6 +174,27 @@ def test_why_says_for_whom_slots_are_kept(condor):
     condor.finish(small)
 
 
+def test_gangs_masters_and_workers_are_not_offered_to_other_pools(condor):
+    stay = (
+        "universe = parallel\nmachine_count = 1",
+        "max_workers = 1",
+        "+WantParallelScheduling = true\nmachine_count = 1",
+    )
+    never = "executable = /bin/true\nrequirements = false\n"
+    plain, *_ = (condor.submit(never + lines) for lines in ("", *stay))
+    assert Master(condor, never + "max_workers = 1").request(1).wanted == 1
+
+    class Home:
+        def port(self, scheduler):
+            return self
+
+        async def call(self, request):
+            return condor.call(request)
+
+    offered = asyncio.run(survey(Home(), ["Scheduler"], ()))
+    assert [(one.job["ClusterId"], one.count) for one in offered.values()] == [(int(plain[:-2]), 1)]
+
+
 @pytest.mark.parametrize("count", [0, 1025])
 def test_a_count_out_of_range_is_refused(condor, count):
     (ad,) = condor.ads_of(parallel(1, "executable = /bin/true"))
@@ -184,7 +210,7 @@ def test_a_gang_outlives_its_container(fresh):
     gang.exit(0, 0)
     eventually(lambda: "NodeTerminated" in fresh.types(gang.id))
     fresh.pool.kill()
-    gang.exit(4, 1)
+    gang.exit(4, 1, 2)
     fresh.pool.up("--slots", 3)
     assert fresh.wait(gang.id).exit_code == 4
     assert (list(map(len, gang.starts())), gang.alive()) == ([1, 1, 1], [])

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 def cluster(tmp_path_factory):
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("gangs"))) as cluster:
         cluster.manager("submit")
-        cluster.workers = [cluster.member(slots=1, nat=True) for _ in range(2)]
+        cluster.workers = [cluster.member(slots=3, nat=True) for _ in range(2)]
         until(lambda: len(cluster.machines()) == 2)
         yield cluster
 
@@ -36,12 +36,10 @@ def condor(cluster, tmp_path):
 def test_open_mpi_runs_across_two_workers(condor):
     need_program("mpicc")
     shutil.copytree(ROOT / "examples/mpi", condor.folder, dirs_exist_ok=True)
-    condor.pool.cli("run", "ring.sub", cwd=condor.folder)
-    assert sorted(condor.read("ring.0.out").splitlines()) == [
-        "rank 0 of 2 is on node 0",
-        "rank 1 of 2 is on node 1",
-        "the token made 2 hops, and pi is 3.141593",
-    ]
+    condor.pool.cli("run", "ring.sub", "--set", "request_cpus=2", cwd=condor.folder)
+    lines = sorted(condor.read("ring.0.out").splitlines())
+    assert lines[:4] == [f"rank {rank} of 4 is on node {rank // 2}" for rank in range(4)]
+    assert condor.read("ring.0.err") == ""  # The two are one host to Open MPI, and must not share its memory.
     hosts = condor.history(limit=1)[0]["LastRemoteHosts"].split(",")
     assert len({host.partition("@")[2] for host in hosts}) == 2
 
@@ -56,44 +54,46 @@ def test_each_rank_has_its_nodes_folder_and_mpirun_gives_the_exit_code(condor):
     assert "non-zero" in condor.read("err")
 
 
-def test_nodes_with_several_ranks_share_a_machine(embedded_pool, tmp_path):
+def test_the_example_runs_on_one_machine(embedded_pool, tmp_path):
     need_program("mpicc")
     shutil.copytree(ROOT / "examples/mpi", tmp_path, dirs_exist_ok=True)
-    embedded_pool.cli("run", "ring.sub", "--set", "request_cpus=2", cwd=tmp_path)
-    lines = sorted((tmp_path / "ring.0.out").read_text().splitlines())
-    assert lines[:4] == [f"rank {rank} of 4 is on node {rank // 2}" for rank in range(4)]
-    assert (tmp_path / "ring.0.err").read_text() == ""
+    embedded_pool.cli("run", "ring.sub", cwd=tmp_path)
+    assert sorted((tmp_path / "ring.0.out").read_text().splitlines()) == [
+        "rank 0 of 2 is on node 0",
+        "rank 1 of 2 is on node 1",
+        "the token made 2 hops, and pi is 3.141593",
+    ]
 
 
-def test_a_gang_rides_out_a_restart_and_starts_again_when_a_lease_ends(cluster, condor):
-    gang = Gang(condor, 2, "job_lease_duration = 600").until_started()
+def test_a_gang_rides_out_a_restart_of_its_manager(cluster, condor):
+    gang = Gang(condor, 2, "request_cpus = 2", "job_lease_duration = 600").until_started()
     cluster.head.kill()
     cluster.head.up()
     until(lambda: "Reconnected" in condor.types(gang.id))
     gang.exit(0)
     assert condor.finish(gang.id)["NumJobStarts"] == 1
 
-    gang = Gang(condor, 2, "+JobLeaseDuration = 3", name="second").until_started()
-    cluster.workers[0].kill()
+
+def test_a_gang_and_an_executor_lose_a_machine(cluster, condor, monkeypatch):
+    """Each machine has one node, and room for one worker."""
+
+    def slowly(number):
+        time.sleep(0.1)
+        return number, os.environ["_CONDOR_SCRATCH_DIR"]
+
+    monkeypatch.chdir(condor.folder)
+    lease = "+JobLeaseDuration = 3"
+    gang = Gang(condor, 2, "request_cpus = 2", lease).until_started()
+    with PoolExecutor(2, min_workers=2, home=cluster.head.home.path, submit=lease) as pool:
+        until(lambda: len(pool.workers) == 2)
+        results = pool.map(slowly, range(30))
+        first = [next(results) for _ in range(10)]
+        cluster.workers[0].kill()
+        assert [number for number, _ in (*first, *results)] == list(range(30))
+    assert len({folder for _, folder in first}) == 2
     until(lambda: "Evicted" in condor.types(gang.id))
     assert not gang.alive()
     assert "ReconnectFailed" in condor.types(gang.id)
     cluster.workers[0].up()
     gang.until_started(2).exit(0)
     condor.finish(gang.id)
-
-
-def test_an_executor_loses_a_machine(cluster, condor, monkeypatch):
-    def slowly(number):
-        time.sleep(0.1)
-        return number, os.environ["_CONDOR_SCRATCH_DIR"]
-
-    monkeypatch.chdir(condor.folder)
-    with PoolExecutor(min_workers=2, home=cluster.head.home.path, submit="+JobLeaseDuration = 3") as pool:
-        until(lambda: len(pool.workers) == 2)
-        results = pool.map(slowly, range(30))
-        first = [next(results) for _ in range(10)]
-        cluster.workers[1].kill()
-        assert [number for number, _ in (*first, *results)] == list(range(30))
-    assert len({folder for _, folder in first}) == 2
-    cluster.workers[1].up()

@@ -21,7 +21,10 @@ from gridcondor.messages.execution import Ending, Outcome
 
 ENDINGS = [Cause[ending.name] for ending in Ending]
 EXITS = (Cause.EXITED, Cause.REQUEUED, Cause.HELD_AT_EXIT, Cause.REMOVED_AT_EXIT)
-ASIDES = ("Edited", "PolicyViolation", "Disconnected", "Reconnected", "ReconnectFailed")
+ASIDES = (
+    *("Edited", "PolicyViolation", "Disconnected", "Reconnected", "ReconnectFailed"),
+    *("NodeExecute", "NodeTerminated"),
+)
 LEGAL_EVENTS = re.compile(
     "(RUN Evicted |(RUN )?(ShadowException |Held (Released |$|(?=Aborted))))*"
     "(RUN Terminated |(RUN )?(Aborted )?)".replace("RUN ", "Execute (Suspended Unsuspended )*(Suspended )?")
