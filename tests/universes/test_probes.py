@@ -10,9 +10,11 @@ from gridcondor.analysis import Analyst, Verdict
 from gridcondor.classad import ClassAd, parse_expr
 from gridcondor.universes import Unusable, worker
 from gridcondor.universes.worker import Universes
+from gridcontainer.client import LONGEST_WAIT_SECONDS
 from tests.accounts.conftest import make_pool, new_site  # noqa: F401
 from tests.accounts.support import SETTINGS
 from tests.pool import eventually
+from tests.services.support import Condor
 
 RELEASE = 'IMPLEMENTOR="Acme"\nJAVA_VERSION="1.8.0_392"\n'
 
@@ -105,3 +107,27 @@ def test_the_folder_of_a_probe_that_was_cut_short_goes_at_the_next_start(new_sit
     pool.configure(settings + "container = false")
     pool.up("--slots", 1)
     eventually(lambda: not left.parent.exists())
+
+
+@pytest.mark.slow
+def test_a_job_is_not_kept_waiting_or_blamed_for_what_a_probe_finds(pool):
+    gate = f"until test -e {pool.folder}/open; do sleep 0.05; done"
+    pool.configure(f"""
+        [startd.universes]
+        late = {{ command = ["sh"], probe = ["-c", "{gate}; echo 1.0"] }}
+        broken = {{ command = ["sh"], probe = ["-c", "{gate}; exit 1"] }}
+    """)
+    condor = Condor(pool.up("--slots", 1))
+    job_id = condor.script("true", '+UniverseName = "broken"')
+    eventually(lambda: condor.job(job_id)["JobStatus"] == 2)
+    pool.write("job.sub", 'shell = true\nrequirements = LateVersion == "2.0"\nqueue')
+    with pool.popen("run", "job.sub") as run:
+        try:
+            assert any("may later" in line for line in run.stderr)
+            pool.write("open", "")
+            assert run.wait(LONGEST_WAIT_SECONDS * 0.75) == 1
+        finally:
+            run.kill()
+        assert "can never match" in run.stderr.read()
+    eventually(lambda: "ShadowException" in condor.types(job_id))
+    assert "NumShadowExceptions" not in condor.job(job_id)

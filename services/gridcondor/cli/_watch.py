@@ -37,6 +37,7 @@ class Watch:
         self._narrator = Narrator(pool, every_step=self._few)
         self._outages = pool.outages
         self._next_judgement = 0.0
+        self._hope_seconds = 1.0  # Until a job that may match later is judged again. It grows.
         self._doubt_holds = False
         self._explained: set[str] = set()
 
@@ -99,7 +100,8 @@ class Watch:
         return [change for change in map(self.tally.refresh, jobs) if change]
 
     def _next_changes(self) -> list[Change]:
-        answer = self._pool.events(self._ids, self._sequence)
+        wait = min(max(self._next_judgement - time.monotonic(), 1), LONGEST_WAIT_SECONDS)
+        answer = self._pool.events(self._ids, self._sequence, wait)
         self._sequence = answer.sequence
         if any(event.type == GAP for event in answer.events):
             return self._catch_up()
@@ -133,5 +135,8 @@ class Watch:
         if more := sum(len(ours) for _, ours in untold[_MOST_EXPLANATIONS:]):
             say(f"{more:,} more do not match either.", err=True)
         # A slot that leaves the pool makes no job event. A long queue is read again less often.
-        self._next_judgement = started + max(LONGEST_WAIT_SECONDS, 100 * (time.monotonic() - started))
+        pause: float = LONGEST_WAIT_SECONDS
+        if any(analysis.verdict is Verdict.LATER for analysis in verdicts):  # Nor does a probe's result.
+            pause, self._hope_seconds = min(self._hope_seconds, pause), min(self._hope_seconds * 1.5, pause)
+        self._next_judgement = started + max(pause, 100 * (time.monotonic() - started))
         return hopeless

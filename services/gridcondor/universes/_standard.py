@@ -31,6 +31,7 @@ _INITIAL_FOLDER = 14  # HTCondor's hold code.
 
 class Standard(Universe):
     reports = (_REPORT,)
+    probe_after = 60  # It starts an interpreter and mounts, which a short-lived worker can do without.
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcondor.classad import ClassAd, to_json_object
+from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.engines.embedded._stages import STATUS, Cause, Change, Stimulus
 from gridcondor.machine import HOST
 from gridcondor.messages.common import MATERIALIZED, JobStatus
@@ -219,7 +220,8 @@ def terminate(change: Change, stimulus: Stimulus) -> None:
 
 
 def shadow_exception(change: Change, stimulus: Stimulus) -> None:
-    _count(change.ad, "NumShadowExceptions")
+    if UNIVERSE_WITHDRAWN not in stimulus.attributes:  # That worker will not be matched again.
+        _count(change.ad, "NumShadowExceptions")
     change.events.append(("ShadowException", {"Message": stimulus.reason}))
 
 

@@ -7,6 +7,7 @@ reports counts for nothing but its usage. A vacated job stays Running, and may y
 """
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.engines.embedded import _effects as do
 from gridcondor.engines.embedded._stages import (
     EXECUTING,
@@ -33,6 +34,7 @@ def ending_of(outcome: Outcome, job: ClassAd) -> Stimulus:
     cause, reason = Cause[outcome.ending.name], outcome.reason or ""
     if (
         outcome.ending is Ending.NOT_STARTED
+        and UNIVERSE_WITHDRAWN not in (outcome.update or ())
         and job.get_int("NumShadowExceptions") + 1 >= MAX_SHADOW_EXCEPTIONS
     ):
         cause, reason = (
