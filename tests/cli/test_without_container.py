@@ -56,7 +56,7 @@ def test_a_dry_run_warns_only_of_the_limits_of_the_homes_engine(pool, name, warn
             2,
             "job.sub:2: ",
         ),
-        ("submit job.sub", "# A workflow\nJOB A a.sub\n", 2, "job.sub:2: this looks like a DAG"),
+        ("submit job.sub", "# A workflow\nRETRY A 1\n", 2, "job.sub:2: there is no node A"),
         ("run absent.sub", "", 2, "absent.sub: No such file"),
         ("submit job.sub oops", "", 2, "'oops' is not NAME=VALUE"),
         ("submit job.sub", "executable = /bin/true\nqueue", 1, "no container is up"),

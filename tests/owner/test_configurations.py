@@ -165,7 +165,9 @@ def test_a_member_that_submits_and_executes_runs_its_own_local_jobs(tmp_path):
 def test_a_claim_that_the_first_release_recorded_is_restored(tmp_path):
     policy, settings = Policy(), StartdSettings(cpus=4)
     slots = Slots(
-        make_slots(settings, policy, Rules(policy, settings), "gsh://a/Startd", str(tmp_path), None)
+        make_slots(
+            settings, policy, Rules(policy, settings), "gsh://a/Startd", str(tmp_path), None, ClassAd()
+        )
     )
     slots.restore(["id", 1, 3, {"Cpus": 3, "Memory": 1, "Disk": 1}, {}, "a@b"], ClassAd({"User": "a@b"}), 0)
     assert [(ad["Cpus"], ad.get("RemoteUser")) for ad in slots.ads()] == [(1, None), (3, "a@b")]
@@ -183,7 +185,9 @@ def read(folder, text, **settings):
     (path := folder / "policy.conf").write_text(text)
     policy, settings = Policy(str(path)), StartdSettings(**settings)
     UsageKnobs(policy), probes_of(policy)
-    slots = make_slots(settings, policy, Rules(policy, settings), "gsh://a/Startd", str(folder), None)
+    slots = make_slots(
+        settings, policy, Rules(policy, settings), "gsh://a/Startd", str(folder), None, ClassAd()
+    )
     return [slot.ad for slot in slots], policy.warnings()
 
 

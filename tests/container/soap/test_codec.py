@@ -75,9 +75,9 @@ INSTANTS = st.integers(0, 4 * 10**12).map(lambda milliseconds: milliseconds / 10
 NARROWER = {
     **dict.fromkeys(["job_id", "job_ids"], st.sampled_from(["1", "12.3"])),
     **dict.fromkeys(["sha256", "checksums"], DIGESTS),
-    **dict.fromkeys(["attempt", "claim_id"], st.sampled_from(["a", "12.3-f_0"])),
+    **dict.fromkeys(["attempt", "claim_id", "id", "key"], st.sampled_from(["a", "12.3-f_0"])),
     **dict.fromkeys(
-        ["handle", "handles", "url", "scheduler", "startd", "shadow", "address", "dialect"], URIS
+        ["handle", "handles", "url", "scheduler", "startd", "shadow", "service", "address", "dialect"], URIS
     ),
     **dict.fromkeys(["after", "before", "good_until", "termination_time"], INSTANTS | st.just(float("inf"))),
     **dict.fromkeys(["min_interval", "max_interval"], st.just("PT1.5S")),
