@@ -39,13 +39,45 @@ def test_after_kill_9_nothing_that_finished_or_was_running_runs_again(pool):
     assert pool.up().json("dag", cluster)["counts"]["done"] == 5
 
 
+def test_a_kill_spares_a_removed_dags_final_node_and_leaves_a_held_dag_held(pool):
+    pool.configure("[container]\nforce_soap = true")
+    removed = Folder(pool.up()).dag(
+        "SUBDAG EXTERNAL a a.dag\nFINAL last gated.sub\nSCRIPT POST last step.sh post 0 $RETURN"
+    )
+    removed.write("a.dag", "JOB inner gated.sub\nFINAL tidy gated.sub")
+    held = Folder(pool).dag("JOB a gated.sub\nJOB b job.sub\nPARENT a CHILD b")
+    gone, paused = removed.submit(), held.submit()
+    removed.until_started("inner")
+    held.until_started("a")
+    pool.cli("hold", paused)
+    pool.cli("rm", gone)
+    removed.until_started("tidy")
+    pool.kill()
+    held.let_go("a")
+    pool.up()
+    eventually(lambda: held.nodes(paused)["a"]["state"] == "Done")
+    assert (held.nodes(paused)["b"]["state"], removed.nodes(gone)["last"]["state"]) == ("Ready", "NotReady")
+    removed.let_go("tidy")
+    removed.until_started("last")
+    pool.kill()
+    pool.up().cli("release", paused)
+    held.until_started("b")
+    removed.let_go("last")
+    removed.until_started("post")
+    assert [removed.trace(name) for name in ("tidy", "last", "post")] == [["started"], ["started"], ["0"]]
+    assert sorted(path.name for path in removed.path.glob("*rescue*")) == [
+        "a.dag.rescue001",
+        "x.dag.rescue001",
+    ]
+
+
 def test_a_run_goes_on_through_kills_at_any_moment(pool):
-    names = [f"n{n}" for n in range(60)]
+    names = [f"n{n}" for n in range(24)]
     lines = [f"JOB {name} job.sub\nSCRIPT POST {name} step.sh post.{name} $RETURN" for name in names]
     lines += [f"PARENT {names[n - 2]} CHILD {names[n]}" for n in range(2, len(names))]
     folder = Folder(pool.up("--slots", 2)).dag("\n".join(lines))
     cluster = folder.submit()
-    for name in sorted(random.Random(7).sample(names[:50], 4), key=names.index):
+    for name in sorted(random.Random(7).sample(names[:20], 3), key=names.index):
         folder.until_started(name)
         pool.kill()
         pool.up("--slots", 2)

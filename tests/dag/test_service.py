@@ -45,7 +45,7 @@ def test_node_states_are_events_and_service_data(embedded_pool):
         *((None, "Running"), ("a", "Submitted"), ("a", "Done")),
         *(("b", "Failed"), ("c", "Futile"), (None, "Failed")),
     ]
-    alice, bob = (Client(pool.url, one) for one in (token, pool.user("bob@example.org")))
+    alice, bob = (Client(url=pool.url, token=one) for one in (token, pool.user("bob@example.org")))
     nodes = {
         one.name: one
         for one in (e.decode(NodeStatus) for e in alice.service_data(dagman.handle, CONDOR["node"]))

@@ -1,29 +1,36 @@
+"""What only a running DAG needs is imported on use, since every container starts this service."""
+
 import asyncio
 import contextlib
 import hashlib
 import logging
+import os
 import time
 import uuid
 import weakref
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from gridcondor.common.job_ids import JobId
-from gridcondor.dagman import _files, _opening
+from gridcondor.dagman import _files
 from gridcondor.dagman._facts import Phase
 from gridcondor.dagman._following import Follower, Queued
 from gridcondor.dagman._record import Record
-from gridcondor.dagman._run import Run
+from gridcondor.dagman._sandbox import in_sandbox, remove_sandbox
 from gridcondor.dagman._service import DAGMan
 from gridcondor.dagman._tables import DagTables, Progress
-from gridcondor.dagman._terms import Terms
+from gridcondor.dagman._terms import Terms, terms_of
 from gridcondor.messages.common import CONDOR, FileInfo, InvalidJob, WrongState
 from gridcondor.messages.workflows import DagState, StartDag
 from gridcondor.transfer import as_user
-from gridcondor.workflow import retire_rescue_files
 from gridcontainer.hosting import FOREVER, Container, Factory, service_data
 from gridcontainer.security import Caller
+from gridcontainer.settings import BadSetting
 from gridcontainer.soap import Fault, LimitExceeded, NotAuthorized
+
+if TYPE_CHECKING:
+    from gridcondor.dagman._run import Run
 
 MAX_RUNNING = 10_000
 MAX_RUNNING_PER_USER = 1000
@@ -38,6 +45,18 @@ _OPEN_TRANSACTIONS = 32  # Well within what the Scheduler gives one user.
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class DagmanSettings:
+    sandboxes: str = field(default_factory=lambda: os.environ.get("TMPDIR") or "/var/tmp")
+    keep_days: float = 7
+
+    def __post_init__(self) -> None:
+        if not os.path.isabs(self.sandboxes):
+            raise BadSetting("sandboxes", "must be an absolute path")
+        if not self.keep_days > 0:
+            raise BadSetting("keep_days", "must be more than 0")
+
+
 class DAGManFactory(Factory):
     interface = CONDOR["DAGManFactory"]
     creates = DAGMan
@@ -45,7 +64,7 @@ class DAGManFactory(Factory):
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
-        self._settings = container.settings.table("dagman", _opening.DagmanSettings)
+        self._settings = container.settings.table("dagman", DagmanSettings)
         self._tables = DagTables(container.store)
         self._instances: dict[str, DAGMan] = {}
         self._running: dict[str, Record] = {}
@@ -107,17 +126,17 @@ class DAGManFactory(Factory):
         if terms.depth > MAX_DEPTH:
             raise InvalidJob(f"sub-DAGs are nested past the limit of {MAX_DEPTH}")
         earlier = _id_of(terms) in self._instances
-        record = (
-            await self._find_or_make(terms, (), replace(self.container.own_caller, name=terms.owner))
-        ).record
-        assert record
-        await record.changed.until(lambda: record.progress.job_id)
-        return Queued(JobId.parse(record.progress.job_id or "").cluster, 1, earlier)
+        dagman = await self._find_or_make(terms, (), replace(self.container.own_caller, name=terms.owner))
+        if record := dagman.record:
+            await record.changed.until(lambda: record.progress.job_id or not dagman.record)
+        if not (record and record.progress.job_id):
+            raise InvalidJob(f"the Scheduler refused the job of {terms.file}; the container's log says why")
+        return Queued(JobId.parse(record.progress.job_id).cluster, 1, earlier)
 
     def _terms_of(self, request: StartDag, caller: Caller) -> Terms:
         if caller.identity.limited:
             raise NotAuthorized("a limited proxy may move files, but not start jobs")
-        return _opening.terms_of(request, caller)
+        return terms_of(request, caller)
 
     async def _find_or_make(self, terms: Terms, files: Sequence[FileInfo], caller: Caller) -> DAGMan:
         async with self._turn(dag_id := _id_of(terms)):
@@ -148,7 +167,7 @@ class DAGManFactory(Factory):
             limit = f"{MAX_RUNNING_PER_USER:,} for one user and {MAX_RUNNING:,} in all"
             raise LimitExceeded(f"running DAGs are at their limit, of {limit}")
         if files:
-            terms = await _opening.in_sandbox(self.container, terms, files, self._settings.sandboxes)
+            terms = await in_sandbox(self.container, terms, files, self._settings.sandboxes)
         try:
             account = terms.account(self.container)
             terms = replace(terms, real_path=await as_user(account, _files.real_path, terms.path(terms.file)))
@@ -156,7 +175,7 @@ class DAGManFactory(Factory):
                 await self._refuse_twin(terms)
                 await self._admit(dagman, terms, creator)
         except Fault:
-            await _opening.remove_sandbox(self.container, terms)
+            await remove_sandbox(self.container, terms)
             raise
 
     async def _refuse_twin(self, terms: Terms) -> None:
@@ -167,16 +186,14 @@ class DAGManFactory(Factory):
                 raise WrongState(f"{terms.file} is running already, as job {other.progress.job_id}")
 
     async def _admit(self, dagman: DAGMan, terms: Terms, creator: Caller | None) -> None:
+        from gridcondor.dagman import _opening
+        from gridcondor.dagman._run import Run
+
         terms, dag, files = await _opening.read_anew(self.container, terms)
         record = Record(dagman, self._tables, terms, Progress())
         run = Run(self, record, await _opening.workflow_of(record, dag))
         if terms.force:
-            try:
-                await as_user(terms.account(self.container), retire_rescue_files, terms.folder, terms.file)
-            except OSError as error:
-                raise InvalidJob(
-                    f"cannot set the rescue files of {terms.file} aside: {error.strerror}"
-                ) from None
+            await _opening.set_rescue_files_aside(self.container, terms)
         self._tables.add(dagman.id, terms, record.progress, files)
         dagman.record, self._running[dagman.id], self.runs[dagman.id] = record, record, run
         if creator:
@@ -199,6 +216,9 @@ class DAGManFactory(Factory):
         self.changed()
 
     async def _resume(self, record: Record) -> None:
+        from gridcondor.dagman import _opening
+        from gridcondor.dagman._run import Run
+
         workflow = await _opening.workflow_of(record, await _opening.read_again(record))
         run = self.runs[record.id] = Run(self, record, workflow)
         try:
@@ -206,14 +226,14 @@ class DAGManFactory(Factory):
         except Fault as fault:  # Its submitter had no answer, and so does not count on it.
             log.warning("the DAG %s could not be queued: %s", record.terms.real_path, fault)
             self._discard(self._instances[record.id], listed=True)
-            await _opening.remove_sandbox(self.container, record.terms)
+            await remove_sandbox(self.container, record.terms)
         else:
             record.changed.fire()
             await self._see_through(record, run)
 
     # Ending
 
-    async def _see_through(self, record: Record, run: Run) -> None:
+    async def _see_through(self, record: Record, run: "Run") -> None:
         await run.see_through()
         del self._running[record.id], self.runs[record.id]
         brief = record.terms.parent and record.state is DagState.SUCCEEDED
@@ -221,11 +241,12 @@ class DAGManFactory(Factory):
         if until < (lifetime := record.service.lifetime).before:
             self.container.grant(record.service, lifetime.not_after(until))
 
-    async def sub_dags_ended(self, parent: str, node: str | None = None) -> None:
+    async def sub_dag_ended(self, parent: str, node: str) -> None:
         """A removed one's job leaves the queue at once, and its own nodes and FINAL take longer."""
-        for record in [one for one in self._running.values() if one.terms.parent == parent]:
-            if node in (None, record.terms.node) and record.progress.course.phase is not Phase.RUNNING:
+        for record in self._running.values():
+            if (record.terms.parent, record.terms.node) == (parent, node):
                 await record.changed.until(lambda: record.has_ended)  # noqa: B023
+                return
 
     def _discard(self, dagman: DAGMan, *, listed: bool) -> None:
         record, dagman.record = dagman.record, None
@@ -240,7 +261,7 @@ class DAGManFactory(Factory):
 
     async def unlist(self, dagman: DAGMan) -> None:
         if dagman.record:
-            await _opening.remove_sandbox(self.container, dagman.record.terms)
+            await remove_sandbox(self.container, dagman.record.terms)
         self._discard(dagman, listed=True)
 
 

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gridcondor.languages.dag import Node, NodeReport, NodeState, Script
+from gridcondor.languages.node_states import NodeReport, NodeState
+
+if TYPE_CHECKING:
+    from gridcondor.languages.dag import Node, Script
 
 # What a node returns when it has no exit code, as in HTCondor.
 SUBMIT_FAILED, JOB_REMOVED, JOB_SKIPPED = -1001, -1002, -1004
@@ -48,7 +51,6 @@ class Jobs:
     idle: set[int]
     ended: dict[int, int] = field(default_factory=dict)  # What each has returned.
     failed: bool = False
-    holds: int = 0
 
 
 @dataclass(slots=True)
@@ -75,15 +77,15 @@ class NodeRun:
 class Submit(NamedTuple):
     """Harmless to repeat for the same try."""
 
-    node: Node
+    node: "Node"
     retry: int
 
 
 class RunScript(NamedTuple):
     """Harmless to repeat for the same serial."""
 
-    node: Node
-    script: Script
+    node: "Node"
+    script: "Script"
     serial: int
 
 

@@ -32,6 +32,7 @@ class Queued(NamedTuple):
     cluster: int
     count: int  # type: ignore[assignment]
     earlier: bool  # So some of its events may have gone by.
+    sequence: int = 0
 
 
 class News(NamedTuple):

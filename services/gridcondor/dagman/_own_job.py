@@ -34,9 +34,7 @@ class OwnJob:
         record, workflow = self._record, self._workflow
         if news.is_end:
             self._gone = True
-            workflow.remove(
-                f"its job was removed: {news.reason}" if news.reason else "its job left the queue"
-            )
+            workflow.remove(news.reason or "its job left the queue")
         elif news.status is JobStatus.IDLE:
             self._reported = {}  # The next report starts it again.
         record.held = workflow.paused = news.status is JobStatus.HELD

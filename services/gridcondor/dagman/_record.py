@@ -2,17 +2,20 @@
 
 import itertools
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from gridcondor.dagman._board import Board
 from gridcondor.dagman._facts import Status
 from gridcondor.dagman._tables import STATE_NAMES, DagTables, Progress, node_status
 from gridcondor.dagman._terms import Terms
-from gridcondor.dagman._workflow import Workflow
-from gridcondor.languages.dag import NodeState
+from gridcondor.languages.node_states import NodeState
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.workflows import DagState, DagStatus, NodeCounts, NodeStatus
 from gridcontainer.hosting import Pulse, Service, topic_of
 from gridcontainer.soap import AnyElement, element_name
+
+if TYPE_CHECKING:
+    from gridcondor.dagman._board import Board
+    from gridcondor.dagman._workflow import Workflow
 
 MAX_WARNINGS = 100
 _NODE, _DAG = CONDOR["Node"], CONDOR["Dag"]
@@ -24,7 +27,7 @@ TOPICS = {
 }
 
 
-def counts_of(board: Board) -> NodeCounts:
+def counts_of(board: "Board") -> NodeCounts:
     return NodeCounts(board.total, *(board.counts[state] for state in NodeState))
 
 
@@ -38,6 +41,11 @@ class Record:
         self.changed = Pulse()
         self._stored = progress.text()
         self._told: DagState | None = self.state if progress.job_id else None
+
+    @property
+    def cluster(self) -> int:
+        """Of its own job, or 0 until that is queued."""
+        return int((self.progress.job_id or "0").partition(".")[0])
 
     @property
     def has_ended(self) -> bool:
@@ -67,6 +75,7 @@ class Record:
             self.terms.resumed_from,
             progress.rescue_file,
             tuple(progress.warnings),
+            progress.sequence,
         )
 
     def warn(self, text: str) -> bool:

@@ -1,28 +1,22 @@
 """Carrying out a workflow's actions, each only once the state that called for it is on disk."""
 
-import asyncio
 import contextlib
 import math
 import time
-from dataclasses import replace
-from functools import partial
 from typing import Protocol
 
-from gridcondor.common.job_ids import JobId
 from gridcondor.dagman._facts import Action, Phase, RemoveJobs, RunScript, StopScripts, Submit
-from gridcondor.dagman._following import Follower, News, Queued
+from gridcondor.dagman._following import News, Queued
+from gridcondor.dagman._nodes import Family, NodeJobs
 from gridcondor.dagman._own_job import OwnJob
 from gridcondor.dagman._record import Record
 from gridcondor.dagman._reporting import Reports
-from gridcondor.dagman._scripts import Scripts, how_it_ended, words_of
-from gridcondor.dagman._submitting import NodeSubmitter, queue_dag
-from gridcondor.dagman._terms import Terms, own_scheduler
+from gridcondor.dagman._scripts import Scripts, words_of
+from gridcondor.dagman._submitting import queue_dag
+from gridcondor.dagman._terms import own_scheduler
 from gridcondor.dagman._workflow import Workflow
-from gridcondor.languages.dag import Kind, Node, NodeState
+from gridcondor.languages.dag import NodeState
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import JobStatus
-from gridcondor.messages.workflows import ROOT_JOB
-from gridcondor.workflow import node_order
 from gridcontainer.hosting import Pulse
 from gridcontainer.soap import Fault
 
@@ -30,31 +24,22 @@ _REPORT_SECONDS = 1
 _LOGGED_OUTPUT_CHARACTERS = 4000
 
 
-class Family(Protocol):
-    """What the DAGs of a container share."""
-
+class Runs(Family, Protocol):
     runs: dict[str, "Run"]
-    follower: Follower
-    transactions: asyncio.Semaphore
-
-    async def start_sub_dag(self, terms: Terms) -> Queued: ...
-
-    async def sub_dags_ended(self, parent: str, node: str | None = None) -> None: ...
 
 
 class Run:
-    def __init__(self, family: Family, record: Record, workflow: Workflow) -> None:
+    def __init__(self, family: Runs, record: Record, workflow: Workflow) -> None:
         self._family, self._record, self._workflow = family, record, workflow
         container = self._container = record.service.container
         terms, self._dag = record.terms, workflow.dag
         self._stirred, self._has_news = Pulse(), True
         self._job = OwnJob(record, workflow, self._stirred)
         self._reports = Reports(container, terms, workflow, self._warn)
-        self._submitter = NodeSubmitter(container, terms, self._dag, self._warn)
+        self._nodes = NodeJobs(family, record, workflow, self._warn, self._stir)
         self._has_scripts = any(node.scripts for node in self._dag.nodes)
         self.scripts = Scripts(container, record.id, terms)
         self._rescue_name = record.progress.rescue_file
-        self._cluster = 0
         record.workflow, workflow.paused = workflow, terms.hold
         for warning in self._dag.warnings:
             self._warn(str(warning))
@@ -75,13 +60,14 @@ class Run:
         record, fresh = self._record, []
 
         async def submit() -> Queued:
-            if job_id := record.progress.job_id:
-                return Queued(JobId.parse(job_id).cluster, 1, earlier=True)
+            if record.cluster:
+                return Queued(record.cluster, 1, earlier=True)
             return await queue_dag(self._container, record.service.handle, record.terms, self._dag)
 
         def begin(queued: Queued) -> None:
             fresh.append(not queued.earlier)
-            self._cluster, record.progress.job_id = queued.cluster, f"{queued.cluster}.0"
+            if not record.cluster:
+                record.progress.job_id, record.progress.sequence = f"{queued.cluster}.0", queued.sequence
 
         def hear(news: News) -> None:
             self._job.hear(news)
@@ -94,7 +80,7 @@ class Run:
         record, workflow, reports = self._record, self._workflow, self._reports
         done, total = workflow.board.counts[NodeState.DONE], workflow.board.total
         reports.log(
-            f"Running {record.terms.file} as job {self._cluster}.0: {done:,} of {total:,} nodes are done"
+            f"Running {record.terms.file} as job {record.cluster}.0: {done:,} of {total:,} nodes are done"
         )
         reporter = self._container.spawn(self._keep_reporting())
         while await self._step():
@@ -102,7 +88,6 @@ class Run:
             await self._stirred.until(
                 lambda: self._has_news, None if wait == math.inf or workflow.paused else wait
             )
-        await self._family.sub_dags_ended(record.id)
         if workflow.course.exit_code:
             await self._write_rescue()
         self._stirred.fire()
@@ -159,11 +144,11 @@ class Run:
 
     async def _carry_out(self, action: Action) -> None:
         if isinstance(action, Submit):
-            self._container.spawn(self._submit(action))
+            self._container.spawn(self._nodes.submit(action))
         elif isinstance(action, RunScript):
             if self._workflow.scripts.is_running(action):  # It may have been given up since.
                 self._container.spawn(
-                    self._run_script(action, words_of(action, self._workflow, self._cluster))
+                    self._run_script(action, words_of(action, self._workflow, self._record.cluster))
                 )
         elif isinstance(action, RemoveJobs):
             request = messages.RemoveJobs(tuple(map(str, action.clusters)), reason=action.reason)
@@ -184,87 +169,13 @@ class Run:
             self._reports.log(f"Wrote {name}")
             await self._store()
 
-    # Jobs
-
-    async def _submit(self, order: Submit) -> None:
-        node, workflow = order.node, self._workflow
-
-        def begin(queued: Queued) -> None:
-            workflow.submitted(node, queued.cluster, queued.count)
-
-        try:
-            await self._family.follower.follow(partial(self._queue, order), begin, partial(self._hear, node))
-        except Fault as fault:
-            workflow.submit_failed(node, f"it could not be submitted: {fault.description}")
-        self._stir()
-
-    async def _queue(self, order: Submit) -> Queued:
-        node, terms, board = order.node, self._record.terms, self._workflow.board
-        if cluster := (run := board.runs[node.number]).cluster:
-            return Queued(cluster, run.count, earlier=True)
-        key = f"{self._record.id}.{node.number}.{order.retry}"
-        priority = terms.priority + self._dag.knobs.default_priority
-        attributes: dict[str, str | int] = {
-            "JobBatchName": f"{terms.file}+{self._cluster}",
-            "JobBatchId": f"{self._cluster}.0",
-            ROOT_JOB: self._cluster,
-            **terms.inherited,
-            "DAGManJobId": self._cluster,
-        }
-        if node.kind is Kind.SUBDAG:
-            await self._family.sub_dags_ended(self._record.id, node.name)
-            return await self._family.start_sub_dag(self._terms_for(order, key, priority, attributes))
-        variables = {
-            **terms.variables,
-            "RETRY": str(order.retry),
-            "DAG_STATUS": str(int(self._workflow.course.status)),
-            "FAILED_COUNT": str(board.counts[NodeState.ERROR]),
-            "DAGManJobId": str(self._cluster),
-        }
-        described = node_order(self._dag, node, variables, terms.overrides, priority)
-        attributes["DAGParentNodeNames"] = described.variables["DAG_PARENT_NAMES"]
-        attributes["SubmitEventNotes"] = f"DAG Node: {node.name}"
-        if node.kind is Kind.SERVICE:
-            attributes["DAGLifetimeJob"] = True
-        async with self._family.transactions:
-            return await self._submitter.submit(key, described, attributes)
-
-    def _terms_for(self, order: Submit, key: str, priority: int, inherited: dict[str, str | int]) -> Terms:
-        terms, node = self._record.terms, order.node
-        assert isinstance(node.description, str)
-        return replace(
-            terms,
-            file=node.description,
-            folder=terms.path(node.folder) if node.folder else terms.folder,
-            environment=terms.environment | self._dag.environment,
-            force=terms.force and not order.retry,
-            hold=False,
-            key=key,
-            sandbox=None,
-            parent=self._record.id,
-            node=node.name,
-            depth=terms.depth + 1,
-            priority=priority + node.priority,
-            inherited=inherited,
-        )
-
-    def _hear(self, node: Node, news: News) -> None:
-        workflow = self._workflow
-        if news.is_end:
-            job = f"job {workflow.board.runs[node.number].cluster}.{news.proc}"
-            removed = news.status is JobStatus.REMOVED
-            how = f"was removed: {news.reason}" if removed else how_it_ended(news.returned)
-            workflow.job_ended(node, news.proc, news.returned, f"{job} {how}")
-        else:
-            held_for = news.reason if news.status is JobStatus.HELD else None
-            workflow.job_changed(node, news.proc, idle=news.status is JobStatus.IDLE, held_for=held_for)
-        self._stir()
-
     # Scripts
 
     async def _run_script(self, order: RunScript, words: tuple[str, ...]) -> None:
         environment = (
-            self._record.terms.environment | self._dag.environment | {"CONDOR_ID": f"{self._cluster}.0"}
+            self._record.terms.environment
+            | self._dag.environment
+            | {"CONDOR_ID": f"{self._record.cluster}.0"}
         )
         result = await self.scripts.run(order, words, environment)
         if result.returned and (printed := result.output[-_LOGGED_OUTPUT_CHARACTERS:].rstrip()):

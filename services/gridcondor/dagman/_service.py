@@ -3,7 +3,7 @@ import os
 from typing import TYPE_CHECKING
 
 from gridcondor.common.pages import page_limit
-from gridcondor.dagman import _files
+from gridcondor.dagman import _sandbox
 from gridcondor.dagman._record import TOPICS, Record
 from gridcondor.dagman._terms import own_scheduler
 from gridcondor.messages.common import CONDOR, Chunk, FileInfo, UnknownFile, WrongState
@@ -80,7 +80,7 @@ class DAGMan(Service):
             reports = [Source(terms.path(name), FileInfo(name)) for name in self._reports(record)]
             return Files(tuple(file for _, file in await as_user(account, as_they_are, reports)))
         try:
-            return Files(tuple(await as_user(account, _files.outputs_in, terms.sandbox, terms.folder)))
+            return Files(tuple(await as_user(account, _sandbox.outputs_in, terms.sandbox, terms.folder)))
         except ValueError as error:
             raise LimitExceeded(str(error)) from None
 

@@ -13,7 +13,7 @@ from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.renumbering import ask_to_renumber
-from gridcondor.dagman import _files
+from gridcondor.dagman import _expansion
 from gridcondor.dagman._following import Queued
 from gridcondor.dagman._terms import Terms
 from gridcondor.languages.dag import Dag
@@ -32,7 +32,9 @@ _SCHEDULER_UNIVERSE = 7
 
 
 def _queued(answer: messages.Submitted) -> Queued:
-    return Queued(JobId.parse(answer.job_ids[0]).cluster, len(answer.job_ids), answer.repeated)
+    return Queued(
+        JobId.parse(answer.job_ids[0]).cluster, len(answer.job_ids), answer.repeated, answer.sequence
+    )
 
 
 async def queue_dag(container: Container, handle: str, terms: Terms, dag: Dag) -> Queued:
@@ -95,11 +97,11 @@ class NodeSubmitter:
         terms, account = self._terms, self._terms.account(self._container)
         environment = terms.environment | self._dag.environment
         given = (order, terms.folder, environment, terms.owner.partition("@")[0], cluster)
-        made = await as_user(account, _files.expand, *given, list[str]())
+        made = await as_user(account, _expansion.expand, *given, list[str]())
         if made.asked_for_universes:
             from gridcondor.universes.worker import names_in
 
-            made = await as_user(account, _files.expand, *given, list(names_in(await self._pool_slots())))
+            made = await as_user(account, _expansion.expand, *given, list(names_in(await self._pool_slots())))
         if made.error:
             raise InvalidJob(made.error)
         for warning in (*made.warnings, *(made.limitations if self._embedded else ())):

@@ -3,12 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING
 
 from gridcondor.dagman._facts import Course, NodeRun, Phase, Status
 from gridcondor.dagman._terms import Terms
-from gridcondor.languages.dag import Node, NodeState
+from gridcondor.languages.node_states import NodeState
 from gridcondor.messages.workflows import NodeCounts, NodeStatus
 from gridcontainer.hosting import Store
+
+if TYPE_CHECKING:
+    from gridcondor.languages.dag import Node
 
 _SCHEMA = [
     """
@@ -43,6 +47,7 @@ STATE_NAMES = dict(
 class Progress:
     course: Course = field(default_factory=Course)
     job_id: str | None = None
+    sequence: int = 0
     rescue_file: str | None = None
     warnings: list[str] = field(default_factory=list)
     last_counts: NodeCounts | None = None  # Once the DAG has ended and its job has left the queue.
@@ -99,7 +104,7 @@ class DagTables:
         for table in ("dag_files", "dag_nodes"):
             self._store.write(f"DELETE FROM {table} WHERE dag = ?", (dag,))
 
-    def set_nodes(self, dag: str, nodes: Iterable[tuple[int, Node, NodeRun]]) -> None:
+    def set_nodes(self, dag: str, nodes: Iterable[tuple[int, "Node", NodeRun]]) -> None:
         """Each with its version."""
         self._store.write_many(
             "INSERT OR REPLACE INTO dag_nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

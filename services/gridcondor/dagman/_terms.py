@@ -1,15 +1,19 @@
 """What is settled when a DAG starts, and stored with it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gridcondor.accounts import Accounts
 from gridcondor.common.ownership import user_named
 from gridcondor.common.patience import PatientPort
+from gridcondor.messages.workflows import StartDag
+from gridcondor.spool import SUBMIT_FOLDER
 from gridcondor.transfer import Account
 from gridcontainer.hosting import Container
-from gridcontainer.security import Identity, Level
+from gridcontainer.security import Caller, Identity, Level
+from gridcontainer.soap import InvalidRequest
 
 
 def own_scheduler(container: Container) -> PatientPort:
@@ -58,3 +62,30 @@ class Terms:
         if "@" in self.owner:  # Otherwise it is the home's token, which owns its jobs as the administrator.
             caller = replace(caller, levels=frozenset({Level.READ, Level.WRITE}))
         return PatientPort(container.port_as(caller, "Scheduler"))
+
+
+def _pairs(texts: Sequence[str], what: str) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text[1:]:
+            raise InvalidRequest(f"each {what} must be NAME=VALUE, and {text[:100]!r} is not")
+    return {name: value for name, _, value in (text.partition("=") for text in texts)}
+
+
+def terms_of(request: StartDag, caller: Caller) -> Terms:
+    folder = request.folder or (SUBMIT_FOLDER if request.files else "")
+    if not folder.startswith("/") or not request.dag_file:
+        raise InvalidRequest("give a dagFile, and either its files or the absolute path of its folder")
+    return Terms(
+        caller.name,
+        caller.identity.record(),
+        request.dag_file,
+        folder,
+        {"PATH": os.defpath, **_pairs(request.environments, "environment")},
+        _pairs(request.variables, "variable"),
+        _pairs(request.overrides, "override"),
+        _pairs(request.knobs, "knob"),
+        request.fit,
+        request.force,
+        request.hold,
+        request.submission_id,
+    )

@@ -45,6 +45,8 @@ class Workflow:
                     self._start(node)
         elif self._is_halting:
             self._halt(course.phase, "its DAG is ending")
+        elif course.phase is Phase.FINAL and course.exit_code:
+            self._actions.insert(0, WriteRescue())
 
     def _resume(self, node: Node, run: NodeRun) -> None:
         if run.state is NodeState.READY:
@@ -102,8 +104,10 @@ class Workflow:
             self._actions += [WriteRescue()] if exit_code else []
 
     def remove(self, reason: str) -> None:
+        """It is heard of again after each restart, when it must not stop the FINAL node that it started."""
         self.paused = False
-        self.stop(Status.REMOVED, _EXIT_WHEN_REMOVED, reason)
+        if self.course.status is not Status.REMOVED:
+            self.stop(Status.REMOVED, _EXIT_WHEN_REMOVED, reason)
 
     def _halt(self, phase: Phase, why: str) -> None:
         self.course.phase = phase

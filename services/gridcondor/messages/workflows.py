@@ -53,6 +53,7 @@ class DagStatus:
     resumed_from: FileName | None = None
     rescue_file: FileName | None = None
     warnings: tuple[FileName, ...] = ()
+    sequence: int = 0  # The events of its job come after this one.
     audited = ("job_id",)
 
 

@@ -3,36 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
-from typing import NamedTuple
 
 from gridcondor.classad import unparse
+from gridcondor.languages.node_states import NodeReport, NodeState
 
 from ._graph import Dag, Kind, Node
 
 _MOST_ARCS = 10_000  # Of one PARENT line. Past that, it is drawn through a point.
-
-
-class NodeState(IntEnum):
-    """HTCondor's numbers."""
-
-    NOT_READY = 0
-    READY = 1
-    PRERUN = 2
-    SUBMITTED = 3
-    POSTRUN = 4
-    DONE = 5
-    ERROR = 6
-    FUTILE = 7
-
-
-class NodeReport(NamedTuple):
-    state: NodeState
-    retry: int = 0
-    detail: str = ""
-    queued: int = 0  # Jobs, of which some are idle and some held.
-    idle: int = 0
-    held: int = 0
 
 
 _COUNTS = {
