@@ -189,14 +189,33 @@ def test_a_held_node_runs_its_script_and_ends_the_wait_and_a_second_run_joins_in
     assert folder.trace("a") == ["started"]
 
 
+def test_a_slow_submit_file_is_not_taken_for_a_dag_that_is_stuck(folder):
+    folder.write("slow.sh", "sleep 3")
+    folder.dag(
+        """
+        JOB slow {
+            include command : /bin/sh slow.sh
+            executable = /bin/true
+        }
+        SERVICE idle job.sub
+        VARS idle hold="true"
+        """
+    )
+    assert folder.run().stdout.endswith("The DAG succeeded.\n")
+
+
 def test_a_dag_sent_to_a_remote_container_runs_in_a_sandbox_and_its_files_come_back(folder):
     pool = folder.pool
     folder.write("data/in.txt", "3\n")
     folder.write("run/secret", "not named by the DAG")
     folder.write("run/extra/hint", "hint\n")
+    folder.write("run/extra/raw", "raw\n")
+    for name in "loop", "again":
+        (folder.path / "run/extra" / name).symlink_to(".")
     folder.write(
         "run/pre.sh",
-        "#!/bin/sh\npwd > where\nls > seen\ncp extra/hint hinted\necho $GRIDCONTAINER_TOKEN >token",
+        "#!/bin/sh\npwd > where\nls > seen\ncp extra/hint hinted\necho $GRIDCONTAINER_TOKEN >token\n"
+        "mv extra/raw renamed\ncp -p extra/hint copied",
     )
     folder.write("run/n/twice.sh", "#!/bin/sh\nexpr 2 '*' $(cat $1)")
     folder.write("run/n/logs/keep", "")
@@ -228,6 +247,12 @@ def test_a_dag_sent_to_a_remote_container_runs_in_a_sandbox_and_its_files_come_b
     remote = {"cwd": here, "env": {"GRIDCONTAINER_URL": pool.url, "GRIDCONTAINER_TOKEN": pool.token}}
     pool.cli("run", "x.dag", "--upload", "extra", expect=1, **remote)
     assert [(here / name).read_text() for name in ("n/logs/a", "hinted", "token")] == ["6\n", "hint\n", "\n"]
+    assert [(here / name).read_text() for name in ("renamed", "copied", "extra/raw")] == [
+        "raw\n",
+        "hint\n",
+        "raw\n",
+    ]
+    assert (here / "extra/hint").stat().st_mtime <= (here / "x.dag").stat().st_mtime  # Not fetched.
     assert (here / "where").read_text().startswith(f"{pool.scratch}/gridcontainer-dag-")
     assert "secret" not in (here / "seen").read_text()
     assert "DONE a" in (here / "x.dag.rescue001").read_text()

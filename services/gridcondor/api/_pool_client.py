@@ -14,8 +14,10 @@ from gridcondor.client.holds import is_blocked
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import checked_job_id, clusters_of, is_active, is_latent
 from gridcondor.client.pool import SCHEDULER, Pool, some_of
+from gridcondor.client.source import is_dag, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
+from gridcondor.local_host import LocalHost
 from gridcondor.messages.common import UnknownFile, WrongState, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import ListJobFiles, QueryHistory, QueryJobs
@@ -64,23 +66,51 @@ class PoolClient:
         hold: bool = False,
         spool: bool | None = None,
         submission_id: str | None = None,
+        force: bool = False,
+        knobs: Mapping[str, object] | None = None,
+        uploads: Iterable[Location] = (),
     ) -> Submission:
         """Queue all the jobs of a submit file, or none. A `str` is the file's text, and a `Path` its name.
 
         Relative paths in it start from `folder`, which is the current one by default.
+        A `Path` may also name a DAG, which is one job. Only that takes `force`, `knobs` and `uploads`.
         """
         if submission_id == "":
             raise ValueError("submission_id cannot be empty")
         is_text = isinstance(description, str)
-        if isinstance(description, str) and "\n" not in description and description.endswith(".sub"):
+        if (
+            isinstance(description, str)
+            and "\n" not in description
+            and description.endswith((".sub", ".dag"))
+        ):
             raise ValueError(f"a str is a submit file's text; to name a file, pass Path({description!r})")
+        path = "<text>" if is_text else os.path.abspath(description)
+        text = read_source(LocalHost(), path, os.fspath(description) if is_text else None)[1]
+        if not is_text and is_dag(path, text):
+            from gridcondor.api._dags import submit_dag
+            from gridcondor.client.dag_file import DagFile, DagOptions
+
+            sent = (uploads,) if isinstance(uploads, str | os.PathLike) else uploads
+            options = DagOptions(
+                variables=_texts(variables),
+                knobs=_texts(knobs),
+                uploads=tuple(os.fspath(one) for one in sent),
+                force=force,
+                hold=hold,
+                site_universes=lambda: site_universes(self._client),
+            )
+            where = os.path.realpath(folder or ".")
+            dag = DagFile(path.removeprefix(f"{where}/"), options, where)
+            return submit_dag(self._pool(), dag, spool, submission_id)
+        if force or knobs or uploads:
+            raise ValueError(f"force, knobs and uploads are for DAGs, and {path} is a submit file")
         warnings: list[str] = []
         file = JobFile(
-            "<text>" if is_text else os.path.abspath(description),
-            text=os.fspath(description) if is_text else None,
+            path,
+            text=text,
             folder=None if folder is None else Path(folder),
             warn=warnings.append,
-            variables={name: str(value) for name, value in (variables or {}).items()},
+            variables=_texts(variables),
             overrides={},
             hold=hold,
             site_universes=lambda: site_universes(self._client),
@@ -259,6 +289,10 @@ class AsyncPoolClient(Facade[PoolClient]):
     fetch = awaitable(PoolClient.fetch)
     close = awaitable(PoolClient.close)
     events = awaitable_as(PoolClient.events, _as_async)
+
+
+def _texts(values: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (values or {}).items()}
 
 
 def _ids(jobs: Jobs) -> tuple[str, ...]:

@@ -126,10 +126,11 @@ class DagWatch:
         elif not every_step or self._told[step]:
             return
         elif node.state == "Submitted" and node.cluster_id:
-            again = f", retry {node.retry}" if node.retry else ""
-            say(f"Node {node.name} is job {node.cluster_id}{again}.")
+            again = f", for retry {node.retry}" if node.retry else ""
+            say(f"Node {node.name} was submitted as job {node.cluster_id}{again}.")
         elif node.state == "Done" and (node.returned is not None or not node.detail):
-            say(f"Node {node.name} is done" + (f": {node.detail}." if node.detail else "."))
+            after = f", after {counted(node.retry + 1, 'attempt')}" if node.retry else ""
+            say(f"Node {node.name} is done{after}" + (f": {node.detail}." if node.detail else "."))
         self._told[step] += 1
 
     def _setback(self, step: str, text: str) -> None:
@@ -156,7 +157,15 @@ class DagWatch:
     def _is_stuck(self) -> bool:
         """Only if two looks in a row agree, since a job may have ended between the questions of one."""
         cluster = (self.status.job_id or "").partition(".")[0]
-        wanted = (*ID_ATTRIBUTES, "JobStatus", HOSTED_BY, "DAGLifetimeJob", "DAGNodeName", "HoldReason")
+        wanted = (
+            *ID_ATTRIBUTES,
+            "JobStatus",
+            HOSTED_BY,
+            "DAGLifetimeJob",
+            "DAGNodeName",
+            "DAGManJobId",
+            "HoldReason",
+        )
         family = f"{ROOT_JOB} =?= {cluster} || DAGManJobId =?= {cluster}"
         jobs = list(self._pool.ads(QueryJobs((), family, wanted, own=True)))
         hopeless = self._hopeless([job for job in jobs if HOSTED_BY not in job])
@@ -165,7 +174,7 @@ class DagWatch:
             job_id_of(job) for job in jobs if HOSTED_BY not in job and not job.get_bool("DAGLifetimeJob")
         }
         blocked = held | hopeless
-        stuck = bool(blocked & (needed | held)) and needed <= blocked and not self._has_scripts(jobs)
+        stuck = bool(blocked & (needed | held)) and needed <= blocked and not self._is_busy(jobs)
         before, self._stuck_at = self._stuck_at, (self._version, blocked) if stuck else None
         if not stuck or before != self._stuck_at:
             return False
@@ -177,14 +186,20 @@ class DagWatch:
             )
         return True
 
-    def _has_scripts(self, jobs: list[ClassAd]) -> bool:
+    def _is_busy(self, jobs: list[ClassAd]) -> bool:
+        """Whether it or a sub-DAG has work that the queue does not show: a script, or a slow submit file."""
         below = [job.get_str(HOSTED_BY) for job in jobs if HOSTED_BY in job]
         try:
-            return any(
-                self._pool.call(QueryNodes(-1), one).status.active_scripts for one in (self.dagman, *below)
-            )
+            statuses = [self._pool.call(QueryNodes(-1), one).status for one in (self.dagman, *below)]
         except NotFound:
             return True
+        nodes = {
+            (job.get_int("DAGManJobId"), job.get_int("ClusterId"))
+            for job in jobs
+            if not job.get_bool("DAGLifetimeJob")
+        }
+        queued = Counter(f"{above}.0" for above, _ in nodes)
+        return any(one.active_scripts or one.counts.submitted > queued[one.job_id or ""] for one in statuses)
 
     def _hopeless(self, jobs: list[ClassAd]) -> set[str]:
         """Those that can never match, and are still queued."""

@@ -2,28 +2,25 @@
 
 import contextlib
 import os
-import secrets
 from collections.abc import Iterable
 from dataclasses import replace
-
-import click
 
 from gridcondor.classad import ClassAd, unparse
 from gridcondor.cli._dag_watch import DagWatch
 from gridcondor.cli._progress import summary
 from gridcondor.cli._text import counted, say, warn
 from gridcondor.client.dag_file import DagFile, DagOptions
-from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.client.dag_start import DagStart, check_dag
+from gridcondor.client.pool import Pool
 from gridcondor.client.universes import site_universes
 from gridcondor.common.hosted import HOSTED_BY
-from gridcondor.messages.common import InvalidJob, WrongState
+from gridcondor.messages.common import WrongState
 from gridcondor.messages.scheduler import QueryJobs, RemoveJobs
 from gridcondor.messages.workflows import DAG_FILE, DagState, DagStatus, QueryNodes
-from gridcondor.workflow import retire_rescue_files
 from gridcontainer.cli import Failure
 from gridcontainer.client import BadFile, Client
 from gridcontainer.messages import ogsi
-from gridcontainer.soap import AnyElement, Fault
+from gridcontainer.soap import Fault
 
 Pairs = Iterable[tuple[str, str]]
 
@@ -47,46 +44,10 @@ def dag_file_of(
     force: bool,
     hold: bool = False,
 ) -> DagFile:
-    if SCHEDULER in client.aliases:
-        raise click.UsageError("a DAG runs only in the pool's own Scheduler, and not in a private one")
-    if not os.path.isfile(file):
-        raise BadFile(f"{file}: a DAG must be a regular file, since its rescue file goes beside it")
     options = DagOptions(dict(variables), dict(overrides), dict(knobs), uploads, fit, force, hold)
     dag = DagFile(file, replace(options, site_universes=lambda: site_universes(client)))
-    dag.check()
+    check_dag(client, dag)
     return dag
-
-
-class _Start:
-    """It can be made again, and then finds the DAGMan that it made before."""
-
-    def __init__(self, pool: Pool, file: DagFile, spool: bool | None, submission_id: str | None) -> None:
-        self._pool, self._file = pool, file
-        self._request = file.request(submission_id or secrets.token_hex(16))
-        self.spooled = pool.client.home is None if spool is None else spool
-        self.written: set[str] = set()
-        if self.spooled:
-            from gridcondor.client.dag_inputs import DagInputs
-            from gridcondor.client.spool import upload_files
-
-            inputs = DagInputs(file, warn)
-            files = upload_files(pool, inputs.files.values(), lambda: None)
-            self._request, self.written = replace(self._request, files=tuple(files)), inputs.written
-        elif file.options.uploads:
-            warn("warning: --upload has no effect, since the DAG runs in this folder")
-
-    def make(self) -> str:
-        """Returns the DAGMan's handle."""
-        creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(self._request)))
-        try:
-            dagman = self._pool.call(creation, "DAGManFactory").locator.handles[0]
-        except InvalidJob as fault:
-            raise BadFile(fault.description) from None
-        except ogsi.NoSuchServiceStarted:
-            raise Failure("this container runs no DAGs: it has no DAGManFactory") from None
-        if self.spooled and self._file.options.force:
-            retire_rescue_files(self._file.folder, self._file.path)
-        return dagman
 
 
 def _announce(status: DagStatus) -> None:
@@ -101,7 +62,7 @@ def submit_dag(
     pool: Pool, file: DagFile, spool: bool | None, submission_id: str | None, *, quiet: bool
 ) -> str:
     """Returns its job's id."""
-    status = pool.call(QueryNodes(-1), _Start(pool, file, spool, submission_id).make()).status
+    status = pool.call(QueryNodes(-1), DagStart(pool, file, spool, submission_id, warn).make()).status
     for warning in status.warnings:
         warn(warning)
     if not quiet:
@@ -110,15 +71,15 @@ def submit_dag(
 
 
 def run_dag(pool: Pool, file: DagFile, spool: bool | None) -> bool:
-    start, watch = _Start(pool, file, spool, None), None
+    start, watch = DagStart(pool, file, spool, None, warn), None
     try:
-        try:
-            dagman = start.make()
-        except WrongState as fault:
-            return _join(pool, file, fault)
-        watch = DagWatch(pool, dagman, removes_hopeless=True)
+        watch = DagWatch(pool, dagman := start.make(), removes_hopeless=True)
         _announce(watch.status)
         watch.follow()
+    except WrongState as fault:
+        if watch:
+            raise
+        return _join(pool, file, fault)
     except KeyboardInterrupt:
         _withdraw(pool, start, watch)
         raise
@@ -143,7 +104,7 @@ def wait_for_dag(pool: Pool, job: ClassAd) -> bool:
     return _conclude(pool, watch, None, dagman)
 
 
-def _withdraw(pool: Pool, start: _Start, watch: DagWatch | None) -> None:
+def _withdraw(pool: Pool, start: DagStart, watch: DagWatch | None) -> None:
     with contextlib.suppress(WrongState, BadFile):  # It never started.
         dagman = start.make() if watch is None else watch.dagman
         watch = watch or DagWatch(pool, dagman, removes_hopeless=False)
@@ -157,7 +118,7 @@ def _withdraw(pool: Pool, start: _Start, watch: DagWatch | None) -> None:
             say(f"The DAG may be left ({fault}); `gridcontainer rm {job_id}` removes it.", err=True)
 
 
-def _conclude(pool: Pool, watch: DagWatch, start: _Start | None, dagman: str) -> bool:
+def _conclude(pool: Pool, watch: DagWatch, start: DagStart | None, dagman: str) -> bool:
     status = watch.status
     fetched = _bring_back(pool, status, start, dagman) if start and start.spooled else True
     say(summary(watch.tally))
@@ -172,6 +133,11 @@ def _conclude(pool: Pool, watch: DagWatch, start: _Start | None, dagman: str) ->
             f"and `gridcontainer rm {cluster}` ends the DAG with a rescue file.",
             err=True,
         )
+        if start and start.spooled:
+            say(
+                f"Once it has ended, `gridcontainer fetch {cluster}` gets its files.",
+                err=True,
+            )
         return False
     succeeded = status.state is DagState.SUCCEEDED
     why = f"{', though' if succeeded else ':'} {status.reason}" if status.reason else ""
@@ -181,24 +147,12 @@ def _conclude(pool: Pool, watch: DagWatch, start: _Start | None, dagman: str) ->
     return succeeded and fetched
 
 
-def _bring_back(pool: Pool, status: DagStatus, start: _Start, dagman: str) -> bool:
+def _bring_back(pool: Pool, status: DagStatus, start: DagStart, dagman: str) -> bool:
     from gridcondor.client.fetcher import Fetcher
-    from gridcondor.transfer import TransferError
-
-    here = os.getcwd()
-
-    def place(name: str) -> str:
-        """The container may not choose a place that the DAG has not named."""
-        above = path = os.path.normpath(os.path.join(here, name))
-        while above not in (here, "/") and above not in start.written:
-            above = os.path.dirname(above)
-        if above == "/" != here:
-            raise TransferError("it lies outside the DAG's folders; `gridcontainer fetch` would get it")
-        return path
 
     cluster, _, proc = (status.job_id or "").partition(".")
     fetcher = Fetcher(pool)
-    count = fetcher.fetch(ClassAd({"ClusterId": int(cluster), "ProcId": int(proc)}), place)
+    count = fetcher.fetch(ClassAd({"ClusterId": int(cluster), "ProcId": int(proc)}), start.place)
     say(f"Fetched {counted(count, 'file')}.")
     if status.state.has_ended and not fetcher.failures:
         pool.call(ogsi.Destroy(), dagman)

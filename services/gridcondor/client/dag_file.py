@@ -33,12 +33,15 @@ class DagOptions:
 class DagFile:
     def __init__(self, path: str, options: DagOptions, folder: str | None = None) -> None:
         self.path, self.options, self.folder = path, options, folder or os.getcwd()
+        self.whole_path = os.path.join(self.folder, path)
         self.files_read: list[str] = []
         self._host = LocalHost()
 
     def check(self) -> None:
         """So that a bad file fails before any container is involved. A large one is left to the container."""
-        if os.path.getsize(self.path) < _LARGE_BYTES:
+        if not os.path.isfile(self.whole_path):
+            raise BadFile(f"{self.path}: a DAG must be a regular file, since its rescue file goes beside it")
+        if os.path.getsize(self.whole_path) < _LARGE_BYTES:
             _ = self.dag
 
     @cached_property

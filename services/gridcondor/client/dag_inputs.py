@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gridcondor.classad import ClassAd
 from gridcondor.client.dag_file import DagFile
+from gridcondor.common.parallel import as_they_run
 from gridcondor.languages import InputError
 from gridcondor.languages.dag import Kind, Node
-from gridcondor.languages.submit import file_list, output_remaps, url_scheme
+from gridcondor.languages.submit import file_list, job_plugins, output_remaps, url_scheme
 from gridcondor.local_host import LocalHost
 from gridcondor.messages.common import FileInfo
 from gridcondor.transfer import Disk, standard_stream, submit_path
@@ -42,20 +43,20 @@ class DagInputs:
         self._dags: set[str] = set()
         self._warned = False
         for name in file.options.uploads:
-            if not os.path.exists(name):
+            if not os.path.exists(path := os.path.join(file.folder, name)):
                 raise BadFile(f"--upload {name}: there is no such file or folder")
-            self._add(os.path.abspath(name), whole=True)
-        self._add(os.path.abspath(file.path))
+            self._add(path, whole=True)
+        self._add(file.whole_path)
         self._add_dag(file)
 
     def _add(self, path: str, *, whole: bool = False) -> None:
-        pending = [os.path.normpath(path)]
+        pending = [(os.path.normpath(path), tuple[str, ...]())]
         while pending:
+            path, above = pending.pop()
             with contextlib.suppress(OSError, ValueError):  # An earlier node may make it.
-                file = Disk().describe(path := pending.pop())
-                self.files[path] = file
-                if file.directory and whole:
-                    pending += (os.path.join(path, name) for name in os.listdir(path))
+                self.files[path] = file = Disk().describe(path)
+                if file.directory and whole and (real := os.path.realpath(path)) not in above:
+                    pending += ((os.path.join(path, name), (*above, real)) for name in os.listdir(path))
             if len(self.files) > MAX_FILES:
                 raise BadFile(f"{self._root.path}: the files to send are past the limit of {MAX_FILES:,}")
 
@@ -67,14 +68,14 @@ class DagInputs:
             self._warn(f"warning: {name} is not sent: an absolute path is one on the container's machine")
 
     def _add_dag(self, file: DagFile) -> None:
-        self._dags.add(os.path.realpath(os.path.join(file.folder, file.path)))
+        self._dags.add(os.path.realpath(file.whole_path))
         nodes = file.dag.nodes
         for name in file.files_read[1:]:
             if not (file is self._root and os.path.isabs(file.path) and name.startswith(file.path)):
                 self._named(file.folder, name)
             else:
                 self._add(name)
-        self.written.add(os.path.dirname(os.path.normpath(os.path.join(file.folder, file.path))))
+        self.written.add(os.path.dirname(os.path.normpath(file.whole_path)))
         for node in nodes:
             self._named(file.folder, node.folder or ".")
             if not (node.done or os.path.isabs(node.folder)):
@@ -103,7 +104,7 @@ class DagInputs:
                 made = expand_node(
                     order, host, "", 1, check_files=False, site_universes=options.site_universes
                 )
-                for job in made.jobs:
+                for job in as_they_run(made.jobs):
                     self._add_job(job, folder)
 
     def _add_job(self, job: ClassAd, folder: str) -> None:
@@ -127,6 +128,7 @@ class DagInputs:
 def _inputs_of(job: ClassAd) -> Iterator[str]:
     with contextlib.suppress(ValueError):
         names = [*file_list(job.get_str("TransferInput")), standard_stream(job, "In")]
+        names += job_plugins(job.get_str("TransferPlugins")).values()
         yield from (name for name in names if name and not url_scheme(name))
 
 

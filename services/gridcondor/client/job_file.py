@@ -106,7 +106,7 @@ class JobFile:
 def _refuse_other_languages(source: str, text: str) -> None:
     if is_dag(source, text):
         raise BadFile(
-            f"{source}:1: this is a DAG, which must be a file given to `gridcontainer run` or `submit`"
+            f"{source}:1: this is a DAG, which must be given as a file, since its rescue file goes beside it"
         )
     first = re.search(r"(?m)^[ \t]*([^#\s].*)", text)
     for language, pattern in _OTHER_LANGUAGES.items():
