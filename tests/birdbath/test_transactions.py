@@ -126,7 +126,8 @@ def test_a_kill_or_a_stop_aborts_open_transactions_and_loses_nothing_that_was_co
         "SUCCESS",
         "INVALIDTRANSACTION",
     ]
-    assert [schedd.state(job) for job in (finished, closed, lost)] == [COMPLETED, None, None]
+    eventually(lambda: schedd.state(closed) is None)  # A real schedd takes a moment to let it go.
+    assert [schedd.state(job) for job in (finished, lost)] == [COMPLETED, None]
     assert (schedd.read(finished, "out"), staged_files(pool)) == (b"kept\n", [])
 
     transaction = schedd.begin()

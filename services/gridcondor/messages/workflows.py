@@ -41,7 +41,7 @@ class NodeCounts:
     futile: int = 0
 
 
-@message(CONDOR, "DagStatus")
+@message(CONDOR, "DagEvent")
 class DagStatus:
     state: DagState
     counts: NodeCounts
@@ -57,7 +57,7 @@ class DagStatus:
     audited = ("job_id",)
 
 
-@message(CONDOR, "NodeStatus")
+@message(CONDOR, "NodeEvent")
 class NodeStatus:
     name: str
     state: str
