@@ -85,7 +85,9 @@ def test_order_is_by_the_slots_rank_then_priority_then_age(fresh):
 
 def test_a_claim_is_reused_past_jobs_that_cannot_match(condor):
     never = condor.submit("executable = /bin/true\nrequirements = false\npriority = 10")
-    unsupported = condor.submit("executable = /bin/true\n+EncryptExecuteDirectory = true\n+Requirements = true")
+    unsupported = condor.submit(
+        "executable = /bin/true\n+EncryptExecuteDirectory = true\n+Requirements = true"
+    )
     before = condor.data("Negotiator", "matchCount", int)[0]
     for job in condor.submit_all("executable = /bin/true\nqueue 40"):
         condor.finish(job)
