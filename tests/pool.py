@@ -22,10 +22,11 @@ ROOT = Path(__file__).parent.parent
 
 def eventually(condition, timeout=30):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < timeout, "the condition never came true"
+        time.sleep(min(0.01 + waited / 10, 0.1))  # Asking takes the CPU from what is waited for.
     return value
 
 
