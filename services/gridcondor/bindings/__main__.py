@@ -34,10 +34,15 @@ def main() -> None:
     os.dup2(2, 1)  # The library prints.
     gc.set_threshold(200_000)  # A long answer is many objects, and no garbage.
     while length := sys.stdin.buffer.readline():
-        reply = pickle.dumps(_perform(*pickle.loads(sys.stdin.buffer.read(int(length)))))
-        replies.write(b"%d\n" % len(reply))
-        replies.write(reply)
-        replies.flush()
+        if len(request := sys.stdin.buffer.read(int(length))) < int(length):
+            return  # The container was killed as it asked.
+        reply = pickle.dumps(_perform(*pickle.loads(request)))
+        try:
+            replies.write(b"%d\n" % len(reply))
+            replies.write(reply)
+            replies.flush()
+        except BrokenPipeError:
+            os._exit(0)  # It was killed as it waited. An ordinary exit would flush again.
         spent.clear()
 
 
