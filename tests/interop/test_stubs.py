@@ -35,19 +35,6 @@ def saved(tmp_path_factory):
     }
 
 
-def covering(saved):
-    """For the slow toolkits: all but those, such as most factories, that a larger one has whole."""
-
-    def requests(file):
-        return {part.get("element") for part in etree.parse(file).iterfind("{*}message/{*}part")}
-
-    kept = {}
-    for file in sorted(saved, key=lambda file: -len(saved[file])):
-        if not any(requests(file) <= other for other in kept.values()):
-            kept[file] = requests(file)
-    return kept
-
-
 def test_zeep(saved, caplog):
     for file, operations in saved.items():
         with warnings.catch_warnings(action="error"), caplog.at_level(logging.WARNING):
@@ -55,34 +42,52 @@ def test_zeep(saved, caplog):
     assert caplog.records == []
 
 
+# What `wsimport` and `WSDL2Java` do for a file. One JVM does it for all, since it starts slowly.
+DRIVER = "class Driver { public static void main(String[] all) throws Exception { for (var file : all) {%s}}}"
+WSIMPORT = """
+    new com.sun.tools.ws.wscompile.WsimportTool(System.out)
+        .run(new String[] {"-quiet", "-Xnocompile", "-d", ".", file});
+"""
+WSDL2JAVA = """
+    var emitter = new org.apache.axis.wsdl.toJava.Emitter();
+    emitter.setNowrap(true);
+    emitter.setAllWanted(true);
+    emitter.run(file);
+"""
+
+
 @pytest.mark.parametrize(
-    ("generate", "jars"),
-    [(tools.wsimport, tools.JAXWS_JARS), (tools.wsdl2java, tools.AXIS_JARS)],
+    ("generate", "generator", "jars"),
+    [(WSIMPORT, ["jaxws-tools"], tools.JAXWS_JARS), (WSDL2JAVA, tools.AXIS_JARS, tools.AXIS_JARS)],
     ids=["jaxws", "axis"],
 )
-def test_java(saved, generate, jars, tmp_path):
+def test_java(saved, generate, generator, jars, tmp_path):
     """In one source tree, as in a program that calls several services."""
-    for file in (saved := covering(saved)):
-        assert generate(file, tmp_path) == "", file.name
+    (driver := tmp_path / "Driver.java").write_text(DRIVER % generate)
+    java = ["java", *tools.QUICK_JVM, "-cp", tools.class_path(generator)]
+    assert tools.run(*java, driver, *saved, cwd=tmp_path) == ""
+    driver.unlink()
     tools.javac(tmp_path, jars)
     port_types = {etree.parse(file).find("{*}portType").get("name") for file in saved}
     assert {file.stem for file in tmp_path.rglob("*PortType.class")} == port_types
 
 
 def test_gsoap(saved, tmp_path):
+    """In one header, since compiling the types that all share takes ten seconds each time."""
     tools.need_gsoap()
-    for file in covering(saved):
-        (folder := tmp_path / file.stem).mkdir()
-        output = tools.run("wsdl2h", "-o", "service.h", file, cwd=folder)
-        output += tools.run(
-            "soapcpp2", "-j", "-C", "-L", "-x", "-I/usr/share/gsoap/import", "service.h", cwd=folder
-        )
-        # wsimport needs that element, and wsdl2h remarks on any that it does not know.
-        assert re.findall(r"(?i).*(?:warning|error).*", output) == [
-            "Warning: unexpected element 'jaxws:bindings' at level 1 is skipped (safe to ignore)"
-        ], file.name
-        (proxy,) = folder.glob("*Proxy.cpp")
-        assert tools.run("g++", "-fsyntax-only", "-include", "soapC.cpp", proxy, cwd=folder) == ""
+    output = tools.run("wsdl2h", "-o", "service.h", *saved, cwd=tmp_path)
+    output += tools.run(
+        "soapcpp2", "-j", "-C", "-L", "-x", "-I/usr/share/gsoap/import", "service.h", cwd=tmp_path
+    )
+    # wsimport needs that element, and wsdl2h remarks on any that it does not know.
+    assert re.findall(r"(?i).*(?:warning|error).*", output) == [
+        "Warning: unexpected element 'jaxws:bindings' at level 1 is skipped (safe to ignore)"
+    ] * len(saved)
+    proxies = sorted(tmp_path.glob("*Proxy.cpp"))
+    methods = set(re.findall(r"Proxy::send_(\w+?)_*\(", "".join(proxy.read_text() for proxy in proxies)))
+    assert methods == {name for operations in saved.values() for name in operations}
+    included = (word for proxy in proxies for word in ("-include", proxy))
+    assert tools.run("g++", "-fsyntax-only", *included, "soapC.cpp", cwd=tmp_path) == ""
 
 
 def test_php(saved):
@@ -98,10 +103,11 @@ def test_php(saved):
 
 def test_node(saved, node_modules):
     program = """
-        const client = await (await import('soap')).createClientAsync(process.argv[1]);
-        const [service] = Object.values(client.describe());
-        console.log(JSON.stringify(Object.keys(Object.values(service)[0])));
+        for (const file of process.argv.slice(1)) {
+            const client = await (await import('soap')).createClientAsync(file);
+            const [service] = Object.values(client.describe());
+            console.log(JSON.stringify(Object.keys(Object.values(service)[0]).sort()));
+        }
     """
-    for file, operations in saved.items():
-        output = tools.run("node", "--input-type=module", "-e", program, file, cwd=node_modules.parent)
-        assert sorted(json.loads(output)) == operations
+    output = tools.run("node", "--input-type=module", "-e", program, *saved, cwd=node_modules.parent)
+    assert list(map(json.loads, output.splitlines())) == list(saved.values())
