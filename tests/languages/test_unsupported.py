@@ -14,7 +14,6 @@ DROPPABLE = [
     ("encrypt_input_files = a", "encrypt_input_files"),
 ]
 ESSENTIAL = [
-    ("universe = grid\ngrid_resource = batch slurm", "universe = grid"),
     ("universe = vm\nvm_type = kvm\nvm_memory = 64\nvm_disk = a:b:c", "universe = vm"),
     ("noop_job = true", "noop_job"),
 ]

@@ -18,6 +18,7 @@ from ._file_lists import (
     urls_in,
     without_secrets,
 )
+from ._grid import REMOTE, grid_type
 from ._match import substitute_match
 from ._needs import Need, needs_of, not_in_htcondor
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
@@ -30,6 +31,7 @@ __all__ = [
     "DEFERRAL_ATTRIBUTES",
     "FEATURE_ATTRIBUTES",
     "NO_HOST",
+    "REMOTE",
     "SHORTEST_LEASE",
     "UNIVERSE_PATTERN",
     "URL_COMMANDS",
@@ -41,6 +43,7 @@ __all__ = [
     "complete_job_ad",
     "expand_submit",
     "file_list",
+    "grid_type",
     "image_kind",
     "jar_files",
     "job_arguments",

@@ -10,8 +10,9 @@ from gridcondor.classad import UNDEFINED
 from ._commands import COMMAND_NAMES
 from ._draft import Draft, Step
 from ._features import trigger_of
+from ._grid import OLDER_COMMANDS, QUEUES, grid_type
 from ._resources import GPU_COMMANDS
-from ._universes import LOCAL, PARALLEL, SCHEDULER, universe_of
+from ._universes import LOCAL, PARALLEL, SCHEDULER, final_universe
 from ._unsupported import FEATURES, universe_feature
 
 _ALWAYS = object()
@@ -50,6 +51,7 @@ _NOT_IN_PARALLEL = """SuccessCheckpointExitCode WantCheckpointSignal WhenToTrans
 # Commands that only matter beside another, and so may never be looked for.
 _CONDITIONAL_COMMANDS = {
     *GPU_COMMANDS,
+    *OLDER_COMMANDS,
     *("machine_count", "vm_memory", "vm_vcpus", "container_service_names", "docker_image", "container_image"),
     *("cron_window", "cron_prep_time", "deferral_window", "deferral_prep_time"),
 }
@@ -65,6 +67,7 @@ _HARMLESS = {
     "failed_count",
     "dagmanjobid",
 }
+_GRID_CREDENTIALS = ("x509userproxy", "ScitokensFile")
 _ONE_NAME = re.compile(r"[A-Za-z_]\w*|'[^']*'")
 _SET_LATER = {"true", "false", "undefined", "error", "procid", "qdate", "user", "numjobstarts", "memoryusage"}
 
@@ -104,7 +107,7 @@ def _warn_of_idle_transfers(job: Draft) -> None:
 def _warn_of_other_universes(job: Draft) -> None:
     for universes, attributes in _ONLY_IN.items():
         for attribute in attributes.split():
-            if (setting := job.origin(attribute)) and universe_of(job.get) not in universes:
+            if (setting := job.origin(attribute)) and final_universe(job.get) not in universes:
                 job.warn(setting, f"{setting.label} has no effect outside the {universes[0]} universe")
 
 
@@ -120,11 +123,15 @@ def _warn_of_parallel_limits(job: Draft) -> None:
 
 
 def _warn_of_features(job: Draft) -> None:
+    kind = grid_type(job.get)
     for feature in (*universe_feature(job.get), *FEATURES):
         if attribute := trigger_of(feature, job.get):
+            if kind == "condor" or (kind in ("gridcontainer", "gt4") and attribute in _GRID_CREDENTIALS):
+                continue
             origin = job.origin(attribute)
             command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]
-            job.warn(origin, f"{command} keeps the job from matching: {feature.reason}", limitation=True)
+            effect = "keeps the job from matching" if kind in (None, *QUEUES) else "has no effect"
+            job.warn(origin, f"{command} {effect}: {feature.reason}", limitation=True)
 
 
 def _warn_of_bare_word(attribute: str, job: Draft) -> None:

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias
 from .._values import unquote
 from ._draft import Draft, Setting, Step, Stored
 from ._file_lists import join_path
+from ._grid import GRID
 from ._resources import cuda_version
-from ._universes import GRID, VM
+from ._universes import VM
 
 _Reader: TypeAlias = Callable[[Setting, Draft], Stored]
 
@@ -161,13 +162,17 @@ _FOR_GRID: dict[_Reader, str] = {
         ec2_secret_access_key=EC2SecretAccessKey ec2_security_groups=EC2SecurityGroups
         ec2_security_ids=EC2SecurityIDs ec2_spot_price=EC2SpotPrice ec2_tag_names=EC2TagNames
         ec2_user_data=EC2UserData ec2_vpc_ip=EC2VpcIp ec2_vpc_subnet=EC2VpcSubnet gce_account=GceAccount
-        gce_image=GceImage gce_machine_type=GceMachineType gce_metadata=GceMetadata grid_resource=GridResource
+        gce_image=GceImage gce_machine_type=GceMachineType gce_metadata=GceMetadata
+        grid_job_type=GridJobType grid_resource=GridResource
     """,
     _path: """
         azure_auth_file=AzureAuthFile ec2_keypair_file=EC2KeyPairFile ec2_user_data_file=EC2UserDataFile
         gce_auth_file=GceAuthFile gce_json_file=GceJsonFile gce_metadata_file=GceMetadataFile
     """,
-    _boolean: "gce_preemptible=GcePreemptible wantnametag=WantNameTag",
+    _boolean: """
+        gce_preemptible=GcePreemptible grid_shell=GridShell native_script=NativeScript
+        wantnametag=WantNameTag
+    """,
     _expression: "batch_runtime=BatchRuntime",
 }
 _FOR_VM: dict[_Reader, str] = {

@@ -13,6 +13,7 @@ from gridcondor.classad import ClassAd, Expr, parse_expr, unparse
 
 from ._features import Feature, Unsupported, describe, trigger_of
 from ._file_lists import URL_COMMANDS, job_plugins, url_scheme, urls_in
+from ._grid import GRID
 from ._universes import STANDARD, UNIVERSE_NAME, VANILLA, image_kind, universe_of
 
 
@@ -85,6 +86,8 @@ _test = functools.lru_cache(256)(parse_expr)
 
 
 def needs_of(ad: ClassAd) -> list[Need]:
+    if ad.get("JobUniverse") == GRID:
+        return []
     needs = [need for attribute in URL_COMMANDS if attribute in ad for need in _url_needs(ad, attribute)]
     if ad.get("WhenToTransferOutput") == "ON_EXIT_OR_EVICT":
         asked = Feature({"WhenToTransferOutput": "ON_EXIT_OR_EVICT"}, _CHECKPOINTS.reason)

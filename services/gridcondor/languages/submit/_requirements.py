@@ -6,8 +6,9 @@ from gridcondor.classad import Expr, unparse
 from gridcondor.machine import ARCH, OPSYS
 
 from ._draft import Draft, Stored
+from ._grid import GRID, is_matched
 from ._policy import DEFERRAL_ATTRIBUTES
-from ._universes import GRID, JAVA, LOCAL, ON_EXECUTE_MACHINES, STANDARD, UNIVERSE_NAME, VM, in_container
+from ._universes import JAVA, LOCAL, ON_EXECUTE_MACHINES, STANDARD, UNIVERSE_NAME, VM, in_container
 
 PER_FILE_ENCRYPTION = (
     "EncryptInputFiles",
@@ -33,7 +34,7 @@ def set_requirements(job: Draft) -> None:
         if "requirements" in mentioned:
             raise setting.error("it refers to itself; $(requirements) is the value that it had before")
         clauses.append(f"({setting.text})")
-    if job.get("JobUniverse") != GRID or job.string("GridResource").lower().startswith("condor"):
+    if is_matched(job.get):
         clauses += _platform_clauses(job, mentioned)
         clauses += _resource_clauses(job, mentioned)
         clauses += _transfer_clauses(job, mentioned)

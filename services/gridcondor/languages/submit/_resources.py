@@ -9,6 +9,7 @@ from functools import partial
 from gridcondor.classad import UNDEFINED, Expr, is_attribute_name
 
 from ._draft import Draft, Setting, Step, Stored, parse
+from ._grid import is_matched
 
 KIBIBYTE = 1024
 MEBIBYTE = 1024 * 1024
@@ -61,7 +62,7 @@ def _set_request(job: Draft, attribute: str, setting: Setting, wanted: str) -> N
 
 def _wants_defaults(job: Draft) -> bool:
     """Another kind of batch system, or a cloud, has defaults of its own."""
-    return (job.string("GridResource") or "condor").lower().startswith("condor")
+    return is_matched(job.get)
 
 
 def _set_cpus(job: Draft) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from .._errors import excerpt
 from .._values import unquote
 from ._draft import Draft, Setting, Stored, parse
+from ._grid import CLOUDS, GRID, MAX_HOPS, REMOTE, grid_type, set_grid_resources
 from ._resources import MEBIBYTE, as_size
 
-STANDARD, VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL, VM = 1, 5, 7, 9, 10, 11, 12, 13
+STANDARD, VANILLA, SCHEDULER, JAVA, PARALLEL, LOCAL, VM = 1, 5, 7, 10, 11, 12, 13
 ON_EXECUTE_MACHINES = (STANDARD, VANILLA, JAVA, PARALLEL, VM)
 UNIVERSE_NAME = "UniverseName"
 """Names a universe that HTCondor has no number for. Its jobs have the vanilla universe's."""
@@ -34,9 +35,7 @@ _UNNUMBERED = ("python", "perl")
 _ON_WORKERS: dict[object, str] = {
     _NUMBERS[name]: name for name in ("standard", "vanilla", "scheduler", "java", "parallel", "local")
 }
-_RETIRED = {"mpi": "parallel", "pvm": "parallel", "globus": "grid"}
-_CLOUDS = ("ec2", "gce", "azure")
-_GRID_TYPES = ("condor", "batch", "arc", *_CLOUDS, "blah", "pbs", "lsf", "sge", "slurm", "nqs", "naregi")
+_RETIRED = {"mpi": "parallel", "pvm": "parallel"}
 
 
 def define_node_macro(job: Draft) -> None:
@@ -58,14 +57,17 @@ def set_universe(job: Draft) -> None:
         job.set(UNIVERSE_NAME, name, setting)
     if name in ("docker", "container"):
         job.set("WantDocker" if name == "docker" else "WantContainer", True, setting)
-    for prefix in ("Remote_", "Remote_Remote_"):
+    for prefix in (REMOTE * hop for hop in range(1, MAX_HOPS)):
         if remote := job.setting(f"{prefix.lower()}universe"):
-            job.set(prefix + "JobUniverse", _NUMBERS[remote.choice(*_NUMBERS)], remote)
+            numbers = {**_NUMBERS, "globus": GRID}
+            job.set(prefix + "JobUniverse", numbers[remote.choice(*numbers)], remote)
 
 
 def _known_name(job: Draft, setting: Setting) -> str:
     if (name := setting.text.lower()) in _NUMBERS or name in _UNNUMBERED:
         return name
+    if name == "globus":
+        return "grid"
     known = list(dict.fromkeys((*_NUMBERS, *_UNNUMBERED, *sorted(map(str.lower, job.site_universes())))))
     if name in known:
         return name
@@ -90,6 +92,16 @@ def universe_of(get: Callable[[str], Stored | None]) -> str | None:
     return name
 
 
+def final_universe(get: Callable[[str], Stored | None]) -> str | None:
+    """As `universe_of`, but of a grid job it is the universe that the job has where it is sent."""
+    if get("JobUniverse") != GRID:
+        return universe_of(get)
+    prefix = REMOTE
+    while get(prefix + "JobUniverse") == GRID:
+        prefix += REMOTE
+    return _text(get, "GridJobType").lower() or universe_of(lambda name: get(prefix + name))
+
+
 def image_kind(get: Callable[[str], Stored | None]) -> str:
     """The attribute that is true of the slots that can run the job's image."""
     if get("WantDocker") is True:
@@ -110,8 +122,7 @@ def in_container(job: Draft) -> bool:
 
 def has_no_program(job: Draft) -> bool:
     """Whether `executable` is only a label, as for a virtual machine."""
-    universe = job.get("JobUniverse")
-    return universe == VM or (universe == GRID and job.string("GridResource").lower().startswith(_CLOUDS))
+    return job.get("JobUniverse") == VM or grid_type(job.get) in CLOUDS
 
 
 def set_container_image(job: Draft) -> None:
@@ -147,7 +158,9 @@ def set_container_image(job: Draft) -> None:
 def set_universe_details(job: Draft) -> None:
     universe = job.get("JobUniverse")
     if universe == GRID:
-        _check_grid_resource(job)
+        set_grid_resources(job)
+        if job.string("GridJobType").lower() == "mpi":
+            _set_machine_count(job)
     elif universe == VM:
         _set_virtual_machine(job)
     elif universe == PARALLEL or job.get("WantParallelScheduling") is True:
@@ -162,14 +175,6 @@ def _require(job: Draft, attribute: str, command: str) -> None:
     if not job.has(attribute):
         asked = job.origin("JobUniverse")
         raise (asked.place if asked else job.place).error(f"this universe needs {command}")
-
-
-def _check_grid_resource(job: Draft) -> None:
-    _require(job, "GridResource", "grid_resource")
-    setting = job.origin("GridResource")
-    grid_type = job.string("GridResource").lower().partition(" ")[0]
-    if setting and grid_type not in _GRID_TYPES and "$$(" not in grid_type:
-        raise setting.error("it must start with condor, batch, arc, ec2, gce or azure")
 
 
 def _set_machine_count(job: Draft) -> None:

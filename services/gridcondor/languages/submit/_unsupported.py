@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from gridcondor.classad import ClassAd
 
 from ._features import Feature, Getter, Unsupported, describe, trigger_of
+from ._grid import GRID
 from ._needs import NEED_ATTRIBUTES
 from ._requirements import PER_FILE_ENCRYPTION
-from ._universes import GRID, VANILLA, VM, universe_of
+from ._universes import VANILLA, VM, universe_of
 
 _ENCRYPTION_COMMANDS = (
     "encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files"
@@ -67,7 +68,6 @@ FEATURES = (
 )
 
 _UNIVERSES: Mapping[object, tuple[str, str]] = {
-    GRID: ("grid", ""),
     VM: ("vm", "HasVM VM_Type VM_AvailNum VM_Memory VM_Networking JobVMMemory"),
 }
 _TRIGGER_KEYS = frozenset(name.lower() for feature in FEATURES for name in feature.triggers)
@@ -76,6 +76,8 @@ FEATURE_ATTRIBUTES = _TRIGGER_KEYS | NEED_ATTRIBUTES
 
 
 def unsupported_features(ad: ClassAd) -> list[Unsupported]:
+    if ad.get("JobUniverse") == GRID:  # It is for the job manager to say what it cannot do.
+        return []
     features = [*universe_feature(ad.get)]
     if ad.has_any(_TRIGGER_KEYS):
         features += (feature for feature in FEATURES if trigger_of(feature, ad.get))
@@ -84,7 +86,7 @@ def unsupported_features(ad: ClassAd) -> list[Unsupported]:
 
 def universe_feature(get: Getter) -> Iterator[Feature]:
     universe = get("JobUniverse")
-    if isinstance(universe, int) and universe != VANILLA and universe_of(get) is None:
+    if isinstance(universe, int) and universe not in (VANILLA, GRID) and universe_of(get) is None:
         name, clause_names = _UNIVERSES.get(universe, (str(universe), ""))
         reason = f"this pool does not run the {name} universe"
         yield Feature({"JobUniverse": f"universe = {name}"}, reason, False, clause_names=clause_names)
