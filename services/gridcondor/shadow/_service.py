@@ -9,6 +9,7 @@ from dataclasses import replace
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.patience import PatientPort, tell
+from gridcondor.common.submit_side import InPlace, Spool, SubmitSide, UserFolders
 from gridcondor.messages.claims import ReleaseClaim
 from gridcondor.messages.common import (
     CLAIM_REFUSED,
@@ -38,7 +39,6 @@ from gridcondor.messages.execution import (
     VacateWithSignal,
 )
 from gridcondor.shadow._checkpoints import KeepsCheckpoints
-from gridcondor.shadow._files import InPlace, Spool, SubmitSide, UserFolders
 from gridcondor.shadow._line import GONE, Line, Superseded
 from gridcondor.shadow._remote_io import ServesRemoteIO
 from gridcondor.shadow._workers import ShadowOfWorkers

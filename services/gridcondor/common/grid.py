@@ -1,0 +1,38 @@
+"""Which jobs go to a job manager and not to a slot, and the settings for that."""
+
+import os
+from dataclasses import dataclass, field
+
+from gridcondor.classad import ClassAd
+from gridcontainer.settings import BadSetting
+
+ROUTED_TO = "RoutedTo"  # The GridResource of a job of another universe, under `--engine slurm`.
+
+_GRID_UNIVERSE = 9
+
+
+def is_grid(job: ClassAd) -> bool:
+    return job.get("JobUniverse") == _GRID_UNIVERSE or ROUTED_TO in job
+
+
+def grid_resource_of(job: ClassAd) -> str:
+    name = "GridResource" if job.get("JobUniverse") == _GRID_UNIVERSE else ROUTED_TO
+    return " ".join(job.get_str(name).split())
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    folder: str | None = None  # None: in the container's home or, with many users, in each one's.
+    max_jobs: int = 1000  # That one user has at one resource. The rest wait in the queue.
+    poll_interval: float = 30
+    managers: dict[str, bool | dict[str, str | int | float | bool | list[str] | dict[str, str]]] = field(
+        default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        if self.folder is not None and not (os.path.isabs(self.folder) and os.path.isdir(self.folder)):
+            raise BadSetting("folder", "must be the absolute path of a folder that exists")
+        if not 1 <= self.max_jobs <= 100_000:
+            raise BadSetting("max_jobs", "must be from 1 to 100,000")
+        if not 0.1 <= self.poll_interval <= 3600:
+            raise BadSetting("poll_interval", "must be from 0.1 to 3600 seconds")

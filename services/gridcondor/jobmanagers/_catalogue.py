@@ -1,0 +1,62 @@
+"""Which job managers this container has."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from gridcondor.common.grid import GridSettings
+from gridcondor.jobmanagers._api import JobManager, Offer, Refused, Setup
+from gridcontainer import plugins
+from gridcontainer.hosting import Container
+from gridcontainer.settings import BUILT_IN_ENGINE
+
+log = logging.getLogger(__name__)
+
+
+def _table(container: Container, name: str) -> Mapping[str, Any] | None:
+    table = container.settings.table("grid", GridSettings).managers.get(name, True)
+    return None if table is False else {} if table is True else table
+
+
+def load(container: Container, name: str) -> tuple[type[JobManager], Setup]:
+    """Raises Refused."""
+    installed = plugins.installed("jobmanagers")
+    if name not in installed:
+        raise Refused(f"there is no job manager {name!r} here; there are {', '.join(sorted(installed))}")
+    if (table := _table(container, name)) is None:
+        raise Refused(f"the job manager {name} is turned off, by grid.managers.{name}")
+    try:
+        return installed[name].load(), Setup(container, name, table)
+    except Exception as error:
+        raise Refused(f"the job manager {name} cannot be loaded: {error!r}") from error
+
+
+def check_settings(container: Container) -> None:
+    """Only the managers that the settings name are loaded."""
+    for name in container.settings.table("grid", GridSettings).managers:
+        if _table(container, name) is None and name in plugins.installed("jobmanagers"):
+            continue
+        try:
+            cls, setup = load(container, name)
+            if unknown := [key for key in setup.options if key not in cls.options]:
+                raise ValueError(
+                    f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}"
+                )
+            cls.offers(setup)
+        except (Refused, ValueError) as error:
+            raise container.settings.error(
+                "grid", f"managers.{name}", f"grid.managers.{name}: {error}"
+            ) from None
+
+
+def offers(container: Container) -> dict[str, Offer]:
+    """By name, the places that this container can send jobs to. It imports every plug-in, so ask late."""
+    found: dict[str, Offer] = {}
+    for name in sorted(plugins.installed("jobmanagers")) if container.engine == BUILT_IN_ENGINE else ():
+        if _table(container, name) is not None:
+            try:
+                cls, setup = load(container, name)
+                found |= {offer.name: offer for offer in cls.offers(setup)}
+            except Exception as error:
+                log.warning("the job manager %s is not offered: %s", name, error)
+    return found
