@@ -55,9 +55,8 @@ class _HostedEntry(RegistryEntry):
     def content(self, caller: Caller) -> tuple[AnyElement, ...]:
         member = self._member
         description = self.container.type_of(type(member)).documentation
-        return (
-            AnyElement.of(ServiceSummary(member.path, self.container.address(member, caller), description)),
-        )
+        summary = ServiceSummary(member.path, self.container.address(member, caller), description)
+        return (AnyElement.of(summary), *member.advertised())
 
     async def destroy(self) -> None:
         raise ogsi.ServiceNotDestroyed(f"{self.path} lasts as long as its member")

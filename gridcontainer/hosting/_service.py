@@ -97,6 +97,10 @@ class Service:
     def owner_only(self) -> bool:
         return not (self.persistent or self.shared)
 
+    def advertised(self) -> tuple[AnyElement, ...]:
+        """More content for its entry in the Registry, which everyone may read."""
+        return ()
+
     def authorize(self, operation: Operation, caller: Caller) -> None:
         """Above the write level are roles in the pool, which do not ask who owns an instance."""
         caller.require(operation.level)

@@ -1,7 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from gridcondor.dagman._following import Follower, News, Queued
+from gridcondor.common.following import Follower, News, Queued
 from gridcondor.messages.common import JobStatus
 from gridcondor.messages.scheduler import JobEvent
 

@@ -12,18 +12,18 @@ from gridcontainer.soap import Fault
 _PATIENCE_SECONDS = 10
 
 
+async def universes_of_the_pool(container: Container) -> set[str]:
+    query = QueryAds("Machine", projections=NAMING_ATTRIBUTES)
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return names_in(await all_ads(container.port(container.peers.head_handle("Collector")), query))
+    except (Fault, TimeoutError):
+        return set()
+
+
 def asking_the_pool(container: Container) -> Callable[[], set[str]]:
     """The `site_universes` of `expand_submit`, which must run in another thread than this call."""
     loop = asyncio.get_running_loop()
-
-    async def ask() -> set[str]:
-        query = QueryAds("Machine", projections=NAMING_ATTRIBUTES)
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return names_in(
-                    await all_ads(container.port(container.peers.head_handle("Collector")), query)
-                )
-        except (Fault, TimeoutError):
-            return set()
-
-    return lambda: asyncio.run_coroutine_threadsafe(ask(), loop).result(2 * _PATIENCE_SECONDS)
+    return lambda: asyncio.run_coroutine_threadsafe(universes_of_the_pool(container), loop).result(
+        2 * _PATIENCE_SECONDS
+    )

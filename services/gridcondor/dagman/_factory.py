@@ -12,10 +12,10 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from gridcondor.common.following import Follower, Queued
 from gridcondor.common.job_ids import JobId
 from gridcondor.dagman import _files
 from gridcondor.dagman._facts import Phase
-from gridcondor.dagman._following import Follower, Queued
 from gridcondor.dagman._record import Record
 from gridcondor.dagman._sandbox import in_sandbox, remove_sandbox
 from gridcondor.dagman._service import DAGMan

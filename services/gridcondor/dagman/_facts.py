@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gridcondor.languages.dag import Node, Script
 
 # What a node returns when it has no exit code, as in HTCondor.
-SUBMIT_FAILED, JOB_REMOVED, JOB_SKIPPED = -1001, -1002, -1004
+SUBMIT_FAILED, JOB_SKIPPED = -1001, -1004
 
 
 class Status(IntEnum):

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from gridcondor.common.following import Follower, News, Queued
 from gridcondor.dagman._facts import Submit
-from gridcondor.dagman._following import Follower, News, Queued
 from gridcondor.dagman._record import Record
 from gridcondor.dagman._scripts import how_it_ended
 from gridcondor.dagman._submitting import NodeSubmitter

@@ -3,9 +3,9 @@
 import contextlib
 
 from gridcondor.classad import ClassAd
-from gridcondor.dagman._following import News
+from gridcondor.common.following import News
+from gridcondor.common.queueing import own_scheduler
 from gridcondor.dagman._record import Record
-from gridcondor.dagman._terms import own_scheduler
 from gridcondor.dagman._workflow import Workflow
 from gridcondor.languages.dag import NodeState
 from gridcondor.messages.common import JobStatus

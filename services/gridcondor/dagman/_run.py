@@ -5,15 +5,15 @@ import math
 import time
 from typing import Protocol
 
+from gridcondor.common.following import News, Queued
+from gridcondor.common.queueing import own_scheduler
 from gridcondor.dagman._facts import Action, Phase, RemoveJobs, RunScript, StopScripts, Submit
-from gridcondor.dagman._following import News, Queued
 from gridcondor.dagman._nodes import Family, NodeJobs
 from gridcondor.dagman._own_job import OwnJob
 from gridcondor.dagman._record import Record
 from gridcondor.dagman._reporting import Reports
 from gridcondor.dagman._scripts import Scripts, words_of
 from gridcondor.dagman._submitting import queue_dag
-from gridcondor.dagman._terms import own_scheduler
 from gridcondor.dagman._workflow import Workflow
 from gridcondor.languages.dag import NodeState
 from gridcondor.messages import scheduler as messages

@@ -12,10 +12,9 @@ from dataclasses import replace
 from gridcondor.common.ownership import user_named
 from gridcondor.dagman import _files
 from gridcondor.dagman._terms import Terms
-from gridcondor.messages.common import FileInfo, InvalidJob, UnknownFile
-from gridcondor.messages.scheduler import ReadUpload
-from gridcondor.spool import Spool
-from gridcondor.transfer import Disk, Source, as_user, open_regular, receive
+from gridcondor.messages.common import FileInfo
+from gridcondor.spool import accept, unpack
+from gridcondor.transfer import Disk, as_user, open_regular
 from gridcontainer.hosting import Container
 from gridcontainer.soap import Fault
 
@@ -33,30 +32,18 @@ async def in_sandbox(container: Container, terms: Terms, files: Sequence[FileInf
         return posixpath.normpath("/" + posixpath.join(terms.folder, name).lstrip("/"))
 
     account, user = terms.account(container), user_named(terms.owner)
+    files = await accept(container, user, files)
     try:
-        files = await container.shared(Spool).of(user).take(files)
         sandbox = await as_user(account, _make, parent, rooted("."))
-    except UnknownFile as fault:
-        raise InvalidJob(fault.description) from None
     except OSError as error:
         raise Fault(f"cannot make the DAG's sandbox in {parent}: {error.strerror}") from None
     moved = replace(terms, sandbox=sandbox, folder=(sandbox + rooted(".")).rstrip("/"))
     if terms.file.startswith("/"):
         moved = replace(moved, file=posixpath.relpath(terms.file, terms.folder))
-    scheduler, checksums = (
-        container.port(container.handle("Scheduler")),
-        {one.name: one.sha256 for one in files},
-    )
-    targets = [Source(sandbox + rooted(file.name), file) for file in files]
     try:
-        if problem := await receive(
-            account,
-            targets,
-            lambda name, offset: scheduler.call(ReadUpload(checksums[name] or "", offset, None, user)),
-            durable=True,
-        ):
-            raise InvalidJob(problem.message)
-        await as_user(account, _mark_sent, sandbox, [path for path, file in targets if not file.directory])
+        await unpack(container, user, account, files, lambda name: sandbox + rooted(name))
+        sent = [sandbox + rooted(file.name) for file in files if not file.directory]
+        await as_user(account, _mark_sent, sandbox, sent)
     except BaseException:
         await remove_sandbox(container, moved)
         raise

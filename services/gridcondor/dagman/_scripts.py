@@ -8,9 +8,10 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from gridcondor.common.following import JOB_REMOVED
 from gridcondor.common.shared_runner import SharedRunner
 from gridcondor.dagman import _files
-from gridcondor.dagman._facts import JOB_REMOVED, RunScript
+from gridcondor.dagman._facts import RunScript
 from gridcondor.dagman._terms import Terms
 from gridcondor.dagman._workflow import Workflow
 from gridcondor.languages import excerpt

@@ -3,9 +3,9 @@ import os
 from typing import TYPE_CHECKING
 
 from gridcondor.common.pages import page_limit
+from gridcondor.common.queueing import own_scheduler
 from gridcondor.dagman import _sandbox
 from gridcondor.dagman._record import TOPICS, Record
-from gridcondor.dagman._terms import own_scheduler
 from gridcondor.messages.common import CONDOR, Chunk, FileInfo, UnknownFile, WrongState
 from gridcondor.messages.scheduler import Files, ListJobFiles, ReadJobFile, RemoveJobs
 from gridcondor.messages.workflows import (

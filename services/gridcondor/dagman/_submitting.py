@@ -1,31 +1,27 @@
 """Queueing a node's jobs, once only for each try, and the DAG's own job."""
 
 import asyncio
-import contextlib
-import json
 import shlex
 import time
 from collections.abc import Callable, Mapping
 
-from gridcondor.classad import ClassAd, from_json_object
+from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
+from gridcondor.common.following import Queued
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
-from gridcondor.common.renumbering import ask_to_renumber
-from gridcondor.dagman import _expansion
-from gridcondor.dagman._following import Queued
+from gridcondor.common.queueing import adding, queue_once
 from gridcondor.dagman._terms import Terms
 from gridcondor.languages.dag import Dag
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
+from gridcondor.messages.common import Ad, InvalidJob
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.workflows import DAG_FILE, DAG_LOG, SUBMIT_FOLDER
-from gridcondor.transfer import as_user
 from gridcondor.workflow import NodeOrder
+from gridcondor.workflow.unattended import expand_as_owner
 from gridcontainer.hosting import Container
 from gridcontainer.settings import BUILT_IN_ENGINE
-from gridcontainer.soap import Fault
 
 _SLOTS_KEPT_SECONDS = 10
 _SCHEDULER_UNIVERSE = 7
@@ -61,23 +57,12 @@ class NodeSubmitter:
 
     async def submit(self, key: str, order: NodeOrder, attributes: Mapping[str, str | int]) -> Queued:
         """Raises a Fault that says why not."""
-        while True:
-            transaction = await self._scheduler.call(messages.BeginTransaction(submission_id=key))
-            try:
-                if not transaction.committed:
-                    await self._stage(transaction.transaction_id, order, attributes)
-                answer = await self._scheduler.call(messages.CommitTransaction(transaction.transaction_id))
-            except UnknownTransaction:
-                if time.time() < transaction.expires:  # The Scheduler has restarted.
-                    continue
-                raise InvalidJob("its submit description took too long to read") from None
-            except Fault:
-                with contextlib.suppress(Fault):
-                    await self._scheduler.call(messages.AbortTransaction(transaction.transaction_id))
-                raise
-            for warning in answer.warnings:
-                self._warn(warning)
-            return _queued(answer)
+        answer = await queue_once(
+            self._scheduler, key, lambda transaction: self._stage(transaction, order, attributes)
+        )
+        for warning in answer.warnings:
+            self._warn(warning)
+        return _queued(answer)
 
     async def _stage(self, transaction: str, order: NodeOrder, attributes: Mapping[str, str | int]) -> None:
         cluster = (await self._scheduler.call(messages.NewCluster(transaction))).cluster_id
@@ -88,27 +73,22 @@ class NodeSubmitter:
         assert common is not None
         common.update({name: value for name, value in attributes.items() if not name.startswith("JobBatch")})
         common.update({name: value for name, value in attributes.items() if name not in common})
-        if not self._embedded and any(str(cluster) in str(value) for value in _values(jobs)):
-            ask_to_renumber(common, cluster)
-        own = tuple(Ad(text=job.own()) for job in jobs)
-        await self._scheduler.call(messages.AddJobs(transaction, cluster, 0, Ad(text=common), own))
+        await self._scheduler.call(adding(transaction, cluster, jobs, renumber=not self._embedded))
 
     async def _jobs(self, order: NodeOrder, cluster: int) -> list[ClassAd]:
         terms, account = self._terms, self._terms.account(self._container)
         environment = terms.environment | self._dag.environment
-        given = (order, terms.folder, environment, terms.owner.partition("@")[0], cluster)
-        made = await as_user(account, _expansion.expand, *given, list[str]())
-        if made.asked_for_universes:
-            from gridcondor.universes.worker import names_in
-
-            made = await as_user(account, _expansion.expand, *given, list(names_in(await self._pool_slots())))
-        if made.error:
-            raise InvalidJob(made.error)
+        made = await expand_as_owner(
+            account, order, terms.folder, environment, terms.owner, cluster, self._universes
+        )
         for warning in (*made.warnings, *(made.limitations if self._embedded else ())):
             self._warn(warning)
-        common = from_json_object(json.loads(made.ads[0]))
-        jobs = [from_json_object(json.loads(text), parent=common) for text in made.ads[1:]]
-        return await self._fitted(jobs, order) if terms.fit else jobs
+        return await self._fitted(made.jobs, order) if terms.fit else made.jobs
+
+    async def _universes(self) -> set[str]:
+        from gridcondor.universes.worker import names_in
+
+        return names_in(await self._pool_slots())
 
     async def _fitted(self, jobs: list[ClassAd], order: NodeOrder) -> list[ClassAd]:
         from gridcondor.analysis import fit_jobs
@@ -125,8 +105,3 @@ class NodeSubmitter:
             self._slots = await all_ads(collector, QueryAds("Machine"))
             self._slots_until = time.monotonic() + _SLOTS_KEPT_SECONDS
         return self._slots
-
-
-def _values(jobs: list[ClassAd]) -> list[object]:
-    ads = (jobs[0].parent or ClassAd(), *(job.own() for job in jobs))
-    return [value for ad in ads for name, value in ad.items() if name != "ClusterId"]

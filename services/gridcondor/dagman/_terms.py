@@ -1,24 +1,19 @@
 """What is settled when a DAG starts, and stored with it."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from gridcondor.accounts import Accounts
 from gridcondor.common.ownership import user_named
 from gridcondor.common.patience import PatientPort
+from gridcondor.common.queueing import pairs, scheduler_for
 from gridcondor.messages.workflows import StartDag
 from gridcondor.spool import SUBMIT_FOLDER
 from gridcondor.transfer import Account
 from gridcontainer.hosting import Container
-from gridcontainer.security import Caller, Identity, Level
+from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
-
-
-def own_scheduler(container: Container) -> PatientPort:
-    """In the container's name, for what must work even if the owner has since been barred."""
-    return PatientPort(container.port(container.handle("Scheduler")))
 
 
 @dataclass(frozen=True)
@@ -57,18 +52,7 @@ class Terms:
         return container.shared(Accounts).account_for(user_named(self.owner))
 
     def scheduler(self, container: Container) -> PatientPort:
-        """In the owner's name, which goes on after their credential has expired, as their jobs do."""
-        caller = replace(container.own_caller, name=self.owner, identity=Identity.restore(self.identity))
-        if "@" in self.owner:  # Otherwise it is the home's token, which owns its jobs as the administrator.
-            caller = replace(caller, levels=frozenset({Level.READ, Level.WRITE}))
-        return PatientPort(container.port_as(caller, "Scheduler"))
-
-
-def _pairs(texts: Sequence[str], what: str) -> dict[str, str]:
-    for text in texts:
-        if "=" not in text[1:]:
-            raise InvalidRequest(f"each {what} must be NAME=VALUE, and {text[:100]!r} is not")
-    return {name: value for name, _, value in (text.partition("=") for text in texts)}
+        return scheduler_for(container, self.owner, self.identity)
 
 
 def terms_of(request: StartDag, caller: Caller) -> Terms:
@@ -80,10 +64,10 @@ def terms_of(request: StartDag, caller: Caller) -> Terms:
         caller.identity.record(),
         request.dag_file,
         folder,
-        {"PATH": os.defpath, **_pairs(request.environments, "environment")},
-        _pairs(request.variables, "variable"),
-        _pairs(request.overrides, "override"),
-        _pairs(request.knobs, "knob"),
+        {"PATH": os.defpath, **pairs(request.environments, "environment")},
+        pairs(request.variables, "variable"),
+        pairs(request.overrides, "override"),
+        pairs(request.knobs, "knob"),
         request.fit,
         request.force,
         request.hold,

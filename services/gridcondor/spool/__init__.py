@@ -2,5 +2,6 @@
 
 from gridcondor.spool._content import ContentStore, Spool
 from gridcondor.spool._manifest import SUBMIT_FOLDER, Manifest
+from gridcondor.spool._unpacking import accept, unpack
 
-__all__ = ["SUBMIT_FOLDER", "ContentStore", "Manifest", "Spool"]
+__all__ = ["SUBMIT_FOLDER", "ContentStore", "Manifest", "Spool", "accept", "unpack"]

@@ -20,6 +20,9 @@ _MOST_WORDS = 1000
 class Move(NamedTuple):
     url: str
     path: str
+    # For a download that has been made before: a file in which the built-in plug-in keeps what the server
+    # said of it. If it has not changed since, the plug-in writes an empty file and removes this one.
+    memo: str | None = None
 
 
 class Answer(NamedTuple):
@@ -72,6 +75,8 @@ def write_request(folder: str, moves: Sequence[Move]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     os.mkdir(folder, 0o700)
     ads = [ClassAd({"Url": move.url, "LocalFileName": move.path}) for move in moves]
+    for ad, move in zip(ads, moves, strict=True):
+        ad.update({"MemoFileName": move.memo} if move.memo else {})
     # One to a line, as HTCondor writes them. The answer exists beforehand, since a plug-in may not create it.
     for name, text in ((REQUEST, "".join(f"{unparse(ad)}\n" for ad in ads)), (ANSWER, "")):
         with open(f"{folder}/{name}", "wb") as file:

@@ -8,6 +8,7 @@ import base64
 import contextlib
 import functools
 import http.client
+import json
 import os
 import shutil
 import ssl
@@ -21,6 +22,8 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 METHODS = ("file", "http", "https")
 STALL_SECONDS = 120
+# Variables that name a file: a certificate and its key to show to https servers, and more CAs to believe.
+CREDENTIAL_VARIABLE, TRUST_VARIABLE = "GRIDCONTAINER_TRANSFER_CREDENTIAL", "GRIDCONTAINER_TRANSFER_CAS"
 _PAUSES = (0.5, 2.0)  # Before each further try.
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _BLOCK_BYTES = 2**20
@@ -32,7 +35,7 @@ class Failure(Exception):
         self.passing = passing
 
 
-def transfer(url: str, path: str, *, upload: bool) -> None:
+def transfer(url: str, path: str, *, upload: bool, memo: str = "") -> None:
     parts = urlsplit(url)
     if parts.scheme not in METHODS:
         raise Failure(f"{parts.scheme}:// needs a token, and this pool hands out none")
@@ -44,7 +47,7 @@ def transfer(url: str, path: str, *, upload: bool) -> None:
     for pause in (*_PAUSES, None):
         try:
             with _explained():
-                return _put(parts, path) if upload else _get(parts, path)
+                return _put(parts, path) if upload else _get(parts, path, memo)
         except Failure as failure:
             if pause is None or not failure.passing:
                 raise
@@ -80,11 +83,39 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
-def _get(parts: SplitResult, path: str) -> None:
-    with _opened(parts) as response, open(path, "wb") as file:
+def _get(parts: SplitResult, path: str, memo: str) -> None:
+    conditions = _conditions_in(memo)
+    try:
+        response = _opened(parts, None, conditions)
+    except urllib.error.HTTPError as error:
+        if not (conditions and error.code == http.HTTPStatus.NOT_MODIFIED):
+            raise
+        open(path, "wb").close()
+        return os.unlink(memo)
+    with response, open(path, "wb") as file:
         shutil.copyfileobj(response, file, _BLOCK_BYTES)
         if response.length:
             raise Failure(f"the connection closed {response.length:,} bytes short of the end", passing=True)
+    if memo:
+        with open(memo, "w") as note:
+            json.dump(_conditions_after(response), note)
+    return None
+
+
+def _conditions_in(memo: str) -> dict[str, str]:
+    try:
+        with open(memo) as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {}
+
+
+def _conditions_after(response: http.client.HTTPResponse) -> dict[str, str]:
+    if tag := response.getheader("ETag"):
+        return {"If-None-Match": tag}
+    modified = response.getheader("Last-Modified")
+    # A file from this very second could change again, and keep its date.
+    return {"If-Modified-Since": modified} if modified and modified != response.getheader("Date") else {}
 
 
 def _put(parts: SplitResult, path: str) -> None:
@@ -145,7 +176,12 @@ class _LazyTls(urllib.request.HTTPSHandler):
 @functools.cache
 def _trust() -> ssl.SSLContext:
     """Loading the trusted certificates takes longer than a small transfer does."""
-    return ssl.create_default_context()
+    context = ssl.create_default_context()
+    if authorities := os.environ.get(TRUST_VARIABLE):
+        context.load_verify_locations(authorities)
+    if credential := os.environ.get(CREDENTIAL_VARIABLE):
+        context.load_cert_chain(credential)
+    return context
 
 
 @contextlib.contextmanager
@@ -179,7 +215,7 @@ def main(arguments: list[str]) -> int:
         for ad in parse_ads(asked.read()):
             url, path, words = ad.get_str("Url"), ad.get_str("LocalFileName"), ""
             try:
-                transfer(url, path, upload=upload)
+                transfer(url, path, upload=upload, memo=ad.get_str("MemoFileName"))
             except (Failure, OSError, ValueError) as error:
                 words = getattr(error, "strerror", None) or str(error) or type(error).__name__
             result = ClassAd({"TransferUrl": url, "TransferFileName": path, "TransferSuccess": not words})

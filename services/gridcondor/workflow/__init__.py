@@ -1,4 +1,4 @@
-"""A DAG among its owner's files, as the command and the DAGMan both need it. All of it blocks. Private."""
+"""A DAG among its owner's files, as the command and the DAGMan both need it. What is here blocks. Private."""
 
 from gridcondor.workflow._loading import load_dag
 from gridcondor.workflow._node_jobs import NodeOrder, expand_node, node_order

@@ -86,7 +86,7 @@ def expand_node(
     except InputError as error:
         raise place_of(error.source, error.line).error(error.cause) from None
     if not submission.jobs:
-        raise place_of(source, 1).error("the node's submit description queues no jobs")
+        raise place_of(source, 1).error("the submit description queues no jobs")
     # Many nodes share a file, and their variables need not all be used by it.
     kept = [placed(one) for one in submission.warnings if one.source != _GIVEN or one.limitation]
     return replace(submission, warnings=kept)

@@ -1,4 +1,4 @@
-"""News of DAGs' jobs: from the Scheduler's events, and from its queue and history where those are lacking."""
+"""News of jobs: from the Scheduler's events, and from its queue and history where those are lacking."""
 
 import asyncio
 import contextlib
@@ -10,16 +10,17 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
-from gridcondor.dagman._facts import JOB_REMOVED
-from gridcondor.dagman._terms import own_scheduler
-from gridcondor.messages.common import MATERIALIZED, JobStatus
+from gridcondor.common.queueing import own_scheduler
+from gridcondor.messages.common import MATERIALIZED, SUSPENDED_STATUS, JobStatus
 from gridcondor.messages.scheduler import GetEvents, JobEvent, QueryHistory, QueryJobs
 from gridcontainer.events import EventLog
 from gridcontainer.hosting import Container
 
+JOB_REMOVED = -1002  # In place of an exit code, as HTCondor's DAGMan has it.
+
 _STATUS_AFTER = {
     **dict.fromkeys(("Evicted", "ShadowException", "Released"), JobStatus.IDLE),
-    "Execute": JobStatus.RUNNING,
+    **dict.fromkeys(("Execute", "Suspended", "Unsuspended"), JobStatus.RUNNING),
     "Held": JobStatus.HELD,
     "Terminated": JobStatus.COMPLETED,
     "Aborted": JobStatus.REMOVED,
@@ -40,6 +41,7 @@ class News(NamedTuple):
     status: JobStatus
     returned: int = 0
     reason: str = ""
+    suspended: bool = False
 
     @property
     def is_end(self) -> bool:
@@ -62,22 +64,24 @@ def _news(proc: int, status: JobStatus, code: int | None, signal: int | None, re
 def _from_event(event: JobEvent) -> News | None:
     if not (status := _STATUS_AFTER.get(event.type)):
         return None
-    return _news(
+    news = _news(
         JobId.parse(event.job_id).proc, status, event.exit_code, event.exit_signal, event.reason or ""
     )
+    return news._replace(suspended=event.type == "Suspended")
 
 
 def _from_ad(job: ClassAd) -> News:
     status, signal = JobStatus(job.get_int("JobStatus")), job.get_int("ExitSignal")
     reason = job.get_str("HoldReason" if status is JobStatus.HELD else "RemoveReason")
     code = job.get_int("ExitCode")
-    return _news(
+    news = _news(
         job.get_int("ProcId"), status, code, signal if job.get_bool("ExitBySignal") else None, reason
     )
+    return news._replace(suspended=job.get_int("JobStatus") == SUSPENDED_STATUS)
 
 
 class Follower:
-    """One for all DAGs. It reads events only while there is a job to follow."""
+    """One for all the instances of a service. It reads events only while there is a job to follow."""
 
     def __init__(self, container: Container) -> None:
         self._container = container
