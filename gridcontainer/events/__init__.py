@@ -3,6 +3,7 @@
 from gridcontainer.events._courier import consumer_of, without_credentials
 from gridcontainer.events._current import current_message
 from gridcontainer.events._log import GAP, Event, EventLog
+from gridcontainer.events._outside import Outside
 from gridcontainer.events._payloads import Payloads, written
 from gridcontainer.events._recorder import Recorder
 from gridcontainer.events._subscription import Subscription
@@ -26,6 +27,7 @@ __all__ = [
     "Event",
     "EventLog",
     "Form",
+    "Outside",
     "Pattern",
     "Payloads",
     "QuerySource",

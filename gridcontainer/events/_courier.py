@@ -3,20 +3,15 @@
 import asyncio
 import base64
 import contextlib
-import errno
-import ipaddress
 import re
-import resource
-import socket
-import ssl
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
 import aiohttp
 from yarl import URL
 
-from gridcontainer.events._settings import NotificationSettings, settings_of
+from gridcontainer.events._outside import Outside
 from gridcontainer.events._terms import Form, Terms
 from gridcontainer.hosting import Container, split_handle
 from gridcontainer.messages import ogsi, wsn
@@ -42,6 +37,7 @@ if TYPE_CHECKING:
     from gridcontainer.events._subscription import Subscription
 
 ANSWER_SECONDS = 30
+_TIMEOUT = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
 _NOTIFY_ACTION = f"{WSNTW.uri}/NotificationConsumer/Notify"
 _BODY_BYTES, _BODY_SECONDS = 65_536, 0.25  # Of a consumer's answer, read only to keep the connection.
 
@@ -64,9 +60,7 @@ def without_credentials(text: str) -> str:
 
 class Courier:
     def __init__(self, container: Container) -> None:
-        self._container = container
-        self._session: aiohttp.ClientSession | None = None
-        self._policy: NotificationSettings | None = None
+        self._container, self.outside = container, container.shared(Outside)
 
     def check(self, terms: Terms, caller: Caller) -> str | None:
         """Refuse a consumer that can never be reached. Returns its path if it is in this container."""
@@ -91,8 +85,7 @@ class Courier:
                 raise ValueError
         except ValueError:
             raise InvalidRequest(f"{without_credentials(address)!r} is not an http or https URL") from None
-        if _is_numeric(url.host) and not settings_of(self._container).permits(url.host):
-            raise InvalidRequest(_refusal(url.host))
+        self.outside.check(url.host)
         return None
 
     def _local_path(self, address: str, handles: Sequence[str], caller: Caller) -> str | None:
@@ -144,10 +137,10 @@ class Courier:
             headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
             url = url.with_user(None)
         try:
-            session = await self._current_session()
-            tls = self._tls() if url.scheme == "https" else True
+            session = await self.outside.session()
+            tls = self.outside.tls() if url.scheme == "https" else True
             async with session.post(
-                url, data=body, headers=headers, ssl=tls, allow_redirects=False
+                url, data=body, headers=headers, ssl=tls, timeout=_TIMEOUT, allow_redirects=False
             ) as answer:
                 if 300 <= answer.status < 400:
                     raise NotDelivered(
@@ -162,53 +155,3 @@ class Courier:
             raise NotDelivered(f"the consumer did not answer within {ANSWER_SECONDS} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise NotDelivered(without_credentials(str(error) or repr(error))[:500]) from None
-
-    def _tls(self) -> ssl.SSLContext:
-        """No certificate is presented: a subscriber must not have us call anyone in our own name."""
-        from gridcontainer.security.dialling import verifying
-
-        return verifying(self._container.process.certificates.ca_folders(), system_too=True)
-
-    async def _current_session(self) -> aiohttp.ClientSession:
-        policy, stale = settings_of(self._container), self._session
-        if stale and policy == self._policy:
-            return stale
-        # A low cap would keep others waiting behind slow consumers. With none, they could take every file.
-        most_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        connector = aiohttp.TCPConnector(limit=max(most_files // 2, 0), socket_factory=self._open_socket)
-        self._policy = policy
-        session = self._session = aiohttp.ClientSession(
-            connector=connector,
-            timeout=aiohttp.ClientTimeout(total=ANSWER_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-        )
-        if stale:  # Its open connections were allowed by another policy.
-            await stale.close()
-        return session
-
-    def _open_socket(self, address_info: Any) -> socket.socket:
-        """The policy sees the address that is about to be dialled, whatever name led to it."""
-        family, kind, protocol, _, (host, *_) = address_info
-        if not settings_of(self._container).permits(host):
-            raise OSError(errno.EACCES, _refusal(host))
-        return socket.socket(family, kind, protocol)
-
-    async def run(self) -> None:
-        try:
-            await asyncio.Event().wait()
-        finally:
-            if self._session:
-                await self._session.close()
-
-
-def _refusal(host: str) -> str:
-    return f"the settings notification.allow and notification.deny do not permit {host}"
-
-
-def _is_numeric(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True

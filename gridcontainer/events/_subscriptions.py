@@ -149,7 +149,7 @@ class Subscriptions(Observer):
         for subscription in self._by_id.values():
             subscription.deliver()
         self.container.spawn(keep_log_short(self.container))
-        self.container.spawn(self.courier.run())
+        self.container.spawn(self.courier.outside.run())
 
     def resumed(self, service: Service) -> None:
         self._catch_up()

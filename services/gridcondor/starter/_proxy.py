@@ -3,31 +3,19 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from gridcondor.classad import ClassAd
+from gridcondor.messages.delegation import SignProxy
 from gridcondor.starter._sandbox import CREDENTIAL_ATTRIBUTE
 from gridcontainer.hosting import Container
-from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
+from gridcontainer.soap import Fault, Unavailable
 
 if TYPE_CHECKING:
     from gridcontainer.security import pki
 
 _LONGEST_PAUSE_SECONDS = 60
 _SHORTEST_PAUSE_SECONDS = 0.25
-
-_DELEGATION = Namespace("delegation", "urn:gridcontainer:delegation:1")
-
-
-@message(_DELEGATION)
-class _Signed:
-    chain: Annotated[str, _DELEGATION["signProxyResult"]]
-
-
-@message(_DELEGATION, "signProxy")
-class _SignProxy(Request[_Signed]):
-    request: str
-    user: str
 
 
 class NoProxy(Exception):
@@ -50,7 +38,7 @@ class JobProxy:
         self._key = key = self._key or await asyncio.to_thread(pki.new_key)
         try:
             signed = await self._container.port(self._handle).call(
-                _SignProxy(pki.certificate_request(key), self._user)
+                SignProxy(pki.certificate_request(key), self._user)
             )
             proxy = pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
         except Unavailable:

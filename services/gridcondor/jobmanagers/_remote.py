@@ -1,0 +1,207 @@
+"""Calls to another container for a job's owner, with a credential that is never in the job's ad."""
+
+import errno
+import os
+import re
+import ssl
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
+
+import aiohttp
+from yarl import URL
+
+from gridcondor.jobmanagers._api import GridJob, Refused, Resource, Unreachable
+from gridcondor.messages.common import HoldCode
+from gridcondor.transfer import OWN_ACCOUNT, as_user, open_regular, submit_path
+from gridcontainer.events import Outside, without_credentials
+from gridcontainer.home import is_loopback
+from gridcontainer.soap import (
+    SOAP_11,
+    InvalidRequest,
+    NotAuthorized,
+    Request,
+    Unavailable,
+    read_reply,
+    write_request,
+)
+
+T = TypeVar("T")
+
+CREDENTIAL_FILES = ("ScitokensFile", "x509userproxy")
+_MAX_CREDENTIAL_BYTES = 65_536
+_MAX_REPLY_BYTES = 64 * 2**20
+_REREAD_SECONDS = 2
+_TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=15, sock_read=90)  # Past the longest poll.
+_HEADERS = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
+
+
+class Remote(Protocol):
+    """One container, as one caller sees it."""
+
+    async def call(self, service: str, request: Request[T]) -> T: ...
+
+
+class Origin(NamedTuple):
+    """Where a credential comes from. Jobs with the same one are the same caller at the other side."""
+
+    kind: str  # owner, site or delegated.
+    name: str
+
+
+def container_url(text: str) -> tuple[str, str]:
+    """A container's URL, and the service that the text names, if any. Raises Refused."""
+    base, services, name = text.rstrip("/").rpartition("/services/")
+    base, name = (base.removesuffix("/wsrf"), name) if services else (name, "")  # GT4's are under /wsrf.
+    try:
+        url = URL(base)
+        if url.scheme not in ("http", "https") or not url.host or url.query_string or url.fragment:
+            raise ValueError
+    except ValueError:
+        raise Refused(f"{without_credentials(text)} is not an address like https://HOST:PORT") from None
+    if url.raw_user or url.raw_password:
+        raise Refused("an address cannot hold a credential, since ads are public; use scitokens_file")
+    if not re.fullmatch(r"([\w.~-]+(/[\w.~-]+)?)?", name, re.ASCII):
+        raise Refused(f"{name!r} is not the name of a service")
+    return str(url).rstrip("/"), name
+
+
+def site_credentials(options: Mapping[str, object]) -> dict[str, str]:
+    """The option `credentials`: a file for each container's URL. Raises ValueError."""
+    table = options.get("credentials", {})
+    if not isinstance(table, dict):
+        raise ValueError('credentials must be a table, as in { "https://HOST:PORT" = "/FILE" }')
+    try:
+        files = {container_url(url)[0]: os.path.expandvars(path) for url, path in table.items()}
+    except Refused as refusal:
+        raise ValueError(f"credentials: {refusal}") from None
+    if relative := [path for path in files.values() if not os.path.isabs(path)]:
+        raise ValueError(f"credentials: {relative[0]} is not an absolute path")
+    return files
+
+
+def read_credential(path: str) -> bytes | str:
+    """Its content, or else why not."""
+    try:
+        with open_regular(path) as file:
+            content = file.read(_MAX_CREDENTIAL_BYTES + 1)
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    return content if len(content) <= _MAX_CREDENTIAL_BYTES else "it is too long to be a credential"
+
+
+class Remotes:
+    """The container at a URL, for the jobs of one resource."""
+
+    def __init__(self, resource: Resource, url: str) -> None:
+        self.url, self._resource = url, resource
+        self._outside = resource.setup.container.shared(Outside)
+        self._sites = site_credentials(resource.setup.options).get(url)
+        self._known: dict[Origin, tuple[float, bytes, _Dialled]] = {}
+        try:
+            self._outside.check(URL(url).host or "")
+        except InvalidRequest as refusal:
+            raise Refused(refusal.description) from None
+
+    def origin(self, job: GridJob) -> Origin:
+        for attribute in CREDENTIAL_FILES:
+            if name := job.ad.get_str(attribute):
+                return Origin("owner", submit_path(job.ad, name))
+        if self._sites:
+            return Origin("site", self._sites)
+        return Origin("delegated", job.ad.get_str("DelegatedCredential"))
+
+    async def for_job(self, job: GridJob) -> Remote:
+        """A file is read again every few seconds, so a renewed token or proxy counts. Raises Refused."""
+        origin = self.origin(job)
+        if (known := self._known.get(origin)) and time.monotonic() < known[0]:
+            return known[2]
+        content = await self._read(origin, job)
+        dialled = known[2] if known and known[1] == content else self._dial(origin, content)
+        self._known[origin] = (time.monotonic() + _REREAD_SECONDS, content, dialled)
+        return dialled
+
+    async def _read(self, origin: Origin, job: GridJob) -> bytes:
+        if origin.kind == "delegated":
+            if job.proxy:
+                return job.proxy
+            if origin.name:
+                raise Unreachable("the job's delegated credential is not at hand")
+            raise _unusable(
+                f"the job has no credential for {self.url}: name a file with a token in scitokens_file,"
+                " or with a proxy in x509userproxy, or give it a +DelegatedCredential"
+            )
+        if origin.kind == "owner":
+            content = await self._resource.as_user(read_credential, origin.name)
+        else:
+            content = await as_user(OWN_ACCOUNT, read_credential, origin.name)
+        if isinstance(content, str):
+            raise _unusable(f"cannot read the credential {origin.name}: {content}")
+        return content
+
+    def _dial(self, origin: Origin, content: bytes) -> "_Dialled":
+        url = URL(self.url)
+        if b"-----BEGIN " in content:
+            if url.scheme != "https":
+                raise _unusable(f"a proxy cannot be presented to {self.url}, which is not https")
+            with tempfile.NamedTemporaryFile(dir=self._resource.setup.container.home.path) as file:
+                file.write(content)  # `ssl` reads a key from nothing but a file.
+                file.flush()
+                try:
+                    return _Dialled(self._outside, self.url, {}, self._outside.tls(Path(file.name)))
+                except NotAuthorized:
+                    raise _unusable(f"{origin.name} is not a certificate and its key, in PEM") from None
+        if not re.fullmatch(rb"[!-~]+", token := content.strip()):
+            raise _unusable(f"{origin.name} holds neither one token nor a proxy")
+        if url.scheme != "https" and not is_loopback(url.host or ""):
+            raise _unusable(f"a token would cross the network to {self.url} in the clear; use https")
+        return _Dialled(self._outside, self.url, {"Authorization": f"Bearer {token.decode()}"}, None)
+
+
+def _unusable(reason: str) -> Refused:
+    return Refused(reason, HoldCode.CORRUPTED_CREDENTIAL)
+
+
+@dataclass(frozen=True, eq=False)
+class _Dialled:
+    outside: Outside
+    url: str
+    headers: Mapping[str, str]
+    tls: ssl.SSLContext | None
+
+    async def call(self, service: str, request: Request[T]) -> T:
+        try:
+            return read_reply(await self._post(service, write_request(request)), type(request))
+        except NotAuthorized as refusal:
+            raise _unusable(f"{self.url} refuses the job's credential: {refusal}") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise Refused(f"{self.url} is not trusted: {error.certificate_error}") from None
+        except aiohttp.ClientConnectorError as error:
+            if error.os_error.errno == errno.EACCES:
+                raise Refused(f"{self.url}: {error.os_error.strerror}") from None
+            raise Unavailable(f"{self.url} did not answer: {error.os_error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(f"{self.url} did not answer: {str(error) or 'it is silent'}") from None
+
+    async def _post(self, service: str, envelope: bytes) -> bytes:
+        session = await self.outside.session()
+        async with session.post(
+            f"{self.url}/services/{service}",
+            data=envelope,
+            headers={**_HEADERS, **self.headers, "Accept-Encoding": "identity"},
+            ssl=self.tls or (self.outside.tls() if self.url.startswith("https:") else True),
+            timeout=_TIMEOUT,
+            allow_redirects=False,
+        ) as answer:
+            if answer.content_type != SOAP_11.media_type:
+                problem = f"{self.url} answered {answer.status}, and not as a container does"
+                raise Unavailable(problem) if answer.status >= 500 else Refused(problem)
+            body = bytearray()
+            async for piece in answer.content.iter_any():
+                body += piece
+                if len(body) > _MAX_REPLY_BYTES:
+                    raise Refused(f"the answer of {self.url} is past the limit of {_MAX_REPLY_BYTES:,} bytes")
+            return bytes(body)
