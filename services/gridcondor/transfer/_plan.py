@@ -82,7 +82,8 @@ def transfers_files(job: ClassAd, slot: ClassAd) -> bool:
         return mode == "YES"
     if job.has_any(_ASKING_FOR_A_SANDBOX) and any(map(job.get, _ASKING_FOR_A_SANDBOX)):
         return True
-    return lists_files(job) or job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
+    listed = lists_files(job) and not job.get_bool("PreferSharedFiles")
+    return listed or job.get_str("FileSystemDomain") != slot.get_str("FileSystemDomain")
 
 
 def lists_files(job: ClassAd) -> bool:

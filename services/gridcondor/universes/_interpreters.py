@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from gridcondor.classad import ClassAd
+from gridcondor.languages.submit import job_arguments
 from gridcondor.universes._api import Attributes, Launch, Setup, Universe, Unusable
 from gridcondor.universes._programs import output_of, program_named
 
@@ -44,9 +46,10 @@ class Interpreter(Universe):
         return (f"{self._title}Version",) if self._probe else ()
 
     def launch(self, launch: Launch) -> Launch:
+        options = job_arguments(ClassAd({"Arguments": launch.job.get_str("UniverseArguments")}))
         return replace(
             launch,
-            argv=(self._program, *self._command[1:], *launch.argv),
+            argv=(self._program, *self._command[1:], *options, *launch.argv),
             environment={**self._environment, **launch.environment},
         )
 

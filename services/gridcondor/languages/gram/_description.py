@@ -82,7 +82,17 @@ class JobDescription:
     condor_submit: Mapping[str, str] = field(
         default_factory=dict
     )  # Submit commands, which win over the rest.
+    portable: bool = False  # All that it needs can go with it to a machine that does not share its folder.
     others: Mapping[str, str] = field(default_factory=dict)  # What was not understood, as it was written.
+
+    @property
+    def copies(self) -> int:
+        """How many jobs it makes, which run independently."""
+        return 1 if self.job_type in ("single", "mpi") else self.count
+
+    def parts_of(self, stream: str) -> tuple[str, ...]:
+        """Several copies each write a part of their own, to be joined in this order at the end."""
+        return (stream,) if self.copies == 1 else tuple(f"{stream}.part{n}" for n in range(self.copies))
 
 
 @dataclass(frozen=True)
@@ -105,3 +115,7 @@ class Site:
 def scheme_of(end: str) -> str | None:
     """Of an end that is a URL."""
     return found[1].lower() if (found := _URL.match(end)) else None
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

@@ -2,6 +2,7 @@
 
 from ..host import NO_HOST, Host
 from ._arguments import job_arguments
+from ._arguments import join_new as join_arguments
 from ._complete import complete_job_ad
 from ._cron import CronSchedule
 from ._environment import job_environment
@@ -22,6 +23,7 @@ from ._grid import REMOTE, grid_type
 from ._match import substitute_match
 from ._needs import Need, needs_of, not_in_htcondor
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
+from ._resources import as_size
 from ._universes import UNIVERSE_PATTERN, image_kind, universe_of
 from ._unsupported import FEATURE_ATTRIBUTES, unsupported_features
 
@@ -40,6 +42,7 @@ __all__ = [
     "Need",
     "Submission",
     "Unsupported",
+    "as_size",
     "complete_job_ad",
     "expand_submit",
     "file_list",
@@ -49,6 +52,7 @@ __all__ = [
     "job_arguments",
     "job_environment",
     "job_plugins",
+    "join_arguments",
     "needs_of",
     "not_in_htcondor",
     "output_remaps",

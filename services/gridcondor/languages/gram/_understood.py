@@ -1,0 +1,70 @@
+"""A description as an ad, for its author to check. Every quantity has its unit."""
+
+from collections.abc import Iterable
+
+from gridcondor.classad import ClassAd
+
+from ..submit import without_secrets
+from ._description import JobDescription, Transfer
+from ._needs import requirements_of
+
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def understood(job: JobDescription) -> ClassAd:
+    """It names the environment's variables, but not their values."""
+    needs = job.needs
+    found = {
+        "Name": job.name,
+        "Executable": job.executable,
+        "Arguments": list(job.arguments),
+        "Directory": job.directory,
+        "Environment": list(job.environment),
+        "Stdin": job.stdin,
+        "Stdout": without_secrets(job.streams_to.get("stdout", job.stdout or "")),
+        "Stderr": without_secrets(job.streams_to.get("stderr", job.stderr or "")),
+        "Count": job.count,
+        "JobType": f"{job.native} script" if job.native else job.job_type,
+        "JobManager": job.manager,
+        "Contact": without_secrets(job.contact or ""),
+        "Queue": job.queue,
+        "Project": job.project,
+        "Cpus": needs.cpus,
+        "Gpus": needs.gpus,
+        "Hosts": needs.hosts,
+        "Memory": needs.memory_mib and f"{needs.memory_mib} MiB",
+        "Disk": needs.disk_mib and f"{needs.disk_mib} MiB",
+        "WallTime": _duration(needs.wall_seconds or 0),
+        "CpuTime": _duration(needs.cpu_seconds or 0),
+        "RuntimeEnvironments": [" ".join(one).removeprefix("= ") for one in needs.runtime_environments],
+        "Requirements": " && ".join(requirements_of(needs._replace(runtime_environments=()))),
+        "Parameters": list(job.parameters),
+        "Codebases": [without_secrets(one.source) for one in job.codebases],
+        "StageIn": _transfers(job, job.stage_in),
+        "StageOut": _transfers(job, job.stage_out),
+        "CleanUp": [without_secrets(one.target) for one in job.clean_up],
+        "Scratch": job.scratch,
+        "HoldState": job.hold_state,
+        "Service": job.service,
+        "SubmitCommands": [f"{name} = {text}" for name, text in job.condor_submit.items()],
+        "PassedOn": list(job.others),
+    }
+    ad = ClassAd({name: value for name, value in found.items() if value})
+    if job.restarts is not None:
+        ad["Restarts"] = job.restarts
+    return ad
+
+
+def _transfers(job: JobDescription, transfers: Iterable[Transfer]) -> list[str]:
+    def brief(end: str) -> str:
+        return "." if end == job.directory else without_secrets(end).removeprefix(f"{job.directory}/")
+
+    return [f"{brief(one.source)} -> {brief(one.destination)}" for one in transfers]
+
+
+def _duration(seconds: int) -> str:
+    parts = []
+    for unit, length in _UNITS:
+        count, seconds = divmod(seconds, length)
+        parts += [f"{count} {unit}{'s' * (count > 1)}"] * bool(count)
+    return " ".join(parts)
