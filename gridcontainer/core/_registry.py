@@ -56,7 +56,7 @@ class _HostedEntry(RegistryEntry):
         member = self._member
         description = self.container.type_of(type(member)).documentation
         summary = ServiceSummary(member.path, self.container.address(member, caller), description)
-        return (AnyElement.of(summary), *member.advertised())
+        return (AnyElement.of(summary), *member.registry_content())
 
     async def destroy(self) -> None:
         raise ogsi.ServiceNotDestroyed(f"{self.path} lasts as long as its member")

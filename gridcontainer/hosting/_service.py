@@ -97,7 +97,7 @@ class Service:
     def owner_only(self) -> bool:
         return not (self.persistent or self.shared)
 
-    def advertised(self) -> tuple[AnyElement, ...]:
+    def registry_content(self) -> tuple[AnyElement, ...]:
         """More content for its entry in the Registry, which everyone may read."""
         return ()
 
