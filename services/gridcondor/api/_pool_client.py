@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from gridcondor.api._managed import after_staging, submit_request
 from gridcondor.api._values import OUTCOME_ATTRIBUTES, JobEvent, Outcome, Submission, event_of, outcome_of
 from gridcondor.classad import to_json_object
 from gridcondor.client.events import GAP, LAST_EVENTS, EventReader
@@ -13,8 +14,10 @@ from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, in
 from gridcondor.client.holds import is_blocked
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import checked_job_id, clusters_of, is_active, is_latent
+from gridcondor.client.managed import Managed
 from gridcondor.client.pool import SCHEDULER, Pool, some_of
-from gridcondor.client.source import is_dag, read_source
+from gridcondor.client.request_file import RequestFile, RequestOptions
+from gridcondor.client.source import is_dag, is_request, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
 from gridcondor.local_host import LocalHost
@@ -74,6 +77,7 @@ class PoolClient:
 
         Relative paths in it start from `folder`, which is the current one by default.
         A `Path` may also name a DAG, which is one job. Only that takes `force`, `knobs` and `uploads`.
+        RSL and GT4 job XML are told by their content.
         """
         if submission_id == "":
             raise ValueError("submission_id cannot be empty")
@@ -81,7 +85,7 @@ class PoolClient:
         if (
             isinstance(description, str)
             and "\n" not in description
-            and description.endswith((".sub", ".dag"))
+            and description.endswith((".sub", ".dag", ".rsl", ".xrsl", ".xml"))
         ):
             raise ValueError(f"a str is a submit file's text; to name a file, pass Path({description!r})")
         path = "<text>" if is_text else os.path.abspath(description)
@@ -103,7 +107,12 @@ class PoolClient:
             dag = DagFile(path.removeprefix(f"{where}/"), options, where)
             return submit_dag(self._pool(), dag, spool, submission_id)
         if force or knobs or uploads:
-            raise ValueError(f"force, knobs and uploads are for DAGs, and {path} is a submit file")
+            raise ValueError(f"force, knobs and uploads are for DAGs, and {path} is not one")
+        if is_request(text):
+            spooled = self._client.home is None if spool is None else spool
+            terms = RequestOptions(_texts(variables), hold=hold, spooled=spooled)
+            request = RequestFile(path, text, terms, os.path.realpath(folder or "."))
+            return submit_request(self._pool(), request, submission_id)
         warnings: list[str] = []
         file = JobFile(
             path,
@@ -133,6 +142,13 @@ class PoolClient:
     def wait(self, jobs: Jobs, *, timeout: float | None = None) -> list[Outcome]:
         """Wait until each job has completed, is held or was removed, or waits for room behind held ones."""
         pool, ids = self._pool(timeout), _ids(jobs)
+        managed = Managed.of(pool, tuple(ids)) if ids else []
+        for job in managed:
+            job.until_staged()
+        return after_staging(self._wait(pool, ids), managed)
+
+    @staticmethod
+    def _wait(pool: Pool, ids: Sequence[str]) -> list[Outcome]:
         while ids:
             ads, after = pool.find(ids, OUTCOME_ATTRIBUTES)
             if not (active := {job_id_of(job) for job in ads if is_active(job)}):

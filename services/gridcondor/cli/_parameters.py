@@ -62,9 +62,9 @@ def job_file_options(verb: Verb) -> Verb:
     return verb
 
 
-def refuse_dag_options(file: str, **given: object) -> None:
+def refuse_dag_options(file: str, kind: str = "a submit file", **given: object) -> None:
     if names := [name for name, value in given.items() if value]:
-        raise click.UsageError(f"--{names[0]} is for DAGs, and {file} is a submit file")
+        raise click.UsageError(f"--{names[0]} is for DAGs, and {file} is {kind}")
 
 
 def _checked_constraint(text: str) -> str:

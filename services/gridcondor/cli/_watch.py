@@ -8,18 +8,24 @@ from gridcondor.analysis import Verdict
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
 from gridcondor.cli._progress import progress
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
-from gridcondor.cli._text import say
+from gridcondor.cli._text import counted, say
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 from gridcondor.client.events import GAP
 from gridcondor.client.holds import held_for_good, is_blocked
-from gridcondor.client.jobs import clusters_of
+from gridcondor.client.jobs import IS_IDLE, clusters_of
 from gridcondor.client.pool import Pool
+from gridcondor.messages.scheduler import RemoveJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS
 from gridcontainer.soap import Unavailable
 
 _MOST_EXPLANATIONS = 5
 # After these, a job may match where it did not, or the other way round.
 _UNSETTLING_EVENTS = ("Edited", "Released", "Evicted", "ShadowException")
+
+
+def remove_hopeless(pool: Pool, job_ids: list[str]) -> None:
+    pool.call(RemoveJobs(tuple(job_ids), IS_IDLE, "it can never match in this pool"))
+    say(f"Removed {counted(len(job_ids), 'job')} that can never match.", err=True)
 
 
 class Watch:

@@ -12,8 +12,10 @@ from gridcondor.cli._parameters import (
 )
 from gridcondor.cli._text import jobs_named, say
 from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id
-from gridcondor.client.pool import SCHEDULER
+from gridcondor.client.managed import Managed
+from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.messages.common import AdAttribute
+from gridcondor.messages.gram import CancelManagedJob, ReleaseManagedJob
 from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
 from gridcontainer.cli import Failure
 from gridcontainer.client import Client
@@ -35,9 +37,24 @@ def _action(
     def verb(
         client: Client, ids: tuple[str, ...], constraint: str | None, every: bool, reason: str | None
     ) -> None:
-        _report(client.call(SCHEDULER, request(ids, _selection(ids, constraint, every), reason)), done)
+        acted = client.call(SCHEDULER, request(ids, _selection(ids, constraint, every), reason))
+        if acted.refusals and request in (ReleaseJobs, RemoveJobs):
+            acted = _through_managed_jobs(Pool(client), acted, remove=request is RemoveJobs, reason=reason)
+        _report(acted, done)
 
     return verb
+
+
+def _through_managed_jobs(pool: Pool, acted: Acted, *, remove: bool, reason: str | None) -> Acted:
+    """A ManagedJob may wait at its holdState before the queue has a say in its jobs, or after."""
+    reached: set[str] = set()
+    for job in Managed.of(pool, tuple(refusal.job_id for refusal in acted.refusals)):
+        if any(part.holding for part in job.parts.values()):
+            pool.call(CancelManagedJob(reason) if remove else ReleaseManagedJob(), job.handle)
+            reached.update(job.clusters())
+    ours = [one for one in acted.refusals if one.job_id.partition(".")[0] in reached]
+    refusals = tuple(one for one in acted.refusals if one not in ours)
+    return Acted((*acted.job_ids, *(one.job_id for one in ours)), refusals)
 
 
 hold = _action("hold", HoldJobs, "held", "Hold jobs, stopping those that run.")

@@ -13,11 +13,11 @@ from gridcondor.cli._parameters import job_file_options, refuse_dag_options, tal
 from gridcondor.cli._progress import summary
 from gridcondor.cli._tally import Change, Standing
 from gridcondor.cli._text import announcement, counted, say, warn
-from gridcondor.cli._watch import Watch
+from gridcondor.cli._watch import Watch, remove_hopeless
 from gridcondor.client.job_file import JobFile
-from gridcondor.client.jobs import IS_IDLE, clusters_of
+from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool, some_of
-from gridcondor.client.source import is_dag, read_source
+from gridcondor.client.source import is_dag, is_request, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes
 from gridcondor.local_host import LocalHost
@@ -41,7 +41,7 @@ def run(
     knobs: tuple[tuple[str, str], ...],
     uploads: tuple[str, ...],
 ) -> None:
-    """Run a submit file or a DAG, and wait for it. A submit file may be - for standard input.
+    """Run a submit file, a DAG, RSL or GT4 job XML, and wait. All but a DAG may be - for standard input.
 
     Starts a container if none is up. Exits 0 if every job exited 0, or the DAG succeeded.
     Ctrl-C removes the jobs.
@@ -53,6 +53,15 @@ def run(
         dag = dag_file_of(client, file, variables, overrides, knobs, uploads, fit=fit, force=force)
         with _pool_for(client) as pool:
             succeeded = run_dag(pool, dag, spool)
+        click.get_current_context().exit(0 if succeeded else 1)
+    if is_request(text):
+        from gridcondor.cli._requests import request_file_of, run_request
+
+        refuse_dag_options(source, "a request for a managed job", force=force, knob=knobs, upload=uploads)
+        request = request_file_of(client, source, text, variables, overrides, spool, fit=fit)
+        request.check()
+        with _pool_for(client) as pool:
+            succeeded = run_request(pool, request)
         click.get_current_context().exit(0 if succeeded else 1)
     refuse_dag_options(source, force=force, knob=knobs, upload=uploads)
     job_file = JobFile(
@@ -134,8 +143,7 @@ class _Run:
         return self._submitter.jobs[int(job_id.partition(".")[2])]
 
     def _remove_hopeless(self, job_ids: list[str]) -> None:
-        self._pool.call(RemoveJobs(tuple(job_ids), IS_IDLE, "it can never match in this pool"))
-        say(f"Removed {counted(len(job_ids), 'job')} that can never match.", err=True)
+        remove_hopeless(self._pool, job_ids)
         if not self._fitted:
             jobs, pool = list(map(self._ad, job_ids)), self._pool
             whole = not fit_jobs(jobs, pool.slots(), embedded=pool.is_embedded).unmended

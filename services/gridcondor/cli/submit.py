@@ -10,7 +10,7 @@ from gridcondor.cli._text import announcement, say, warn
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool
-from gridcondor.client.source import is_dag, read_source
+from gridcondor.client.source import is_dag, is_request, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
 from gridcondor.local_host import LocalHost
@@ -42,7 +42,7 @@ def submit(
     submission_id: str | None,
     as_json: bool,
 ) -> None:
-    """Queue a submit file or a DAG. A submit file may be - for standard input."""
+    """Queue a submit file, a DAG, RSL or GT4 job XML. All but a DAG may be - for standard input."""
     if submission_id == "":
         raise click.BadParameter("it cannot be empty", param_hint="--submission-id")
     source, text = read_source(LocalHost(), file)
@@ -61,6 +61,19 @@ def submit(
             job_id = submit_dag(pool, dag, spool, submission_id, quiet=as_json)
             if as_json:
                 _print_ads([pool.job(job_id)], as_json)
+        return
+    if is_request(text):
+        from gridcondor.cli._requests import preview, request_file_of, submit_request
+
+        refuse_dag_options(source, "a request for a managed job", force=force, knob=knobs, upload=uploads)
+        request = request_file_of(client, source, text, variables, overrides, spool, fit=fit, hold=hold)
+        pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+        if dry_run:
+            _print_ads(preview(client, request), as_json)
+            return
+        job_ids = submit_request(pool, request, submission_id, quiet=as_json)
+        if as_json:
+            _print_ads(pool.find(clusters_of(job_ids))[0] if job_ids else (), as_json)
         return
     refuse_dag_options(source, force=force, knob=knobs, upload=uploads)
     job_file = JobFile(

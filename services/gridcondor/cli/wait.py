@@ -5,11 +5,13 @@ import math
 import click
 
 from gridcondor.classad import ClassAd
+from gridcondor.cli._managed_watch import conclude, follow
 from gridcondor.cli._parameters import job_ids_argument, talking_to
 from gridcondor.cli._progress import summary
 from gridcondor.cli._text import say, warn
 from gridcondor.cli._watch import Watch
 from gridcondor.client.jobs import ID_ATTRIBUTES, clusters_of
+from gridcondor.client.managed import Managed
 from gridcondor.client.pool import Pool
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.messages.common import job_id_of
@@ -34,8 +36,9 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     pool, watch, succeeded = Pool(client, patience=PATIENCE_SECONDS, warn=warn, timeout=timeout), None, True
     try:
         dags, others = _dags_among(pool, ids)
-        if not dags or others:
-            watch = Watch(pool, others if dags else ids)
+        managed, others = _managed_among(pool, others, everything=not (ids or dags))
+        if not (dags or managed) or others:
+            watch = Watch(pool, others)
             watch.follow()
             say(summary(watch.tally) if len(watch.tally) else "You have no jobs in the queue.")
             succeeded, watch = watch.tally.succeeded, None
@@ -43,10 +46,23 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
             from gridcondor.cli._dags import wait_for_dag
 
             succeeded &= wait_for_dag(pool, job)
+        for one in managed:
+            follow(pool, one)
+            succeeded &= conclude(one)
     except TimedOut:
         standing = f" with {summary(watch.tally)}" if watch else ""
         raise Failure(f"timed out after {timeout:g} s{standing}") from None
     click.get_current_context().exit(0 if succeeded else 1)
+
+
+def _managed_among(pool: Pool, ids: list[str], *, everything: bool) -> tuple[list[Managed], list[str]]:
+    """Likewise. An id stands for its whole ManagedJob, which may still be staging out."""
+    if not (ids or everything):
+        return [], []
+    if (managed := Managed.of(pool, tuple(ids))) and everything:
+        ids = list(clusters_of(list(map(job_id_of, pool.find((), ID_ATTRIBUTES)[0]))))
+    theirs = {cluster for one in managed for cluster in one.clusters()}
+    return managed, [one for one in ids if one.partition(".")[0] not in theirs]
 
 
 def _dags_among(pool: Pool, ids: tuple[str, ...]) -> tuple[list[ClassAd], list[str]]:

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -13,11 +12,6 @@ from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
 from gridcondor.local_host import LocalHost
 from gridcontainer.client import BadFile
-
-_OTHER_LANGUAGES = {
-    "RSL": r"[&+|]\s*(\(|$)|\(\*",
-    "XML": r"<",
-}
 
 
 class JobFile:
@@ -45,7 +39,7 @@ class JobFile:
         self._slots: list[ClassAd] | None = None
         self._embedded = True
         self._said: set[str] = set()
-        _refuse_other_languages(self.source, self._text)
+        _refuse_a_dag(self.source, self._text)
         self._first = self._expand(cluster_id=1)
         for warning in self._first.warnings:
             if not warning.limitation:
@@ -91,7 +85,7 @@ class JobFile:
                 self._text,
                 source=self.source,
                 host=self._host,
-                owner=_user_name(),
+                owner=user_name(),
                 cluster_id=cluster_id,
                 variables=self._variables,
                 overrides=self._overrides,
@@ -103,22 +97,14 @@ class JobFile:
             raise BadFile(str(error)) from None
 
 
-def _refuse_other_languages(source: str, text: str) -> None:
+def _refuse_a_dag(source: str, text: str) -> None:
     if is_dag(source, text):
         raise BadFile(
             f"{source}:1: this is a DAG, which must be given as a file, since its rescue file goes beside it"
         )
-    first = re.search(r"(?m)^[ \t]*([^#\s].*)", text)
-    for language, pattern in _OTHER_LANGUAGES.items():
-        if first and re.match(pattern, first[1]):
-            line = text.count("\n", 0, first.start()) + 1
-            raise BadFile(
-                f"{source}:{line}: this looks like {language}, which is not supported yet; "
-                "give an HTCondor submit file or DAG"
-            )
 
 
-def _user_name() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # An account with no name, as in some container images.

@@ -13,6 +13,7 @@ _KEYWORDS = """JOB SUBDAG SPLICE FINAL SERVICE PROVISIONER PARENT WEAK SCRIPT RE
     ENV JOBSTATE.LOG SAVE.POINT.FILE CONNECT PIN.IN PIN.OUT TOLERANCE"""
 # The submit language has `include : file`, `include ifexist : file` and `priority = 5`.
 _DAG_COMMAND = re.compile(rf"(?i)REJECT\s*$|(?!include\b.*:)({'|'.join(_KEYWORDS.split())})\s+[^\s=:@]")
+_REQUEST = re.compile(r"[&+|]\s*(\(|$)|[(<]")
 
 
 def read_source(host: LocalHost, path: str, text: str | None = None) -> tuple[str, str]:
@@ -33,3 +34,8 @@ def is_dag(source: str, text: str) -> bool:
     if not (first := _FIRST_LINE.search(text)):
         return source.lower().endswith(".dag")
     return bool(_DAG_COMMAND.match(first[1])) or (source.lower().endswith(".dag") and "=" not in first[1])
+
+
+def is_request(text: str) -> bool:
+    """For a managed job, in RSL or XML. A submit file may begin with `+Name`, but never with `+(`."""
+    return bool((first := _FIRST_LINE.search(text)) and _REQUEST.match(first[1]))

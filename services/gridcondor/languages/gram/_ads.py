@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 
-from gridcondor.classad import ClassAd, Value
+from gridcondor.classad import ClassAd, Value, parse_expr, unparse
 
 from .._errors import InputError
 from ..host import NO_HOST
@@ -107,9 +107,8 @@ def _commands(job: JobDescription, grid_resource: str | None, requirements: str 
         commands["periodic_hold"] = f"JobStatus == 2 && RemoteUserCpu + RemoteSysCpu > {limit * sharing}"
         commands["periodic_hold_reason"] = f'"The job used more than its {limit:,} seconds of CPU time"'
     escaped = {name: str(value).replace("$", "$(DOLLAR)") for name, value in commands.items() if value}
-    clauses = [clause.replace("$", "$(DOLLAR)") for clause in clauses] + (
-        [requirements] if requirements else []
-    )
+    clauses = [unparse(parse_expr(one), old_syntax=True).replace("$", "$(DOLLAR)") for one in clauses]
+    clauses += filter(None, [requirements])
     if clauses:
         escaped["requirements"] = (
             " && ".join(f"({clause})" for clause in clauses) if clauses[1:] else clauses[0]

@@ -110,10 +110,9 @@ class _Parser:
             self._at += 1
         elif not found:
             raise self._error("this ( is never closed", opened)
-        elif self._line > opened and _OPERATOR.match(found):
-            raise self._error(f"{found} cannot stand here; is a ) missing before this line?")
         else:
-            raise self._error(f"{found} cannot stand here; put a value that holds it in quotes")
+            other = ", or is a ) missing before it?" if _OPERATOR.match(found) else ""
+            raise self._error(f"{found} cannot stand here; put a value that holds it in quotes{other}")
 
     def specification(self, depth: int) -> Relation | Compound:
         if (operator := self.peek()) and operator in "&|+":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, Value
 
 from ..submit import without_secrets
 from ._description import JobDescription, Transfer
@@ -14,12 +14,12 @@ _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 def understood(job: JobDescription) -> ClassAd:
     """It names the environment's variables, but not their values."""
     needs = job.needs
-    found = {
+    found: dict[str, Value | None] = {
         "Name": job.name,
         "Executable": job.executable,
-        "Arguments": list(job.arguments),
+        "Arguments": job.arguments,
         "Directory": job.directory,
-        "Environment": list(job.environment),
+        "Environment": tuple(job.environment),
         "Stdin": job.stdin,
         "Stdout": without_secrets(job.streams_to.get("stdout", job.stdout or "")),
         "Stderr": without_secrets(job.streams_to.get("stderr", job.stderr or "")),
@@ -36,18 +36,18 @@ def understood(job: JobDescription) -> ClassAd:
         "Disk": needs.disk_mib and f"{needs.disk_mib} MiB",
         "WallTime": _duration(needs.wall_seconds or 0),
         "CpuTime": _duration(needs.cpu_seconds or 0),
-        "RuntimeEnvironments": [" ".join(one).removeprefix("= ") for one in needs.runtime_environments],
+        "RuntimeEnvironments": tuple(" ".join(one).removeprefix("= ") for one in needs.runtime_environments),
         "Requirements": " && ".join(requirements_of(needs._replace(runtime_environments=()))),
-        "Parameters": list(job.parameters),
-        "Codebases": [without_secrets(one.source) for one in job.codebases],
+        "Parameters": job.parameters,
+        "Codebases": tuple(without_secrets(one.source) for one in job.codebases),
         "StageIn": _transfers(job, job.stage_in),
         "StageOut": _transfers(job, job.stage_out),
-        "CleanUp": [without_secrets(one.target) for one in job.clean_up],
+        "CleanUp": tuple(without_secrets(one.target) for one in job.clean_up),
         "Scratch": job.scratch,
         "HoldState": job.hold_state,
         "Service": job.service,
-        "SubmitCommands": [f"{name} = {text}" for name, text in job.condor_submit.items()],
-        "PassedOn": list(job.others),
+        "SubmitCommands": tuple(f"{name} = {text}" for name, text in job.condor_submit.items()),
+        "PassedOn": tuple(job.others),
     }
     ad = ClassAd({name: value for name, value in found.items() if value})
     if job.restarts is not None:
@@ -55,11 +55,11 @@ def understood(job: JobDescription) -> ClassAd:
     return ad
 
 
-def _transfers(job: JobDescription, transfers: Iterable[Transfer]) -> list[str]:
+def _transfers(job: JobDescription, transfers: Iterable[Transfer]) -> tuple[str, ...]:
     def brief(end: str) -> str:
         return "." if end == job.directory else without_secrets(end).removeprefix(f"{job.directory}/")
 
-    return [f"{brief(one.source)} -> {brief(one.destination)}" for one in transfers]
+    return tuple(f"{brief(one.source)} -> {brief(one.destination)}" for one in transfers)
 
 
 def _duration(seconds: int) -> str:
