@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 T = TypeVar("T")
 
 BUILT_IN_ENGINE = "embedded"
+BATCH_ENGINES = ("slurm", "pbs", "lsf")  # The built-in one, with its jobs sent to that system.
 
 _TYPE_NAMES = {
     int: "a whole number",
@@ -142,6 +143,14 @@ class Settings:
 
     @property
     def engine(self) -> str:
+        return BUILT_IN_ENGINE if self.batch_engine else self._engine_named
+
+    @property
+    def batch_engine(self) -> str:
+        return self._engine_named if self._engine_named in BATCH_ENGINES else ""
+
+    @property
+    def _engine_named(self) -> str:
         return str(self._tables.get("container", {}).get("engine", BUILT_IN_ENGINE))
 
     def read_again(self, file: Path | None) -> "Settings":

@@ -7,6 +7,7 @@ import pytest
 from gridcontainer.security import account_name
 from tests.consumer import Consumer
 from tests.container.wire import schema
+from tests.grid.slurm import Slurm
 from tests.htcondor.front import Front
 from tests.htcondor.site import Site
 from tests.pool import ROOT, Pool
@@ -98,6 +99,13 @@ def htcondor_site():
     """A real pool, which other tests use before and after: leave its daemons up and its queue empty."""
     with Site() as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """A real node, which other tests use before and after. A pool needs its `environment`."""
+    with Slurm() as node:
+        yield node
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,10 @@ _SETTING_OPTIONS: list[SettingOption] = [
         "--host", "container.host", metavar="ADDRESS", help="Where to listen. Beyond loopback, it needs TLS."
     ),
     SettingOption(
-        "--engine", "container.engine", metavar="NAME", help="What runs the jobs: embedded, or htcondor."
+        "--engine",
+        "container.engine",
+        metavar="NAME",
+        help="What runs the jobs: embedded, htcondor, slurm, pbs or lsf.",
     ),
     SettingOption(
         "--role",

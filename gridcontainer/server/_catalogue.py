@@ -37,7 +37,9 @@ class Catalogue:
         mend_spyne_imports()
         own = settings.table("container", ContainerSettings)
         try:
-            settings.table("accounts", AccountSettings).check_effect(runs_jobs=own.engine == BUILT_IN_ENGINE)
+            settings.table("accounts", AccountSettings).check_effect(
+                runs_jobs=settings.engine == BUILT_IN_ENGINE
+            )
         except BadSetting as error:
             raise settings.error("accounts", error.key, f"accounts.{error.key}: {error}") from None
         tls = "tls" in settings.written or home.host_credential.exists() or bool(home.flocks())

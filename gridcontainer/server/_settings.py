@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from gridcontainer import plugins
 from gridcontainer.home import ROLES, Home, is_loopback
 from gridcontainer.security import Certificates
-from gridcontainer.settings import BUILT_IN_ENGINE, BadSetting, Settings
+from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE, BadSetting, Settings
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class ContainerSettings:
             r"https?://[^\s/?#]+(/[^\s?#]*)?", self.public_url
         ):
             raise BadSetting("public_url", "must be an http or https URL with no query")
-        if self.engine != BUILT_IN_ENGINE and self.engine not in (engines := plugins.engines()):
-            raise BadSetting("engine", f"must be one of {', '.join(sorted({BUILT_IN_ENGINE, *engines}))}")
+        built_in = (BUILT_IN_ENGINE, *BATCH_ENGINES)
+        if self.engine not in built_in and self.engine not in (engines := plugins.engines()):
+            raise BadSetting("engine", f"must be one of {', '.join(sorted({*built_in, *engines}))}")
         if self.roles is not None and (not self.roles or set(self.roles) - set(ROLES)):
             raise BadSetting("roles", f"must be one or more of {', '.join(ROLES)}")
         if self.roles and self.services is not None:

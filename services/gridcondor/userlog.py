@@ -239,6 +239,10 @@ def _reconnect_failed(details: Details) -> Iterator[str]:
     yield f"    Can not reconnect to {_startd(details)[0]}, rescheduling job"
 
 
+def _grid_event(headline: str, *names: str) -> Callable[[Details], Iterator[str]]:
+    return lambda details: iter((headline, *(f"    {name}: {_text(details, name)}" for name in names)))
+
+
 _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Submit": (0, _submit),
     "Execute": (1, _execute),
@@ -258,4 +262,7 @@ _EVENTS: dict[str, tuple[int, Callable[[Details], Iterator[str]]]] = {
     "Disconnected": (22, _disconnected),
     "Reconnected": (23, _reconnected),
     "ReconnectFailed": (24, _reconnect_failed),
+    "GridResourceUp": (25, _grid_event("Grid Resource Back Up", "GridResource")),
+    "GridResourceDown": (26, _grid_event("Detected Down Grid Resource", "GridResource")),
+    "GridSubmit": (27, _grid_event("Job submitted to grid resource", "GridResource", "GridJobId")),
 }

@@ -8,6 +8,7 @@ from gridcondor.analysis._clauses import changes_with_time, clauses_of, may_hold
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._units import as_written
 from gridcondor.classad import ClassAd, Expr, symmetric_match
+from gridcondor.common.grid import is_grid
 from gridcondor.common.resources import emptied
 from gridcondor.languages.submit import Need, Unsupported, needs_of, unsupported_features
 
@@ -19,7 +20,7 @@ class Verdict(Enum):
     WAITING = "waiting"  # A slot would take it, but for other jobs.
     LATER = "later"  # Only clauses that change with time reject it, or the pool is empty.
     NEVER = "never"
-    SLOTLESS = "slotless"  # HTCondor's schedd starts it with no match.
+    SLOTLESS = "slotless"  # The schedd starts it, or sends it on, with no match.
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Analyst:
         return self._known[shape]
 
     def _analyse(self, job: ClassAd) -> Analysis:
-        if job.get_int("JobUniverse") in SLOTLESS_UNIVERSES and not self._is_embedded():
+        if is_grid(job) or (job.get_int("JobUniverse") in SLOTLESS_UNIVERSES and not self._is_embedded()):
             return Analysis(Verdict.SLOTLESS, len(self._slots), 0, 0, (), (), (), ())
         needs = needs if (needs := needs_of(job)) and self._is_embedded() else []
         tests = (clause for need in needs for clause in need.test.conjuncts())

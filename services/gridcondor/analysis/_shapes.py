@@ -9,7 +9,7 @@ from gridcondor.languages.submit import FEATURE_ATTRIBUTES, needs_of, unsupporte
 
 class Shapes:
     def __init__(self, slots: Iterable[ClassAd]) -> None:
-        self._names = ["requirements", "jobuniverse", *significant_attributes(slots)]
+        self._names = ["requirements", "jobuniverse", "routedto", *significant_attributes(slots)]
         self._seen: set[tuple[str, ...]] = set()
 
     @property

@@ -12,6 +12,7 @@ from gridcondor.cli._text import say
 from gridcondor.client.jobs import status_of
 from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.client.streams import read_saved, saved_name
+from gridcondor.common.grid import is_grid
 from gridcondor.messages.common import Chunk, JobStatus, NotSupported, UnknownFile, WrongState
 from gridcondor.messages.execution import GetStatus, Phase, Stream, Tail
 from gridcondor.messages.scheduler import TailJob
@@ -51,9 +52,7 @@ class Tailer:
                 patience = _SHADOW_GAP_SECONDS
             elif status is JobStatus.RUNNING:
                 try:
-                    try:
-                        self._copy_live(job.get_str("ShadowHandle"))
-                    except ogsi.Redirection:  # To a container where our credential may be no good.
+                    if is_grid(job) or not self._copy_from_shadow(job.get_str("ShadowHandle")):
                         self._copy_relayed()
                         patience = _SHADOW_GAP_SECONDS
                     if not self._follow:
@@ -80,6 +79,13 @@ class Tailer:
                 say(f"Job {self._job_id} started again.", err=True)
             self._offset = 0
         self._starts = starts
+
+    def _copy_from_shadow(self, shadow: str) -> bool:
+        try:
+            self._copy_live(shadow)
+        except ogsi.Redirection:  # To a container where our credential may be no good.
+            return False
+        return True
 
     def _copy_live(self, shadow: str) -> None:
         """When following, until the attempt has ended."""

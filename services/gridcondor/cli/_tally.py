@@ -45,6 +45,8 @@ _WHILE_RUNNING = {
     "Unsuspended": "goes on",
     "Disconnected": "is out of touch",
     "Reconnected": "is in touch again",
+    "GridResourceDown": "is out of touch",
+    "GridResourceUp": "is in touch again",
 }
 
 
@@ -101,6 +103,8 @@ class Tally:
             self.record(Change(event.job_id, Standing.IDLE))
         if before is Standing.RUNNING and (news := _WHILE_RUNNING.get(event.type)):
             return Change(event.job_id, before, _sentence(news, event.reason))
+        if event.type == "GridResourceDown" and before is Standing.IDLE:
+            return Change(event.job_id, before, _sentence("is waiting for its grid resource", event.reason))
         if way := _WAYS_TO_IDLE.get(event.type):
             return self.record(Change(event.job_id, Standing.IDLE, _sentence(way, event.reason)))
         if status := _STATUS_AFTER.get(event.type):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from gridcondor.classad import ClassAd
 from gridcontainer.settings import BadSetting
 
-ROUTED_TO = "RoutedTo"  # The GridResource of a job of another universe, under `--engine slurm`.
+ROUTED_TO = "RoutedTo"  # The GridResource of a job of another universe, by `grid.resource`.
+DOWN_SINCE = "GridResourceUnavailableTime"
 
 _GRID_UNIVERSE = 9
 
@@ -20,8 +21,17 @@ def grid_resource_of(job: ClassAd) -> str:
     return " ".join(job.get_str(name).split())
 
 
+def manager_words(resource: str) -> tuple[str, ...]:
+    """The job manager's name, and what is said to it."""
+    words = resource.split()
+    if len(words) > 1 and words[0].lower() == "batch":
+        del words[0]
+    return ("".join(words[:1]).lower(), *words[1:])
+
+
 @dataclass(frozen=True)
 class GridSettings:
+    resource: str | None = None  # Where the jobs go that would otherwise want a slot.
     folder: str | None = None  # None: in the container's home or, with many users, in each one's.
     max_jobs: int = 1000  # That one user has at one resource. The rest wait in the queue.
     poll_interval: float = 30
@@ -32,6 +42,8 @@ class GridSettings:
     def __post_init__(self) -> None:
         if self.folder is not None and not (os.path.isabs(self.folder) and os.path.isdir(self.folder)):
             raise BadSetting("folder", "must be the absolute path of a folder that exists")
+        if self.resource is not None and not self.resource.split():
+            raise BadSetting("resource", "must be a grid resource, such as `batch slurm`")
         if not 1 <= self.max_jobs <= 100_000:
             raise BadSetting("max_jobs", "must be from 1 to 100,000")
         if not 0.1 <= self.poll_interval <= 3600:

@@ -45,6 +45,9 @@ _TYPES = (
     "Generic",
     "NodeExecute",
     "NodeTerminated",
+    "GridSubmit",
+    "GridResourceDown",
+    "GridResourceUp",
 )
 TOPICS = {topic: element_name(JobEvent) for topic in ((_ROOT,), *(topic_of(_ROOT, name) for name in _TYPES))}
 

@@ -3,19 +3,10 @@
 See docs/job-managers.md.
 """
 
-from gridcondor.jobmanagers._api import (
-    Completed,
-    GridJob,
-    JobManager,
-    Offer,
-    Refused,
-    Resource,
-    Setup,
-    State,
-    Status,
-    Unreachable,
-)
-from gridcondor.jobmanagers._catalogue import offers
+from gridcondor.jobmanagers._api import GridJob, JobManager, Offer, State, Status
+from gridcondor.jobmanagers._errors import Refused, Unreachable
+from gridcondor.jobmanagers._resource import Completed, Resource, Setup
+from gridcondor.jobmanagers.catalogue import offers
 from gridcondor.messages.common import Chunk, FileInfo, ReadFile
 from gridcondor.messages.execution import Ending, Outcome, Stream, Tail
 

@@ -7,36 +7,15 @@ afterwards repeats the step that it was in. So every method must be harmless to 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, Protocol
 
 from gridcondor.classad import ClassAd
-from gridcondor.messages.common import Chunk, FileInfo, HoldCode, ReadFile, UnknownFile, WrongState
+from gridcondor.jobmanagers._resource import Resource, Setup
+from gridcondor.messages.common import Chunk, FileInfo, ReadFile, UnknownFile, WrongState
 from gridcondor.messages.execution import Outcome, Tail
-from gridcontainer.hosting import Container
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-
-
-class Unreachable(Exception):
-    """The system cannot be asked just now, or did not answer. The call is repeated later.
-
-    The fault `Unavailable` counts as this.
-    """
-
-
-class Refused(Exception):
-    """Asking again would not help. The attempt is cancelled, and the job held with this reason.
-
-    Any other exception counts as this, except from `poll` and `wait`, whose failures never end a job.
-    """
-
-    def __init__(self, reason: str, code: int = HoldCode.UNSPECIFIED, subcode: int = 0) -> None:
-        super().__init__(reason)
-        self.code, self.subcode = int(code), subcode
 
 
 class State(Enum):
@@ -67,50 +46,6 @@ class Offer(NamedTuple):
     grid_resource: str
     job_types: tuple[str, ...]
     """`single` is a plain program, and `native` a script of the system's own. The rest are `GridJobType`s."""
-
-
-class Completed(NamedTuple):
-    exit_code: int
-    stdout: str
-    stderr: str
-
-
-@dataclass(frozen=True)
-class Setup:
-    container: Container
-    name: str
-    """Of the entry point."""
-    options: Mapping[str, Any]
-    """The table `[grid.managers.NAME]`."""
-
-
-class Resource(Protocol):
-    """One `GridResource`, as one user reaches it."""
-
-    @property
-    def setup(self) -> Setup: ...
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        """Those that follow the manager's name."""
-
-    @property
-    def user(self) -> str: ...
-
-    @property
-    def scheduler(self) -> str:
-        """The handle of the Scheduler that has the jobs."""
-
-    async def as_user(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        """Call a module-level function in the user's account. Its result must fit its annotation."""
-
-    async def run(
-        self, argv: Sequence[str], environment: Mapping[str, str], *, folder: str = "/", seconds: float = 60
-    ) -> Completed:
-        """Run a program in the user's account, with no shell. Raises Unreachable if it is cut short.
-
-        One that a killed container left running has ended before any method is called again.
-        """
 
 
 class GridJob(Protocol):

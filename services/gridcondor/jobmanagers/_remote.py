@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import aiohttp
 from yarl import URL
 
-from gridcondor.jobmanagers._api import GridJob, Refused, Resource, Unreachable
+from gridcondor.jobmanagers import GridJob, Refused, Resource, Unreachable
 from gridcondor.messages.common import HoldCode
 from gridcondor.transfer import OWN_ACCOUNT, as_user, open_regular, submit_path
 from gridcontainer.events import Outside, without_credentials

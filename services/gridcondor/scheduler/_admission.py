@@ -29,6 +29,7 @@ _PROTECTED = frozenset(
     TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
     RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterHasSlot MasterJobId MasterAttempt WorkerClass
     NumCkpts CheckpointNumber CheckpointSize CheckpointHandle LastCkptSerial JobLastCheckpointTime
+    GridJobId GridJobStatus GridJobReason GridResourceUnavailableTime NumSystemHolds StarterHandle RoutedTo
     CommittedTime CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
 )
 _SUBMITTED_ON_HOLD = {

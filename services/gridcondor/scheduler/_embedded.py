@@ -47,8 +47,10 @@ class Scheduler(SchedulerOfWorkers):
 
     @operation(Level.READ)
     async def tail_job(self, request: messages.TailJob, caller: Caller) -> Chunk:
-        shadow = self._engine.attempts.shadow_of(await self._engine.find(JobId.parse(request.job_id), caller))
-        return await shadow.call(Tail(request.stream, request.offset, request.length, request.wait))
+        job_id = await self._engine.find(JobId.parse(request.job_id), caller)
+        return await self._engine.tail(
+            job_id, Tail(request.stream, request.offset, request.length, request.wait)
+        )
 
     @operation(Level.READ)
     async def list_claims(self, request: messages.ListClaims, caller: Caller) -> messages.HeldClaims:

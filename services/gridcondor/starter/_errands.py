@@ -30,12 +30,23 @@ async def run_errand(
     *,
     seconds: float,
     output: str | None = None,
+    errors: str | None = None,
+    prefix: str = "errand-",
 ) -> Exit | SpawnFailure:
-    """It is killed after so many seconds, or if this is cancelled."""
-    name = f"errand-{secrets.token_hex(16)}"
+    """It is killed after so many seconds, or if this is cancelled. `errors` is by default `output`."""
+    name = f"{prefix}{secrets.token_hex(16)}"
     ends = lease_clock() + seconds
     spawn = Spawn(
-        name, argv[0], tuple(argv), environment, folder, None, output, output, ends, account=account.ids
+        name,
+        argv[0],
+        tuple(argv),
+        environment,
+        folder,
+        None,
+        output,
+        errors or output,
+        ends,
+        account=account.ids,
     )
     try:
         answer = await runner.start(spawn)

@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from gridcondor.checkpoint import calls_its_shadow
 from gridcondor.classad import ClassAd, format_ads
-from gridcondor.common.attempt import TAIL_BYTES
 from gridcondor.common.patience import PatientPort
 from gridcondor.messages.common import (
     CONDOR,
@@ -20,7 +19,7 @@ from gridcondor.messages.common import (
     UnknownFile,
     WrongState,
 )
-from gridcondor.messages.execution import Ending, Outcome, Phase, StartJob, Stream, Tail
+from gridcondor.messages.execution import Ending, Outcome, Phase, StartJob, Tail
 from gridcondor.runner import lease_clock
 from gridcondor.starter._execution import Setback
 from gridcondor.starter._last_words import last_words
@@ -40,23 +39,21 @@ from gridcondor.starter._sandbox import (
 )
 from gridcondor.starter._seat import Seat, Site
 from gridcondor.starter._steering import Stopped
+from gridcondor.starter._tail import tail_of
 from gridcondor.transfer import (
     Account,
     Source,
     TransferError,
     WorkerFailed,
     as_user,
-    chunk_of,
     read_chunk,
     receive,
     uploads,
 )
-from gridcontainer.hosting import Operation, Service, bounded_wait, operation, service_data
+from gridcontainer.hosting import Operation, Service, operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
-
-_GROWTH_CHECK_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -228,18 +225,13 @@ class Starter(RunningAttempt):
 
     @operation(Level.READ)
     async def tail(self, request: Tail, caller: Caller) -> Chunk:
-        job, deadline = self._require_job(), time.monotonic() + bounded_wait(request.wait)
-        attribute, command = ("Err", "error") if request.stream is Stream.STDERR else ("Out", "output")
-        length = TAIL_BYTES if request.length is None else request.length
-        while True:
-            ended, chunk = self._phase is Phase.ENDED, chunk_of(b"", request.offset or 0, 0)
-            if self._sandbox and self._started is not None:
-                if (path := self._sandbox.stream(job, attribute)) is None:
-                    raise WrongState(f"the job has no `{command}` file, so that stream is not kept")
-                chunk = await as_user(self._account, read_chunk, path, request.offset, length)
-            if chunk.data or ended or time.monotonic() >= deadline:
-                return chunk
-            await asyncio.sleep(_GROWTH_CHECK_SECONDS)  # A file gives no portable sign of growing.
+        return await tail_of(
+            self._account,
+            self._require_job(),
+            request,
+            lambda: self._sandbox if self._started is not None else None,
+            lambda: self._phase is Phase.ENDED,
+        )
 
     @operation(Level.READ)
     async def read_file(self, request: ReadFile, caller: Caller) -> Chunk:

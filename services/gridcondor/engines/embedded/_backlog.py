@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import is_parallel
-from gridcondor.engines.embedded._stages import FINAL, LATENT, UNDER_WAY
+from gridcondor.engines.embedded._stages import FINAL, LATENT, STATUS
 from gridcondor.engines.embedded._tables import Job
+from gridcondor.messages.common import JobStatus
 
 _LIMITS = ("JobMaterializeLimit", "JobMaterializeMaxIdle")
 _LIMIT_KEYS = frozenset(map(str.lower, _LIMITS))
@@ -32,7 +33,7 @@ class Backlog:
         self._not_running.discard(job.id)
         if job.stage not in LATENT and job.stage not in FINAL:
             self._queued.add(job.id)
-            if job.stage not in UNDER_WAY:
+            if STATUS[job.stage] is not JobStatus.RUNNING:
                 self._not_running.add(job.id)
         while self._waiting and self._waiting[0].stage not in LATENT:
             self._waiting.popleft()

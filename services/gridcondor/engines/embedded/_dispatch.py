@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.grid import is_grid
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import tell
@@ -38,6 +39,10 @@ _RENEWAL_SECONDS = _UNUSED_SECONDS / 3
 log = logging.getLogger(__name__)
 
 
+def _needs_slot(ad: ClassAd) -> bool:
+    return HOSTED_BY not in ad and not is_grid(ad)
+
+
 class Dispatcher:
     def __init__(
         self,
@@ -64,7 +69,7 @@ class Dispatcher:
         if job.id in self._deferred:
             self._deferred.remove(job.id)
             self._container.deadlines.clear((self, job.id))
-        if job.stage is not Stage.IDLE or HOSTED_BY in ad:
+        if job.stage is not Stage.IDLE or not _needs_slot(ad):
             self._idle.discard(job.id)
         elif (moment := offered_from(ad, now := time.time())) > now:
             self._idle.discard(job.id)
@@ -272,7 +277,7 @@ class Dispatcher:
 
         self._draining = True
         for job in list(self._queue.jobs()):
-            if job.stage in UNDER_WAY and HOSTED_BY not in self._queue.ad(job.id):
+            if job.stage in UNDER_WAY and _needs_slot(self._queue.ad(job.id)):
                 self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))
         self._changed.fire()
         await self._changed.until(lambda: all(map(is_done_with, self._claims.values())))

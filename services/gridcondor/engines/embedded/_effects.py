@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from gridcondor.classad import ClassAd, to_json_object
+from gridcondor.classad import UNDEFINED, ClassAd, to_json_object
 from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.engines.embedded._stages import STATUS, Cause, Change, Stimulus
 from gridcondor.machine import HOST
-from gridcondor.messages.common import MATERIALIZED, JobStatus
+from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus
 
 DISCONNECTED_SINCE = "JobDisconnectedDate"
 
@@ -88,6 +88,12 @@ def take_attributes(change: Change, stimulus: Stimulus) -> None:
 
 def relay(change: Change, stimulus: Stimulus) -> None:
     change.events += stimulus.events
+
+
+def grid_news(change: Change, stimulus: Stimulus) -> None:
+    """An attribute that is undefined goes."""
+    change.ad.update(stimulus.attributes)
+    _drop(change.ad, *(name for name, value in stimulus.attributes.items() if value is UNDEFINED))
 
 
 def edit(change: Change, stimulus: Stimulus) -> None:
@@ -228,6 +234,8 @@ def shadow_exception(change: Change, stimulus: Stimulus) -> None:
 def hold(change: Change, stimulus: Stimulus) -> None:
     change.ad.update(zip(_HOLD, (stimulus.reason, stimulus.hold_code, stimulus.hold_subcode), strict=True))
     _count(change.ad, "NumHolds")
+    if stimulus.hold_code != HoldCode.USER_REQUEST:
+        _count(change.ad, "NumSystemHolds")
     _retire(change.ad, "ReleaseReason")
     exit = _EXIT if stimulus.cause in (Cause.FAILED, Cause.HELD_AT_EXIT) else ()
     change.events.append(("Held", _figures(change.ad, *_HOLD, *exit)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
+from gridcondor.common.grid import ROUTED_TO, is_grid
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import as_seen_by, is_own, may_steer
 from gridcondor.common.pages import numbers_in_cursor, page_of, parse_constraint
@@ -22,10 +23,11 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._reviewer import Reviewer
 from gridcondor.engines.embedded._stages import LATENT, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
+from gridcondor.engines.embedded.grid import GridManager
 from gridcondor.engines.events import JobEventLog
 from gridcondor.machine import HOST
-from gridcondor.messages.common import CONDOR, MATERIALIZED, AdPage, HoldCode, JobStatus, UnknownJob
-from gridcondor.messages.execution import ReportAttempt
+from gridcondor.messages.common import CONDOR, MATERIALIZED, AdPage, Chunk, HoldCode, JobStatus, UnknownJob
+from gridcondor.messages.execution import ReportAttempt, Tail
 from gridcondor.messages.scheduler import (
     Acted,
     GetEvents,
@@ -63,6 +65,7 @@ class EmbeddedEngine:
         )
         self._gangs = Gangs(self._container, prefix, self._queue, self.attempts, self.files, policy)
         self.crews = Crews(self._container, prefix, self._queue, self._gangs.nodes)
+        self._grid = GridManager(scheduler, self._tables, self._queue, self.files, policy)
         self.dispatcher = GangDispatcher(
             self._container, self._name, self._queue, self.attempts, self._advertiser.changed, self._gangs
         )
@@ -73,12 +76,14 @@ class EmbeddedEngine:
         self._queue.load()
         self._gangs.load()
         self.crews.load()
+        self._grid.load()
         self._queue.observers.append(self._announce)
 
     async def run(self) -> None:
         self._container.spawn(self._advertiser.run())
         self._container.spawn(self.events.write_user_logs(self.files.account, self._hold_for_log))
         self._container.spawn(self._reviewer.run())
+        self._container.spawn(self._grid.run())
         self.dispatcher.resume()
         self.attempts.janitor.resume()
 
@@ -103,15 +108,21 @@ class EmbeddedEngine:
     async def report_hosted(self, job_id: JobId, attributes: ClassAd, exit_code: int | None) -> None:
         self._hosted.report(job_id, attributes, exit_code)
 
+    async def tail(self, job_id: JobId, request: Tail) -> Chunk:
+        if is_grid(ad := self.ad(job_id)) and "ShadowHandle" not in ad:
+            return await self._grid.tail(job_id, request)
+        return await self.attempts.shadow_of(job_id).call(request)
+
     async def drain(self) -> None:
         await self.dispatcher.drain()
+        await self._grid.drain()
 
     async def emptied(self, wait: float) -> None:
         await self._changed.until(lambda: not self.counts.total(), wait)
 
     async def withdraw(self) -> None:
         """For good, once the queue is empty."""
-        await self.dispatcher.drain()
+        await self.drain()
         await self._advertiser.leave()
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
@@ -129,6 +140,8 @@ class EmbeddedEngine:
     def _own_ads(self) -> list[ClassAd]:
         ad = ClassAd({"MyType": "Scheduler", "Machine": HOST, "MyAddress": self._scheduler.handle})
         ad["Name"] = self._name
+        if self._grid.route_to:
+            ad[ROUTED_TO] = self._grid.route_to
         for status in (JobStatus.IDLE, JobStatus.RUNNING, JobStatus.HELD):
             ad[f"Total{status.name.title()}Jobs"] = self.counts[status]
         return [ad]
@@ -157,6 +170,7 @@ class EmbeddedEngine:
     async def enqueue(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
         self._listener.queued(promise, {cluster.id: len(cluster.jobs) for cluster in clusters})
         for cluster in clusters:
+            self._grid.route(cluster)
             self._queue.add(cluster)
         return []
 

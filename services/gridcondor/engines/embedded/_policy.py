@@ -30,7 +30,7 @@ _PERIODIC = {
 }
 _AT_EXIT = {Cause.POLICY_HOLD: Cause.HELD_AT_EXIT, Cause.POLICY_REMOVE: Cause.REMOVED_AT_EXIT}
 _DURATIONS = (
-    ("AllowedJobDuration", "job", "LastMatchTime", UNDER_WAY, HoldCode.JOB_DURATION),
+    ("AllowedJobDuration", "job", "LastMatchTime", UNDER_WAY - {Stage.PENDING}, HoldCode.JOB_DURATION),
     (
         "AllowedExecuteDuration",
         "execute",

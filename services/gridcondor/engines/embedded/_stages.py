@@ -16,6 +16,7 @@ class Stage(Enum):
     LATENT = "latent"  # Accepted, but kept out of the queue by max_materialize or max_idle.
     LATENT_HELD = "latent held"
     IDLE = "idle"
+    PENDING = "pending"  # With a job manager, which has not started it.
     STARTING = "starting"
     RUNNING = "running"
     SUSPENDED = "suspended"
@@ -31,6 +32,7 @@ STATUS = {
     Stage.LATENT: JobStatus.IDLE,
     Stage.LATENT_HELD: JobStatus.HELD,
     Stage.IDLE: JobStatus.IDLE,
+    Stage.PENDING: JobStatus.IDLE,
     Stage.STARTING: JobStatus.RUNNING,
     Stage.RUNNING: JobStatus.RUNNING,
     Stage.SUSPENDED: JobStatus.RUNNING,
@@ -45,7 +47,8 @@ FINAL = frozenset({Stage.COMPLETED, Stage.REMOVED})
 LATENT = frozenset({Stage.LATENT, Stage.LATENT_HELD})
 WITHOUT_ATTEMPT = FINAL | LATENT | {Stage.IDLE, Stage.HELD}
 EXECUTING = frozenset({Stage.RUNNING, Stage.SUSPENDED})
-UNDER_WAY = EXECUTING | {Stage.STARTING}
+BEGINNING = frozenset({Stage.STARTING, Stage.PENDING})
+UNDER_WAY = EXECUTING | BEGINNING
 STOPPING = frozenset(Stage) - WITHOUT_ATTEMPT - UNDER_WAY
 
 
@@ -74,6 +77,10 @@ class Cause(Enum):
     NODE_STARTED = auto()
     NODE_EXITED = auto()
     JOB_NEWS = auto()  # From the running job itself: Chirp, or a checkpoint.
+    # From its job manager.
+    SENT = auto()
+    GRID_NEWS = auto()
+    PENDING_AGAIN = auto()
     # The ends of an attempt.
     EXITED = auto()
     EVICTED = auto()

@@ -10,6 +10,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.engines.embedded import _effects as do
 from gridcondor.engines.embedded._stages import (
+    BEGINNING,
     EXECUTING,
     FINAL,
     LATENT,
@@ -96,7 +97,7 @@ _move(frozenset({Stage.IDLE, Stage.HELD}), _REMOVE, Stage.REMOVED, do.remove, do
 # News of an attempt.
 _move(UNDER_WAY | STOPPING, Cause.SHADOWED, _SAME, do.take_attributes)
 _move(UNDER_WAY | STOPPING, Cause.JOB_NEWS, _SAME, do.take_attributes, do.relay)
-_move(Stage.STARTING, Cause.STARTED, Stage.RUNNING, do.execute)
+_move(BEGINNING, Cause.STARTED, Stage.RUNNING, do.execute)
 _move(Stage.RUNNING, Cause.SUSPENDED, Stage.SUSPENDED, do.suspend)
 _move(Stage.SUSPENDED, Cause.UNSUSPENDED, Stage.RUNNING, do.unsuspend)
 _move(UNDER_WAY, Cause.POLICY_VIOLATION, _SAME, do.violation)
@@ -110,10 +111,15 @@ for _cause, _effect in (
     _move(UNDER_WAY, _cause, _SAME, _effect)
     _move(STOPPING, _cause, _SAME, _effect, do.untold)
 
+# With a job manager.
+_move(Stage.IDLE, Cause.SENT, Stage.PENDING, do.begin, do.grid_news)
+_move(UNDER_WAY | STOPPING, Cause.GRID_NEWS, _SAME, do.grid_news, do.relay)
+_move(EXECUTING, Cause.PENDING_AGAIN, Stage.PENDING, do.account, do.evict)
+
 # Stopping it. As in HTCondor, the log has an eviction for a user's order and none for a policy's.
 _move(UNDER_WAY, Cause.VACATE, _SAME, do.stop)
-_move(Stage.STARTING, Cause.HOLD, Stage.STOPPING_TO_HELD, do.stop, do.hold)
-_move(Stage.STARTING, Cause.REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.remove)
+_move(BEGINNING, Cause.HOLD, Stage.STOPPING_TO_HELD, do.stop, do.hold)
+_move(BEGINNING, Cause.REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.remove)
 _move(EXECUTING, Cause.HOLD, Stage.STOPPING_TO_HELD, do.stop, do.evict, do.hold)
 _move(EXECUTING, Cause.REMOVE, Stage.STOPPING_TO_REMOVED, do.stop, do.evict, do.remove)
 _move(UNDER_WAY, Cause.POLICY_HOLD, Stage.STOPPING_TO_HELD, do.stop, do.hold)
@@ -129,8 +135,8 @@ _move(UNDER_WAY, Cause.HELD_AT_EXIT, Stage.HELD, *_EXIT, do.hold)
 _move(UNDER_WAY, Cause.REMOVED_AT_EXIT, Stage.REMOVED, *_EXIT, do.remove, do.abort)
 _move(UNDER_WAY, Cause.FAILED, Stage.HELD, do.account, do.keep_exit, do.hold)
 _move(UNDER_WAY, Cause.NOT_STARTED, Stage.IDLE, do.account, do.shadow_exception)
-_move(Stage.STARTING, Cause.EVICTED, Stage.IDLE, do.account)
-_move(Stage.STARTING, Cause.HELD_AT_EVICTION, Stage.HELD, do.account, do.hold)
+_move(BEGINNING, Cause.EVICTED, Stage.IDLE, do.account)
+_move(BEGINNING, Cause.HELD_AT_EVICTION, Stage.HELD, do.account, do.hold)
 _move(EXECUTING, Cause.EVICTED, Stage.IDLE, do.account, do.evict)
 _move(EXECUTING, Cause.HELD_AT_EVICTION, Stage.HELD, do.account, do.evict, do.hold)
 _move(Stage.STOPPING_TO_IDLE, _ENDINGS, Stage.IDLE, do.account)

@@ -24,7 +24,7 @@ from ._match import substitute_match
 from ._needs import Need, needs_of, not_in_htcondor
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
 from ._resources import as_size
-from ._universes import UNIVERSE_PATTERN, image_kind, universe_of
+from ._universes import UNIVERSE_NAME, UNIVERSE_PATTERN, image_kind, universe_of
 from ._unsupported import FEATURE_ATTRIBUTES, unsupported_features
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "NO_HOST",
     "REMOTE",
     "SHORTEST_LEASE",
+    "UNIVERSE_NAME",
     "UNIVERSE_PATTERN",
     "URL_COMMANDS",
     "CronSchedule",

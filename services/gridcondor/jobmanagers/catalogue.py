@@ -1,14 +1,16 @@
-"""Which job managers this container has."""
+"""Which job managers this container has. Private."""
 
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from gridcondor.common.grid import GridSettings
-from gridcondor.jobmanagers._api import JobManager, Offer, Refused, Setup
+from gridcondor.common.grid import GridSettings, manager_words
+from gridcondor.jobmanagers._api import JobManager, Offer
+from gridcondor.jobmanagers._errors import Refused
+from gridcondor.jobmanagers._resource import Setup
 from gridcontainer import plugins
 from gridcontainer.hosting import Container
-from gridcontainer.settings import BUILT_IN_ENGINE
+from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,27 @@ def check_settings(container: Container) -> None:
             raise container.settings.error(
                 "grid", f"managers.{name}", f"grid.managers.{name}: {error}"
             ) from None
+
+
+def default_resource(container: Container) -> str:
+    """Where the jobs go that would otherwise want a slot. Empty for the pool."""
+    settings = container.settings
+    chosen, system = settings.table("grid", GridSettings).resource, settings.batch_engine
+    if chosen and system:
+        raise settings.error("grid", "resource", f"grid.resource: the {system} engine sends jobs to {system}")
+    if not (resource := " ".join((chosen or (system and f"batch {system}")).split())):
+        return ""
+    table, key = ("grid", "resource") if chosen else ("container", "engine")
+    name = manager_words(resource)[0]
+    try:
+        cls, setup = load(container, name)
+        if name == "pool":
+            raise Refused("the pool would send its jobs to itself")
+        if name in BATCH_ENGINES and not cls.offers(setup):
+            raise Refused(f"{name}'s commands are not on PATH")
+    except Refused as error:
+        raise settings.error(table, key, f"{table}.{key}: {error}") from None
+    return resource
 
 
 def offers(container: Container) -> dict[str, Offer]:

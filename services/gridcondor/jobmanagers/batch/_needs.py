@@ -1,0 +1,56 @@
+"""What a job asks of a batch system, in no system's words. No I/O."""
+
+import shlex
+from typing import NamedTuple
+
+from gridcondor.classad import ClassAd
+from gridcondor.common.resources import DEFAULT_REQUESTS
+from gridcondor.jobmanagers._errors import Refused
+from gridcondor.jobmanagers._staging import MPI, job_type
+
+
+class Needs(NamedTuple):
+    """What is 0 or empty is left to the system's defaults, or to a native script's directives."""
+
+    queue: str
+    project: str
+    seconds: int
+    cpus: int  # On each node, as are memory and GPUs.
+    memory_mib: int
+    gpus: int
+    mpi_nodes: int
+    extra: list[str]
+
+    @classmethod
+    def of(cls, job: ClassAd) -> "Needs":
+        try:
+            extra = shlex.split(job.get_str("BatchExtraSubmitArgs"))
+        except ValueError as error:
+            raise Refused(f"BatchExtraSubmitArgs cannot be split into words: {error}") from None
+        chose_memory = job.get_bool("EnforceRequestMemory") or (
+            job.get_int("RequestMemory") != DEFAULT_REQUESTS["Memory"]
+        )
+        return cls(
+            job.get_str("BatchQueue"),
+            job.get_str("BatchProject"),
+            max(job.get_int("BatchRuntime"), 0),
+            cpus if (cpus := job.get_int("RequestCpus")) > 1 else 0,
+            max(job.get_int("RequestMemory"), 0) if chose_memory else 0,
+            max(job.get_int("RequestGPUs"), 0),
+            max(job.get_int("MaxHosts"), 1) if job_type(job) == MPI else 0,
+            extra,
+        )
+
+    @property
+    def minutes(self) -> int:
+        return -(-self.seconds // 60)
+
+
+def given(*options: tuple[str, object]) -> list[str]:
+    """Those that have a value. A name that ends in = is joined to it."""
+    return [
+        word
+        for name, value in options
+        if value
+        for word in ([f"{name}{value}"] if name.endswith("=") else [name, str(value)])
+    ]
