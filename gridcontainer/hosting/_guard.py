@@ -71,7 +71,6 @@ class Guard:
         """The site's callout can refuse what the rules allow. If it fails, so does the call."""
         if (name := self.rules().callout) is None or caller.identity == HOME:
             return
-        decide: Callable[[Mapping[str, object]], object] = pkgutil.resolve_name(name)
         question = {
             "user": caller.name,
             "levels": frozenset(level.value for level in caller.levels),
@@ -83,17 +82,21 @@ class Guard:
             "owner": owner,
             "operation": action,
         }
+        if (answer := await self.ask(name, question)) is not True:
+            reason = f": {answer}" if isinstance(answer, str) and answer else ""
+            raise NotAuthorized(f"the site's policy refuses {action} to {caller.name}{reason}")
+
+    async def ask(self, callout: str, question: Mapping[str, object]) -> object:
+        """A function of the site's, which may block. Raises Unavailable if it fails or takes too long."""
+        decide: Callable[[Mapping[str, object]], object] = pkgutil.resolve_name(callout)
         try:
             async with asyncio.timeout(CALLOUT_SECONDS):
-                answer = await asyncio.shield(
+                return await asyncio.shield(
                     await self._threads.start(lambda: decide(MappingProxyType(question)))
                 )
         except Exception as error:
-            log.warning("the callout %s gave no answer: %r", name, error)
+            log.warning("the callout %s gave no answer: %r", callout, error)
             raise Unavailable("the site's policy callout gave no answer") from None
-        if answer is not True:
-            reason = f": {answer}" if isinstance(answer, str) and answer else ""
-            raise NotAuthorized(f"the site's policy refuses {action} to {caller.name}{reason}")
 
     def close(self) -> None:
         self.audit.close()

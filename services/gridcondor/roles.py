@@ -14,6 +14,7 @@ SUBMIT = (
     "DAGManFactory",
     "Delegation",
     "Flocking",
+    "ManagedJobFactory",
     "Scheduler",
     "SchedulerFactory",
     "ShadowFactory",

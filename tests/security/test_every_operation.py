@@ -10,6 +10,7 @@ from lxml import etree
 import gridcontainer
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import CONDOR, Ad
+from gridcondor.messages.gram import CreateManagedJob, QueryManagedJob
 from gridcondor.messages.matchmaking import Advertise, RequestAllocation
 from gridcontainer.messages import ogsi
 from gridcontainer.soap.contracts import Contracts
@@ -27,7 +28,8 @@ NEEDS = {
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
         queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
         queryPriorities waitForMatch listCheckpoints read
-        inspectFile getJobAttribute readCheckpoint queryNodes""",
+        inspectFile getJobAttribute readCheckpoint queryNodes
+        surveyManagedJobs queryManagedJob readStream""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction
         abortTransaction holdJobs releaseJobs removeJobs vacateJobs editJobs checkUploads uploadChunk
@@ -36,6 +38,7 @@ NEEDS = {
         holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
         requestAllocation requestClaim releaseClaim claimOnDemand put discard
         vacateWithSignal importClaim exportClaim startDag
+        createManagedJob releaseManagedJob cancelManagedJob startStreaming stopStreaming
         requestWorkers dismissWorker sendLetter receiveLetters beginMaster endMaster""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
         InsertResourceProperties UpdateResourceProperties DeleteResourceProperties PutResourcePropertyDocument
@@ -62,6 +65,8 @@ ALICES = (
     "Starter",
     "Allocation",
     "DAGMan",
+    "ManagedJob",
+    "FileStream",
     "PrivateCollectorEntry",
 )  # Hers alone.
 PRIVATE = ("PrivateScheduler", "PrivateCollector")  # Even an administrator has only their standard ports.
@@ -111,6 +116,9 @@ def instances(site):
         0
     ].service_group_entry_locator.handles
     handles.append(alice.call(RequestAllocation(lathe), "Negotiator").handle)
+    waiting = CreateManagedJob("&(executable=/bin/true)(stdout=out)(hold_state=StageIn)")
+    handles.append(alice.call(waiting, "ManagedJobFactory").handle)
+    handles.append(alice.call(QueryManagedJob(), handles[-1].split("/", 3)[3]).parts[0].stdout)
     paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
     paths += [alice.subscriber.subscribe(to="Scheduler"), alice.subscriber.pull_point()]
     by_type = {path.partition("/")[0]: path for path in paths}
@@ -118,6 +126,7 @@ def instances(site):
     yield {name: by_type.get(name, name) for name in names if name != "GuestScheduler"}  # Needs another pool.
     alice.condor.let_go("matrix")
     alice.condor.finish(job_id)
+    alice.call(ogsi.Destroy(), by_type["ManagedJob"])
     alice.subscriber.close()
 
 

@@ -2,6 +2,7 @@
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import HoldCode
+from gridcondor.messages.gram import MANAGED_JOB
 
 _BEFORE_ANY_START = (
     HoldCode.FAILED_TO_CREATE_PROCESS,
@@ -13,11 +14,16 @@ _BEFORE_ANY_START = (
 
 
 def needs_a_person(job: ClassAd) -> bool:
-    """A user held it, or it is to run at most once and its last attempt may have been cut short."""
+    """A user or its ManagedJob holds it, or it is to run at most once and may have been cut short."""
     code = job.get_int("HoldReasonCode")
-    return code == HoldCode.USER_REQUEST or (
-        job.get_bool("AtMostOnce")
-        and job.get_int("NumShadowStarts") > 0
-        and ("ExitBySignal" not in job or code == HoldCode.OUT_OF_RESOURCES)
-        and code not in _BEFORE_ANY_START
+    is_managed = code == HoldCode.SUBMITTED_ON_HOLD and MANAGED_JOB in job
+    return (
+        code == HoldCode.USER_REQUEST
+        or is_managed
+        or (
+            job.get_bool("AtMostOnce")
+            and job.get_int("NumShadowStarts") > 0
+            and ("ExitBySignal" not in job or code == HoldCode.OUT_OF_RESOURCES)
+            and code not in _BEFORE_ANY_START
+        )
     )

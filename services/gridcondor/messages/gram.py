@@ -10,10 +10,14 @@ from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.soap import WSNT, Request, message
 
 FACTORY = "ManagedJobFactory"
+MAX_HANDLES = 1000  # In one survey.
 
 # In the jobs of a ManagedJob: its handle, and which part of the request they are for, from 0.
 MANAGED_JOB = "ManagedJob"
 MANAGED_PART = "ManagedJobPart"
+STAGING = "ManagedJobStaging"  # While it is true, the job cannot be released.
+FILES_WITH = "ManagedJobFiles"  # The handle again, if outputs are kept there for the submitter.
+NOT_STAGED = "its ManagedJob has not staged its files in yet"
 
 
 class GramState(Enum):
@@ -101,6 +105,26 @@ class PartPage:
 
 @message(CONDOR)
 class QueryManagedJob(Request[PartPage]):
+    after: int = 0
+    wait: float | None = None
+
+
+@message(CONDOR)
+class SurveyedJob:
+    handle: str
+    state: GramState
+    version: int
+    detail: FileName | None = None
+
+
+@message(CONDOR)
+class Survey:
+    jobs: tuple[SurveyedJob, ...]
+
+
+@message(CONDOR)
+class SurveyManagedJobs(Request[Survey]):
+    handles: tuple[str, ...]
     after: int = 0
     wait: float | None = None
 

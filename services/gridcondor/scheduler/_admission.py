@@ -11,6 +11,7 @@ from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
 from gridcondor.machine import HOST
 from gridcondor.messages.common import HoldCode, InvalidJob, JobStatus, ad_to_text
+from gridcondor.messages.gram import STAGING
 from gridcondor.spool import SUBMIT_FOLDER, Manifest
 from gridcondor.transfer import TransferError, plan_inputs, submit_path
 
@@ -63,6 +64,8 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
     job.parent, job["ProcId"] = cluster.common, proc
     if given.get_int("JobStatus", JobStatus.HELD if cluster.held else 0) == JobStatus.HELD:
         job.update(_SUBMITTED_ON_HOLD)
+        if job.get_bool(STAGING):
+            job["HoldReason"] = "waiting for its ManagedJob to stage its files in and release it"
     try:
         job = completed(job)
         if cluster.spooled:

@@ -14,6 +14,7 @@ from gridcondor.engines import TOPICS, Engine, Order, Verb
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, JobStatus, UnknownFile, UnknownJob
 from gridcondor.messages.file_names import unescape_name
+from gridcondor.messages.gram import FILES_WITH
 from gridcondor.scheduler._admission import check_edit, check_edited
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
@@ -200,8 +201,9 @@ class BaseScheduler(FileHost, Generic[E]):
         return job_id
 
     def _host_of(self, job_id: JobId, caller: Caller) -> Port | None:
-        """A hosted job's files are with its service, for as long as that lasts."""
-        here, handle = self.container.handle(""), self._engine.ad(job_id).get_str(HOSTED_BY)
+        """A hosted job's files are with its service, and a managed job's may be, while that lasts."""
+        job = self._engine.ad(job_id)
+        here, handle = self.container.handle(""), job.get_str(HOSTED_BY) or job.get_str(FILES_WITH)
         if handle.startswith(here) and "/" in (path := handle.removeprefix(here)):
             with contextlib.suppress(NoReferencesAvailable):
                 if not isinstance(self.container.find(path), BaseScheduler):

@@ -1,6 +1,6 @@
 """The Starter: one job on a slot, from its scratch folder to its outputs. Private."""
 
-from gridcondor.starter._errands import end_errands, home_of, run_errand
+from gridcondor.starter._errands import end_errands, home_of, home_of, run_errand
 from gridcondor.starter._execution import Execution, Setback
 from gridcondor.starter._legs import with_earlier
 from gridcondor.starter._note import Note, survivors
@@ -39,6 +39,7 @@ __all__ = [
     "UsageKnobs",
     "end_errands",
     "failure_outcome",
+    "home_of",
     "home_of",
     "kill_signal",
     "mark_inputs",

@@ -14,6 +14,8 @@ from collections.abc import Mapping, Sequence
 from gridcondor.runner import Exit, Runner, RunnerError, Spawn, SpawnFailure, lease_clock
 from gridcondor.transfer import Account
 
+ERRAND = "errand-"  # How the names of a Starter's begin.
+
 _DYING_SECONDS = 5
 
 
@@ -31,7 +33,7 @@ async def run_errand(
     seconds: float,
     output: str | None = None,
     errors: str | None = None,
-    prefix: str = "errand-",
+    prefix: str = ERRAND,
 ) -> Exit | SpawnFailure:
     """It is killed after so many seconds, or if this is cancelled. `errors` is by default `output`."""
     name = f"{prefix}{secrets.token_hex(16)}"
@@ -55,9 +57,10 @@ async def run_errand(
         await _end(runner, name)
 
 
-async def end_errands(runner: Runner) -> None:
-    """Those from before a restart, which have no note. Nor has a DAG's script, which has a colon."""
-    errands = [name for name, note in runner.recovered.items() if not note and ":" not in name]
+async def end_errands(runner: Runner, prefix: str = "") -> None:
+    """Those from before a restart, which have no note. With no prefix, it spares the names with a colon."""
+    unnoted = (name for name, note in runner.recovered.items() if not note)
+    errands = [name for name in unnoted if (name.startswith(prefix) if prefix else ":" not in name)]
     await asyncio.gather(*(_end(runner, name) for name in errands))
 
 

@@ -14,7 +14,7 @@ from gridcondor.classad import ClassAd, ClassAdSyntaxError, parse_ads
 from gridcondor.languages.submit import job_plugins, url_scheme, without_secrets
 from gridcondor.policy import Policy
 from gridcondor.runner import Exit, Runner, SpawnFailure
-from gridcondor.starter._errands import run_errand
+from gridcondor.starter._errands import ERRAND, run_errand
 from gridcondor.transfer import Account, Move, TransferError, as_user
 from gridcondor.universes import Unusable, output_of
 
@@ -44,7 +44,8 @@ _BUILT_IN = Plugin(
 
 
 class TransferPlugins:
-    def __init__(self, policy: Policy, changed: Callable[[], None]) -> None:
+    def __init__(self, policy: Policy, changed: Callable[[], None], prefix: str = ERRAND) -> None:
+        self._prefix = prefix  # Of its errands' names.
         self._enabled, self._changed = policy.flag("ENABLE_URL_TRANSFERS", True), changed
         self._seconds = policy.number("MAX_FILE_TRANSFER_PLUGIN_LIFETIME", 72_000, least=1, most=_YEAR)
         self._programs = policy.words("FILETRANSFER_PLUGINS") if self._enabled else []
@@ -122,6 +123,7 @@ class TransferPlugins:
                 scratch,
                 seconds=self._seconds,
                 output=f"{folder}/{transfer.COMPLAINTS}",
+                prefix=self._prefix,
             )
             status, code = self._status(exit)
             answer = await as_user(account, transfer.read_answer, folder, batch, not status, plugin.many)

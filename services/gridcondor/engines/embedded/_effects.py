@@ -5,9 +5,10 @@ from typing import Any
 
 from gridcondor.classad import UNDEFINED, ClassAd, to_json_object
 from gridcondor.common.universes import UNIVERSE_WITHDRAWN
-from gridcondor.engines.embedded._stages import STATUS, Cause, Change, Stimulus
+from gridcondor.engines.embedded._stages import STATUS, Cause, Change, IllegalMove, Stimulus
 from gridcondor.machine import HOST
 from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus
+from gridcondor.messages.gram import NOT_STAGED, STAGING
 
 DISCONNECTED_SINCE = "JobDisconnectedDate"
 
@@ -242,6 +243,8 @@ def hold(change: Change, stimulus: Stimulus) -> None:
 
 
 def release(change: Change, stimulus: Stimulus) -> None:
+    if change.ad.get_bool(STAGING):
+        raise IllegalMove(NOT_STAGED)
     _retire(change.ad, *_HOLD)
     change.ad["ReleaseReason"] = stimulus.reason
     change.events.append(("Released", {"Reason": stimulus.reason}))

@@ -13,6 +13,7 @@ from gridcondor.engines.htcondor._schedd import Schedd
 from gridcondor.engines.htcondor._story import Stage
 from gridcondor.engines.htcondor._translation import is_reserved, spelled
 from gridcondor.messages.common import InvalidJob, JobStatus, NotSupported
+from gridcondor.messages.gram import NOT_STAGED, STAGING
 from gridcondor.messages.scheduler import Acted, Refusal
 from gridcondor.site import SiteRefusal
 from gridcontainer.hosting import sliced
@@ -87,6 +88,12 @@ class Steering:
         return jobs
 
     def _objection(self, verb: Verb, job_id: JobId, status: JobStatus) -> str:
+        if (
+            verb is Verb.RELEASE
+            and self._ledger.get(job_id)
+            and self._ledger.tables.ads[job_id].get_bool(STAGING)
+        ):
+            return NOT_STAGED
         collecting = status is JobStatus.COMPLETED and self._ledger.get(job_id)
         return "" if status in _APPLIES_TO[verb] and not collecting else f"the job is {status.name.lower()}"
 

@@ -12,6 +12,7 @@ from ._description import (
     is_within,
     scheme_of,
 )
+from ._needs import requirements_of
 from ._request import impossible_transfers, read_request
 from ._understood import understood
 
@@ -27,6 +28,7 @@ __all__ = [
     "is_within",
     "job_ads",
     "read_request",
+    "requirements_of",
     "scheme_of",
     "understood",
 ]

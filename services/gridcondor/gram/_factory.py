@@ -1,0 +1,289 @@
+"""What only a request under way needs is imported on use, since every container starts this service."""
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+import logging
+import time
+import uuid
+import weakref
+from typing import TYPE_CHECKING
+
+from gridcondor.classad import parse_ads
+from gridcondor.gram import _files
+from gridcondor.gram._record import Record
+from gridcondor.gram._service import ManagedJob
+from gridcondor.gram._settings import GramSettings
+from gridcondor.gram._states import Part
+from gridcondor.gram._streams import FileStream
+from gridcondor.gram._tables import GramTables
+from gridcondor.gram._terms import Receipt
+from gridcondor.messages.common import CONDOR, InvalidJob
+from gridcondor.messages.gram import (
+    MAX_HANDLES,
+    CreateManagedJob,
+    GramState,
+    JobManagerInfo,
+    JobManagerList,
+    ManagedJobCreated,
+    Survey,
+    SurveyManagedJobs,
+)
+from gridcondor.transfer import as_user
+from gridcontainer.events import Subscriptions
+from gridcontainer.hosting import Container, Factory, Pulse, bounded_wait, operation, service_data
+from gridcontainer.ports.wsn import prepare_subscription
+from gridcontainer.security import Caller, Level
+from gridcontainer.soap import AnyElement, Fault, InvalidRequest, LimitExceeded, NotAuthorized
+
+if TYPE_CHECKING:
+    from gridcondor.gram._reading import Plan
+    from gridcondor.gram._workshop import Workshop
+
+MAX_PARTS = 100_000  # Under way, of all requests.
+MAX_PARTS_PER_USER = 10_000
+MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they keep a submitter's outputs.
+
+_NATIVE_SECONDS = 20  # How long an answer waits for the ids of a submit file that must first be staged.
+
+log = logging.getLogger(__name__)
+
+
+class ManagedJobFactory(Factory):
+    interface = CONDOR["ManagedJobFactory"]
+    creates = ManagedJob
+    creation_parameters = (CreateManagedJob,)
+
+    def __init__(self, container: Container, path: str) -> None:
+        super().__init__(container, path)
+        self._settings = container.settings.table("gram", GramSettings)
+        self._tables = GramTables(container.store)
+        self._jobs: dict[str, ManagedJob] = {}
+        self._streams: dict[str, FileStream] = {}
+        self._running: dict[str, Record] = {}
+        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._interrupted: list[Record] = []  # By the last stop.
+        self._stirred = Pulse()  # By any change to any job.
+        container.host(ManagedJob, self._jobs)
+        container.host(FileStream, self._streams)
+
+    @functools.cached_property
+    def workshop(self) -> "Workshop":
+        from gridcondor.gram._workshop import Workshop
+
+        return Workshop(self.container, self._settings, self._list_streams)
+
+    async def start(self) -> None:
+        for job_id, terms, parts in self._tables.jobs():
+            record = (job := ManagedJob(self, self._tables, job_id, terms, parts)).record
+            self._jobs[job_id] = job
+            self._streams.update(one for part in parts for one in self._streams_of(record, part).items())
+            if not record.state.has_ended:
+                self._running[job_id] = record
+        self._interrupted += self._running.values()
+
+    async def run(self) -> None:
+        for stream in self._streams.values():
+            if not all(delivery.done for delivery in stream.deliveries):
+                self.workshop.deliveries.resume(stream)
+        while self._interrupted:
+            self.container.spawn(self._resume(self._interrupted.pop(0)))
+
+    def _managers(self) -> tuple[JobManagerInfo, ...]:
+        from gridcondor.gram._managers import Managers
+
+        return Managers(self.container, self._settings.manager).listed()
+
+    def registry_content(self) -> tuple[AnyElement, ...]:
+        return (AnyElement.of(JobManagerList(self._managers())),)
+
+    @service_data
+    def job_managers(self, caller: Caller) -> tuple[JobManagerInfo, ...]:
+        return self._managers()
+
+    @service_data
+    def instance_count(self, caller: Caller) -> int:
+        return len(self._jobs)
+
+    @operation(Level.READ)
+    async def survey_managed_jobs(self, request: SurveyManagedJobs, caller: Caller) -> Survey:
+        if len(request.handles) > MAX_HANDLES:
+            raise LimitExceeded(f"the survey is past the limit of {MAX_HANDLES:,} handles")
+        named = (
+            self._jobs.get(one.removeprefix(self.container.handle("ManagedJob/"))) for one in request.handles
+        )
+        records = [job.record for job in named if job and job.access.admits(caller)]
+        await self._stirred.until(
+            lambda: sum(one.version for one in records if not one.discarded) != request.after,
+            bounded_wait(request.wait),
+        )
+        return Survey(tuple(one.surveyed() for one in records if not one.discarded))
+
+    # Creating
+
+    async def create(self, parameters: object, caller: Caller) -> ManagedJob:
+        if not isinstance(parameters, CreateManagedJob) or parameters.dry_run:
+            raise InvalidRequest("give a createManagedJob element, with no dryRun, as the creation parameter")
+        return (await self._find_or_make(parameters, caller))[0]
+
+    @operation(Level.WRITE)
+    async def create_managed_job(self, request: CreateManagedJob, caller: Caller) -> ManagedJobCreated:
+        if request.dry_run:
+            plan = await self.workshop.read(request, caller)
+            try:
+                await self.workshop.judge(plan, self._running.values())
+            except NotAuthorized as refusal:
+                plan.receipt.warnings.append(refusal.description)
+            return _told(plan.receipt)
+        job, repeated = await self._find_or_make(request, caller)
+        await self.container.store.committed()
+        receipt, parts = self._tables.receipt(job.record.id), job.record.parts
+        told, path = _told(receipt), receipt.subscription
+        return ManagedJobCreated(
+            job.handle,
+            self.container.endpoint(job, caller),
+            job.record.status(),
+            tuple(f"{part.cluster}.{proc}" for part in parts for proc in range(part.count)),
+            told.descriptions,
+            told.warnings,
+            receipt.sequence,
+            repeated,
+            self.container.endpoint_at(path, caller) if path else None,
+        )
+
+    async def _find_or_make(self, request: CreateManagedJob, caller: Caller) -> tuple[ManagedJob, bool]:
+        if caller.identity.limited:
+            raise NotAuthorized("a limited proxy may move files, but not start jobs")
+        key = repr((caller.name, request.submission_id or uuid.uuid4()))
+        job_id = hashlib.sha256(key.encode()).hexdigest()[:32]
+        async with self._turn(job_id):
+            if job := self._jobs.get(job_id):
+                record = job.record
+                await record.changed.until(lambda: record.is_admitted or record.discarded)
+                if not record.discarded:
+                    return job, True
+            plan = await self.workshop.read(request, caller)
+            job = ManagedJob(self, self._tables, job_id, plan.terms, plan.parts)
+            await self._list(job, plan, request, caller)
+            await self._begin(job, plan)
+            return job, False
+
+    def _turn(self, key: str) -> asyncio.Lock:
+        return self._turns.setdefault(key, asyncio.Lock())
+
+    async def _list(self, job: ManagedJob, plan: "Plan", request: CreateManagedJob, caller: Caller) -> None:
+        record, container = job.record, self.container
+        await self._forget_oldest(caller.name)
+        # Or two services could each be granted the last place.
+        async with self._turn("services" if any(part.service for part in plan.parts) else f"{record.id}/"):
+            await self.workshop.judge(plan, self._running.values())
+            self._check_room(len(plan.parts), caller)
+            if subscribe := request.subscription:
+                try:
+                    terms = prepare_subscription(job, subscribe, caller)
+                except NotAuthorized:
+                    raise
+                except Fault as refusal:
+                    raise InvalidRequest(f"Subscribe: {refusal}") from None
+            self._jobs[record.id], self._running[record.id] = job, record
+            container.began(job, caller)
+            if subscribe:
+                subscription = container.shared(Subscriptions).add(
+                    job, terms, subscribe.initial_termination_time
+                )
+                plan.receipt.subscription = subscription.path
+            self._tables.add(record.id, plan.terms, plan.receipt, plan.order)
+            for part in plan.parts:
+                record.save(part)
+            self.changed()
+
+    def _check_room(self, parts: int, caller: Caller) -> None:
+        self.container.ownership.check_room(caller, "ManagedJob")
+        running = self._running.values()
+        own = sum(len(record.parts) for record in running if record.terms.owner == caller.name)
+        if own + parts > MAX_PARTS_PER_USER or sum(len(one.parts) for one in running) + parts > MAX_PARTS:
+            raise LimitExceeded(
+                f"managed jobs under way would be past their limit, of {MAX_PARTS_PER_USER:,} for one user"
+                f" and {MAX_PARTS:,} in all"
+            )
+
+    async def _forget_oldest(self, owner: str) -> None:
+        ended = [
+            job
+            for job in self._jobs.values()
+            if (record := job.record).terms.owner == owner
+            and record.state is GramState.DONE
+            and record.terms.folder
+        ]
+        for job in ended[:-MAX_ENDED_PER_USER]:
+            await self.discard(job)
+
+    async def _begin(self, job: ManagedJob, plan: "Plan") -> None:
+        """If this raises, nothing is left of the request."""
+        record, run = job.record, self.workshop.run_of(job.record, plan)
+        try:
+            await self.container.store.committed()  # Or its jobs could be left with no ManagedJob.
+            await run.admit(anew=True)
+            self.container.spawn(run.see_through())
+            if late := [part for part in record.parts if not part.cluster and not part.holding]:
+                await record.changed.until(
+                    lambda: all(part.cluster or part.state.has_ended for part in late), _NATIVE_SECONDS
+                )
+                if record.state.has_ended and not any(part.cluster for part in record.parts):
+                    raise InvalidJob(record.status().fault or "")
+        except Fault:
+            await self.discard(job)
+            raise
+
+    async def _resume(self, record: Record) -> None:
+        run = await self.workshop.run_again(record)
+        try:
+            await run.admit(anew=False)
+        except Fault as fault:  # Its submitter had no answer, and so does not count on it.
+            log.warning("the managed job %s could not be queued: %s", record.id, fault)
+            await self.discard(self._jobs[record.id])
+        else:
+            await run.see_through()
+
+    def _streams_of(self, record: Record, part: Part) -> dict[str, FileStream]:
+        return {record.stream_id(part, name): FileStream(self, record, part, name) for name in part.streams}
+
+    def _list_streams(self, record: Record, part: Part) -> None:
+        for stream_id, stream in self._streams_of(record, part).items():
+            if self._streams.setdefault(stream_id, stream) is stream:
+                self.container.began(stream)
+                self.workshop.deliveries.resume(stream)
+
+    # Ending
+
+    def job_changed(self, job: ManagedJob) -> None:
+        """In the same step as the change."""
+        self._stirred.fire()
+        if not (job.record.state.has_ended and self._running.pop(job.record.id, None)):
+            return
+        if (until := time.time() + self._settings.keep_days * 86_400) < job.lifetime.before:
+            self.container.grant(job, job.lifetime.not_after(until))
+
+    async def discard(self, job: ManagedJob) -> None:
+        record = job.record
+        await self.workshop.deliveries.abandon([one for part in record.parts for one in part.deliveries])
+        with contextlib.suppress(Fault, OSError):
+            await as_user(record.terms.account(self.container), _files.remove, record.terms.root)
+        if record.discarded:
+            return
+        record.discarded = True
+        record.changed.fire()
+        self._stirred.fire()
+        self._tables.remove(record.id)
+        self._running.pop(record.id, None)
+        for stream_id in (record.stream_id(part, name) for part in record.parts for name in part.streams):
+            if stream := self._streams.pop(stream_id, None):
+                self.container.ended(stream)
+        del self._jobs[record.id]
+        self.container.ended(job)
+
+
+def _told(receipt: Receipt) -> ManagedJobCreated:
+    descriptions = tuple(parse_ads(text)[0] for text in receipt.descriptions)
+    return ManagedJobCreated(descriptions=descriptions, warnings=tuple(receipt.warnings))
