@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from gridcondor.common.grid import manager_words
 from gridcondor.jobmanagers import Offer, offers
+from gridcondor.jobmanagers.catalogue import default_resource
 from gridcondor.languages import excerpt
 from gridcondor.languages.gram import JobDescription, scheme_of
 from gridcondor.messages.gram import JobManagerInfo
@@ -22,8 +24,10 @@ class Managers:
         self._offers = offers(container)
         self._own = _CONDOR if container.engine == "htcondor" else _POOL
         types = self._offers.pop(_POOL).job_types if _POOL in self._offers else _OF_A_POOL
-        if container.engine in self._offers:  # Every job of the queue goes there.
-            self._own = container.engine
+        if resource := default_resource(container):  # The queue's jobs go there, and not to slots.
+            self._own = manager_words(resource)[0]
+            known = self._offers.get(self._own)
+            self._offers[self._own] = Offer(self._own, resource, known.job_types if known else types)
         elif "Negotiator" in container.deployments or container.peers.head:
             self._offers[self._own] = Offer(self._own, "", types)
         else:
@@ -38,16 +42,14 @@ class Managers:
 
     def route(self, job: JobDescription, asked: str | None) -> Route:
         """`asked` is for a description that names none. Raises InputError."""
-        name = job.manager or job.native or (asked and asked.lower())
+        name = job.manager or (asked and asked.lower())
         if job.contact:
             if scheme_of(job.contact) not in ("http", "https") or len(job.contact.split()) > 1:
                 raise job.place.error(
                     f"the contact {excerpt(job.contact)} is not the http or https URL of a ManagedJobFactory"
                 )
             return Route(_ANOTHER_FACTORY, f"{_ANOTHER_FACTORY} {job.contact} {name or ''}".strip())
-        if job.native == _CONDOR == name and asked:
-            name = asked.lower()
-        name = name or self._preferred
+        name = name or job.native or self._preferred
         if name not in self._offers and name in (_CONDOR, _POOL):  # Whatever runs a Condor job here.
             name = self._own
         if not (offer := self._offers.get(name)):
