@@ -1,7 +1,6 @@
 """What only a request under way needs is imported on use, since every container starts this service."""
 
 import asyncio
-import contextlib
 import functools
 import hashlib
 import logging
@@ -11,7 +10,6 @@ import weakref
 from typing import TYPE_CHECKING
 
 from gridcondor.classad import parse_ads
-from gridcondor.gram import _files
 from gridcondor.gram._record import Record
 from gridcondor.gram._service import ManagedJob
 from gridcondor.gram._settings import GramSettings
@@ -23,14 +21,12 @@ from gridcondor.messages.common import CONDOR, InvalidJob
 from gridcondor.messages.gram import (
     MAX_HANDLES,
     CreateManagedJob,
-    GramState,
     JobManagerInfo,
     JobManagerList,
     ManagedJobCreated,
     Survey,
     SurveyManagedJobs,
 )
-from gridcondor.transfer import as_user
 from gridcontainer.events import Subscriptions
 from gridcontainer.hosting import Container, Factory, Pulse, bounded_wait, operation, service_data
 from gridcontainer.ports.wsn import prepare_subscription
@@ -38,6 +34,7 @@ from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault, InvalidRequest, LimitExceeded, NotAuthorized
 
 if TYPE_CHECKING:
+    from gridcondor.gram._managers import Managers
     from gridcondor.gram._reading import Plan
     from gridcondor.gram._workshop import Workshop
 
@@ -45,6 +42,7 @@ MAX_PARTS = 100_000  # Under way, of all requests.
 MAX_PARTS_PER_USER = 10_000
 MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they keep a submitter's outputs.
 
+_MANAGERS_SECONDS = 2
 _NATIVE_SECONDS = 20  # How long an answer waits for the ids of a submit file that must first be staged.
 
 log = logging.getLogger(__name__)
@@ -63,6 +61,7 @@ class ManagedJobFactory(Factory):
         self._streams: dict[str, FileStream] = {}
         self._running: dict[str, Record] = {}
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._known: tuple[float, Managers] | None = None
         self._interrupted: list[Record] = []  # By the last stop.
         self._stirred = Pulse()  # By any change to any job.
         container.host(ManagedJob, self._jobs)
@@ -72,7 +71,7 @@ class ManagedJobFactory(Factory):
     def workshop(self) -> "Workshop":
         from gridcondor.gram._workshop import Workshop
 
-        return Workshop(self.container, self._settings, self._list_streams)
+        return Workshop(self.container, self._settings, self._managers, self._list_streams)
 
     async def start(self) -> None:
         for job_id, terms, parts in self._tables.jobs():
@@ -90,17 +89,23 @@ class ManagedJobFactory(Factory):
         while self._interrupted:
             self.container.spawn(self._resume(self._interrupted.pop(0)))
 
-    def _managers(self) -> tuple[JobManagerInfo, ...]:
+    def _managers(self) -> "Managers":
+        """Finding them takes longer than making a job does."""
         from gridcondor.gram._managers import Managers
 
-        return Managers(self.container, self._settings.manager).listed()
+        if not self._known or time.monotonic() > self._known[0]:
+            self._known = (
+                time.monotonic() + _MANAGERS_SECONDS,
+                Managers(self.container, self._settings.manager),
+            )
+        return self._known[1]
 
     def registry_content(self) -> tuple[AnyElement, ...]:
-        return (AnyElement.of(JobManagerList(self._managers())),)
+        return (AnyElement.of(JobManagerList(self._managers().listed())),)
 
     @service_data
     def job_managers(self, caller: Caller) -> tuple[JobManagerInfo, ...]:
-        return self._managers()
+        return self._managers().listed()
 
     @service_data
     def instance_count(self, caller: Caller) -> int:
@@ -213,8 +218,9 @@ class ManagedJobFactory(Factory):
             job
             for job in self._jobs.values()
             if (record := job.record).terms.owner == owner
-            and record.state is GramState.DONE
+            and record.state.has_ended
             and record.terms.folder
+            and not any(part.keeps_files for part in record.parts)
         ]
         for job in ended[:-MAX_ENDED_PER_USER]:
             await self.discard(job)
@@ -267,9 +273,7 @@ class ManagedJobFactory(Factory):
 
     async def discard(self, job: ManagedJob) -> None:
         record = job.record
-        await self.workshop.deliveries.abandon([one for part in record.parts for one in part.deliveries])
-        with contextlib.suppress(Fault, OSError):
-            await as_user(record.terms.account(self.container), _files.remove, record.terms.root)
+        await self.workshop.remove_files(record)
         if record.discarded:
             return
         record.discarded = True

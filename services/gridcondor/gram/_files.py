@@ -11,6 +11,8 @@ from gridcondor.transfer import Disk, Draft, checksum, chunk_of, open_regular, r
 
 MAX_FILES = 100_000  # In one folder that is staged, or kept for a submitter.
 
+_COMPARED_BYTES = 4096
+
 
 def make_private(folder: str) -> None:
     """Its parent may be open to all, so one that is there already must be ours."""
@@ -160,9 +162,14 @@ def mirror(paths: list[str], start: int, offset: int, target: str) -> int:
     if any(os.path.exists(one) and os.path.exists(target) and os.path.samefile(one, target) for one in paths):
         raise ValueError("that is the stream's own file")
     with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o666), "wb") as file:
-        size = read_stream(paths, 0, 0).size
-        if size < offset or os.fstat(file.fileno()).st_size < offset - start:
+        overlap = min(offset - start, _COMPARED_BYTES)
+        known = read_stream(paths, offset - overlap, overlap)
+        if (
+            len(known.data) < overlap
+            or known.data != read_chunk(target, offset - overlap - start, overlap).data
+        ):
             offset = start  # A restarted job has begun its stream again, or the copy is gone.
+        size = known.size
         file.truncate(offset - start)
         file.seek(offset - start)
         while offset < size and (data := read_stream(paths, offset, size - offset).data):

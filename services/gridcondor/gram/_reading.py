@@ -18,7 +18,7 @@ from gridcondor.gram._settings import GramSettings
 from gridcondor.gram._states import Part
 from gridcondor.gram._terms import Order, Receipt, Terms
 from gridcondor.gram._transfers import Transfers
-from gridcondor.languages import InputError, InputWarning, excerpt
+from gridcondor.languages import InputError, InputWarning, Place, excerpt
 from gridcondor.languages.gram import (
     CLIENT,
     JobDescription,
@@ -61,10 +61,13 @@ def _read(terms: Terms, order: Order) -> JobRequest:
 
 
 async def read_again(record: Record) -> Plan:
-    """Raises InputError only if the language has changed."""
-    order, tables = record.tables.order(record.id), record.tables
-    request = await asyncio.to_thread(_read, record.terms, order)
-    return Plan(record.terms, order, request.jobs, record.parts, tables.receipt(record.id), {})
+    terms, order = record.terms, record.tables.order(record.id)
+    try:
+        jobs = (await asyncio.to_thread(_read, terms, order)).jobs
+    except InputError as error:
+        record.cancel(f"this version of the container no longer takes the request: {error}")
+        jobs = (JobDescription(Place(error.source, error.line), "/", terms.session),) * len(record.parts)
+    return Plan(terms, order, jobs, record.parts, record.tables.receipt(record.id), {})
 
 
 class Reading:

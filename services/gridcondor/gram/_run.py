@@ -89,7 +89,8 @@ class _PartRun:
         self._run, self._record, self._queueing = run, run.record, run.queueing
         self._part, self._job, self._jobs = part, job, Jobs(part)
         self._changed, self._container = run.record.part_changed[part.number], run.record.container
-        self._is_following = self._has_holds = False
+        self._is_following = False
+        self._has_holds = part.started  # It may have been restarted while nobody was listening.
 
     async def see_through(self) -> None:
         part = self._part

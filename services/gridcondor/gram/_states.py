@@ -83,7 +83,7 @@ class Part:
             self.state = GramState.STAGE_IN
         elif self.state is GramState.STAGE_IN and not self.fault:
             self.state = GramState.PENDING
-        elif self.state in QUEUED and self.started and not self.cancelled:
+        elif self.state in QUEUED and self.started and self.jobs_ended and not self.cancelled:
             self.state = GramState.STAGE_OUT
         elif self.state is not GramState.CLEAN_UP:
             self.state = GramState.CLEAN_UP

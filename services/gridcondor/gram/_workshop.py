@@ -1,5 +1,6 @@
 """What the requests of one factory share while they are under way."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
@@ -14,8 +15,10 @@ from gridcondor.gram._run import Run
 from gridcondor.gram._settings import GramSettings
 from gridcondor.gram._staging import Staging
 from gridcondor.gram._states import Part
-from gridcondor.gram._transfers import Transfers
+from gridcondor.gram._transfers import PROBLEMS, Transfers
 from gridcondor.messages.gram import CreateManagedJob
+from gridcondor.starter import ScratchRoot
+from gridcondor.transfer import as_user
 from gridcontainer.hosting import Container
 from gridcontainer.security import Caller
 from gridcontainer.soap import NotAuthorized
@@ -23,20 +26,30 @@ from gridcontainer.soap import NotAuthorized
 
 class Workshop:
     def __init__(
-        self, container: Container, settings: GramSettings, queued: Callable[[Record, Part], None]
+        self,
+        container: Container,
+        settings: GramSettings,
+        managers: Callable[[], Managers],
+        queued: Callable[[Record, Part], None],
     ) -> None:
         self._container, self._settings, self._queued = container, settings, queued
         self._transfers, self._follower = Transfers(container), Follower(container)
+        self._managers = managers
         self.deliveries = Deliveries(self._transfers)
 
     async def read(self, request: CreateManagedJob, caller: Caller) -> Plan:
-        managers = Managers(self._container, self._settings.manager)
+        managers = self._managers()
         return await _reading.Reading(self._container, self._settings, managers, self._transfers).plan(
             request, caller
         )
 
     async def run_again(self, record: Record) -> Run:
         return self.run_of(record, await _reading.read_again(record))
+
+    async def remove_files(self, record: Record) -> None:
+        await self.deliveries.abandon([one for part in record.parts for one in part.deliveries])
+        with contextlib.suppress(*PROBLEMS):
+            await as_user(record.terms.account(self._container), ScratchRoot.remove, record.terms.root)
 
     def run_of(self, record: Record, plan: Plan) -> Run:
         whose = hashlib.sha256(repr((self._container.id, record.terms.owner)).encode()).hexdigest()[:24]
