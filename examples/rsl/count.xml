@@ -1,7 +1,7 @@
 <job>
   <executable>/usr/bin/wc</executable>
   <argument>-w</argument>
-  <argument>words.txt</argument>
+  <stdin>words.txt</stdin>
   <stdout>count.txt</stdout>
   <maxMemory>200</maxMemory>
 </job>

@@ -78,7 +78,7 @@ def _describe(file: RequestFile, descriptions: Sequence[ClassAd], *, err: bool) 
 
 
 def _announce(file: RequestFile, created: ManagedJobCreated) -> None:
-    _describe(file, [one.parsed() for one in created.descriptions[:_MOST_DESCRIBED]], err=False)
+    _describe(file, created.descriptions, err=False)
     already, clusters = "were already " if created.repeated else "", clusters_of(created.job_ids)
     if clusters:
         say(f"{len(created.job_ids)} job(s) {already}submitted to cluster {some_of(clusters)}.")
