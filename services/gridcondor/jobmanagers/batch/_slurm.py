@@ -1,5 +1,6 @@
 """Slurm, from 20.02. It needs no accounting database."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 
@@ -22,6 +23,11 @@ _STANDINGS = {
 _ROW = re.compile(r"(?m)^(\d+)\|([A-Z_]+)\|([^|\n]*)\|([^|\n]*)\|(.*)$")
 
 
+def _literal(path: str) -> str:
+    """Slurm reads a whole path as a pattern, its working folder included, unless it has a backslash."""
+    return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")
+
+
 class SlurmDialect(Dialect):
     submit_program = "sbatch"
     settings_in = ("SLURM_CONF", "SLURM_CONF_SERVER")
@@ -34,7 +40,7 @@ class SlurmDialect(Dialect):
     stream_directive = re.compile(rb"(?m)^#SBATCH\b[^#\n]*?[ \t]-(?:-(?=output|error))?([oe])")
 
     def submit_command(self, submission: Submission) -> list[str]:
-        needs = submission.needs
+        needs, folder = submission.needs, os.path.dirname(submission.script)
         return [
             "sbatch",
             # The queue's own policy says whether a job runs again.
@@ -47,7 +53,7 @@ class SlurmDialect(Dialect):
                 ("--ntasks-per-node=" if needs.mpi_nodes else "--cpus-per-task=", needs.cpus),
                 ("--mem=", needs.memory_mib),
                 ("--gres=", needs.gpus and f"gpu:{needs.gpus}"),
-                ("--output=", submission.output),
+                ("--output=", submission.output and _literal(os.path.join(folder, submission.output))),
             ),
             *needs.extra,
             *("--parsable", f"--comment={submission.tag}", submission.script),
