@@ -39,8 +39,8 @@ class Alice:
         proxy = pki.make_proxy(self.own, pki.requested_key(credential.getRequest()), seconds)
         return credential.refresh(pki.chain_pem((proxy, *self.own.chain)).decode()).timestamp()
 
-    def submit(self, name, handle):
-        text = f"executable = watcher.sh\narguments = {self.pool.folder / name}\n"
+    def submit(self, name, handle, more=""):
+        text = f"executable = watcher.sh\narguments = {self.pool.folder / name}\n{more}\n"
         text += f'+DelegatedCredential = "{handle}"\nqueue'
         with PoolClient() as client:
             return client.submit(self.pool.write(f"{name}.sub", text), folder=self.pool.folder).job_ids[0]
@@ -89,21 +89,23 @@ def test_a_job_gets_a_proxy_of_its_own_key_that_a_restart_keeps_fresh(alice):
     assert alice.condor.call(messages.ListJobFiles(job_id)).files == ()
 
 
-def test_a_refresh_reaches_the_running_job_and_expiry_holds_it(alice):
+@pytest.mark.parametrize("place", ["", "universe = grid\ngrid_resource = fork"], ids=["slot", "fork"])
+def test_a_refresh_reaches_the_running_job_and_expiry_holds_it(alice, place):
+    name = f"second{len(place)}"
     credential = alice.connect("Delegation").create()
     alice.delegate(credential, HOUR)
-    job_id = alice.submit("second", credential.handle)
-    alice.seen("second")
+    job_id = alice.submit(name, credential.handle, place)
+    alice.seen(name)
     alice.condor.call(messages.HoldJobs((job_id,)))
     first = alice.delegate(credential, 4)
     alice.condor.call(messages.ReleaseJobs((job_id,)))
-    eventually(lambda: pki.expiry(alice.seen("second").chain) == first)
+    eventually(lambda: pki.expiry(alice.seen(name).chain) == first)
     second = alice.delegate(credential, first + 1 - time.time() + 0.5)
-    eventually(lambda: pki.expiry(alice.seen("second").chain) == second > first)
+    eventually(lambda: pki.expiry(alice.seen(name).chain) == second > first)
     job = alice.condor.held(job_id)
     assert (job["HoldReasonCode"], f"{ALICE} expired at" in job["HoldReason"]) == (4, True)
     alice.delegate(credential, HOUR)
-    alice.condor.let_go("second")
+    alice.condor.let_go(name)
     alice.condor.call(messages.ReleaseJobs((job_id,)))
     alice.condor.finish(job_id)
 

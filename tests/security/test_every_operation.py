@@ -63,6 +63,7 @@ ALICES = (
     "Credential",
     "Shadow",
     "Starter",
+    "GridShell",
     "Allocation",
     "DAGMan",
     "ManagedJob",
@@ -78,7 +79,7 @@ FOR_SHADOWS = (
     "sendLetter",
     "receiveLetters",
 )
-DAEMONS = ("Shadow", "Starter", "CollectorEntry")
+DAEMONS = ("Shadow", "Starter", "GridShell", "CollectorEntry")
 
 
 def allowed(kind, operation, own_operations):
@@ -120,6 +121,8 @@ def instances(site):
     handles.append(alice.call(waiting, "ManagedJobFactory").handle)
     handles.append(alice.call(QueryManagedJob(), handles[-1].split("/", 3)[3]).parts[0].stdout)
     paths = [f"Shadow/{attempt}", f"Starter/{attempt}", *(handle.split("/", 3)[3] for handle in handles)]
+    grid_job = alice.condor.gated("matrix", "universe = grid\ngrid_resource = fork\ngrid_shell = true", False)
+    paths.append(eventually(lambda: alice.condor.job(grid_job).get("StarterHandle")).split("/", 3)[3])
     paths += [alice.subscriber.subscribe(to="Scheduler"), alice.subscriber.pull_point()]
     by_type = {path.partition("/")[0]: path for path in paths}
     names = site.home.wire.http("GET", "/services").body.decode().split()
@@ -127,6 +130,7 @@ def instances(site):
     alice.condor.let_go("matrix")
     alice.condor.finish(job_id)
     alice.call(ogsi.Destroy(), by_type["ManagedJob"])
+    alice.condor.finish(grid_job)
     alice.subscriber.close()
 
 

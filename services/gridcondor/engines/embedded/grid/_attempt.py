@@ -18,7 +18,7 @@ from gridcondor.common.submit_side import Spool, SubmitSide, UserFolders
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
-from gridcondor.engines.embedded._stages import UNDER_WAY, Stage, Stimulus
+from gridcondor.engines.embedded._stages import UNDER_WAY, Cause, Stage, Stimulus
 from gridcondor.engines.embedded._states import ending_of
 from gridcondor.engines.embedded._tables import Job
 from gridcondor.engines.embedded.grid import _news as news
@@ -179,6 +179,10 @@ class GridAttempt:
 
     # Its course
 
+    def vacate(self, reason: str) -> None:
+        if (job := self.job) and job.stage in UNDER_WAY:
+            self._home.queue.apply(job, Stimulus(Cause.VACATE, reason))
+
     async def see_through(self) -> None:
         await self._container.store.committed()
         outcome = await self._while_wanted() if self.job else None
@@ -194,6 +198,7 @@ class GridAttempt:
             self.outcome = outcome
             self._home.ledger.save(self._row)
             self._home.end(job, outcome)
+            self.changed.fire()
         await cancelling
         await self._container.store.committed()
         if self._may_be_known:

@@ -15,12 +15,13 @@ from gridcondor.engines.embedded._idle import Turn
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
-from gridcondor.engines.embedded._stages import UNDER_WAY, Cause, Stage, Stimulus
+from gridcondor.engines.embedded._stages import Cause, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt, Job, JobTables
 from gridcondor.engines.embedded.grid import _news as news
 from gridcondor.engines.embedded.grid._attempt import GridAttempt, Home, failure
 from gridcondor.engines.embedded.grid._lane import Lane
 from gridcondor.engines.embedded.grid._ledger import Ledger, Row
+from gridcondor.engines.embedded.grid._shell import GridShell, Shells
 from gridcondor.jobmanagers import Refused, Resource, catalogue
 from gridcondor.jobmanagers._resource import RunnerLine
 from gridcondor.messages.common import Chunk, WrongState
@@ -62,6 +63,8 @@ class GridManager:
         self._stirred: set[Lane] = set()
         self._changed = Pulse()
         self._draining = False
+        if scheduler.persistent:
+            container.host(GridShell, container.shared(Shells))
         queue.observers.append(self._observe)
 
     def route(self, cluster: StagedCluster) -> None:
@@ -187,6 +190,14 @@ class GridManager:
         self._attempts[attempt.attempt] = attempt
         attempt.lane.attempts += 1
         self._container.spawn(see_through())
+        if (
+            (job := attempt.job)
+            and attempt.ad.get_bool("GridShell")
+            and "GridShell" in self._container.transient
+        ):
+            shell = GridShell(self._home.scheduler, attempt)
+            self._queue.apply(job, Stimulus(Cause.GRID_NEWS, attributes={"StarterHandle": shell.handle}))
+            self._container.spawn(shell.serve())
 
     async def tail(self, job_id: JobId, request: Tail) -> Chunk:
         job = self._queue.get(job_id)
@@ -203,8 +214,7 @@ class GridManager:
 
         self._draining = True
         for attempt in stopping():
-            if (job := attempt.job) and job.stage in UNDER_WAY:
-                self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))
+            attempt.vacate("the container is stopping")
         await self._changed.until(
             lambda: not any(one.job and not one.lane.is_down for one in stopping()), _VACATING_SECONDS
         )
