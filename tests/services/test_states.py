@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gridcondor.classad import ClassAd
 from gridcondor.engines.embedded._stages import (
+    BEGINNING,
     FINAL,
     STATUS,
     WITHOUT_ATTEMPT,
@@ -37,7 +38,7 @@ LEGAL_EVENTS = re.compile(
 def test_any_history_is_a_legal_one(causes):
     stage, ad, events = Stage.IDLE, ClassAd({"JobStatus": 1}), ""
     for cause in causes:
-        if stage is Stage.STARTING and cause in EXITS:
+        if stage in BEGINNING and cause in EXITS:
             continue  # A Shadow reports the start first.
         before = ad.copy()
         try:
