@@ -14,7 +14,7 @@ from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, in
 from gridcondor.client.holds import is_blocked
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import checked_job_id, clusters_of, is_active, is_latent
-from gridcondor.client.managed import Managed
+from gridcondor.client.managed import Managed, fetchable
 from gridcondor.client.pool import SCHEDULER, Pool, some_of
 from gridcondor.client.request_file import RequestFile, RequestOptions
 from gridcondor.client.source import is_dag, is_request, read_source
@@ -142,9 +142,14 @@ class PoolClient:
     def wait(self, jobs: Jobs, *, timeout: float | None = None) -> list[Outcome]:
         """Wait until each job has completed, is held or was removed, or waits for room behind held ones."""
         pool, ids = self._pool(timeout), _ids(jobs)
-        managed = Managed.of(pool, tuple(ids)) if ids else []
+        if not isinstance(jobs, Submission):
+            managed = Managed.of(pool, ids)
+        else:
+            managed = Managed.at(pool, [jobs.managed_job or ""])
         for job in managed:
-            job.until_staged()
+            job.until_at_rest()
+            if isinstance(jobs, Submission):  # A submit file's jobs are known once it is staged in.
+                ids = tuple(job.clusters())
         return after_staging(self._wait(pool, ids), managed)
 
     @staticmethod
@@ -244,8 +249,8 @@ class PoolClient:
     def fetch(self, jobs: Jobs, to: Location) -> list[Path]:
         """Copy the outputs of finished or held jobs into a folder, and return the files' paths."""
         pool, ids = self._pool(), _ids(jobs)
-        ads = pool.find(ids, FETCH_ATTRIBUTES)[0] if ids else []
-        if unfinished := [job_id_of(job) for job in ads if is_active(job)]:
+        ads, unfinished = fetchable(pool, pool.find(ids, FETCH_ATTRIBUTES)[0] if ids else [])
+        if unfinished:
             raise WrongState(f"nothing was fetched, since job {some_of(unfinished)} has not finished")
         fetcher = Fetcher(pool)
         for job, folder in zip(ads, folders_for(ads, os.path.abspath(to), trusted=False), strict=True):

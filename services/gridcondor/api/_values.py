@@ -20,6 +20,7 @@ class Submission:
     sequence: int  # All their events come after this one.
     repeated: bool  # The submission id was known, so nothing new was queued.
     warnings: tuple[str, ...]
+    managed_job: str | None = None  # The handle, for RSL or GT4 job XML.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

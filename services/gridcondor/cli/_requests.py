@@ -18,6 +18,7 @@ from gridcondor.client.pool import Pool, some_of
 from gridcondor.client.request_file import RequestFile, RequestOptions
 from gridcondor.client.request_start import RequestStart, creation_of
 from gridcondor.languages.gram import understood
+from gridcondor.messages.common import InvalidJob
 from gridcondor.messages.gram import FACTORY, CancelManagedJob, ManagedJobCreated
 from gridcontainer.client import BadFile, Client
 from gridcontainer.messages import ogsi
@@ -46,13 +47,14 @@ def request_file_of(
 
 
 def preview(client: Client, file: RequestFile) -> list[ClassAd]:
-    """A dry run needs no container, but one that is up may have plug-ins for more kinds of URL."""
+    """A dry run needs no container, but one that is up knows its kinds of URL, job managers and policy."""
     ads, warnings = file.ads(), list(map(str, file.request.warnings))
-    if obstacles := file.obstacles():
-        try:
-            warnings = list(client.call(FACTORY, replace(creation_of(file, None), dry_run=True)).warnings)
-        except Fault:
-            warnings += (f"{one.source}:{one.line}: warning: {one.cause}" for one in obstacles)
+    try:
+        warnings = list(client.call(FACTORY, replace(creation_of(file, None), dry_run=True)).warnings)
+    except InvalidJob as refusal:
+        warnings.append(f"warning: the container would refuse it: {refusal.description}")
+    except Fault:
+        warnings += (f"{one.source}:{one.line}: warning: {one.cause}" for one in file.obstacles())
     for warning in warnings:
         warn(warning)
     _describe(file, [understood(job) for job in file.request.jobs[:_MOST_DESCRIBED]], err=True)
@@ -96,7 +98,7 @@ def submit_request(pool: Pool, file: RequestFile, submission_id: str | None, *, 
 
 
 def run_request(pool: Pool, file: RequestFile) -> bool:
-    start = RequestStart(pool, file)
+    start, before = RequestStart(pool, file), _stamps(file)
     try:
         created = start.make()
         for warning in created.warnings:
@@ -108,7 +110,9 @@ def run_request(pool: Pool, file: RequestFile) -> bool:
         _withdraw(pool, start)
         raise
     fetched = _bring_back(pool, file, job) if file.options.spooled else True
-    if written := [os.path.relpath(path) for path in _written(file) if job.status.state.has_ended]:
+    if written := [
+        os.path.relpath(path) for path, stamp in _stamps(file).items() if stamp != before.get(path)
+    ]:
         say(f"Wrote {some_of(written)}")
     succeeded = conclude(job) and fetched
     if succeeded:  # Nothing in its folder is of use any more.
@@ -117,10 +121,15 @@ def run_request(pool: Pool, file: RequestFile) -> bool:
     return succeeded
 
 
-def _written(file: RequestFile) -> list[str]:
+def _stamps(file: RequestFile) -> dict[str, tuple[int, int]]:
+    """Of the outputs that are here. They tell this run's from an earlier one's."""
     streams = [path for job in file.request.jobs for path in (job.stdout, job.stderr) if path]
     paths = [*file.outputs(), *([] if file.options.spooled else streams)]
-    return sorted(set(filter(os.path.isfile, paths)))
+    found = {}
+    for path in sorted(set(paths)):
+        with contextlib.suppress(OSError):
+            found[path] = (status := os.stat(path)).st_ino, status.st_mtime_ns
+    return found
 
 
 def _bring_back(pool: Pool, file: RequestFile, job: Managed) -> bool:

@@ -11,11 +11,11 @@ from gridcondor.cli._parameters import (
     talking_to,
 )
 from gridcondor.cli._text import jobs_named, say
-from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id
-from gridcondor.client.managed import Managed
+from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id, clusters_of
+from gridcondor.client.managed import AFTER_THE_QUEUE, Managed
 from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.messages.common import AdAttribute
-from gridcondor.messages.gram import CancelManagedJob, ReleaseManagedJob
+from gridcondor.messages.gram import NOT_STAGED, CancelManagedJob, GramState, PartStatus, ReleaseManagedJob
 from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs
 from gridcontainer.cli import Failure
 from gridcontainer.client import Client
@@ -46,12 +46,21 @@ def _action(
 
 
 def _through_managed_jobs(pool: Pool, acted: Acted, *, remove: bool, reason: str | None) -> Acted:
-    """A ManagedJob may wait at its holdState before the queue has a say in its jobs, or after."""
+    """A ManagedJob has work to do before the queue has a say in its jobs, and after."""
+
+    def is_affected(part: PartStatus) -> bool:
+        if remove:
+            return part.state in AFTER_THE_QUEUE
+        return part.holding or (part.state is GramState.STAGE_IN and str(part.cluster_id) in unstaged)
+
+    named = clusters_of([one.job_id for one in acted.refusals])
+    unstaged = clusters_of([one.job_id for one in acted.refusals if one.reason == NOT_STAGED])
     reached: set[str] = set()
-    for job in Managed.of(pool, tuple(refusal.job_id for refusal in acted.refusals)):
-        if any(part.holding for part in job.parts.values()):
-            pool.call(CancelManagedJob(reason) if remove else ReleaseManagedJob(), job.handle)
-            reached.update(job.clusters())
+    for job in Managed.of(pool, named):
+        if parts := [one for one in job.parts.values() if str(one.cluster_id) in named and is_affected(one)]:
+            numbers = tuple(part.number for part in parts)
+            pool.call(CancelManagedJob(reason, numbers) if remove else ReleaseManagedJob(numbers), job.handle)
+            reached.update(str(part.cluster_id) for part in parts)
     ours = [one for one in acted.refusals if one.job_id.partition(".")[0] in reached]
     refusals = tuple(one for one in acted.refusals if one not in ours)
     return Acted((*acted.job_ids, *(one.job_id for one in ours)), refusals)

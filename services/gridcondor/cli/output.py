@@ -4,7 +4,8 @@ import click
 
 from gridcondor.cli._parameters import required_job_ids_argument, talking_to
 from gridcondor.cli._text import counted, jobs_named, say, warn
-from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id, is_active
+from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id
+from gridcondor.client.managed import fetchable
 from gridcondor.client.pool import Pool, some_of
 from gridcondor.messages.common import job_id_of
 from gridcondor.messages.execution import Stream
@@ -51,9 +52,7 @@ def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
     from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
 
     pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
-    jobs = pool.find(ids, FETCH_ATTRIBUTES)[0]
-    unfinished = [job_id_of(job) for job in jobs if is_active(job)]
-    jobs = [job for job in jobs if not is_active(job)]
+    jobs, unfinished = fetchable(pool, pool.find(ids, FETCH_ATTRIBUTES)[0])
     fetcher = Fetcher(pool)
     for job, folder in zip(jobs, folders_for(jobs, to, trusted=client.home is not None), strict=True):
         if client.home and is_in_place(job, folder):

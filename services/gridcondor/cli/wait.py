@@ -36,7 +36,9 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     pool, watch, succeeded = Pool(client, patience=PATIENCE_SECONDS, warn=warn, timeout=timeout), None, True
     try:
         dags, others = _dags_among(pool, ids)
-        managed, others = _managed_among(pool, others, everything=not (ids or dags))
+        managed = Managed.of(pool, others) if ids else Managed.under_way(pool)
+        if managed:
+            others = _apart_from(managed, others if ids or dags else _queued(pool))
         if not (dags or managed) or others:
             watch = Watch(pool, others)
             watch.follow()
@@ -55,14 +57,14 @@ def wait(client: Client, ids: tuple[str, ...], timeout: float | None) -> None:
     click.get_current_context().exit(0 if succeeded else 1)
 
 
-def _managed_among(pool: Pool, ids: list[str], *, everything: bool) -> tuple[list[Managed], list[str]]:
-    """Likewise. An id stands for its whole ManagedJob, which may still be staging out."""
-    if not (ids or everything):
-        return [], []
-    if (managed := Managed.of(pool, tuple(ids))) and everything:
-        ids = list(clusters_of(list(map(job_id_of, pool.find((), ID_ATTRIBUTES)[0]))))
+def _queued(pool: Pool) -> list[str]:
+    return list(clusters_of(list(map(job_id_of, pool.find((), ID_ATTRIBUTES)[0]))))
+
+
+def _apart_from(managed: list[Managed], ids: list[str]) -> list[str]:
+    """An id stands for its whole ManagedJob."""
     theirs = {cluster for one in managed for cluster in one.clusters()}
-    return managed, [one for one in ids if one.partition(".")[0] not in theirs]
+    return [one for one in ids if one.partition(".")[0] not in theirs]
 
 
 def _dags_among(pool: Pool, ids: tuple[str, ...]) -> tuple[list[ClassAd], list[str]]:

@@ -12,12 +12,13 @@ from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.languages.submit import output_remaps
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
 from gridcondor.messages.file_names import escape_name
+from gridcondor.messages.gram import FILES_WITH, MANAGED_JOB
 from gridcondor.messages.scheduler import ListJobFiles, ReadJobFile
 from gridcondor.messages.workflows import SUBMIT_FOLDER
 from gridcondor.transfer import Draft, TransferError, check_relative, submit_path, verified
 from gridcontainer.soap import NotFound
 
-FETCH_ATTRIBUTES = ("JobStatus", "Iwd", "Spooled", "UserLog", SUBMIT_FOLDER)
+FETCH_ATTRIBUTES = ("JobStatus", "Iwd", "Spooled", "UserLog", SUBMIT_FOLDER, MANAGED_JOB, FILES_WITH)
 
 Placement: TypeAlias = Callable[[str], str]
 """From a name that the scheduler gave to a path here. Raises TransferError for a name that has no place."""
@@ -55,12 +56,14 @@ def _within(job: ClassAd, name: str) -> str | None:
 
 
 def _home_of(job: ClassAd) -> str:
+    if FILES_WITH in job:  # Its outputs are named from the submitter's folder, which nobody has recorded.
+        return "/"
     return posixpath.normpath("/" + (job.get_str(SUBMIT_FOLDER) or job.get_str("Iwd")).lstrip("/"))
 
 
 def is_in_place(job: ClassAd, folder: str) -> bool:
     """Whether a job of this machine's own container left its files in `folder` by itself."""
-    sent = job.get_bool("Spooled") or SUBMIT_FOLDER in job
+    sent = job.get_bool("Spooled") or SUBMIT_FOLDER in job or FILES_WITH in job
     return not sent and os.path.realpath(folder) == os.path.realpath(_home_of(job))
 
 

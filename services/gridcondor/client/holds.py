@@ -9,10 +9,12 @@ from gridcondor.client.jobs import ID_ATTRIBUTES
 from gridcondor.client.pool import Pool
 from gridcondor.common.holds import needs_a_person
 from gridcondor.common.references import reachable
-from gridcondor.messages.common import MATERIALIZED, JobStatus, job_id_of
+from gridcondor.messages.common import MATERIALIZED, HoldCode, JobStatus, job_id_of
+from gridcondor.messages.gram import MANAGED_JOB
 from gridcondor.messages.scheduler import QueryJobs
 
 _RELEASE = "PeriodicRelease"
+_CODE = "HoldReasonCode"
 _SITE_RELEASE = "SYSTEM_PERIODIC_RELEASE"
 _IS_HELD = f"JobStatus == {JobStatus.HELD:d}"
 _CLOCK = re.compile(r"\btime\(\)", re.IGNORECASE)
@@ -35,11 +37,19 @@ def will_be_released(job: ClassAd, now: float, site: Mapping[str, Value | Expr])
     return False
 
 
+def _is_its_managed_jobs_affair(job: ClassAd) -> bool:
+    """That releases it after staging in, and removes one that the system holds with no rule to release it."""
+    if MANAGED_JOB not in job or (code := job.get_int(_CODE)) == HoldCode.USER_REQUEST:
+        return False
+    return code == HoldCode.SUBMITTED_ON_HOLD or job.get(_RELEASE, False) is False
+
+
 def held_for_good(pool: Pool, ids: Collection[str]) -> set[str]:
-    """Those of these jobs that are held now, and that only a person will release."""
+    """Those of these jobs that are held now, and that only a person will release or remove."""
     if not ids:
         return set()
-    held = list(pool.ads(QueryJobs(tuple(ids), _IS_HELD, (*ID_ATTRIBUTES, _RELEASE))))
+    held = list(pool.ads(QueryJobs(tuple(ids), _IS_HELD, (*ID_ATTRIBUTES, _RELEASE, MANAGED_JOB, _CODE))))
+    held = [job for job in held if not _is_its_managed_jobs_affair(job)]
     site = {name: rule for name, rule in pool.job_policy.items() if name.startswith(_SITE_RELEASE)}
     hopeful = tuple(job_id_of(job) for job in held if site or job.get(_RELEASE, False) is not False)
     whole = pool.ads(QueryJobs(hopeful, _IS_HELD)) if hopeful else ()

@@ -119,6 +119,8 @@ class ManagedJobFactory(Factory):
             self._jobs.get(one.removeprefix(self.container.handle("ManagedJob/"))) for one in request.handles
         )
         records = [job.record for job in named if job and job.access.admits(caller)]
+        if not request.handles:
+            records = [one for one in self._running.values() if one.terms.owner == caller.name]
         await self._stirred.until(
             lambda: sum(one.version for one in records if not one.discarded) != request.after,
             bounded_wait(request.wait),

@@ -1,7 +1,7 @@
 """What is kept of a ManagedJob until it is destroyed, and how that is told."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gridcondor.gram._states import STREAMS, Part, furthest_behind
 from gridcondor.gram._tables import GramTables, text_of
@@ -105,7 +105,7 @@ class Record:
                 self.tables.close(self.id)
                 self._stored.clear()
 
-    def cancel(self, reason: str) -> None:
-        for part in self.parts:
+    def cancel(self, reason: str, parts: Sequence[Part] = ()) -> None:
+        for part in parts or self.parts:
             part.cancel(reason)
             self.save(part)

@@ -57,7 +57,7 @@ class ManagedJob(Service):
     async def release_managed_job(self, request: ReleaseManagedJob, caller: Caller) -> ManagedJobStatus:
         if caller.identity.limited:
             raise NotAuthorized("a limited proxy may move files, but not start jobs")
-        for part in self.record.parts:
+        for part in self._parts(request.parts):
             part.holds = []
             self.record.save(part)
         return self.record.status()
@@ -66,8 +66,14 @@ class ManagedJob(Service):
     async def cancel_managed_job(self, request: CancelManagedJob, caller: Caller) -> ManagedJobStatus:
         if len(reason := request.reason or f"cancelled by {caller.name}") > MAX_REASON_CHARACTERS:
             raise InvalidRequest(f"the reason is past the limit of {MAX_REASON_CHARACTERS:,} characters")
-        self.record.cancel(reason)
+        self.record.cancel(reason, self._parts(request.parts))
         return self.record.status()
+
+    def _parts(self, numbers: tuple[int, ...]) -> list[Part]:
+        parts = self.record.parts
+        if unknown := [number for number in numbers if not 0 <= number < len(parts)]:
+            raise InvalidRequest(f"there is no part {unknown[0]}: the parts are from 0 to {len(parts) - 1}")
+        return [parts[number] for number in set(numbers)] or parts
 
     @operation(Level.READ)
     async def list_job_files(self, request: ListJobFiles, caller: Caller) -> Files:

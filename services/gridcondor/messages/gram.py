@@ -124,19 +124,20 @@ class Survey:
 
 @message(CONDOR)
 class SurveyManagedJobs(Request[Survey]):
-    handles: tuple[str, ...]
+    handles: tuple[str, ...] = ()  # With none, the caller's that have not ended.
     after: int = 0
     wait: float | None = None
 
 
 @message(CONDOR)
 class ReleaseManagedJob(Request[ManagedJobStatus]):
-    pass
+    parts: tuple[int, ...] = ()  # With none, all.
 
 
 @message(CONDOR)
 class CancelManagedJob(Request[ManagedJobStatus]):
     reason: str | None = None
+    parts: tuple[int, ...] = ()
 
 
 @message(CONDOR)

@@ -16,13 +16,13 @@ def understood(job: JobDescription) -> ClassAd:
     needs = job.needs
     found: dict[str, Value | None] = {
         "Name": job.name,
-        "Executable": job.executable,
+        "Executable": _brief(job, job.executable),
         "Arguments": job.arguments,
         "Directory": job.directory,
         "Environment": tuple(job.environment),
-        "Stdin": job.stdin,
-        "Stdout": without_secrets(job.streams_to.get("stdout", job.stdout or "")),
-        "Stderr": without_secrets(job.streams_to.get("stderr", job.stderr or "")),
+        "Stdin": _brief(job, job.stdin or ""),
+        "Stdout": _brief(job, job.streams_to.get("stdout", job.stdout or "")),
+        "Stderr": _brief(job, job.streams_to.get("stderr", job.stderr or "")),
         "Count": job.count,
         "JobType": f"{job.native} script" if job.native else job.job_type,
         "JobManager": job.manager,
@@ -42,7 +42,7 @@ def understood(job: JobDescription) -> ClassAd:
         "Codebases": tuple(without_secrets(one.source) for one in job.codebases),
         "StageIn": _transfers(job, job.stage_in),
         "StageOut": _transfers(job, job.stage_out),
-        "CleanUp": tuple(without_secrets(one.target) for one in job.clean_up),
+        "CleanUp": tuple(_brief(job, one.target) for one in job.clean_up),
         "Scratch": job.scratch,
         "HoldState": job.hold_state,
         "Service": job.service,
@@ -55,11 +55,12 @@ def understood(job: JobDescription) -> ClassAd:
     return ad
 
 
-def _transfers(job: JobDescription, transfers: Iterable[Transfer]) -> tuple[str, ...]:
-    def brief(end: str) -> str:
-        return "." if end == job.directory else without_secrets(end).removeprefix(f"{job.directory}/")
+def _brief(job: JobDescription, end: str) -> str:
+    return "." if end == job.directory else without_secrets(end).removeprefix(f"{job.directory}/")
 
-    return tuple(f"{brief(one.source)} -> {brief(one.destination)}" for one in transfers)
+
+def _transfers(job: JobDescription, transfers: Iterable[Transfer]) -> tuple[str, ...]:
+    return tuple(f"{_brief(job, one.source)} -> {_brief(job, one.destination)}" for one in transfers)
 
 
 def _duration(seconds: int) -> str:
