@@ -15,6 +15,22 @@ from gridcondor.languages.submit import (
 )
 from gridcondor.messages.common import InvalidJob
 
+# The Scheduler's own: refused in an edit, and ignored in a submission, so that an old ad can be sent again.
+PROTECTED = frozenset(
+    """ClusterId ProcId Owner User MyType Spooled JobStatus LastJobStatus QDate EnteredCurrentStatus
+    HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode LastHoldReasonSubCode
+    ReleaseReason LastReleaseReason RemoveReason VacateReason LastVacateTime RemoteHost LastRemoteHost
+    ShadowHandle LastMatchTime JobStartDate JobCurrentStartDate CompletionDate JobRunCount NumJobStarts
+    NumShadowStarts NumShadowExceptions NumHolds NumVacates ExitBySignal ExitCode ExitSignal JobCoreDumped
+    RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu CumulativeRemoteSysCpu
+    MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
+    Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
+    TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
+    RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterHasSlot MasterJobId MasterAttempt WorkerClass
+    NumCkpts CheckpointNumber CheckpointSize CheckpointHandle LastCkptSerial JobLastCheckpointTime
+    GridJobId GridJobStatus GridJobReason GridResourceUnavailableTime NumSystemHolds StarterHandle RoutedTo
+    CommittedTime CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
+)
 _ALWAYS_IN_A_WHOLE_AD = ("JobUniverse", "Requirements", "RequestCpus", "In", "Out", "Err", "Rank", "JobPrio")
 _PATHS = (
     "Cmd",

@@ -1,12 +1,14 @@
 """Calls to another container for a job's owner, with a credential that is never in the job's ad."""
 
+import asyncio
+import contextlib
 import errno
 import os
 import re
 import ssl
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
@@ -16,6 +18,7 @@ from yarl import URL
 
 from gridcondor.jobmanagers import GridJob, Refused, Resource, Unreachable
 from gridcondor.messages.common import HoldCode
+from gridcondor.starter import JobProxy, NoProxy
 from gridcondor.transfer import OWN_ACCOUNT, as_user, open_regular, submit_path
 from gridcontainer.events import Outside, without_credentials
 from gridcontainer.home import is_loopback
@@ -64,7 +67,7 @@ def container_url(text: str) -> tuple[str, str]:
         raise Refused(f"{without_credentials(text)} is not an address like https://HOST:PORT") from None
     if url.raw_user or url.raw_password:
         raise Refused("an address cannot hold a credential, since ads are public; use scitokens_file")
-    if not re.fullmatch(r"([\w.~-]+(/[\w.~-]+)?)?", name, re.ASCII):
+    if not re.fullmatch(r"(\w+(/\w+)?)?", name, re.ASCII):
         raise Refused(f"{name!r} is not the name of a service")
     return str(url).rstrip("/"), name
 
@@ -126,10 +129,8 @@ class Remotes:
 
     async def _read(self, origin: Origin, job: GridJob) -> bytes:
         if origin.kind == "delegated":
-            if job.proxy:
-                return job.proxy
-            if origin.name:
-                raise Unreachable("the job's delegated credential is not at hand")
+            if job.proxy or origin.name:
+                return job.proxy or await self._own_proxy(job)
             raise _unusable(
                 f"the job has no credential for {self.url}: name a file with a token in scitokens_file,"
                 " or with a proxy in x509userproxy, or give it a +DelegatedCredential"
@@ -141,6 +142,26 @@ class Remotes:
         if isinstance(content, str):
             raise _unusable(f"cannot read the credential {origin.name}: {content}")
         return content
+
+    async def _own_proxy(self, job: GridJob) -> bytes:
+        """An attempt that is only being cancelled after a restart has not been given one."""
+        made: asyncio.Queue[bytes] = asyncio.Queue()
+        try:
+            await JobProxy(self._resource.setup.container, job.ad, made.put).renew()
+        except NoProxy as problem:
+            raise _unusable(str(problem)) from None
+        return made.get_nowait()
+
+    @contextlib.contextmanager
+    def insisting(self, job: GridJob) -> Iterator[None]:
+        """For `cancel`. The job may be running, so it must not be free to run again until its owner has
+        mended the file. One whose delegated credential has ended is stopped by the other side."""
+        try:
+            yield
+        except Refused as refusal:
+            if self.origin(job).kind == "delegated":
+                raise
+            raise Unreachable(str(refusal)) from None
 
     def _dial(self, origin: Origin, content: bytes) -> "_Dialled":
         url = URL(self.url)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.hosted import HOSTED_BY
-from gridcondor.common.job_ads import checked, completed
+from gridcondor.common.job_ads import PROTECTED, checked, completed
 from gridcondor.common.parallel import MAX_NODES, NODE_MARK, is_parallel
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
@@ -17,22 +17,6 @@ from gridcondor.transfer import TransferError, plan_inputs, submit_path
 
 MAX_AD_CHARACTERS = 4 * 2**20
 
-# Ignored in a submission, so that an ad from the history can be sent again, and refused in an edit.
-_PROTECTED = frozenset(
-    """ClusterId ProcId Owner User MyType Spooled JobStatus LastJobStatus QDate EnteredCurrentStatus
-    HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode LastHoldReasonSubCode
-    ReleaseReason LastReleaseReason RemoveReason VacateReason LastVacateTime RemoteHost LastRemoteHost
-    ShadowHandle LastMatchTime JobStartDate JobCurrentStartDate CompletionDate JobRunCount NumJobStarts
-    NumShadowStarts NumShadowExceptions NumHolds NumVacates ExitBySignal ExitCode ExitSignal JobCoreDumped
-    RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu CumulativeRemoteSysCpu
-    MemoryUsage ResidentSetSize BytesSent BytesRecvd CpusUsage NumPids NumJobCompletions RequeueReason
-    Materialized JobCurrentStartExecutingDate JobDisconnectedDate NumJobReconnects AttemptLeaseDuration
-    TotalSuspensions CumulativeSuspensionTime LastSuspensionTime
-    RemoteHosts AllRemoteHosts LastRemoteHosts NumNodes MasterHasSlot MasterJobId MasterAttempt WorkerClass
-    NumCkpts CheckpointNumber CheckpointSize CheckpointHandle LastCkptSerial JobLastCheckpointTime
-    GridJobId GridJobStatus GridJobReason GridResourceUnavailableTime NumSystemHolds StarterHandle RoutedTo
-    CommittedTime CpusProvisioned MemoryProvisioned DiskProvisioned GPUsProvisioned""".lower().split()
-)
 _SUBMITTED_ON_HOLD = {
     "JobStatus": JobStatus.HELD,
     "HoldReason": "submitted on hold at user's request",
@@ -91,9 +75,9 @@ def check_gang(earlier: Sequence[ClassAd], added: Sequence[ClassAd]) -> None:
 
 
 def _unprotected(ad: ClassAd) -> ClassAd:
-    if ad.parent is None and not ad.has_any(_PROTECTED):
+    if ad.parent is None and not ad.has_any(PROTECTED):
         return ad.copy()
-    return ClassAd({name: value for name, value in ad.items() if name.lower() not in _PROTECTED})
+    return ClassAd({name: value for name, value in ad.items() if name.lower() not in PROTECTED})
 
 
 def _within_limit(ad: ClassAd) -> ClassAd:
@@ -134,7 +118,7 @@ def check_edit(changes: ClassAd) -> None:
     if not changes:
         raise InvalidJob("give at least one attribute to set")
     if protected := [
-        name for name in changes if name.lower() in _PROTECTED or name.lower() == HOSTED_BY.lower()
+        name for name in changes if name.lower() in PROTECTED or name.lower() == HOSTED_BY.lower()
     ]:
         raise InvalidJob(f"{protected[0]} is set by the scheduler, and cannot be edited")
 
