@@ -44,6 +44,7 @@ class Membership:
     head_subject: str
     roles: tuple[str, ...] = (EXECUTE,)
     users: tuple[str, ...] = ()  # For a gateway: those of that pool whose jobs may come to this one.
+    token: str = field(default="", repr=False)  # A visitor has this in place of a certificate.
 
 
 def is_loopback(host: str) -> bool:
@@ -175,7 +176,8 @@ class Home:
             raise HomeError(f"cannot read {self._membership}: {error}; delete it, and join again") from None
 
     def record(self, membership: Membership) -> None:
-        self._replace(self._membership, json.dumps(asdict(membership), indent=2)).close()
+        fields = {key: value for key, value in asdict(membership).items() if key != "token" or value}
+        self._replace(self._membership, json.dumps(fields, indent=2)).close()
 
     def flocks(self) -> list[tuple["Home", Membership]]:
         """The other pools that it has joined, oldest first. Each has a folder, laid out as a home is."""

@@ -146,7 +146,8 @@ class Joining:
     async def announce(self, request: core.AnnounceWorker, caller: Caller) -> None:
         """For a worker of an earlier release, which makes no link. It must answer there, with that id."""
         container, peers = self._container, self._container.peers
-        worker = peers.member_calling(caller)
+        if (worker := peers.member_calling(caller)).is_visitor:
+            raise NotAuthorized(f"{caller.name} is a visitor, which nobody dials")
         url = worker.url_at(request.port)
         query = ogsi.Extensibility(AnyElement.of(ogsi.QueryByServiceDataNames((CORE["containerId"],))))
         try:

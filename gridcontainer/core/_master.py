@@ -111,6 +111,7 @@ class Master(Service):
         peers = self.container.peers
         # A member has links only with heads, so it knows nothing worth telling of the others.
         known = [peers.head._replace(roles=(MANAGER,))] if peers.head else list(peers.members.values())
+        known = [peer for peer in known if not peer.is_visitor or peer.key in peers.linked]
         known.sort(key=lambda peer: peer.host)
         return core.MemberList(
             tuple(

@@ -66,6 +66,10 @@ class IssuedTokens:
         self._store.write("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)", issued)
         return issued, token
 
+    def set_expiry(self, token_id: str, expires: float) -> None:
+        self.by_id[token_id] = self.by_id[token_id]._replace(expires=expires)
+        self._store.write("UPDATE tokens SET expires = ? WHERE id = ?", (expires, token_id))
+
     def revoke(self, tokens: list[IssuedToken]) -> None:
         for token in tokens:
             del self.by_id[token.id]

@@ -18,7 +18,7 @@ from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._owners import Owner
-from gridcontainer.hosting._peers import Peer
+from gridcontainer.hosting._peers import Peer, visitor_subject
 from gridcontainer.hosting._ports import Port
 from gridcontainer.hosting._service import Access, Service
 from gridcontainer.hosting._slices import sliced
@@ -62,4 +62,5 @@ __all__ = [
     "sliced",
     "split_handle",
     "topic_of",
+    "visitor_subject",
 ]

@@ -296,6 +296,7 @@ class Container:
         routine = reading or name in service.routine
         try:
             with self.guard.recording(caller, service.path, name, routine=routine) as facts:
+                service.screen(operation, caller)
                 service.authorize(operation, caller)
                 await self.guard.consult(caller, service.path, service.owner, name)
                 facts.update(audited_facts(request := read()))

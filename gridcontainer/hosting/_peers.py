@@ -3,6 +3,9 @@
 A pool is a manager, its *head*, and the members that it has invited. Each is known by its certificate. The
 head has the list, and sends each member the part that it needs. A *partner* is a container of another pool:
 a guest that our head has invited, or the head of a pool where this container is the guest.
+
+A *visitor* is a member for a short while, which executes. It has a token and no certificate, so nobody dials
+it, and it dials only the head. One that a user has started is trusted with that user's jobs alone.
 """
 
 import json
@@ -38,6 +41,15 @@ _SCHEMA = [
     CREATE TABLE foreign_containers (partner TEXT NOT NULL, id TEXT NOT NULL)
     """,
 ]
+_VISITOR = "token:"  # Then its token's id. A certificate's subject begins with a slash.
+
+
+def visitor_subject(token_id: str) -> str:
+    return _VISITOR + token_id
+
+
+def _subject_of(identity: Identity) -> str:
+    return visitor_subject(identity.subject) if identity.method == "TOKEN" else identity.subject
 
 
 class Peer(NamedTuple):
@@ -46,7 +58,7 @@ class Peer(NamedTuple):
     container_id: str | None = None  # A member says where it is each time that it links.
     url: str | None = None  # None if it cannot be dialled.
     roles: tuple[str, ...] = (EXECUTE,)  # What it may do here. A partner that only lends has none.
-    users: tuple[str, ...] = ()  # Patterns for the users whose jobs a partner may bring.
+    users: tuple[str, ...] = ()  # Patterns for the users whose jobs a partner may bring, or a visitor run.
     is_host: bool = False  # This container is its guest.
 
     @property
@@ -67,6 +79,10 @@ class Peer(NamedTuple):
         return set(self.roles).isdisjoint(ROLES)
 
     @property
+    def is_visitor(self) -> bool:
+        return self.subject.startswith(_VISITOR)
+
+    @property
     def name(self) -> str:
         return f"daemon@{self.host}"
 
@@ -76,7 +92,9 @@ class Peer(NamedTuple):
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.key, frozenset(self.roles))
+        return Origin(
+            self.key, frozenset(self.roles), next(iter(self.users), None) if self.is_visitor else None
+        )
 
     def url_at(self, port: int) -> str:
         return f"https://{f'[{self.host}]' if ':' in self.host else self.host}:{port}"
@@ -171,15 +189,18 @@ class Peers:
     def holder_of(self, identity: Identity) -> Peer | None:
         if self.head and identity.subject == self.head.subject:
             return self.head
-        return self.members.get(identity.subject)
+        return self.members.get(_subject_of(identity))
 
     def member_calling(self, caller: Caller) -> Peer:
-        if caller.identity.method != "SSL" or not (member := self.members.get(caller.identity.subject)):
+        identity = caller.identity
+        if identity.method not in ("SSL", "TOKEN") or not (member := self.members.get(_subject_of(identity))):
             raise NotAuthorized(f"{caller.name} has not joined this pool")
         return member
 
     def roster_for(self, member: Peer) -> list[Peer]:
         """Those that a member may deal with. Two that only execute have nothing to say to each other."""
+        if member.is_visitor:
+            return []
         return [
             other
             for other in self.members.values()
@@ -197,6 +218,8 @@ class Peers:
     # Changes
 
     def is_free(self, container_id: str, member: Peer) -> bool:
+        if member.is_visitor and member.container_id not in (None, container_id):
+            return False  # Its token is for one container.
         holder = self._by_id.get(container_id, member)
         return container_id != self._container.id and holder.subject == member.subject
 
@@ -207,12 +230,14 @@ class Peers:
             self._store.write_many("INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?)", rows)
             self._note_change()
 
+    def forget(self, *subjects: str) -> None:
+        if known := [subject for subject in subjects if self.members.pop(subject, None)]:
+            self._store.write_many("DELETE FROM workers WHERE subject = ?", ((one,) for one in known))
+            self._note_change()
+
     def take_roster(self, roster: list[Peer]) -> None:
         """It is stored, so that members find each other even if they restart while the head is down."""
-        for subject in self.members.keys() - {peer.subject for peer in roster}:
-            del self.members[subject]
-            self._store.write("DELETE FROM workers WHERE subject = ?", (subject,))
-        self._index()
+        self.forget(*self.members.keys() - {peer.subject for peer in roster})
         self.remember(*roster)
 
     def take_foreign(self, partner: Peer, container_ids: Iterable[str]) -> None:

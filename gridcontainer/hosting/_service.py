@@ -10,7 +10,7 @@ from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import AnyElement, Fault, InvalidRequest, QName
+from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized, QName
 from gridcontainer.soap.schemas import Document
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Service:
     survives_restart: ClassVar[bool] = True
     shared: ClassVar[bool] = False  # Whether a transient instance answers others than its owner.
     trusts: ClassVar[tuple[Level, ...]] = ()  # Levels that count as its owner, besides the administrator's.
+    serves_visitors: ClassVar[bool] = False  # It judges for itself what a user's own worker may do here.
     routine: tuple[str, ...] = ()  # Operations that write, but are too many to audit unless refused.
     topics: ClassVar[Mapping[Topic, QName]] = {}  # What it publishes on, with each payload's element.
     aliases: ClassVar[Mapping[str, QName]] = {}  # More URL paths for it, with the interface each describes.
@@ -108,6 +109,17 @@ class Service:
             return
         if operation.owned or self.owner_only:
             self.access.require(caller, self.path)
+
+    def screen(self, operation: Operation, caller: Caller) -> None:
+        """A user's own worker has the daemon level, but for that user's instances alone."""
+        if caller.origin is None or caller.origin.user is None or self.serves_visitors:
+            return
+        if self.persistent:
+            admitted = operation.level is Level.READ
+        else:
+            admitted = (self.owner or self.container.own_caller.name) == caller.origin.user
+        if not admitted:
+            raise NotAuthorized(f"{caller.name} works only for {caller.origin.user}")
 
     def changed(self, *names: QName) -> None:
         """Service data may have changed. Name only those declared `gc:notify="latest"`: the rest is compared.

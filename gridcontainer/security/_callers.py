@@ -67,6 +67,7 @@ class Origin(NamedTuple):
 
     container_id: str
     roles: frozenset[str]
+    user: str | None = None  # Whose own it is, if the pool trusts it only with that user's work.
 
     @property
     def is_foreign(self) -> bool:

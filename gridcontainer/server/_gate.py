@@ -61,7 +61,11 @@ class Gate:
         if hmac.compare_digest(token.encode(errors="replace"), self._home_token):
             return Login(HOME, self._container.own_caller.name)
         if token.startswith(TOKEN_PREFIX):
-            return Login(*self._tokens.identify(token))
+            identity, user = self._tokens.identify(token)
+            if visitor := self._container.peers.holder_of(identity):
+                levels = visitor.levels
+                return Login(replace(identity, grants=levels, ceiling=levels), visitor.name, visitor.origin)
+            return Login(identity, user)
         if token.count(".") == 2 and (issuers := self._current_issuers()):
             return Login(await issuers.identify(token))
         raise NotAuthorized("the token is not this container's")

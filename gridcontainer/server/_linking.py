@@ -75,6 +75,7 @@ class Links:
                 f"{head.url}{LINK_PATH}",
                 params={"container": self._container.id, "port": self._port_to_dial(head)},
                 protocols=(PROTOCOL,),
+                headers=network.credential_for(head),
                 ssl=network.tls_for(head.key),
                 heartbeat=network.silence() * 2 / 3,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
@@ -88,7 +89,7 @@ class Links:
     def _port_to_dial(self, head: Peer) -> int:
         """0 is none: a guest is never dialled, nor a member that listens where its name does not lead."""
         joined, address = self._peers.membership, self._listening_on
-        if head.is_partner or not joined:
+        if head.is_partner or not joined or joined.token:
             return 0
         if is_loopback(address) and joined.name not in (address, "localhost"):
             return 0
@@ -117,10 +118,10 @@ class Links:
         while earlier := self._holders.get(member.subject):  # The member knows better that it is dead.
             earlier.cancel()
             await asyncio.wait([earlier])
-        if peers.members[member.subject] != member or not peers.is_free(container_id, member):
+        if peers.members.get(member.subject) != member or not peers.is_free(container_id, member):
             await socket.close()  # The pool changed during those waits. It will dial again.
             return socket
-        url = member.url_at(int(port)) if int(port) and not member.is_partner else None
+        url = member.url_at(int(port)) if int(port) and not (member.is_partner or member.is_visitor) else None
         peers.remember(member := member._replace(container_id=container_id, url=url))
         link = self.network.links[container_id] = Link(
             socket, member.host, partial(self._take_notice, member)
@@ -203,7 +204,7 @@ class Links:
 def _cause_of(error: Exception) -> str:
     if isinstance(error, aiohttp.WSServerHandshakeError):
         causes = {
-            401: "it refuses this container's certificate, and its audit.log says why",
+            401: "it refuses this container's credential, and its audit.log says why",
             404: "it runs an earlier release; upgrade it",
             409: "another of its members has this container's id; was the home copied?",
         }

@@ -62,6 +62,13 @@ class Network:
         home, files = self.container.home, self.container.process.certificates.host_files()
         return verifying((home.trusted, home.revocations), files, system_too=False)
 
+    def credential_for(self, peer: Peer) -> dict[str, str]:
+        """A visitor's token goes to its head, and to nobody else."""
+        joined = self._peers.membership
+        if joined and joined.token and peer == self._peers.head:
+            return {hdrs.AUTHORIZATION: f"Bearer {joined.token}"}
+        return {}
+
     @property
     def message_limit(self) -> int:
         return self.container.settings.table("container", ContainerSettings).max_message_bytes
@@ -133,8 +140,9 @@ class Network:
         assert peer.url
         line = self._lines.get(peer.key)
         if line is None or line.url != peer.url:
-            tls = partial(self.tls_for, peer.key)
-            line = self._lines[peer.key] = Line(self.container, self.session, peer.url, tls, self.silence)
+            tls, credential = partial(self.tls_for, peer.key), self.credential_for(peer)
+            line = Line(self.container, self.session, peer.url, tls, self.silence, credential)
+            self._lines[peer.key] = line
         return line
 
     def onward_from(self, sender: Caller, *, vouches: bool) -> Way:

@@ -30,17 +30,20 @@ def vouch_for(caller: Caller) -> dict[str, str]:
         "clients": caller.clients,
         "origin": caller.origin and [caller.origin.container_id, sorted(caller.origin.roles)],
     }
+    if caller.origin and caller.origin.user:  # An earlier release cannot confine it, and must refuse it.
+        record |= {"levels": [], "visitor": [caller.origin.user, record["levels"]]}
     return {RELAYED_FOR: json.dumps(record)} | ({RELAYED_BASE: caller.base_url} if caller.base_url else {})
 
 
 def vouched_login(header: str, at_most: frozenset[Level]) -> Login:
     try:
         record = json.loads(header)
-        levels = frozenset(map(Level, record["levels"])) & at_most
+        user, names = record["visitor"] if "visitor" in record else (None, record["levels"])
+        levels = frozenset(map(Level, names)) & at_most
         identity = Identity(
             "RELAYED", str(record["subject"]), levels, levels, limited=bool(record["limited"])
         )
-        origin = record["origin"] and Origin(str(record["origin"][0]), frozenset(record["origin"][1]))
+        origin = record["origin"] and Origin(str(record["origin"][0]), frozenset(record["origin"][1]), user)
         portal, clients = record["portal"] and str(record["portal"]), tuple(map(str, record["clients"]))
         return Login(identity, str(record["user"]), origin or None, portal or None, clients)
     except (ValueError, TypeError, LookupError, RecursionError):

@@ -111,8 +111,9 @@ class Line:
         url: str,
         tls: Callable[[], ssl.SSLContext | None],
         silence: Callable[[], float],
+        credential: Mapping[str, str] | None = None,
     ) -> None:
-        self.url, self.is_open = url, False
+        self.url, self.is_open, self._credential = url, False, credential or {}
         self._container, self._session, self._tls, self._silence = container, session, tls, silence
         self._in_flight = InFlight()
         self._heard = self._probed = -math.inf
@@ -135,7 +136,7 @@ class Line:
                 call.method,
                 URL(self.url + call.target, encoded=True),
                 data=call.body or None,
-                headers=call.headers,
+                headers={**call.headers, **self._credential},
                 ssl=self._tls() or True,
                 allow_redirects=False,
             ) as reply:

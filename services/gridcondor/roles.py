@@ -7,6 +7,7 @@ MANAGER = (
     "Collector",
     "CollectorFactory",
     "Flocking",
+    "GlideinFactory",
     "Negotiator",
 )
 SUBMIT = (

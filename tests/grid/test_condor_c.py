@@ -1,6 +1,6 @@
 """Grid jobs that go to another container, to the pool, and to a real schedd."""
 
-import re, random
+import random
 from pathlib import Path
 
 import pytest
@@ -240,9 +240,6 @@ def test_a_real_schedd_runs_each_job_once_though_its_sender_is_killed(near, htco
     eventually(lambda: "GridJobId" in near.job(doomed))
     near.call(messages.RemoveJobs((doomed,)))
     check_files(near, job_id)
-    try:
-        eventually(lambda: not site.queue(sent) and not near.queue(), 10)
-    except AssertionError:
-        print([{k:v for k,v in a.items() if re.search("Status|Leave|Stage|Cmd|Reason",k)} for a in site.queue(sent)], [dict(a) for a in near.queue()], site.run("tail","-30","log/SchedLog").stdout); raise
+    eventually(lambda: not site.queue(sent) and not near.queue())
     done = site.history(f"{sent} && JobStatus == 4")
     assert [(one["Owner"], one["NumJobStarts"]) for one in done] == [(ALICE, 1)]

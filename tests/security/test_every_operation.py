@@ -10,6 +10,7 @@ from lxml import etree
 import gridcontainer
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import CONDOR, Ad
+from gridcondor.messages.glideins import StartGlideins
 from gridcondor.messages.gram import CreateManagedJob, QueryManagedJob
 from gridcondor.messages.matchmaking import Advertise, RequestAllocation
 from gridcontainer.messages import ogsi
@@ -37,7 +38,7 @@ NEEDS = {
         DestroyPullPoint vacate negotiate createCredential refresh newJob declareFile sendFile closeSpool
         holdJob releaseJob removeJob removeCluster requestReschedule advertise invalidateAds
         requestAllocation requestClaim releaseClaim claimOnDemand put discard
-        vacateWithSignal importClaim exportClaim startDag
+        vacateWithSignal importClaim exportClaim startDag stopGlideins
         createManagedJob releaseManagedJob cancelManagedJob startStreaming stopStreaming
         requestWorkers dismissWorker sendLetter receiveLetters beginMaster endMaster""",
     OWNER: """setServiceData requestTerminationAfter requestTerminationBefore destroy SetResourceProperties
@@ -68,6 +69,7 @@ ALICES = (
     "DAGMan",
     "ManagedJob",
     "FileStream",
+    "Glideins",
     "PrivateCollectorEntry",
 )  # Hers alone.
 PRIVATE = ("PrivateScheduler", "PrivateCollector")  # Even an administrator has only their standard ports.
@@ -111,6 +113,8 @@ def instances(site):
     for factory in "CounterFactory", "DAGManFactory", "Delegation", "SchedulerFactory", "CollectorFactory":
         handles.append(gridcontainer.connect(factory, url=site.pool.url, token=alice.token).create().handle)
     handles.insert(0, site.pool.client.call("CheckpointServer", ogsi.CreateService()).locator.handles[0])
+    on_demand = extension(StartGlideins("fork", automatic=True, idle=1))
+    handles.insert(0, alice.call(ogsi.CreateService(None, on_demand), "GlideinFactory").locator.handles[0])
     lathe = Ad(text=ClassAd({"MyType": "Lathe", "Name": "hers", "TargetType": "Lathe"}))
     alice.call(Advertise((lathe,)), collector := handles[-1].split("/", 3)[3])
     handles += alice.wire.data(collector, ogsi.OGSI["entry"], ogsi.Entry)[
@@ -130,6 +134,7 @@ def instances(site):
     alice.condor.let_go("matrix")
     alice.condor.finish(job_id)
     alice.call(ogsi.Destroy(), by_type["ManagedJob"])
+    alice.call(ogsi.Destroy(), by_type["Glideins"])
     alice.condor.finish(grid_job)
     alice.subscriber.close()
 

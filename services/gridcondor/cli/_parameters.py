@@ -15,7 +15,7 @@ from gridcontainer.client import Client
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
         raise ValueError(f"{text!r} is not NAME=VALUE")
@@ -25,13 +25,13 @@ def _assignment(text: str) -> tuple[str, str]:
 def job_file_options(verb: Verb) -> Verb:
     parameters = (
         click.argument("file"),
-        click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=_assignment),
+        click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=assignment),
         click.option(
             "--set",
             "overrides",
             metavar="NAME=VALUE",
             multiple=True,
-            type=_assignment,
+            type=assignment,
             help="Override what the file sets. May be repeated.",
         ),
         click.option("--fit", is_flag=True, help="Cut requests and requirements down to what this pool has."),
@@ -46,7 +46,7 @@ def job_file_options(verb: Verb) -> Verb:
             "knobs",
             metavar="NAME=VALUE",
             multiple=True,
-            type=_assignment,
+            type=assignment,
             help="For a DAG: a setting such as DAGMAN_MAX_JOBS_SUBMITTED=10. May be repeated.",
         ),
         click.option(

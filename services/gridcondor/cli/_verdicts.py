@@ -9,6 +9,7 @@ from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
 from gridcondor.classad import ClassAd
 from gridcondor.cli._gang_verdicts import GANG_ATTRIBUTES, GangAnalysis, with_gangs_judged
 from gridcondor.cli._text import counted, jobs_named
+from gridcondor.client.glideins import coming_glideins
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.client.lenders import lenders_of
 from gridcondor.client.pool import Pool, some_of
@@ -49,12 +50,15 @@ def judge_idle_jobs(pool: Pool, ids: Sequence[str], *, latent: bool = False) -> 
     while True:
         read = analyst.attributes
         groups: dict[Analysis, list[str]] = {}
-        gangs = set()
-        for job in pool.ads(QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, *GANG_ATTRIBUTES, *sorted(read)))):
+        gangs, users = set(), set()
+        for job in pool.ads(
+            QueryJobs(tuple(ids), idle, (*ID_ATTRIBUTES, "User", *GANG_ATTRIBUTES, *sorted(read)))
+        ):
+            users.add(job.get_str("User"))
             gangs |= {job.get_int("ClusterId")} if is_parallel(job) else set()
             groups.setdefault(analyst.analyse(_as_matched(pool, job)), []).append(job_id_of(job))
         if analyst.attributes == read:
-            return _unless_elsewhere(pool, with_gangs_judged(pool, groups, gangs))
+            return _unless_elsewhere(pool, with_gangs_judged(pool, groups, gangs), users)
 
 
 def _as_matched(pool: Pool, job: ClassAd) -> ClassAd:
@@ -65,9 +69,11 @@ def _as_matched(pool: Pool, job: ClassAd) -> ClassAd:
     )
 
 
-def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Analysis, list[str]]:
+def _unless_elsewhere(
+    pool: Pool, groups: dict[Analysis, list[str]], users: set[str]
+) -> dict[Analysis, list[str]]:
     doubtful = {one for one in groups if one.verdict is Verdict.NEVER and not one.unsupported}
-    if not doubtful or not (elsewhere := " ".join(_unseen_slots(pool, doubtful))):
+    if not doubtful or not (elsewhere := " ".join(_unseen_slots(pool, doubtful, users))):
         return groups
     unsettled: dict[str, Any] = {"verdict": Verdict.LATER, "elsewhere": elsewhere}
     return {
@@ -75,9 +81,11 @@ def _unless_elsewhere(pool: Pool, groups: dict[Analysis, list[str]]) -> dict[Ana
     }
 
 
-def _unseen_slots(pool: Pool, jobs: set[Analysis]) -> Iterator[str]:
+def _unseen_slots(pool: Pool, jobs: set[Analysis], users: set[str]) -> Iterator[str]:
     if not all(isinstance(one, GangAnalysis) for one in jobs) and (lenders := lenders_of(pool)):
         yield f"It may flock to {some_of(lenders)}, whose slots are not known here."
+    if resources := coming_glideins(pool, users):
+        yield f"It may suit the glide-ins from {some_of(resources)}."
     with contextlib.suppress(InvalidRequest):  # A container from before there were roles.
         members = pool.call(ListMembers(), "Master").members
         if away := [one.name for one in members if EXECUTE in one.roles and not one.linked]:

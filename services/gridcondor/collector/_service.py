@@ -1,7 +1,7 @@
 import time
 from typing import ClassVar
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, parse_expr, unparse
 from gridcondor.collector._ads import (
     DEFAULT_AD_SECONDS,
     LONGEST_AD_SECONDS,
@@ -13,6 +13,7 @@ from gridcondor.collector._ads import (
     lifetime_of,
 )
 from gridcondor.common.advertising import LostMembers, is_own, require_own, wake
+from gridcondor.common.ownership import user_named
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import Ad, ad_to_text
 from gridcontainer.hosting import Container, GroupEntry, Lifetime, Operation, operation, sliced
@@ -26,12 +27,26 @@ MAX_CHARACTERS_FROM_A_USER = 65_536
 _POOLS_OWN = (
     "accounting",
     "daemonmaster",
+    "glideins",
     "machine",
     "negotiator",
     "scheduler",
     "shadowfactory",
     "submitter",
 )
+
+
+def reserve(slot: ClassAd, user: str) -> None:
+    """A user's own worker could say anything of itself, and must never be given another user's job."""
+    if slot.get_str("MyType").lower() != "machine":
+        raise NotAuthorized(f"a worker of {user} may advertise only slots")
+    try:
+        own = unparse(slot.get("Requirements", False))
+        slot["Requirements"] = parse_expr(f"TARGET.User =?= {unparse(user)} && ({own})")
+    except ValueError as error:
+        raise InvalidRequest(f"Requirements: {error}") from None
+    if "RemoteUser" in slot:
+        slot["RemoteUser"] = user
 
 
 class CollectorEntry(AdEntry):
@@ -61,12 +76,13 @@ class CollectorEntry(AdEntry):
 
 class Collector(AdGroup[CollectorEntry]):
     entry_type: ClassVar[type[CollectorEntry]] = CollectorEntry
+    serves_visitors = True
     _most_ads = MAX_ADS
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         if self.persistent:
-            container.observers.append(LostMembers(container))
+            container.observers.append(LostMembers(container, lambda: (path,)))
 
     def authorize(self, operation: Operation, caller: Caller) -> None:
         """A user may advertise too, within the bounds that the operations set."""
@@ -92,6 +108,8 @@ class Collector(AdGroup[CollectorEntry]):
             self._check_users_ads(ads, caller)
         for ad in () if user else ads:
             require_own(caller, ad)
+            if caller.origin and caller.origin.user:
+                reserve(ad, user_named(caller.origin.user))
             if known := self._by_key.get(key_of(ad)):
                 require_own(caller, known.ad)
         return user

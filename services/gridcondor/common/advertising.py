@@ -55,21 +55,20 @@ def require_own(caller: Caller, ad: ClassAd) -> None:
 class LostMembers(Observer):
     """Withdraws what a member had on offer when its link is lost. It advertises again when that is back."""
 
-    def __init__(self, container: Container) -> None:
-        self._container = container
+    def __init__(self, container: Container, collectors: Callable[[], Iterable[str]]) -> None:
+        self._container, self._collectors = container, collectors
 
     def unlinked(self, container_id: str) -> None:
-        self._container.spawn(self._withdraw(container_id))
+        for path in self._collectors():
+            self._container.spawn(self._withdraw(path, container_id))
 
-    async def _withdraw(self, container_id: str) -> None:
+    async def _withdraw(self, path: str, container_id: str) -> None:
         container = self._container
         for ad_type, condition in _WHILE_LINKED.items():
             if container_id not in container.peers.linked:
                 constraint = f'regexp("^gsh://{container_id}/", MyAddress) && {condition}'
                 with contextlib.suppress(Fault):
-                    await container.port(container.handle("Collector")).call(
-                        InvalidateAds(ad_type, (), constraint)
-                    )
+                    await container.port(container.handle(path)).call(InvalidateAds(ad_type, (), constraint))
 
 
 class _CollectorWatch(Observer):
@@ -83,17 +82,22 @@ class _CollectorWatch(Observer):
             self._emptied()
 
     def linked(self, container_id: str) -> None:
-        if self._collector == f"gsh://{container_id}/Collector":
+        if self._collector.startswith(f"gsh://{container_id}/"):
             self._emptied()
 
 
 class Advertiser:
     def __init__(
-        self, container: Container, path: str, ad_type: str, current: Callable[[], Iterable[ClassAd]]
+        self,
+        container: Container,
+        path: str,
+        ad_type: str,
+        current: Callable[[], Iterable[ClassAd]],
+        collector: str = "Collector",
     ) -> None:
         """`current` gives the same object for as long as an ad is unchanged; only the others are sent."""
         self._container, self._path, self._ad_type, self._current = container, path, ad_type, current
-        self._collector = container.peers.head_handle("Collector")
+        self._collector = container.peers.head_handle(collector)
         self._refresh_seconds = _MEMBER_REFRESH_SECONDS if container.peers.head else _REFRESH_SECONDS
         self._sent: dict[str, ClassAd] = {}
         self._due = math.inf

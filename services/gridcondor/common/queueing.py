@@ -12,7 +12,7 @@ from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
 from gridcontainer.hosting import Container
-from gridcontainer.security import Identity, Level
+from gridcontainer.security import Caller, Identity, Level
 from gridcontainer.soap import Fault, InvalidRequest
 
 
@@ -21,12 +21,16 @@ def own_scheduler(container: Container) -> PatientPort:
     return PatientPort(container.port(container.handle("Scheduler")))
 
 
-def scheduler_for(container: Container, owner: str, identity: tuple[Any, ...]) -> PatientPort:
-    """In the owner's name, which goes on after their credential has expired, as their jobs do."""
+def caller_for(container: Container, owner: str, identity: tuple[Any, ...]) -> Caller:
+    """The owner's name goes on after their credential has expired, as their jobs do."""
     caller = replace(container.own_caller, name=owner, identity=Identity.restore(identity))
     if "@" in owner:  # Otherwise it is the home's token, which owns its jobs as the administrator.
         caller = replace(caller, levels=frozenset({Level.READ, Level.WRITE}))
-    return PatientPort(container.port_as(caller, "Scheduler"))
+    return caller
+
+
+def scheduler_for(container: Container, owner: str, identity: tuple[Any, ...]) -> PatientPort:
+    return PatientPort(container.port_as(caller_for(container, owner, identity), "Scheduler"))
 
 
 async def queue_once(

@@ -17,6 +17,7 @@ from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.negotiator._gangs import Gang, GangRound, in_gangs
 from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
 from gridcondor.negotiator._preemption import Preempting
+from gridcondor.negotiator._private_slots import private_slots
 from gridcondor.negotiator._reservation import Reservation
 from gridcondor.negotiator._rules import Rules
 from gridcondor.policy import Policy
@@ -132,7 +133,7 @@ class Negotiator(CycleRecord):
             schedulers = [
                 ad.get_str("MyAddress") for ad in await all_ads(self._collector, _WANTING_SCHEDULERS)
             ]
-            slots = await self._ads("Machine")
+            slots = await self._ads("Machine") + await private_slots(self.container)
             requests = await self._requests(schedulers, slots)
             for_slots = {Demand(one.ad, 1): one for one in waiting if one.wanted_type == "machine"}
             demands = [*for_slots, *in_gangs((one, _gang_of(one, requests[one][0])) for one in requests)]

@@ -61,6 +61,7 @@ def transfers(order: AssignJob) -> bool:
 
 class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
     interface = CONDOR["Shadow"]
+    serves_visitors = True
 
     def __init__(self, factory: Service, shadow_id: str, shadows: dict[str, "Shadow"]) -> None:
         super().__init__(factory, shadow_id)

@@ -56,6 +56,7 @@ class Rules:
         self.match_seconds = policy.number("MATCH_TIMEOUT", 120, least=1, most=_YEAR)
         worklife = policy.number("CLAIM_WORKLIFE", 1200, least=-1)
         self.worklife = math.inf if worklife < 0 else worklife
+        self.idle_seconds = policy.number("STARTD_NOCLAIM_SHUTDOWN", 0, least=0, most=_YEAR)
         self.console_devices = policy.words("CONSOLE_DEVICES") or ["mouse", "console"]
         self.on_demand_users = policy.words("VALID_COD_USERS")
 

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import os
 import tempfile
 import time
@@ -57,6 +58,8 @@ MAX_DEMANDS = 1000
 _LONGEST_REASON = 1000
 _HAND_BACK_SECONDS = 10
 
+log = logging.getLogger(__name__)
+
 
 class Startd(Factory, EngineService):
     interface = CONDOR["Startd"]
@@ -79,7 +82,7 @@ class Startd(Factory, EngineService):
         )
         self._warden = Warden(container, self._slots, self._rules, self._slots_changed)
         self._watch = Watch(self._slots, self._rules, probes_of(policy), self._warden, self._slots_changed)
-        self._advertiser = Advertiser(container, path, "Machine", self._slots.ads)
+        self._advertiser = Advertiser(container, path, "Machine", self._slots.ads, settings.collector)
         self._starters = self._warden.starters
         self._changed = Pulse()
         self._runner: Runner | None = None
@@ -118,7 +121,15 @@ class Startd(Factory, EngineService):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.run(self.container))
             tasks.create_task(self._abilities.run())
+            if self._rules.idle_seconds:
+                tasks.create_task(self._leave_when_idle())
             await self._advertiser.run()
+
+    async def _leave_when_idle(self) -> None:
+        while await self._changed.until(lambda: self._slots.claims, self._rules.idle_seconds):
+            await self._changed.until(lambda: not self._slots.claims)
+        log.info("no slot has been claimed for %g seconds, so the container stops", self._rules.idle_seconds)
+        self.container.process.shut_down(keep_work=False)
 
     async def drain(self) -> None:
         starters = list(self._starters.values())

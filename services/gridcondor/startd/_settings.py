@@ -1,4 +1,5 @@
 import os
+import re
 from dataclasses import dataclass, field
 
 from gridcondor.classad import ClassAdSyntaxError, is_attribute_name, parse_expr
@@ -22,6 +23,7 @@ class StartdSettings:
     rank: str = "0"
     attributes: dict[str, str | bool | int | float] = field(default_factory=dict)
     scratch: str | None = None
+    collector: str = "Collector"  # At the manager. A glide-in may have a private one.
     universes: dict[str, bool | dict[str, str | int | float | bool | list[str] | dict[str, str]]] = field(
         default_factory=dict
     )
@@ -40,6 +42,8 @@ class StartdSettings:
                 raise BadSetting(key, error.cause) from None
         if self.scratch is not None and not (os.path.isabs(self.scratch) and os.path.isdir(self.scratch)):
             raise BadSetting("scratch", "must be the absolute path of a folder that exists")
+        if not re.fullmatch(r"Collector|PrivateCollector/[0-9a-f]{32}", self.collector):
+            raise BadSetting("collector", "must be Collector, or the name of a private one")
         self._check_resources()
         check_tables(self.universes)
         for name, value in self.attributes.items():
