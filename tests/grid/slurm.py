@@ -42,7 +42,7 @@ PartitionName=closed Nodes=ALL State=DOWN
 """
 
 
-def _free_ports(count):
+def free_ports(count):
     with contextlib.ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in listeners]
@@ -72,7 +72,7 @@ class Slurm:
         folder.chmod(0o755)
         for name in ("state", "spool"):
             (folder / name).mkdir(0o755)
-        text = _CONFIGURATION.format(host=host, folder=folder, ports=_free_ports(2), cpus=CPUS)
+        text = _CONFIGURATION.format(host=host, folder=folder, ports=free_ports(2), cpus=CPUS)
         (folder / "slurm.conf").write_text(text)
         (folder / "slurm.conf").chmod(0o644)
         self.run("mungekey", "--create", f"--keyfile={folder}/munge.key")

@@ -16,6 +16,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import aiohttp
 from yarl import URL
 
+from gridcondor.common.grid import ROUTED_TO
 from gridcondor.jobmanagers import GridJob, Refused, Resource, Unreachable
 from gridcondor.messages.common import HoldCode
 from gridcondor.starter import JobProxy, NoProxy
@@ -110,7 +111,8 @@ class Remotes:
             raise Refused(refusal.description) from None
 
     def origin(self, job: GridJob) -> Origin:
-        for attribute in CREDENTIAL_FILES:
+        """A job that the site has sent here goes as the site, whatever files it names for its own use."""
+        for attribute in () if self._sites and ROUTED_TO in job.ad else CREDENTIAL_FILES:
             if name := job.ad.get_str(attribute):
                 return Origin("owner", submit_path(job.ad, name))
         if self._sites:
