@@ -1,6 +1,7 @@
 """Glide-ins: how many are wanted, what they may do, and jobs that run in them."""
 
 import json
+import time
 
 import pytest
 
@@ -169,3 +170,20 @@ def test_a_submit_members_glidein_joins_over_tls_and_outlasts_the_manager(tmp_pa
         assert (condor.queue(), passes(head)) == ([], [])
     finally:
         cluster.close()
+
+
+@pytest.mark.slow
+def test_200_jobs_run_through_glideins_on_slurm(pool, slurm):
+    pool.environment |= slurm.environment
+    condor = Condor(pool.up("--role", "manager", "--role", "submit"))
+    pool.cli("glidein", "slurm", "--auto", 2, "--cpus", 4, "--idle", 2)
+    pool.write("job.sub", f"{WHERE}output = out.$(Process)\nqueue 200")
+    began = time.monotonic()
+    pool.cli("run", "job.sub")
+    print(f"200 jobs took {time.monotonic() - began:.1f} s")
+    assert all("/glidein-" in condor.read(f"out.{number}") for number in range(200))
+
+    until(lambda: not condor.queue() and not passes(pool))
+    carriers = condor.history(constraint="JobUniverse == 9")
+    assert [(one["GridResource"], one["ExitCode"]) for one in carriers] == [("slurm", 0)] * 2
+    assert (slurm.jobs(), condor.slots()) == ([], {})
