@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import Ad
 from gridcondor.messages.execution import Tail
 from gridcontainer.messages import ogsi
 from tests.pool import ROOT, Pool, eventually, is_alive
@@ -96,6 +97,30 @@ def test_a_plug_in_is_waited_for_through_an_outage_and_gets_unknown_attributes(c
 def test_a_refusal_holds_the_job(condor, text, words, code):
     job = condor.held(condor.submit(f"universe = grid\nexecutable = absent\n{text}"))
     assert (words in job["HoldReason"], job["HoldReasonCode"], job["NumSystemHolds"]) == (True, code, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "commands"),
+    [
+        ("batch_queue = q\ngrid_shell = true\nrank = Mips", ["batch_queue", "grid_shell"]),
+        (f"{FORK}batch_project = p\nrequirements = Mips > 1", ["batch_project", "requirements"]),
+        (f"{FORK}request_cpus = 2\nrequest_disk = 1G\nkill_sig = 3", ["request_disk"]),
+        ("universe = grid\ngrid_resource = batch pbs\nbatch_queue = q\nkill_sig = 3", ["kill_sig"]),
+    ],
+)
+def test_a_command_that_the_jobs_place_ignores_is_pointed_out(condor, text, commands):
+    ads = tuple(Ad(text=ad) for ad in condor.ads_of(f"executable = x\n{text}\nqueue 2"))
+    warnings = condor.call(messages.Submit(jobs=ads, hold=True)).warnings
+    assert [warning.split()[1] for warning in warnings] == commands
+
+
+def test_fork_stops_a_job_with_the_signal_for_the_occasion(condor):
+    body = "trap 'echo asked; exit' USR1; touch began; while :; do sleep 0.02; done"
+    job_id = condor.script(body, f"{FORK}remove_kill_sig = SIGUSR1")
+    eventually((condor.folder / "began").exists)
+    condor.call(messages.RemoveJobs((job_id,)))
+    condor.until_gone(job_id)
+    assert condor.read("out") == "asked\n"
 
 
 @pytest.mark.slow

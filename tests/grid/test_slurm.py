@@ -77,24 +77,30 @@ def test_run_sends_ordinary_jobs_there_and_their_text_stays_text(condor):
         universe = python
         executable = a $(DOLLAR)(x) '.py
         arguments = "'{hostile}' '""'''"
-        environment = "TEXT='{hostile}'"
-        batch_name = {hostile}x
+        environment = "TEXT='{hostile}' SLURM_CPUS_PER_TASK=stale"
+        +JobBatchName = "$(DOLLAR)(touch no)\\n#SBATCH --partition=closed"
+        batch_queue = main
+        rank = Mips
         input = in
         output = out %j
         should_transfer_files = yes
         request_cpus = 3
         queue
     """
-    condor.pool.cli("run", condor.write("job.sub", text), cwd=condor.folder)
+    said = condor.pool.cli("run", condor.write("job.sub", text), cwd=condor.folder).stderr
+    assert said == "warning: rank has no effect on a job that goes to slurm\n"
     plain = hostile.replace("$(DOLLAR)", "$")
     assert json.loads(condor.read("out %j")) == [[plain, "\"'"], plain, "3", "given"]
-    assert condor.read("made") == f"{plain}x"
+    assert condor.read("made") == "$(touch no)\n#SBATCH --partition=closed"
 
 
-def test_many_jobs_are_polled_together_and_each_gets_its_own_end(condor):
-    waiting = condor.submit_all(f"{SLURM}{EXIT}batch_queue = closed\nqueue 20")
+def test_many_jobs_are_polled_and_cancelled_together(condor):
+    waiting = condor.submit_all(f"{EXIT}batch_queue = closed\nqueue 20")
     eventually(lambda: all(job.get("GridJobStatus") == "PENDING" for job in condor.queue()))
-    assert "where the state is PENDING" in condor.pool.cli("why", waiting[0]).stdout
+    with condor.pool.popen("wait", waiting[0]) as waiter:
+        said = waiter.stderr.readline()
+        waiter.terminate()
+    assert said == f"Job {waiting[0]} is at batch slurm, where the state is PENDING (PartitionDown).\n"
     before = calls(condor, "squeue")
     condor.call(messages.RemoveJobs(waiting))
     condor.until_gone(*waiting)
@@ -105,6 +111,7 @@ def test_many_jobs_are_polled_together_and_each_gets_its_own_end(condor):
     ("text", "words"),
     [
         ("executable = /bin/true\nbatch_queue = nowhere", "Invalid partition name"),
+        ('executable = /bin/true\nbatch_runtime = "1h"', 'must be a number of seconds, not "1h"'),
         ("executable = absent", "absent: No such file or directory"),
     ],
 )
@@ -174,8 +181,8 @@ def test_mpi_ranks_are_slurms_tasks(condor):
     need_program("mpirun")
     as_root = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"
     text = f'{SLURM}grid_job_type = mpi\nmachine_count = 1\nrequest_cpus = 2\nenvironment = "{as_root}"'
-    condor.finish(condor.script("echo $OMPI_COMM_WORLD_RANK of $SLURM_NTASKS", text))
-    assert sorted(condor.read("out").splitlines()) == ["0 of 2", "1 of 2"]
+    condor.finish(condor.script("echo $OMPI_COMM_WORLD_RANK of $SLURM_NTASKS, $OMP_NUM_THREADS", text))
+    assert sorted(condor.read("out").splitlines()) == ["0 of 2, 1", "1 of 2, 1"]
 
 
 def test_the_grid_shell_gives_a_starter_for_live_status_and_output(condor, slurm):

@@ -42,3 +42,10 @@ def duration(seconds: float) -> str:
     minutes, second = divmod(max(0, int(seconds)), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours // 24}+{hours % 24:02}:{minute:02}:{second:02}"
+
+
+def said_of(job_ids: Sequence[str], news: str) -> str:
+    """`news` is worded for one job."""
+    verb, _, rest = news.partition(" ")
+    verb = verb if len(job_ids) == 1 else {"is": "are", "was": "were"}.get(verb, verb)
+    return f"{jobs_named(job_ids)} {verb} {rest}"

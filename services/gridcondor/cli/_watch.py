@@ -1,14 +1,16 @@
 """Following jobs by their events until none can move on, as `run` and `wait` do."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gridcondor.analysis import Verdict
+from gridcondor.cli._grid_news import kept_waiting
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
 from gridcondor.cli._progress import progress
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
-from gridcondor.cli._text import counted, say
+from gridcondor.cli._text import counted, said_of, say
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 from gridcondor.client.events import GAP
 from gridcondor.client.holds import held_for_good, is_blocked
@@ -19,6 +21,7 @@ from gridcontainer.client import LONGEST_WAIT_SECONDS
 from gridcontainer.soap import Unavailable
 
 _MOST_EXPLANATIONS = 5
+_GRID_PATIENCE_SECONDS = 4  # Any job waits a little for a batch system.
 # After these, a job may match where it did not, or the other way round.
 _UNSETTLING_EVENTS = ("Edited", "Released", "Evicted", "ShadowException")
 
@@ -46,6 +49,8 @@ class Watch:
         self._hope_seconds = 1.0  # Until a job that may match later is judged again. It grows.
         self._doubt_holds = False
         self._explained: set[str] = set()
+        self._grid_news: set[str] = set()
+        self._patient_until = time.monotonic() + _GRID_PATIENCE_SECONDS
 
     def follow(
         self,
@@ -140,9 +145,21 @@ class Watch:
             say(explanation(analysis, ours), err=True)
         if more := sum(len(ours) for _, ours in untold[_MOST_EXPLANATIONS:]):
             say(f"{more:,} more do not match either.", err=True)
+        slotless = any(analysis.verdict is Verdict.SLOTLESS for analysis in verdicts)
+        if slotless and started > self._patient_until:
+            self._explain_grid_waits(watched)
         # A slot that leaves the pool makes no job event. A long queue is read again less often.
         pause: float = LONGEST_WAIT_SECONDS
-        if any(analysis.verdict is Verdict.LATER for analysis in verdicts):  # Nor does a probe's result.
+        # Nor does a probe's result, or a job manager's reason.
+        if slotless or any(analysis.verdict is Verdict.LATER for analysis in verdicts):
             pause, self._hope_seconds = min(self._hope_seconds, pause), min(self._hope_seconds * 1.5, pause)
         self._next_judgement = started + max(pause, 100 * (time.monotonic() - started))
         return hopeless
+
+    def _explain_grid_waits(self, watched: set[str]) -> None:
+        with contextlib.suppress(Unavailable):
+            for news, job_ids in kept_waiting(self._pool.impatient(), self._ids).items():
+                ours = [job_id for job_id in job_ids if job_id in watched]
+                if ours and news not in self._grid_news and len(self._grid_news) < _MOST_EXPLANATIONS:
+                    self._grid_news.add(news)
+                    say(said_of(ours, news), err=True)

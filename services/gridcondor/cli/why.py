@@ -1,30 +1,25 @@
 """The verb `why`."""
 
-import time
 from collections.abc import Iterator
 
 import click
 
 from gridcondor.analysis import Verdict
 from gridcondor.classad import ClassAd
+from gridcondor.cli._grid_news import GRID_ATTRIBUTES, grid_news_of
 from gridcondor.cli._parameters import job_ids_argument, talking_to
 from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Standing, as_it_stands
-from gridcondor.cli._text import jobs_named
+from gridcondor.cli._text import said_of
 from gridcondor.cli._verdicts import explanation, judge_idle_jobs
 from gridcondor.client.jobs import IS_IDLE
 from gridcondor.client.pool import Pool
-from gridcondor.common.grid import DOWN_SINCE, ROUTED_TO, grid_resource_of, is_grid
+from gridcondor.common.grid import is_grid
 from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
 from gridcondor.messages.common import CONDOR, Ad, job_id_of
 from gridcondor.messages.scheduler import QueryJobs
 from gridcontainer.cli import printable
 from gridcontainer.client import Client
 from gridcontainer.soap import Fault
-
-_GRID_ATTRIBUTES = (
-    *("JobUniverse", "GridResource", ROUTED_TO, "DeferralTime"),
-    *("GridJobStatus", "GridJobReason", DOWN_SINCE),
-)
 
 
 @click.command()
@@ -38,13 +33,11 @@ def why(client: Client, ids: tuple[str, ...]) -> None:
         idle = {one: job_ids for one, job_ids in idle.items() if one.verdict is not Verdict.SLOTLESS}
     judged = {job_id for job_ids in idle.values() for job_id in job_ids}
     others: dict[str, list[str]] = {}
-    for job in pool.find(ids, (*SNAPSHOT_ATTRIBUTES, "LastSuspensionTime", *_GRID_ATTRIBUTES))[0]:
+    for job in pool.find(ids, (*SNAPSHOT_ATTRIBUTES, "LastSuspensionTime", *GRID_ATTRIBUTES))[0]:
         if job_id_of(job) not in judged:
             others.setdefault(_news_of(job), []).append(job_id_of(job))
     for news, job_ids in others.items():
-        verb, _, rest = news.partition(" ")
-        verb = verb if len(job_ids) == 1 else {"is": "are", "was": "were"}.get(verb, verb)
-        click.echo(printable(f"{jobs_named(job_ids)} {verb} {rest}"))
+        click.echo(printable(said_of(job_ids, news)))
     for analysis, job_ids in idle.items():
         click.echo(printable(explanation(analysis, job_ids)))
     for line in _obstacles(pool, client, ids) if idle else ():
@@ -56,20 +49,9 @@ def why(client: Client, ids: tuple[str, ...]) -> None:
 def _news_of(job: ClassAd) -> str:
     change = as_it_stands(job)
     if is_grid(job) and change.standing in (Standing.IDLE, Standing.RUNNING):
-        return _grid_news_of(job)
+        return grid_news_of(job)
     suspended = change.standing is Standing.RUNNING and job.get_int("LastSuspensionTime")
     return "is suspended by an owner's policy, or for work on demand." if suspended else change.news
-
-
-def _grid_news_of(job: ClassAd) -> str:
-    resource, reason = grid_resource_of(job), job.get_str("GridJobReason")
-    if DOWN_SINCE in job:
-        return f"is waiting for {resource}, which cannot be used just now: {reason}"
-    if state := job.get_str("GridJobStatus"):
-        return f"is at {resource}, where the state is {state}" + (f" ({reason})." if reason else ".")
-    if job.get_int("DeferralTime") > time.time():
-        return f"is to be sent to {resource} at {time.ctime(job.get_int('DeferralTime'))}."
-    return f"is about to be sent to {resource}, which takes up to grid.max_jobs of a user's jobs at a time."
 
 
 def _obstacles(pool: Pool, client: Client, ids: tuple[str, ...]) -> Iterator[str]:

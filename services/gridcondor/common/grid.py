@@ -8,6 +8,12 @@ from gridcontainer.settings import BadSetting
 
 ROUTED_TO = "RoutedTo"  # The GridResource of a job of another universe, by `grid.resource`.
 DOWN_SINCE = "GridResourceUnavailableTime"
+BATCH_COMMANDS = {
+    "BatchQueue": "batch_queue",
+    "BatchProject": "batch_project",
+    "BatchRuntime": "batch_runtime",
+    "BatchExtraSubmitArgs": "batch_extra_submit_args",
+}
 
 _GRID_UNIVERSE = 9
 

@@ -72,6 +72,10 @@ class GridJob(Protocol):
         """From the job's `DelegatedCredential`: a proxy, its key and its chain, in PEM."""
 
     @property
+    def stop_signal(self) -> str | None:
+        """For `cancel`: the job's `hold_kill_sig` or `remove_kill_sig`, if one applies."""
+
+    @property
     def notes(self) -> Mapping[str, Any]: ...
 
     async def note(self, **notes: Any) -> None:

@@ -21,6 +21,7 @@ from gridcondor.starter import (
     failure_outcome,
     kill_signal,
     over_memory,
+    signal_named,
     usage_ad,
     vacate_seconds,
     with_earlier,
@@ -93,7 +94,8 @@ class Fork(StagingManager):
 
     async def cancel(self, job: GridJob) -> None:
         if _knows(runner := await self.resource.runner(), job):
-            runner.stop(_name(job), kill_signal(job.ad), vacate_seconds(job.ad, ClassAd()))
+            signal = signal_named(job.stop_signal or "") or kill_signal(job.ad)
+            runner.stop(_name(job), signal, vacate_seconds(job.ad, ClassAd()))
             with contextlib.suppress(KeyError):
                 await runner.wait(_name(job))
             await self._clean_up(job)

@@ -148,7 +148,8 @@ class StagingManager(JobManager, ABC):
             sandbox = await self._furnish(job, ad, slot)
             if moves := execution.urls_to_fetch(sandbox):
                 sandbox = await execution.fetch(moves, sandbox)
-            spawn = spawn_for(f"grid:{job.attempt}", ad, slot, sandbox, self.resource.account, "")
+            share = ClassAd({"Cpus": 1}, parent=slot) if kind == MPI else slot  # It sets the thread counts.
+            spawn = spawn_for(f"grid:{job.attempt}", ad, share, sandbox, self.resource.account, "")
             variables = {name: value for name, value in spawn.environment.items() if name not in _OF_A_SLOT}
             spawn = await execution.in_universe(replace(spawn, environment=variables), slot, sandbox)
         except Setback as setback:

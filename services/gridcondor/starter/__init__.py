@@ -1,10 +1,10 @@
 """The Starter: one job on a slot, from its scratch folder to its outputs. Private."""
 
-from gridcondor.starter._errands import end_errands, home_of, home_of, run_errand
+from gridcondor.starter._errands import end_errands, home_of, run_errand
 from gridcondor.starter._execution import Execution, Setback
 from gridcondor.starter._legs import with_earlier
 from gridcondor.starter._note import Note, survivors
-from gridcondor.starter._process import failure_outcome, kill_signal, spawn_for, vacate_seconds
+from gridcondor.starter._process import failure_outcome, kill_signal, signal_named, spawn_for, vacate_seconds
 from gridcondor.starter._proxy import JobProxy, NoProxy
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
@@ -40,13 +40,13 @@ __all__ = [
     "end_errands",
     "failure_outcome",
     "home_of",
-    "home_of",
     "kill_signal",
     "mark_inputs",
     "over_memory",
     "remove_scratch",
     "run_errand",
     "save_proxy",
+    "signal_named",
     "spawn_for",
     "survivors",
     "tail_of",

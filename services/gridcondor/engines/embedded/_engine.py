@@ -169,10 +169,11 @@ class EmbeddedEngine:
 
     async def enqueue(self, clusters: Sequence[StagedCluster], promise: Promise) -> list[str]:
         self._listener.queued(promise, {cluster.id: len(cluster.jobs) for cluster in clusters})
+        warnings: set[str] = set()
         for cluster in clusters:
-            self._grid.route(cluster)
+            warnings |= self._grid.route(cluster)
             self._queue.add(cluster)
-        return []
+        return sorted(warnings)
 
     async def settle(self, owner: str) -> None:
         """The queue and the promise share one commit, so none is ever in doubt."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from gridcondor.bindings.queue import ORIGINAL
 from gridcondor.bindings.submit import Cluster
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, is_attribute_name, parse_expr, unparse
+from gridcondor.common.grid import BATCH_COMMANDS, is_grid
 from gridcondor.common.renumbering import PROVISIONAL, RENUMBER
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import file_list, not_in_htcondor, output_remaps, url_scheme
@@ -51,7 +52,9 @@ _IGNORED = {
     "jobmaterializelimit": ("max_materialize", "all the jobs are queued at once"),
     "jobmaterializemaxidle": ("max_idle", "all the jobs are queued at once"),
     "jobsetname": ("jobset", "the jobs join no set"),
+    "gridshell": ("grid_shell", "HTCondor has no Grid Shell"),
 }
+_GRID_ONLY = {name: (command, "it needs the grid universe") for name, command in BATCH_COMMANDS.items()}
 _DOLLARS = re.compile(r"\$\$?\w*(\()?", re.ASCII)  # As HTCondor scans for macros. $$() is the schedd's.
 _MACRO = re.compile(r"(?<!\$)\$\w*\(", re.ASCII)
 _TAKING_ARGUMENTS = re.compile(r"(?<!\$)\$(?:\w+\(|\([\w.]*:)", re.ASCII)
@@ -70,11 +73,9 @@ def refuse_credentials(cluster: StagedCluster) -> None:
 
 def ignored_in(cluster: StagedCluster) -> list[str]:
     """Warnings."""
-    return [
-        f"{command} has no effect: {why}"
-        for name, (command, why) in _IGNORED.items()
-        if name in cluster.jobs[0]
-    ]
+    job = cluster.jobs[0]
+    ignored = _IGNORED if is_grid(job) else _IGNORED | _GRID_ONLY
+    return [f"{command} has no effect: {why}" for name, (command, why) in ignored.items() if name in job]
 
 
 @functools.lru_cache(1000)

@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, unparse
 from gridcondor.common.resources import DEFAULT_REQUESTS
 from gridcondor.jobmanagers._errors import Refused
 from gridcondor.jobmanagers._staging import MPI, job_type
@@ -27,13 +27,15 @@ class Needs(NamedTuple):
             extra = shlex.split(job.get_str("BatchExtraSubmitArgs"))
         except ValueError as error:
             raise Refused(f"BatchExtraSubmitArgs cannot be split into words: {error}") from None
+        if "BatchRuntime" in job and job.get_int("BatchRuntime", -1) < 0:
+            raise Refused(f"BatchRuntime must be a number of seconds, not {unparse(job['BatchRuntime'])}")
         chose_memory = job.get_bool("EnforceRequestMemory") or (
             job.get_int("RequestMemory") != DEFAULT_REQUESTS["Memory"]
         )
         return cls(
             job.get_str("BatchQueue"),
             job.get_str("BatchProject"),
-            max(job.get_int("BatchRuntime"), 0),
+            job.get_int("BatchRuntime"),
             cpus if (cpus := job.get_int("RequestCpus")) > 1 else 0,
             max(job.get_int("RequestMemory"), 0) if chose_memory else 0,
             max(job.get_int("RequestGPUs"), 0),

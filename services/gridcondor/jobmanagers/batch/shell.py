@@ -22,6 +22,8 @@ from typing import Any
 ORDER, CLAIM, RECORD = "order.json", "claim", "record"
 NEWS = "news"  # Beside the folder. Touching it spares the batch system most questions.
 _SAMPLE_SECONDS = (1, 30)  # At first, and at most.
+# These describe this batch job, whatever `getenv` has brought from another.
+_OF_THE_SYSTEM = ("SLURM_", "PBS_", "LSB_", "CUDA_VISIBLE_DEVICES")
 
 
 class Record:
@@ -55,6 +57,7 @@ def claim(folder: str, job_id: str) -> bool:
 
 def start(order: dict[str, Any], record: Record) -> subprocess.Popen[bytes] | None:
     streams: dict[str, int | None] = {}
+    allocation = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_SYSTEM)}
     what, path = "directory", order["directory"]
     try:
         if path:
@@ -69,7 +72,7 @@ def start(order: dict[str, Any], record: Record) -> subprocess.Popen[bytes] | No
         what, path = "executable", order["argv"][0]
         return subprocess.Popen(
             order["argv"],
-            env={**os.environ, **order["environment"]},
+            env={**os.environ, **order["environment"], **allocation},
             stdin=streams["stdin"],
             stdout=streams["stdout"],
             stderr=streams["stderr"],
@@ -116,6 +119,9 @@ def measure(pid: int, record: Record, ended: threading.Event) -> None:
 def main(folder: str) -> int:
     with open(os.path.join(folder, ORDER)) as file:
         order = json.load(file)
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as given:
+        if b"LC_CTYPE=" not in given.read():  # Python has set it, for its own sake.
+            os.environ.pop("LC_CTYPE", None)
     job_id, task = (
         next(filter(None, map(os.environ.get, order[names])), "") for names in ("job_id_in", "task_in")
     )

@@ -23,6 +23,7 @@ from ._grid import REMOTE, grid_type
 from ._match import substitute_match
 from ._needs import Need, needs_of, not_in_htcondor
 from ._policy import AT_MOST_ONCE, DEFAULT_LEASE, DEFERRAL_ATTRIBUTES, SHORTEST_LEASE
+from ._requirements import has_own_requirements
 from ._resources import as_size
 from ._universes import UNIVERSE_NAME, UNIVERSE_PATTERN, image_kind, universe_of
 from ._unsupported import FEATURE_ATTRIBUTES, unsupported_features
@@ -48,6 +49,7 @@ __all__ = [
     "expand_submit",
     "file_list",
     "grid_type",
+    "has_own_requirements",
     "image_kind",
     "jar_files",
     "job_arguments",

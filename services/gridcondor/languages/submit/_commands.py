@@ -153,7 +153,6 @@ _FOR_GRID: dict[_Reader, str] = {
         arc_application=ArcApplication arc_data_staging=ArcDataStaging arc_resources=ArcResources
         arc_rte=ArcRte azure_admin_key=AzureAdminKey azure_admin_username=AzureAdminUsername
         azure_image=AzureImage azure_location=AzureLocation azure_size=AzureSize
-        batch_extra_submit_args=BatchExtraSubmitArgs batch_project=BatchProject batch_queue=BatchQueue
         cloud_label_names=CloudLabelNames ec2_access_key_id=EC2AccessKeyId ec2_ami_id=EC2AmiID
         ec2_availability_zone=EC2AvailabilityZone ec2_block_device_mapping=EC2BlockDeviceMapping
         ec2_ebs_volumes=EC2ElasticBlockStorageVolumes ec2_elastic_ip=EC2ElasticIp
@@ -169,10 +168,12 @@ _FOR_GRID: dict[_Reader, str] = {
         azure_auth_file=AzureAuthFile ec2_keypair_file=EC2KeyPairFile ec2_user_data_file=EC2UserDataFile
         gce_auth_file=GceAuthFile gce_json_file=GceJsonFile gce_metadata_file=GceMetadataFile
     """,
-    _boolean: """
-        gce_preemptible=GcePreemptible grid_shell=GridShell native_script=NativeScript
-        wantnametag=WantNameTag
-    """,
+    _boolean: "gce_preemptible=GcePreemptible native_script=NativeScript wantnametag=WantNameTag",
+}
+# For the grid universe, and for any job of a Scheduler that sends them all to a batch system.
+_FOR_BATCH: dict[_Reader, str] = {
+    _text: "batch_extra_submit_args=BatchExtraSubmitArgs batch_project=BatchProject batch_queue=BatchQueue",
+    _boolean: "grid_shell=GridShell",
     _expression: "batch_runtime=BatchRuntime",
 }
 _FOR_VM: dict[_Reader, str] = {
@@ -198,7 +199,7 @@ class _Command(NamedTuple):
 
 
 def _commands() -> Iterator[_Command]:
-    for universe, table in ((GRID, _FOR_GRID), (VM, _FOR_VM), (None, _FOR_ANY_UNIVERSE)):
+    for universe, table in ((GRID, _FOR_GRID), (VM, _FOR_VM), (None, _FOR_BATCH), (None, _FOR_ANY_UNIVERSE)):
         for read, entries in table.items():
             for entry in entries.split():
                 names, attribute = entry.split("=")

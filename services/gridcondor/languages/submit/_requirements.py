@@ -1,8 +1,9 @@
 """The job's Requirements: the user's own, and the clauses that its other attributes imply."""
 
+import re
 from collections.abc import Iterator
 
-from gridcondor.classad import Expr, unparse
+from gridcondor.classad import ClassAd, Expr, unparse
 from gridcondor.machine import ARCH, OPSYS
 
 from ._draft import Draft, Stored
@@ -18,6 +19,13 @@ PER_FILE_ENCRYPTION = (
 )
 _OPSYS_NAMES = {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
 _SAME_FILE_SYSTEM = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+_FIRST_IMPLIED = re.compile(r"\(?(TARGET\.(Arch ==|HasJava)|stringListIMember\([^)]*TARGET\.Universes)")
+
+
+def has_own_requirements(ad: ClassAd) -> bool:
+    """The user's come before those that are implied."""
+    requirements = ad.get("Requirements", True)
+    return not _FIRST_IMPLIED.match(str(requirements)) if isinstance(requirements, Expr) else not requirements
 
 
 def set_requirements(job: Draft) -> None:

@@ -97,6 +97,10 @@ class GridAttempt:
         return self._row.remote_id
 
     @property
+    def stop_signal(self) -> str | None:
+        return job.attempt.signal if (job := self.job) and job.attempt else None
+
+    @property
     def notes(self) -> Mapping[str, Any]:
         return self._row.notes
 

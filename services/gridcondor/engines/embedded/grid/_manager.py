@@ -18,6 +18,7 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._stages import Cause, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt, Job, JobTables
 from gridcondor.engines.embedded.grid import _news as news
+from gridcondor.engines.embedded.grid._advice import warnings_for
 from gridcondor.engines.embedded.grid._attempt import GridAttempt, Home, failure
 from gridcondor.engines.embedded.grid._lane import Lane
 from gridcondor.engines.embedded.grid._ledger import Ledger, Row
@@ -67,11 +68,15 @@ class GridManager:
             container.host(GridShell, container.shared(Shells))
         queue.observers.append(self._observe)
 
-    def route(self, cluster: StagedCluster) -> None:
-        """Mark the jobs that would want a slot, so that they go where they were sent whatever changes."""
+    def route(self, cluster: StagedCluster) -> set[str]:
+        """Mark the jobs that would want a slot, so that they go where they were sent whatever changes.
+
+        Returns warnings.
+        """
         for ad in cluster.jobs if self.route_to else ():
             if not (is_grid(ad) or runs_at_home(ad) or HOSTED_BY in ad):
                 ad[ROUTED_TO] = self.route_to
+        return {warning for ad in cluster.jobs for warning in warnings_for(ad)}
 
     def load(self) -> None:
         self._stored = self._home.ledger.rows()
