@@ -5,6 +5,7 @@ import pytest
 from gridcondor.messages import gram
 from gridcondor.messages.common import CONDOR
 from tests.gram.support import Desk
+from tests.outside import need_program
 
 pytestmark = pytest.mark.slow
 
@@ -18,6 +19,7 @@ def preferred(pool):
 
 
 def test_slurm_gets_its_own_script_and_under_its_engine_everything(pool, slurm):
+    need_program("mpirun")
     pool.environment.update(slurm.environment)
     desk = Desk(pool.up("--engine", "slurm"))
     desk.write("data", "staged\n")
@@ -28,6 +30,11 @@ def test_slurm_gets_its_own_script_and_under_its_engine_everything(pool, slurm):
     plain = desk.create(
         "&(executable=/bin/sh)(arguments=-c 'echo $SLURM_CLUSTER_NAME')(count=2)(stdout=name)"
     )
+    mpi = desk.create(
+        "&(executable=/usr/bin/printenv)(arguments=SLURM_JOB_NUM_NODES)(jobtype=mpi)(count=2)(stdout=ranks)"
+        "(memory=300)(parameters=--oversubscribe)"
+    )
+    assert (mpi.done().exit_code, desk.read("ranks")) == (0, "1\n1\n")
     assert (native.done().exit_code, desk.read("out")) == (0, "staged\n3\n")
     assert (plain.done().exit_code, desk.read("name"), preferred(pool)) == (0, "test\ntest\n", ["slurm"])
 

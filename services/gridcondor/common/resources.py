@@ -9,6 +9,10 @@ STANDARD = ("Cpus", "Memory", "Disk")  # Every job takes at least one unit of ea
 DEFAULT_REQUESTS = {"Cpus": 1, "Memory": 128, "Disk": 2**20}  # Of a submit file that makes none.
 
 
+def chose_memory(job: ClassAd) -> bool:
+    return job.get_bool("EnforceRequestMemory") or job.get_int("RequestMemory") != DEFAULT_REQUESTS["Memory"]
+
+
 def resources_of(slot: ClassAd) -> list[str]:
     return slot.get_str("MachineResources", " ".join(STANDARD)).replace(",", " ").split()
 

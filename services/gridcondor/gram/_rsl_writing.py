@@ -103,8 +103,11 @@ def _needs(job: ClassAd) -> Iterator[Relation]:
     if job.get_str("GridJobType") == "mpi":
         hosts, cpus = job.get_int("MaxHosts", 1), job.get_int("RequestCpus", 1)
         memory = numbers["min_memory"]
-        numbers |= {"count": hosts * cpus, "host_count": hosts, "cpus": None}
-        numbers["min_memory"] = -(-memory // cpus) if isinstance(memory, int) else None
+        ranks = job.get_int("MpiRanks") or hosts * cpus
+        together = -(-ranks // hosts)
+        numbers |= {"count": ranks, "cpus": cpus // together if cpus > together else None}
+        numbers["host_count"] = None if "MpiRanks" in job and job.get_int("MinHosts") < hosts else hosts
+        numbers["min_memory"] = -(-memory // together) if isinstance(memory, int) else None
     if isinstance(kib := job.get("RequestDisk"), int):
         numbers["disk"] = -(-kib // 1024)
     for name, number in numbers.items():

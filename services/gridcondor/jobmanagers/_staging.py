@@ -160,10 +160,12 @@ class StagingManager(JobManager, ABC):
         await job.note(sandbox=vars(sandbox))
         if kind != MPI:
             return spawn
-        ranks = max(ad.get_int("MaxHosts"), 1) * slot.get_int("Cpus")
+        ranks = ad.get_int("MpiRanks") or max(ad.get_int("MaxHosts"), 1) * slot.get_int("Cpus")
         options = job_arguments(ClassAd({"Arguments": ad.get_str("UniverseArguments")}))
         argv = (*_mpi_launcher(self.resource.setup), str(ranks), *options, *spawn.argv)
-        return replace(spawn, executable=argv[0], argv=argv)
+        # Who a job runs as is the container's decision, as in the parallel universe.
+        allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        return replace(spawn, executable=argv[0], argv=argv, environment={**allowed, **spawn.environment})
 
     async def _furnish(self, job: GridJob, ad: ClassAd, slot: ClassAd) -> Sandbox:
         resource = self.resource

@@ -38,7 +38,7 @@ class LSFDialect(Dialect):
                 ("-P", needs.project),
                 ("-W", needs.minutes),
                 ("-n", slots > 1 and slots),
-                ("-R", slots > 1 and f"span[ptile={cpus}]"),
+                ("-R", slots > 1 and not needs.loose and f"span[ptile={cpus}]"),
                 ("-M", needs.memory_mib and f"{needs.memory_mib}MB"),
                 ("-gpu", needs.gpus and f"num={needs.gpus}"),
                 ("-o", submission.output),

@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, unparse
-from gridcondor.common.resources import DEFAULT_REQUESTS
+from gridcondor.common.resources import chose_memory
 from gridcondor.jobmanagers._errors import Refused
 from gridcondor.jobmanagers._staging import MPI, job_type
 
@@ -20,6 +20,7 @@ class Needs(NamedTuple):
     gpus: int
     mpi_nodes: int
     extra: list[str]
+    loose: bool = False  # Its "nodes" are ranks, of which a machine may have any number.
 
     @classmethod
     def of(cls, job: ClassAd) -> "Needs":
@@ -29,18 +30,16 @@ class Needs(NamedTuple):
             raise Refused(f"BatchExtraSubmitArgs cannot be split into words: {error}") from None
         if "BatchRuntime" in job and job.get_int("BatchRuntime", -1) < 0:
             raise Refused(f"BatchRuntime must be a number of seconds, not {unparse(job['BatchRuntime'])}")
-        chose_memory = job.get_bool("EnforceRequestMemory") or (
-            job.get_int("RequestMemory") != DEFAULT_REQUESTS["Memory"]
-        )
         return cls(
             job.get_str("BatchQueue"),
             job.get_str("BatchProject"),
             job.get_int("BatchRuntime"),
             cpus if (cpus := job.get_int("RequestCpus")) > 1 else 0,
-            max(job.get_int("RequestMemory"), 0) if chose_memory else 0,
+            max(job.get_int("RequestMemory"), 0) if chose_memory(job) else 0,
             max(job.get_int("RequestGPUs"), 0),
             max(job.get_int("MaxHosts"), 1) if job_type(job) == MPI else 0,
             extra,
+            "MpiRanks" in job and job.get_int("MinHosts") < job.get_int("MaxHosts"),
         )
 
     @property

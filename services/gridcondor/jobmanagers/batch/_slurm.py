@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from gridcondor.jobmanagers._resource import Completed
 from gridcondor.jobmanagers.batch._manager import Batch
-from gridcondor.jobmanagers.batch._needs import given
+from gridcondor.jobmanagers.batch._needs import Needs, given
 from gridcondor.jobmanagers.batch._system import Dialect, Submission
 from gridcondor.jobmanagers.batch._verdicts import Listed, Standing
 
@@ -26,6 +26,22 @@ _ROW = re.compile(r"(?m)^(\d+)\|([A-Z_]+)\|([^|\n]*)\|([^|\n]*)\|(.*)$")
 def _literal(path: str) -> str:
     """Slurm reads a whole path as a pattern, its working folder included, unless it has a backslash."""
     return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")
+
+
+def _amounts(needs: Needs) -> list[tuple[str, object]]:
+    if needs.loose:
+        return [
+            ("--ntasks=", needs.mpi_nodes),
+            ("--cpus-per-task=", needs.cpus),
+            ("--mem-per-cpu=", -(-needs.memory_mib // (needs.cpus or 1))),
+            ("--gpus-per-task=", needs.gpus),
+        ]
+    return [
+        ("--nodes=", needs.mpi_nodes),
+        ("--ntasks-per-node=" if needs.mpi_nodes else "--cpus-per-task=", needs.cpus),
+        ("--mem=", needs.memory_mib),
+        ("--gres=", needs.gpus and f"gpu:{needs.gpus}"),
+    ]
 
 
 class SlurmDialect(Dialect):
@@ -49,10 +65,7 @@ class SlurmDialect(Dialect):
                 ("--partition=", needs.queue),
                 ("--account=", needs.project),
                 ("--time=", needs.minutes),
-                ("--nodes=", needs.mpi_nodes),
-                ("--ntasks-per-node=" if needs.mpi_nodes else "--cpus-per-task=", needs.cpus),
-                ("--mem=", needs.memory_mib),
-                ("--gres=", needs.gpus and f"gpu:{needs.gpus}"),
+                *_amounts(needs),
                 ("--output=", submission.output and _literal(os.path.join(folder, submission.output))),
             ),
             *needs.extra,

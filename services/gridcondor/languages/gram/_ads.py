@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
+from dataclasses import replace
 
 from gridcondor.classad import ClassAd, Value, parse_expr, unparse
 
@@ -30,6 +31,8 @@ _COMMANDS = {
 
 def job_ads(job: JobDescription, *, grid_resource: str | None, owner: str) -> list[ClassAd]:
     """One cluster, chained to the ad that its jobs share. With no `grid_resource`, for the pool's slots."""
+    if grid_resource == "fork" and job.job_type == "mpi":  # Its limits are for all that is on a machine.
+        job = replace(job, needs=job.needs._replace(hosts=1))
     own = {name.lower(): text for name, text in job.condor_submit.items()}
     commands = _commands(job, grid_resource, own.pop("requirements", None))
     commands |= {name: text for name, text in job.condor_submit.items() if name.lower() in own}
@@ -158,7 +161,8 @@ def _attributes(job: JobDescription, grid_resource: str | None) -> dict[str, Val
     if grid_resource and job.job_type not in PLAIN_TYPES[:2]:
         attributes["GridJobType"] = job.job_type
     if grid_resource and job.job_type == "mpi":
-        attributes |= {"MinHosts": _nodes(job), "MaxHosts": _nodes(job)}
+        fewest = _nodes(job) if job.needs.hosts else 1
+        attributes |= {"MinHosts": fewest, "MaxHosts": _nodes(job), "MpiRanks": job.count}
     if job.portable:
         outputs = [
             one.source
