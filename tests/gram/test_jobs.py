@@ -5,7 +5,14 @@ import pytest
 import gridcontainer
 from gridcondor.messages import gram
 from gridcondor.messages.common import CONDOR, FileInfo, InvalidJob, UnknownFile
-from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, ReadJobFile, ReleaseJobs, RemoveJobs
+from gridcondor.messages.scheduler import (
+    HoldJobs,
+    ListJobFiles,
+    QueryJobs,
+    ReadJobFile,
+    ReleaseJobs,
+    RemoveJobs,
+)
 from gridcontainer.client import Client
 from gridcontainer.messages import ogsi
 from gridcontainer.messages.wsa import EndpointReference
@@ -126,8 +133,7 @@ def test_each_hold_state_stops_it_before_that_work(desk):
 
 
 @slow
-def test_it_fails_if_it_is_cancelled_removed_or_cannot_run(engine_pool):
-    desk = Desk(engine_pool)
+def test_it_fails_if_it_is_cancelled_removed_or_cannot_run(desk):
     cancelled, removed, destroyed = (
         desk.create(f"&{desk.gated(name)}(stdout={name}.out)(file_stage_out=({name}.out {name}.copy))")
         for name in "abc"
@@ -135,6 +141,8 @@ def test_it_fails_if_it_is_cancelled_removed_or_cannot_run(engine_pool):
     broken = desk.create("&(executable=/no/such/program)")
     pids = [desk.starts(name=name)[0] for name in "abc"]
     removed.until("Active")
+    with pytest.raises(InvalidRequest, match="there is no part 1"):
+        cancelled.call(gram.CancelManagedJob(parts=(1,)))
     cancelled.call(gram.CancelManagedJob("no longer wanted"))
     desk.client.call("Scheduler", RemoveJobs(removed.created.job_ids, reason="by hand"))
     destroyed.destroy()

@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from gridcondor.gram._services import judge
+from gridcondor.gram._services import demands, judge
 from gridcondor.gram._settings import GramSettings
+from gridcondor.languages.gram import Site, job_ads, read_request
 from gridcondor.messages import gram
 from gridcondor.messages.scheduler import HoldJobs, ReleaseJobs
 from gridcontainer.soap import NotAuthorized
@@ -32,6 +33,16 @@ ASKED |= {"cpus": 2, "memory": None, "services": 5, "own_services": 1}
 def test_the_built_in_policy_says_why(settings, cause):
     assert judge(ASKED, GramSettings()) is True
     assert cause in judge(ASKED, GramSettings(**settings))
+
+
+def test_the_policy_is_told_what_would_be_queued():
+    def asked(text):
+        (job,) = read_request(f"&(executable=/a){text}", source="x", site=Site("/s", "/h", "me")).jobs
+        return list(demands("pool", job_ads(job, grid_resource=None, owner="me")).values())
+
+    assert asked("") == ["pool", 1, None]
+    assert asked("(jobtype=mpi)(count=3)(memory=10)") == ["pool", 3, 30]
+    assert asked("(count=2)(condor_submit=(request_cpus 8)(universe local))")[:2] == ["fork", 16]
 
 
 @pytest.mark.slow

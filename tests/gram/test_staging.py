@@ -93,6 +93,16 @@ def test_a_stream_is_followed_from_any_offset_and_sent_as_it_grows(desk, files):
 
 
 @slow
+def test_a_stream_is_live_though_the_job_does_not_share_this_disk(engine_pool):
+    desk = Desk(engine_pool)
+    job = desk.create(f"&{desk.gated()}(stdout=out)(condor_submit=(should_transfer_files YES))")
+    assert job.read(wait=30).chunk.data == b"started\n"
+    desk.let_go()
+    job.done()
+    assert (job.read(8).chunk.data, desk.read("out")) == (b"finished\n", "started\nfinished\n")
+
+
+@slow
 def test_codebases_are_fetched_with_the_users_credential_and_cached(pool, tmp_path, monkeypatch):
     (source := tmp_path / "Main.java").write_text(
         "public class Main { public static void main(String[] a) {"

@@ -12,6 +12,7 @@ from gridcondor.messages.gram import (
     FACTORY,
     FILES_WITH,
     MANAGED_JOB,
+    UNRELEASED,
     GramState,
     PartPage,
     PartStatus,
@@ -85,7 +86,9 @@ class Managed:
             self._take(self._pool.polling(ask, LONGEST_WAIT_SECONDS))
 
     def until_staged(self) -> None:
-        self._until(lambda part: part.holding or part.state not in BEFORE_THE_QUEUE)
+        self._until(
+            lambda part: part.holding or not (part.state in BEFORE_THE_QUEUE or part.detail == UNRELEASED)
+        )
 
     def until_at_rest(self) -> None:
         """It has ended, or cannot go on without its owner."""

@@ -151,9 +151,26 @@ def clean_up(path: str, spared: list[str], streams: dict[str, str]) -> None:
 
 
 def read_stream(paths: list[str], offset: int | None, length: int | None) -> Chunk:
-    """From the first of the paths that exists. Until one does, the stream is empty."""
-    path = next(filter(os.path.exists, paths), None)
+    """From the first of the paths that has anything."""
+    path = next(filter(size_of, paths), None)
     return read_chunk(path, offset, length) if path else chunk_of(b"", offset or 0, 0)
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
+
+
+def extend(path: str, chunk: Chunk) -> None:
+    """A copy of a stream. If that has become shorter, it was begun again."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600), "wb") as file:
+        if chunk.size < chunk.offset:
+            file.truncate(0)
+        elif chunk.offset <= os.fstat(file.fileno()).st_size:
+            os.pwrite(file.fileno(), chunk.data, chunk.offset)
 
 
 def mirror(paths: list[str], start: int, offset: int, target: str) -> int:

@@ -41,7 +41,11 @@ def _is_ours(container: Container) -> bool:
 
 def ads_of(container: Container, terms: Terms, part: Part, job: JobDescription) -> list[ClassAd]:
     """Raises InputError."""
-    job = replace(job, credential=part.credential if _is_ours(container) else None)
+    job = replace(job, credential=part.credential)
+    if not _is_ours(container):  # Its Scheduler cannot tail a job, so File Streams need the files to grow.
+        streams = {"stream_output": job.stdout, "stream_error": job.stderr}
+        streamed = {name: "true" for name, path in streams.items() if path and not part.grid_resource}
+        job = replace(job, credential=None, condor_submit={**streamed, **job.condor_submit})
     return job_ads(job, grid_resource=part.grid_resource, owner=terms.owner.partition("@")[0])
 
 
@@ -175,12 +179,13 @@ class Queueing:
             messages.EditJobs((str(part.cluster),), attributes=(AdAttribute.of(STAGING, False),))
         )
 
-    async def release(self, part: Part) -> None:
-        """A hold that their owner has put on them since stays."""
+    async def release(self, part: Part) -> bool:
+        """Whether that was all of them. A hold that their owner has put on them since stays."""
         ours = f"HoldReasonCode =?= {HoldCode.SUBMITTED_ON_HOLD:d}"
-        await self._scheduler.call(
+        acted = await self._scheduler.call(
             messages.ReleaseJobs((str(part.cluster),), ours, "its files are staged in")
         )
+        return len(acted.job_ids) == part.count
 
     async def remove(self, job_ids: Sequence[str], reason: str) -> None:
         await own_scheduler(self._container).call(messages.RemoveJobs(tuple(job_ids), reason=reason))
@@ -201,14 +206,12 @@ class Queueing:
         ):
             if isinstance(count := failures(embedded=self._embedded).evaluate(job), int):
                 part.restarts = max(part.restarts, min(count, part.allowed_restarts or 0))
-            is_held = (
-                job.get_int("JobStatus") == JobStatus.HELD
-                and job.get_int("HoldReasonCode") not in BY_A_PERSON
-            )
-            if is_held and job.get("PeriodicRelease", False) is False:
-                failed.setdefault(job.get_str("HoldReason"), []).append(
-                    f"{part.cluster}.{job.get_int('ProcId')}"
-                )
+            if job.get_int("JobStatus") != JobStatus.HELD:
+                continue
+            job_id, reason = f"{part.cluster}.{job.get_int('ProcId')}", job.get_str("HoldReason")
+            part.detail = f"job {job_id} is held: {reason}"
+            if job.get_int("HoldReasonCode") not in BY_A_PERSON and job.get("PeriodicRelease", False) is False:
+                failed.setdefault(reason, []).append(job_id)
         for reason, job_ids in failed.items():
             part.fail(f"job {job_ids[0]} failed: {reason}")
             await self.remove(job_ids, reason[: messages.MAX_REASON_CHARACTERS])

@@ -146,6 +146,8 @@ class Reading:
     def _cautions(self, job: JobDescription, part: Part) -> Iterator[str]:
         if part.credential and self._container.engine == "htcondor":
             yield "the credential is used for staging, and HTCondor does not give it to the job"
+        if job.needs.cpu_seconds and part.grid_resource:
+            yield f"the limit on CPU time holds only if {part.manager} measures that while the job runs"
         if job.contact and not job.portable:
             yield f"{excerpt(job.contact)} runs the job in its directory, and so must share that disk"
         if is_submit_file(job) and (job.arguments or job.stdin or job.stdout or job.stderr):

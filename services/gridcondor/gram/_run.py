@@ -14,7 +14,7 @@ from gridcondor.gram._states import QUEUED, Jobs, Part
 from gridcondor.gram._transfers import PROBLEMS
 from gridcondor.languages.gram import JobDescription, is_within
 from gridcondor.messages.common import FileInfo, InvalidJob, JobStatus
-from gridcondor.messages.gram import GramState
+from gridcondor.messages.gram import UNRELEASED, GramState
 from gridcondor.spool import unpack
 from gridcondor.transfer import TransferError, as_user
 from gridcontainer.soap import Fault
@@ -162,7 +162,9 @@ class _PartRun:
     async def _await_jobs(self) -> None:
         part = self._part
         if not (part.cancelled or part.jobs_ended):
-            await self._queueing.release(part)
+            self._has_holds |= not await self._queueing.release(part)
+            part.detail = None if part.detail == UNRELEASED else part.detail
+            self._record.save(part)
         while not (part.cancelled or part.jobs_ended):
             if self._has_holds:
                 self._has_holds = False

@@ -1,11 +1,14 @@
 """Managed computations: whether one may run, and the rules by which the queue restarts it. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from gridcondor.classad import ClassAd, Expr, parse_expr, unparse
+from gridcondor.common.grid import is_grid, manager_words
+from gridcondor.common.resources import chose_memory
 from gridcondor.gram._settings import GramSettings
+from gridcondor.languages.submit import universe_of
 from gridcondor.messages.common import HoldCode
 
 # Neither is a failure.
@@ -18,6 +21,23 @@ _FAILURES = "(NumSystemHolds ?: 0)"
 _FAILURES_IN_HTCONDOR = (
     "((NumHolds ?: 0) - (NumHoldsByReason.UserRequest ?: 0) - (NumHoldsByReason.SubmittedOnHold ?: 0))"
 )
+
+
+def demands(manager: str, jobs: Sequence[ClassAd]) -> dict[str, object]:
+    """From the ads, since submit commands may have changed them. A submit file has none yet."""
+
+    def total(name: str) -> int | None:
+        amounts = [job.get(name) for job in jobs]
+        if not amounts or not all(isinstance(amount, int) for amount in amounts):
+            return None
+        return sum(job.get_int(name) * max(job.get_int("MaxHosts"), 1) for job in jobs)
+
+    if jobs and is_grid(jobs[0]):
+        manager = manager_words(jobs[0].get_str("GridResource"))[0]
+    elif jobs and universe_of(jobs[0].get) in ("local", "scheduler"):
+        manager = "fork"
+    memory = total("RequestMemory") if all(map(chose_memory, jobs)) else None  # The default is no limit.
+    return {"manager": manager, "cpus": total("RequestCpus"), "memory": memory}
 
 
 def judge(question: Mapping[str, Any], settings: GramSettings) -> bool | str:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from gridcondor.common.following import News
 from gridcondor.messages.common import JobStatus
-from gridcondor.messages.gram import GramState
+from gridcondor.messages.gram import UNRELEASED, GramState
 
 QUEUED = (GramState.PENDING, GramState.ACTIVE, GramState.SUSPENDED)
 STREAMS = ("stdout", "stderr")
@@ -89,7 +89,7 @@ class Part:
             self.state = GramState.CLEAN_UP
         else:
             self.state = GramState.FAILED if self.fault else GramState.DONE
-        self.detail = None
+        self.detail = UNRELEASED if self.state is GramState.PENDING else None
 
 
 class Jobs:
@@ -114,7 +114,7 @@ class Jobs:
             part.fail(f"{job} was removed: {news.reason}")
         if not self._counts[JobStatus.HELD]:
             part.detail = None
-        elif news.status is JobStatus.HELD and part.state in QUEUED and not part.holding:
+        elif news.status is JobStatus.HELD and part.state in QUEUED and part.detail != UNRELEASED:
             part.detail = f"{job} is held: {news.reason}"
         self.mirror()
 

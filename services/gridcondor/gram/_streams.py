@@ -1,5 +1,7 @@
 """File Streams: a part's standard output or error, read as it grows."""
 
+import asyncio
+import contextlib
 import time
 from typing import TYPE_CHECKING
 
@@ -9,19 +11,29 @@ from gridcondor.gram._states import Delivery, Part
 from gridcondor.gram._terms import Terms
 from gridcondor.languages.submit import without_secrets
 from gridcondor.messages.common import CONDOR
+from gridcondor.messages.execution import Stream
 from gridcondor.messages.file_names import FileName
-from gridcondor.messages.gram import ReadStream, StartStreaming, StopStreaming, StreamDelivery, StreamPiece
-from gridcondor.transfer import as_user, chunk_of
+from gridcondor.messages.gram import (
+    GramState,
+    ReadStream,
+    StartStreaming,
+    StopStreaming,
+    StreamDelivery,
+    StreamPiece,
+)
+from gridcondor.messages.scheduler import TailJob
+from gridcondor.transfer import Account, as_user, chunk_of
 from gridcontainer.hosting import Lifetime, Service, bounded_wait, operation, service_data
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import InvalidRequest
+from gridcontainer.soap import Fault, InvalidRequest
 
 if TYPE_CHECKING:
     from gridcondor.gram._factory import ManagedJobFactory
 
 # The file may be written from another machine, so nothing tells us that it has grown.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
+_CATCH_UP_SECONDS = 5
 
 
 def spare_path(terms: Terms, part: Part, stream: str) -> str:
@@ -61,13 +73,32 @@ class FileStream(Service):
         part, path = self.part, self.part.streams[self.name]
         first = next(name for name, other in reversed(part.streams.items()) if other == path)
         growing = path if part.streams_closed else part.first_pieces[self.name]
-        return [spare_path(self.record.terms, part, first), growing] if part.started else []
+        paths = [spare := spare_path(self.record.terms, part, first), growing]
+        return [*paths, *([] if part.is_silent else [f"{spare}-so-far"])] if part.started else []
+
+    async def _catch_up(self, account: Account, paths: list[str]) -> None:
+        """A job that does not share this disk sends its file at the end. Until then, its host is asked."""
+        *own, copy = paths
+        if (await as_user(account, _files.read_stream, own, 0, 0)).size:
+            return
+        scheduler = self.container.port(self.container.handle("Scheduler"))
+        with contextlib.suppress(Fault, OSError):  # It may have just ended, or be out of reach.
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                while True:
+                    offset = await as_user(account, _files.size_of, copy)
+                    chunk = await scheduler.call(TailJob(f"{self.part.cluster}.0", Stream(self.name), offset))
+                    if chunk.size != offset:
+                        await as_user(account, _files.extend, copy, chunk)
+                    if not chunk.data or offset + len(chunk.data) >= chunk.size:
+                        return
 
     async def read(self, offset: int | None, length: int | None, seconds: float) -> StreamPiece:
         part, account = self.part, self.record.terms.account(self.container)
         deadline, pause = time.monotonic() + seconds, _SHORTEST_PAUSE_SECONDS
         while True:
             was, paths = (part.started, part.is_silent), self.paths
+            if paths and not was[1] and part.state in (GramState.ACTIVE, GramState.SUSPENDED):
+                await self._catch_up(account, paths)
             chunk = (
                 await as_user(account, _files.read_stream, paths, offset, length)
                 if paths

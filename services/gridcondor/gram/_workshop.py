@@ -70,17 +70,14 @@ class Workshop:
         for part, job in zip(plan.parts, plan.jobs, strict=True):
             if part.allowed_restarts is None:
                 continue
-            needs = job.needs
             question = {
                 "user": plan.terms.user,
                 "name": job.name,
                 "executable": job.executable,
                 "arguments": job.arguments,
-                "manager": part.manager,
                 "service": part.service,
                 "restarts": part.allowed_restarts,
-                "cpus": (needs.cpus or 1) * job.count,
-                "memory": needs.memory_mib and needs.memory_mib * job.count,
+                **_services.demands(part.manager, plan.ads.get(part.number, [])),
                 "attributes": MappingProxyType({**job.others, **job.condor_submit}),
                 "services": len(owners),
                 "own_services": owners.count(plan.terms.owner),

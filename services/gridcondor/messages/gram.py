@@ -18,6 +18,7 @@ MANAGED_PART = "ManagedJobPart"
 STAGING = "ManagedJobStaging"  # While it is true, the job cannot be released.
 FILES_WITH = "ManagedJobFiles"  # The handle again, if outputs are kept there for the submitter.
 NOT_STAGED = "its ManagedJob has not staged its files in yet"
+UNRELEASED = "its jobs are yet to be released"  # A part's detail.
 
 
 class GramState(Enum):
