@@ -5,14 +5,7 @@ import pytest
 import gridcontainer
 from gridcondor.messages import gram
 from gridcondor.messages.common import CONDOR, FileInfo, InvalidJob, UnknownFile
-from gridcondor.messages.scheduler import (
-    HoldJobs,
-    ListJobFiles,
-    QueryJobs,
-    ReadJobFile,
-    ReleaseJobs,
-    RemoveJobs,
-)
+from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, ReadJobFile, ReleaseJobs, RemoveJobs
 from gridcontainer.client import Client
 from gridcontainer.messages import ogsi
 from gridcontainer.messages.wsa import EndpointReference
@@ -169,6 +162,9 @@ def test_a_submit_file_is_staged_and_runs_in_the_pool_or_by_fork(engine_pool, en
         assert (desk.read("out.0"), desk.read("out.1"), job.read().chunk.data) == ("cba\n", "fed\n", b"cba\n")
         assert [(ad["RequestMemory"], ad.get("GridResource")) for ad in job.ads()] == [(77, manager)] * 2
         (desk.path / "out.0").unlink()
+    late = desk.create(f"{text}(hold_state=StageIn)")
+    assert (late.created.job_ids, "have no ids until" in late.created.warnings[-1]) == ((), True)
+    late.destroy()
     desk.write("hw.sub", "executable = hw\nqueue -1\n")
     with pytest.raises(InvalidJob, match=r"hw\.sub:2: "):
         desk.create(text)

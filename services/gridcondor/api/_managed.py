@@ -25,7 +25,7 @@ def submit_request(pool: Pool, file: RequestFile, submission_id: str | None) -> 
 
 def after_staging(outcomes: list[Outcome], managed: list[Managed]) -> list[Outcome]:
     """A job whose outputs could not be delivered has not succeeded."""
-    parts = {}
+    parts: dict[str, PartStatus] = {}
     for job in managed:
         job.until_at_rest()
         parts |= {str(part.cluster_id): part for part in job.parts.values()}

@@ -150,6 +150,9 @@ class PoolClient:
             job.until_at_rest()
             if isinstance(jobs, Submission):  # A submit file's jobs are known once it is staged in.
                 ids = tuple(job.clusters())
+            for part in job.parts.values():
+                if part.fault and not part.cluster_id:  # It has no job to have an outcome.
+                    pool.warn(f"part {part.number} of {job.handle} failed: {part.fault}")
         return after_staging(self._wait(pool, ids), managed)
 
     @staticmethod

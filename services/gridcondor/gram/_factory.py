@@ -44,6 +44,7 @@ MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they keep a submitt
 
 _MANAGERS_SECONDS = 2
 _NATIVE_SECONDS = 20  # How long an answer waits for the ids of a submit file that must first be staged.
+_NO_IDS = "warning: part {}'s jobs have no ids until its submit file is staged in; see jobPart of {}"
 
 log = logging.getLogger(__name__)
 
@@ -147,13 +148,14 @@ class ManagedJobFactory(Factory):
         await self.container.store.committed()
         receipt, parts = self._tables.receipt(job.record.id), job.record.parts
         told, path = _told(receipt), receipt.subscription
+        late = [part.fault or _NO_IDS.format(part.number, job.handle) for part in parts if not part.cluster]
         return ManagedJobCreated(
             job.handle,
             self.container.endpoint(job, caller),
             job.record.status(),
             tuple(f"{part.cluster}.{proc}" for part in parts for proc in range(part.count)),
             told.descriptions,
-            told.warnings,
+            (*told.warnings, *late[:10]),
             receipt.sequence,
             repeated,
             self.container.endpoint_at(path, caller) if path else None,
@@ -268,8 +270,9 @@ class ManagedJobFactory(Factory):
     def job_changed(self, job: ManagedJob) -> None:
         """In the same step as the change."""
         self._stirred.fire()
-        if not (job.record.state.has_ended and self._running.pop(job.record.id, None)):
+        if not job.record.state.has_ended or job.record.id not in self._running:
             return
+        del self._running[job.record.id]
         if (until := time.time() + self._settings.keep_days * 86_400) < job.lifetime.before:
             self.container.grant(job, job.lifetime.not_after(until))
 

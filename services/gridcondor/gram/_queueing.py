@@ -210,7 +210,8 @@ class Queueing:
                 continue
             job_id, reason = f"{part.cluster}.{job.get_int('ProcId')}", job.get_str("HoldReason")
             part.detail = f"job {job_id} is held: {reason}"
-            if job.get_int("HoldReasonCode") not in BY_A_PERSON and job.get("PeriodicRelease", False) is False:
+            has_rule = job.get("PeriodicRelease", False) is not False
+            if not (has_rule or job.get_int("HoldReasonCode") in BY_A_PERSON):
                 failed.setdefault(reason, []).append(job_id)
         for reason, job_ids in failed.items():
             part.fail(f"job {job_ids[0]} failed: {reason}")
