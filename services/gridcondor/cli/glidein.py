@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import click
+from click.core import ParameterSource
 
 from gridcondor.classad import ClassAd, to_json_object
 from gridcondor.cli._parameters import assignment, talking_to
@@ -92,7 +93,9 @@ def glidein(
     """
     pool = Pool(client, warn=warn)
     if not resource:
-        if count or cap or commands or wait:
+        source = click.get_current_context().get_parameter_source
+        names = ("count", "cap", "hours", "commands", "wait", *terms)
+        if any(source(name) is ParameterSource.COMMANDLINE for name in names):
             raise click.UsageError("name the RESOURCE to submit to, such as slurm or fork")
         _stop(pool, stop, as_json) if stop else _show(groups_of(pool), as_json)
         return
@@ -146,11 +149,14 @@ def _mention_loopback(group: ClassAd, asked: StartGlideins) -> None:
 
 
 def _until_settled(pool: Pool, name: str) -> ClassAd:
-    generation = 0
+    generation, told = 0, {""}
     while True:
         generation = pool.call(WaitForAds(generation, 60), "Collector").generation
         if not (group := _ad_of(pool, name)).get_int("WaitingGlideins"):
             return group
+        if (reason := group.get_str("WaitReason")) not in told:
+            told.add(reason)
+            warn(f"Waiting: {reason}")
 
 
 def _show(groups: list[ClassAd], as_json: bool) -> None:
@@ -162,11 +168,11 @@ def _show(groups: list[ClassAd], as_json: bool) -> None:
             *map(group.get_str, ("Name", "User", "GridResource")),
             f"{'auto ' if group.get_bool('Automatic') else ''}{group.get_int('MaxGlideins')}",
             *(str(group.get_int(name)) for name in ("WaitingGlideins", "JoinedGlideins")),
-            group.get_str("Problem"),
+            group.get_str("Problem") or group.get_str("WaitReason"),
         )
         for group in groups
     ]
-    click.echo(table(("NAME", "USER", "RESOURCE", "COUNT", "WAITING", "JOINED", "PROBLEM"), rows))
+    click.echo(table(("NAME", "USER", "RESOURCE", "COUNT", "WAITING", "JOINED", "NOTE"), rows))
 
 
 def _stop(pool: Pool, name: str, as_json: bool) -> None:

@@ -30,7 +30,10 @@ _SPACING_SECONDS = 0.5  # Between rounds. It also lets the pool's own slots take
 _RETRY_SECONDS = 5
 _LEAVING_SECONDS = 30
 _EXPLAINED_SECONDS = 3600  # A group that has failed stays this long, to say why.
-_ATTRIBUTES = ("ClusterId", "ProcId", "JobStatus", "HoldReason", "HoldReasonCode", "NumJobStarts")
+_ATTRIBUTES = (
+    *("ClusterId", "ProcId", "JobStatus", "HoldReason", "HoldReasonCode", "NumJobStarts"),
+    "GridJobReason",
+)
 
 
 class Glideins(Service):
@@ -42,6 +45,7 @@ class Glideins(Service):
         self.ad = ClassAd()
         self._demand, self._stopping, self._left = Demand(record.terms), False, Pulse()
         self._work: asyncio.Task[None] | None = None
+        self._delay = ""  # Why one has not started, in the other system's words.
         self._describe()
 
     @property
@@ -77,6 +81,7 @@ class Glideins(Service):
             JobIds=" ".join(one.job_id for one in record.glideins.values() if one.job_id),
             **({"Collector": terms.collector} if terms.collector else {}),
             **({"Warnings": "\n".join(record.warnings)} if record.warnings else {}),
+            **({"WaitReason": self._delay} if self._delay and joined < len(record.glideins) else {}),
             **({"Problem": record.problem} if record.problem else {}),
         )
         if ad != self.ad:
@@ -159,6 +164,8 @@ class Glideins(Service):
             try:
                 after = await self._review_jobs()
                 patience = await self._follow_demand() if self._follows_demand else None
+                if self.ad.get_int("WaitingGlideins"):  # Neither an arrival nor a reason to wait is an event.
+                    patience = min(patience or _RETRY_SECONDS, _RETRY_SECONDS)
                 if self.record.glideins or self._follows_demand:
                     ids = () if self._follows_demand else self._job_ids()
                     await self._scheduler.call(messages.GetEvents(after, patience or 60, ids, 1, brief=True))
@@ -196,6 +203,8 @@ class Glideins(Service):
                 if not one.joined:
                     self._fail(f"job {one.job_id}: {why}")
                 await self._remove([one], why)
+        self._delay = next(filter(None, (job.get_str("GridJobReason") for job in queued.values())), "")[:1000]
+        self._describe()
         if self._stopping:
             await self._remove(
                 [one for one in self.record.glideins.values() if not one.is_withdrawn],
@@ -241,8 +250,7 @@ class Glideins(Service):
         elif change and not self._stopping:
             self.add(change)
             await self.submit_added()
-        # A glide-in that arrives and takes no job makes no event, and shows that the others would take none.
-        return _RETRY_SECONDS if demand and waiting else None
+        return None
 
     def _abandon(self) -> None:
         self.record.terms = replace(self.record.terms, automatic=False)

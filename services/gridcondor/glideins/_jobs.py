@@ -44,7 +44,7 @@ def check_ranges(terms: StartGlideins) -> None:
 def glidein_job(terms: StartGlideins) -> tuple[ClassAd, list[str]]:
     """With the warnings. Raises InvalidJob."""
     variables = {
-        "grid_resource": terms.grid_resource,
+        "grid_resource": " ".join(terms.grid_resource.split()),
         "executable": terms.python or sys.executable,
         "request_cpus": str(terms.cpus),
         **({"request_memory": str(terms.memory)} if terms.memory else {}),
