@@ -17,6 +17,8 @@ from gridcondor.bindings import queue
 from gridcondor.bindings import submit as submitting
 from gridcondor.bindings._library import Refused, Unreachable, library, schedd, schedd_location, target
 
+CUT_SHORT = "its submission was cut short"
+
 _COMPLETED = 4
 _LEAVING_SECONDS = 45
 _DENIED = re.compile(r"AUTHENTICATE|authenticat|DENIED|not authorized", re.IGNORECASE)
@@ -27,11 +29,15 @@ def _of(attempt: str) -> str:
     return f'SubmitterAttempt =?= "{attempt}"'
 
 
+def abandon(attempt: str, condition: str = "true") -> None:
+    """Remove a job that is held for its inputs. By constraint, so that one that may have run is spared."""
+    waiting = f"{_of(attempt)} && JobStatus == 5 && HoldReasonCode =?= 16 && {condition}"
+    if schedd().query(waiting, ["ClusterId"]):
+        queue.act("Remove", waiting, CUT_SHORT)
+
+
 def _remove_unspooled(attempt: str) -> None:
-    """By constraint, so that a job whose files have just arrived is spared."""
-    cut_short = f"{_of(attempt)} && JobStatus == 5 && HoldReasonCode =?= 16 && StageInFinish =?= undefined"
-    if schedd().query(cut_short, ["ClusterId"]):
-        queue.act("Remove", cut_short, "its submission was cut short")
+    abandon(attempt, "StageInFinish =?= undefined")
 
 
 def find(attempt: str) -> str | None:
@@ -88,7 +94,7 @@ def let_go(attempt: str) -> None:
 
 
 _CALLS: dict[str, Callable[..., Any]] = {
-    call.__name__: call for call in (find, submit, describe, retrieve, refresh, let_go)
+    call.__name__: call for call in (abandon, find, submit, describe, retrieve, refresh, let_go)
 }
 
 

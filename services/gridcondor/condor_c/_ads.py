@@ -2,6 +2,7 @@
 
 import re
 
+from gridcondor.bindings.errand import CUT_SHORT
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ads import PROTECTED
 from gridcondor.jobmanagers import Ending, Outcome, Refused, State, Status
@@ -65,13 +66,17 @@ def _leave_the_grid(ad: ClassAd) -> None:
         ad["WantIOProxy"] = True
 
 
+def is_spooling(remote: ClassAd) -> bool:
+    return remote.get("JobStatus") == JobStatus.HELD and remote.get("HoldReasonCode") == _SPOOLING
+
+
 def status_of(remote: ClassAd | None) -> Status:
     """None is a job that the other queue does not know."""
     if remote is None:
         return Status(State.ENDED, "Lost")
     number = remote.get_int("JobStatus")
     status, usage = JobStatus(number), _some(remote, _USAGE)
-    if status is JobStatus.IDLE or (status is JobStatus.HELD and remote.get("HoldReasonCode") == _SPOOLING):
+    if status is JobStatus.IDLE or is_spooling(remote):
         return Status(State.PENDING, "Idle", remote.get_str("GridJobReason"))
     running = State.SUSPENDED if number == SUSPENDED_STATUS else State.RUNNING
     return Status(
@@ -88,6 +93,8 @@ def outcome_of(remote: ClassAd | None, where: str) -> Outcome:
     if remote is None:
         return Outcome(Ending.EVICTED, f"{where} has lost the job", update=ClassAd({OUTCOME_UNKNOWN: True}))
     status, usage = JobStatus(remote.get_int("JobStatus")), _some(remote, (*_USAGE, "RemoteWallClockTime"))
+    if status is JobStatus.REMOVED and CUT_SHORT in remote.get_str("RemoveReason"):
+        return Outcome(Ending.EVICTED, f"{where} lost the job's inputs before it ran")
     if status is JobStatus.REMOVED:
         return Outcome(
             Ending.FAILED, f"it was removed at {where}: {remote.get_str('RemoveReason')}", 0, 0, usage

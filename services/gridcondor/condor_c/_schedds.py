@@ -13,13 +13,14 @@ import re
 import secrets
 import stat
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
 from gridcondor.classad import ClassAd, parse_expr
-from gridcondor.condor_c._ads import ATTEMPT, FOLLOWED, forwarded, outcome_of, status_of
+from gridcondor.condor_c._ads import ATTEMPT, FOLLOWED, forwarded, is_spooling, outcome_of, status_of
 from gridcondor.condor_c._containers import ContainerManager
 from gridcondor.condor_c._files import side_by_side, travels_with_files
 from gridcondor.engines import StagedCluster
@@ -44,6 +45,7 @@ from gridcontainer.events import Outside
 from gridcontainer.soap import InvalidRequest
 
 _CALL_SECONDS, _TRANSFER_SECONDS = 60, 3600
+_SPOOLING_SECONDS = 10  # A schedd lets a job go a second after it has taken the inputs.
 _PROXY = "_condor_x509_proxy"
 _UNTIL_FORGOTTEN = parse_expr(f"JobStatus == {JobStatus.COMPLETED:d}")
 _ADDRESS = re.compile(r"\[([0-9A-Fa-f:.-]+)\][:-]\d|(?<![\w.])(\d+\.\d+\.\d+\.\d+)[:-]\d")
@@ -96,6 +98,7 @@ class ScheddManager(JobManager):
         self.where, self._pool = resource.words[0], "".join(resource.words[1:])
         self._permitted = ""  # The schedd's address, once the guard has passed it.
         self._ended: dict[str, ClassAd | None] = {}
+        self._spooling_since: dict[str, float] = {}
 
     # Calling
 
@@ -203,9 +206,17 @@ class ScheddManager(JobManager):
                 statuses[job.attempt] = status_of(found.get(job.attempt))
                 if statuses[job.attempt].state is State.ENDED:
                     self._ended[job.attempt] = found.get(job.attempt)
+                elif is_spooling(found[job.attempt]):
+                    await self._unless_just_spooled(job)
         if failures and len(failures) == len(credentials):
             raise failures[0]
         return statuses
+
+    async def _unless_just_spooled(self, job: GridJob) -> None:
+        """A schedd that is killed after it has acknowledged the inputs holds their job for ever."""
+        now = time.monotonic()
+        if now - self._spooling_since.setdefault(job.attempt, now) > _SPOOLING_SECONDS:
+            await self._call(job, "abandon", job.attempt)
 
     async def collect(self, job: GridJob) -> Outcome:
         outcome = outcome_of(self._ended[job.attempt], self.where)
@@ -239,6 +250,7 @@ class ScheddManager(JobManager):
     async def forget(self, job: GridJob) -> None:
         await self.cancel(job)
         self._ended.pop(job.attempt, None)
+        self._spooling_since.pop(job.attempt, None)
         if "folder" in job.notes:
             await self.resource.as_user(ScratchRoot.remove, job.notes["folder"])
 
