@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from gridcondor.bindings.errand import CUT_SHORT
 from gridcondor.classad import ClassAd
 from gridcondor.condor_c._ads import forwarded, outcome_of
 from gridcondor.condor_c._schedds import addresses_in
-from gridcondor.jobmanagers import Refused
+from gridcondor.jobmanagers import Ending, Refused
 from gridcondor.jobmanagers.remote import container_url
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import FileInfo
@@ -17,7 +18,7 @@ from gridcontainer.messages import ogsi
 from gridcontainer.security import pki
 from tests.htcondor.site import ALICE
 from tests.languages.support import job
-from tests.pki import Grid, secure
+from tests.pki import HOUR, Grid, secure
 from tests.pool import Pool, eventually, is_alive
 from tests.services.support import Condor
 
@@ -48,6 +49,13 @@ def test_the_other_side_can_set_only_numbers_in_our_ad():
     assert dict(outcome_of(remote, "b").update) == {"ExitCode": 1}
 
 
+def test_a_job_whose_inputs_a_schedd_lost_is_sent_again_and_any_other_removal_holds_it():
+    def ending(reason):
+        return outcome_of(ClassAd({"JobStatus": 3, "RemoveReason": reason}), "b").ending
+
+    assert (ending(f"{CUT_SHORT} (by user ada)"), ending("by root")) == (Ending.EVICTED, Ending.FAILED)
+
+
 def test_addresses_are_read_before_any_is_dialled():
     assert container_url("https://b:1/wsrf/services/Scheduler/") == ("https://b:1", "Scheduler")
     for bad in "ftp://b", "https://ada:secret@b", "https://b/services/../x", "b:9618":
@@ -73,7 +81,8 @@ def check_files(condor, job_id):
         "from a folder\n",
     ]
     assert (condor.folder / "large.copy").read_bytes() == (condor.folder / "large").read_bytes()
-    assert condor.types(job_id) == ["Submit", "GridSubmit", "Execute", "Terminated"]
+    told = [kind for kind in condor.types(job_id) if kind in ("Submit", "Execute", "Terminated")]
+    assert told == ["Submit", "Execute", "Terminated"]
     assert "Job submitted to grid resource" in condor.read("log")
 
 
@@ -85,6 +94,18 @@ def test_the_pool_is_a_job_manager(embedded_pool, tmp_path):
 @pytest.fixture(scope="module")
 def grid(tmp_path_factory):
     return Grid(tmp_path_factory.mktemp("grid"))
+
+
+def test_a_proxy_file_goes_with_the_job_and_a_lasting_key_does_not(embedded_pool, tmp_path, grid):
+    condor, alice = Condor(embedded_pool, tmp_path), grid.user("alice")
+    lines = "universe = grid\ngrid_resource = fork\nx509userproxy = "
+    proxy = grid.file(grid.proxy(alice))
+    condor.finish(condor.script('cat "$X509_USER_PROXY"', f"{lines}{proxy}"))
+    assert condor.read("out") == proxy.read_text()
+    for credential, cause in (alice, "not a proxy"), (grid.proxy(alice, -10), "has expired"):
+        job_id = condor.script("", f"{lines}{grid.file(credential)}")
+        assert cause in condor.held(job_id)["HoldReason"]
+        condor.call(messages.RemoveJobs((job_id,)))
 
 
 @pytest.fixture(scope="module")
@@ -224,22 +245,29 @@ def test_each_job_runs_once_though_both_sides_are_killed(near, far):
 
 
 @pytest.mark.slow
-def test_a_real_schedd_runs_each_job_once_though_its_sender_is_killed(near, htcondor_site):
-    site = htcondor_site
+def test_a_real_schedd_runs_each_job_once_though_both_sides_are_killed(near, htcondor_site, grid):
+    site, alice = htcondor_site, grid.user("alice")
     name, collector = (
         site.run("condor_status", "-schedd", "-af", "Name").stdout.strip(),
         site.run("condor_config_val", "COLLECTOR_HOST").stdout.strip(),
     )
     where = f"grid_resource = condor {name} {collector}\nscitokens_file = {site.token_for(ALICE)}"
     sent = "SubmitterAttempt =!= undefined"
+    grid.proxy(alice).write(near.folder / "proxy")
+    waiting = near.submit(
+        f"universe = grid\n{where}\nexecutable = /bin/true\nrequirements = Rare\nx509userproxy = proxy"
+    )
+    (first,) = eventually(lambda: site.queue(f"{sent} && JobStatus == 1"))
     job_id = send_files(near, where)
-    doomed = near.submit(f"universe = grid\n{where}\nexecutable = /bin/sleep\narguments = 600")
-    eventually(lambda: site.queue(sent))
+    eventually(lambda: len(site.queue(sent)) == 2)
     near.pool.kill()
+    site.kill_schedd()
+    grid.proxy(alice, 2 * HOUR).write(near.folder / "proxy")
     near.pool.up("--slots", 1)
-    eventually(lambda: "GridJobId" in near.job(doomed))
-    near.call(messages.RemoveJobs((doomed,)))
+
+    eventually(lambda: site.queue(f"x509UserProxyExpiration > {first['x509UserProxyExpiration']} + 3000"))
+    near.call(messages.RemoveJobs((waiting,)))
     check_files(near, job_id)
     eventually(lambda: not site.queue(sent) and not near.queue())
-    done = site.history(f"{sent} && JobStatus == 4")
-    assert [(one["Owner"], one["NumJobStarts"]) for one in done] == [(ALICE, 1)]
+    started = site.history(f"{sent} && NumJobStarts > 0")
+    assert [(one["Owner"], one["NumJobStarts"]) for one in started] == [(ALICE, 1)]

@@ -7,6 +7,7 @@ from gridcondor.classad import ClassAd
 from gridcontainer.settings import BadSetting
 
 ROUTED_TO = "RoutedTo"  # The GridResource of a job of another universe, by `grid.resource`.
+PROXY_ATTRIBUTE = "x509userproxy"  # A file of the owner's.
 DOWN_SINCE = "GridResourceUnavailableTime"
 BATCH_COMMANDS = {
     "BatchQueue": "batch_queue",

@@ -69,7 +69,7 @@ class GridJob(Protocol):
 
     @property
     def proxy(self) -> bytes | None:
-        """From the job's `DelegatedCredential`: a proxy, its key and its chain, in PEM."""
+        """From `DelegatedCredential` or `x509userproxy`: a proxy, its key and its chain, in PEM."""
 
     @property
     def stop_signal(self) -> str | None:

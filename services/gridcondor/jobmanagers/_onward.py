@@ -5,9 +5,11 @@ import contextlib
 import time
 from collections import defaultdict
 
+from gridcondor.common.grid import PROXY_ATTRIBUTE
 from gridcondor.jobmanagers._api import GridJob
 from gridcondor.jobmanagers._remote import Remote, Remotes
 from gridcondor.messages.delegation import GetRequest, Refresh
+from gridcondor.transfer import submit_path
 from gridcontainer.hosting import split_handle
 from gridcontainer.messages import ogsi
 
@@ -24,7 +26,8 @@ class OnwardCredentials:
         self._expiries: dict[str, float] = {}
 
     def _key(self, job: GridJob) -> object:
-        return self._remotes.origin(job), job.ad.get_str("DelegatedCredential")
+        file = submit_path(job.ad, job.ad.get_str(PROXY_ATTRIBUTE))
+        return self._remotes.origin(job), job.ad.get_str("DelegatedCredential") or file
 
     def recall(self, job: GridJob) -> None:
         """For `reattach`."""

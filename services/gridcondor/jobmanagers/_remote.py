@@ -16,11 +16,11 @@ from typing import NamedTuple, Protocol, TypeVar
 import aiohttp
 from yarl import URL
 
-from gridcondor.common.grid import ROUTED_TO
+from gridcondor.common.grid import PROXY_ATTRIBUTE, ROUTED_TO
 from gridcondor.jobmanagers import GridJob, Refused, Resource, Unreachable
 from gridcondor.messages.common import HoldCode
-from gridcondor.starter import JobProxy, NoProxy
-from gridcondor.transfer import OWN_ACCOUNT, as_user, open_regular, submit_path
+from gridcondor.starter import JobProxy, NoProxy, read_credential
+from gridcondor.transfer import OWN_ACCOUNT, as_user, submit_path
 from gridcontainer.events import Outside, without_credentials
 from gridcontainer.home import is_loopback
 from gridcontainer.soap import (
@@ -35,8 +35,7 @@ from gridcontainer.soap import (
 
 T = TypeVar("T")
 
-CREDENTIAL_FILES = ("ScitokensFile", "x509userproxy")
-_MAX_CREDENTIAL_BYTES = 65_536
+CREDENTIAL_FILES = ("ScitokensFile", PROXY_ATTRIBUTE)
 _MAX_REPLY_BYTES = 64 * 2**20
 _REREAD_SECONDS = 2
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=15, sock_read=90)  # Past the longest poll.
@@ -85,16 +84,6 @@ def site_credentials(options: Mapping[str, object]) -> dict[str, str]:
     if relative := [path for path in files.values() if not os.path.isabs(path)]:
         raise ValueError(f"credentials: {relative[0]} is not an absolute path")
     return files
-
-
-def read_credential(path: str) -> bytes | str:
-    """Its content, or else why not."""
-    try:
-        with open_regular(path) as file:
-            content = file.read(_MAX_CREDENTIAL_BYTES + 1)
-    except (OSError, ValueError) as error:
-        return getattr(error, "strerror", None) or str(error)
-    return content if len(content) <= _MAX_CREDENTIAL_BYTES else "it is too long to be a credential"
 
 
 class Remotes:

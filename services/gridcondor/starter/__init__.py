@@ -5,7 +5,7 @@ from gridcondor.starter._execution import Execution, Setback
 from gridcondor.starter._legs import with_earlier
 from gridcondor.starter._note import Note, survivors
 from gridcondor.starter._process import failure_outcome, kill_signal, signal_named, spawn_for, vacate_seconds
-from gridcondor.starter._proxy import JobProxy, NoProxy
+from gridcondor.starter._proxy import JobProxy, NoProxy, read_credential
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
     JOB_AD_FILE,
@@ -43,6 +43,7 @@ __all__ = [
     "kill_signal",
     "mark_inputs",
     "over_memory",
+    "read_credential",
     "remove_scratch",
     "run_errand",
     "save_proxy",

@@ -3,6 +3,7 @@
 import signal
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.grid import PROXY_ATTRIBUTE
 from gridcondor.common.resources import STANDARD, offered, resources_of
 from gridcondor.languages.submit import job_arguments, job_environment
 from gridcondor.messages.common import FileInfo, HoldCode, InvalidJob
@@ -80,7 +81,7 @@ def plain_environment(job: ClassAd, sandbox: Sandbox, account: Account) -> dict[
         "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD_FILE}",
         "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD_FILE}",
     }
-    if CREDENTIAL_ATTRIBUTE in job:
+    if CREDENTIAL_ATTRIBUTE in job or job.get_str(PROXY_ATTRIBUTE):  # Only a grid job gets here with a file.
         variables["X509_USER_PROXY"] = f"{scratch}/{PROXY_FILE}"
     return variables
 

@@ -8,18 +8,30 @@ from typing import TYPE_CHECKING
 from gridcondor.classad import ClassAd
 from gridcondor.messages.delegation import SignProxy
 from gridcondor.starter._sandbox import CREDENTIAL_ATTRIBUTE
+from gridcondor.transfer import open_regular
 from gridcontainer.hosting import Container
 from gridcontainer.soap import Fault, Unavailable
 
 if TYPE_CHECKING:
     from gridcontainer.security import pki
 
+_MAX_CREDENTIAL_BYTES = 65_536
 _LONGEST_PAUSE_SECONDS = 60
 _SHORTEST_PAUSE_SECONDS = 0.25
 
 
 class NoProxy(Exception):
     """The job is to be held, for this reason."""
+
+
+def read_credential(path: str) -> bytes | str:
+    """Its content, or else why not."""
+    try:
+        with open_regular(path) as file:
+            content = file.read(_MAX_CREDENTIAL_BYTES + 1)
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    return content if len(content) <= _MAX_CREDENTIAL_BYTES else "it is too long to be a credential"
 
 
 class JobProxy:
@@ -31,8 +43,7 @@ class JobProxy:
         self._key: pki.PrivateKey | None = None
         self._expires = 0.0
 
-    async def renew(self) -> None:
-        """Raises NoProxy, or Unavailable if the credential cannot be asked just now."""
+    async def _obtain(self) -> "pki.Credential":
         from gridcontainer.security import pki
 
         self._key = key = self._key or await asyncio.to_thread(pki.new_key)
@@ -40,11 +51,17 @@ class JobProxy:
             signed = await self._container.port(self._handle).call(
                 SignProxy(pki.certificate_request(key), self._user)
             )
-            proxy = pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
+            return pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
         except Unavailable:
             raise
         except (Fault, pki.BadCredential) as error:
             raise NoProxy(f"the delegated credential {self._handle} cannot be used: {error}") from None
+
+    async def renew(self) -> None:
+        """Raises NoProxy, or Unavailable if the credential cannot be asked just now."""
+        from gridcontainer.security import pki
+
+        proxy = await self._obtain()
         if (expires := pki.expiry(proxy.chain)) != self._expires:
             try:
                 await self._write(proxy.pem())

@@ -10,7 +10,7 @@ from gridcondor.classad import UNDEFINED
 from ._commands import COMMAND_NAMES
 from ._draft import Draft, Step
 from ._features import trigger_of
-from ._grid import OLDER_COMMANDS, QUEUES, grid_type
+from ._grid import OLDER_COMMANDS, grid_type, is_matched
 from ._resources import GPU_COMMANDS
 from ._universes import LOCAL, PARALLEL, SCHEDULER, final_universe
 from ._unsupported import FEATURES, universe_feature
@@ -128,9 +128,12 @@ def _warn_of_features(job: Draft) -> None:
         if attribute := trigger_of(feature, job.get):
             if kind == "condor" or (kind in ("gridcontainer", "gt4") and attribute in _GRID_CREDENTIALS):
                 continue
+            if attribute == "x509userproxy" and kind not in (None, "pool"):  # Its manager hands it over.
+                continue
             origin = job.origin(attribute)
             command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]
-            effect = "keeps the job from matching" if kind in (None, *QUEUES) else "has no effect"
+            stays = kind is not None and attribute in _GRID_CREDENTIALS
+            effect = "keeps the job from matching" if is_matched(job.get) and not stays else "has no effect"
             job.warn(origin, f"{command} {effect}: {feature.reason}", limitation=True)
 
 

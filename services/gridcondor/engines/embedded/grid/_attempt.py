@@ -24,11 +24,12 @@ from gridcondor.engines.embedded._tables import Job
 from gridcondor.engines.embedded.grid import _news as news
 from gridcondor.engines.embedded.grid._lane import Lane, words_for
 from gridcondor.engines.embedded.grid._ledger import Ledger, Row
+from gridcondor.engines.embedded.grid._proxies import proxy_for
 from gridcondor.jobmanagers import Refused, State, Status, Unreachable
 from gridcondor.messages.common import Chunk, FileInfo, HoldCode, ReadFile, WrongState
 from gridcondor.messages.execution import Ending, Outcome, Tail
 from gridcondor.messages.scheduler import MAX_REASON_CHARACTERS
-from gridcondor.starter import CREDENTIAL_ATTRIBUTE, JobProxy, NoProxy
+from gridcondor.starter import JobProxy, NoProxy
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Service
 from gridcontainer.soap import Request, Unavailable
@@ -241,7 +242,7 @@ class GridAttempt:
 
     async def _work(self) -> Outcome:
         lane, keeper = self.lane, None
-        proxy = JobProxy(self._container, self.ad, self._renewed) if CREDENTIAL_ATTRIBUTE in self.ad else None
+        proxy = proxy_for(self._manager.resource, self.ad, self._renewed)
         if proxy:
             await lane.insist(self, lane.submitting, proxy.renew)
         if self.id is None:
