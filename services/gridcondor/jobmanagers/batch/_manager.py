@@ -68,10 +68,9 @@ class Batch(StagingManager):
         return self.dialect.tag(job.attempt)
 
     async def _find(self, job: GridJob) -> str | None:
-        rows = (await self._system.listing()).rows(self._tag(job), None)
-        return await self.resource.as_user(_folder.claimant, self._folder(job)) or (
-            rows[0].id if rows else None
-        )
+        rows = await self._system.search(self._tag(job))
+        claimant = await self.resource.as_user(_folder.claimant, self._folder(job))
+        return claimant or (rows[0].id if rows else None)
 
     async def _prepare(self, job: GridJob) -> tuple[list[str], str]:
         """The submit command, and the folder to run it in."""
@@ -159,7 +158,7 @@ class Batch(StagingManager):
         return replace(ending, reason=f"{ending.reason}: {words}") if words else ending
 
     async def cancel(self, job: GridJob) -> None:
-        if "command" in job.notes:
+        if "command" in job.notes and (job.id or await self._system.search(self._tag(job))):
             await self._system.cancel(self._tag(job), job.id)
 
     async def forget(self, job: GridJob) -> None:

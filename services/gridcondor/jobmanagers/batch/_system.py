@@ -139,6 +139,14 @@ class System:
             raise Unreachable(self._answer)
         return self._answer
 
+    async def search(self, tag: str) -> list[Listed]:
+        """For a submission that had no answer. A server that was stalled may take it in as it answers the
+        first question, so only a second one shows that it is not there."""
+        if rows := (await self.listing()).rows(tag, None):
+            return rows
+        await asyncio.sleep(self._gap)
+        return (await self.listing()).rows(tag, None)
+
     async def _ask(self) -> Listing:
         if unwanted := sorted(self._unwanted):  # It fails for a job that has ended, so the list is the judge.
             self._unwanted.clear()
