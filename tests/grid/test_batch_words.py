@@ -57,6 +57,18 @@ def test_needs_become_options_and_a_silent_job_leaves_them_to_the_system(system,
 
 
 @pytest.mark.parametrize(
+    ("layout", "words"),
+    [
+        ({"MinHosts": 1, "MpiRanks": 2}, "--ntasks=2 --cpus-per-task=4 --mem-per-cpu=128 --gpus-per-task=1"),
+        ({"MpiRanks": 3}, "--nodes=2 --ntasks-per-node=2 --cpus-per-task=2 --mem=512 --gres=gpu:1"),
+    ],
+)
+def test_ranks_share_a_slots_cpus_and_may_share_nodes(layout, words):
+    submission = Submission("tag", "job.sh", Needs.of(ClassAd(MPI | layout)), "", None)
+    assert f"--time=2 {words} -x" in " ".join(Slurm.dialect.submit_command(submission))
+
+
+@pytest.mark.parametrize(
     ("system", "answer", "listing"),
     [
         (Slurm, "7;cluster\n", "7|RUNNING|n1|None|TAG\nof a comment\n8|REQUEUED||BeginTime|(null)\n"),

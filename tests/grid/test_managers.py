@@ -106,6 +106,7 @@ def test_a_refusal_holds_the_job(condor, text, words, code):
         (f"{FORK}batch_project = p\nrequirements = Mips > 1", ["batch_project", "requirements"]),
         (f"{FORK}request_cpus = 2\nrequest_disk = 1G\nkill_sig = 3", ["request_disk"]),
         ("universe = grid\ngrid_resource = batch pbs\nbatch_queue = q\nkill_sig = 3", ["kill_sig"]),
+        ("universe = grid\ngrid_resource = batch pbs", []),
     ],
 )
 def test_a_command_that_the_jobs_place_ignores_is_pointed_out(condor, text, commands):

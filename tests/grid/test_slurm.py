@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import Ad
 from gridcondor.messages.execution import Ending, FollowJob, GetStatus, Phase, Tail, Vacate
 from tests.outside import need_program
 from tests.pool import Pool, eventually, is_alive
@@ -28,6 +29,7 @@ SQUEUE = """
     #!/bin/sh
     echo >> {0}/squeue.calls
     if [ -e {0}/down ]; then echo 'slurm_load_jobs error: Unable to contact slurm controller' >&2; exit 1; fi
+    if [ -e {0}/stalled ] && [ -s {0}/sbatch.calls ]; then exec rm {0}/stalled; fi
     if [ -e {0}/forgetful ]; then exec {1} "$@" --states=PD,R,CG; fi
     exec {1} "$@"
 """
@@ -50,7 +52,7 @@ def site(tmp_path_factory, slurm):
 def condor(site, slurm, tmp_path):
     (site.switches / "sbatch.calls").write_text("")
     yield (condor := Condor(site, tmp_path))
-    for name in ("slow", "deaf", "down", "forgetful"):
+    for name in ("slow", "deaf", "down", "stalled", "forgetful"):
         (site.switches / name).unlink(missing_ok=True)
     condor.clear()
     eventually(lambda: not list(site.home.path.glob("grid-*/*/")) and not slurm.jobs())
@@ -78,7 +80,7 @@ def test_run_sends_ordinary_jobs_there_and_their_text_stays_text(condor):
         executable = a $(DOLLAR)(x) '.py
         arguments = "'{hostile}' '""'''"
         environment = "TEXT='{hostile}' SLURM_CPUS_PER_TASK=stale"
-        +JobBatchName = "$(DOLLAR)(touch no)\\n#SBATCH --partition=closed"
+        batch_name = {hostile}x
         batch_queue = main
         rank = Mips
         input = in
@@ -91,7 +93,18 @@ def test_run_sends_ordinary_jobs_there_and_their_text_stays_text(condor):
     assert said == "warning: rank has no effect on a job that goes to slurm\n"
     plain = hostile.replace("$(DOLLAR)", "$")
     assert json.loads(condor.read("out %j")) == [[plain, "\"'"], plain, "3", "given"]
-    assert condor.read("made") == "$(touch no)\n#SBATCH --partition=closed"
+    assert condor.read("made") == f"{plain}x"
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_new_line_makes_no_directive_command_or_row(condor, native):
+    text = "\n#SBATCH --partition=closed\ntouch no\n1|CANCELLED|||\n"
+    condor.write(f"job{text}", '#!/bin/sh\nprintf %s "$1" "$TEXT"', executable=True)
+    (ad,) = condor.ads_of(f"{SLURM}executable = job\noutput = out\nnative_script = {native}")
+    ad.update(Cmd=f"{condor.folder}/job{text}", Arguments=f"'{text}'", Environment=f"'TEXT={text}'")
+    ad.update(JobBatchName=text, BatchProject=text)
+    condor.finish(*condor.call(messages.Submit(jobs=(Ad.typed(ad),))).job_ids)
+    assert condor.read("out") == 2 * text
 
 
 def test_many_jobs_are_polled_and_cancelled_together(condor):
@@ -163,6 +176,13 @@ def test_a_job_is_submitted_once_though_the_answer_is_lost_and_it_comes_and_goes
     assert condor.types(job_id).count("GridResourceDown") == condor.types(job_id).count("GridResourceUp") == 1
 
 
+def test_a_job_is_submitted_once_though_a_stalled_slurm_first_lists_it_late(condor):
+    for name in ("deaf", "stalled"):
+        (condor.pool.switches / name).touch()
+    slurm_id(condor, condor.submit(f"{EXIT}batch_queue = closed"))
+    assert calls(condor, "sbatch") == 1
+
+
 def test_a_native_script_keeps_its_directives_and_an_array_ends_with_its_worst_task(condor):
     script = """
         #!/bin/bash -e
@@ -179,8 +199,7 @@ def test_a_native_script_keeps_its_directives_and_an_array_ends_with_its_worst_t
 
 def test_mpi_ranks_are_slurms_tasks(condor):
     need_program("mpirun")
-    as_root = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"
-    text = f'{SLURM}grid_job_type = mpi\nmachine_count = 1\nrequest_cpus = 2\nenvironment = "{as_root}"'
+    text = f"{SLURM}grid_job_type = mpi\nmachine_count = 1\nrequest_cpus = 2"
     condor.finish(condor.script("echo $OMPI_COMM_WORLD_RANK of $SLURM_NTASKS, $OMP_NUM_THREADS", text))
     assert sorted(condor.read("out").splitlines()) == ["0 of 2, 1", "1 of 2, 1"]
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gridcondor.classad import ClassAd
 from gridcontainer.settings import BadSetting
@@ -34,6 +35,25 @@ def manager_words(resource: str) -> tuple[str, ...]:
     if len(words) > 1 and words[0].lower() == "batch":
         del words[0]
     return ("".join(words[:1]).lower(), *words[1:])
+
+
+class Ranks(NamedTuple):
+    """How an MPI job is laid out. It has `MaxHosts` slots, each with the job's requests."""
+
+    total: int
+    slots: int
+    on_a_slot: int
+    cpus_each: int
+    apart: bool  # Its slots are on different nodes. A lower `MinHosts` lets those of one rank share.
+
+    @classmethod
+    def of(cls, job: ClassAd) -> "Ranks":
+        slots, cpus = (max(job.get_int(name), 1) for name in ("MaxHosts", "RequestCpus"))
+        total = max(job.get_int("MpiRanks", slots * cpus), 1)
+        most = -(-total // slots)
+        return cls(
+            total, slots, most, max(cpus // most, 1), most > 1 or job.get_int("MinHosts", slots) >= slots
+        )
 
 
 @dataclass(frozen=True)

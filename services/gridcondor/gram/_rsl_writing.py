@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from gridcondor.classad import ClassAd, unparse
+from gridcondor.common.grid import Ranks
 from gridcondor.languages.gram import CLIENT
 from gridcondor.languages.submit import (
     REMOTE,
@@ -101,13 +102,10 @@ def _needs(job: ClassAd) -> Iterator[Relation]:
     """Only what the ad states as a number. An expression is the submit language's guess."""
     numbers = {name: job.get(attribute) for name, attribute in _COUNTS.items()}
     if job.get_str("GridJobType") == "mpi":
-        hosts, cpus = job.get_int("MaxHosts", 1), job.get_int("RequestCpus", 1)
-        memory = numbers["min_memory"]
-        ranks = job.get_int("MpiRanks") or hosts * cpus
-        together = -(-ranks // hosts)
-        numbers |= {"count": ranks, "cpus": cpus // together if cpus > together else None}
-        numbers["host_count"] = None if "MpiRanks" in job and job.get_int("MinHosts") < hosts else hosts
-        numbers["min_memory"] = -(-memory // together) if isinstance(memory, int) else None
+        ranks, memory = Ranks.of(job), numbers["min_memory"]
+        numbers |= {"count": ranks.total, "host_count": ranks.slots if ranks.apart else None}
+        numbers["cpus"] = ranks.cpus_each if ranks.cpus_each > 1 else None
+        numbers["min_memory"] = -(-memory // ranks.on_a_slot) if isinstance(memory, int) else None
     if isinstance(kib := job.get("RequestDisk"), int):
         numbers["disk"] = -(-kib // 1024)
     for name, number in numbers.items():

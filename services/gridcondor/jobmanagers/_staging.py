@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gridcondor.classad import ClassAd, format_ads
+from gridcondor.common.grid import Ranks
 from gridcondor.common.resources import DEFAULT_REQUESTS
 from gridcondor.jobmanagers._api import GridJob, JobManager, State
 from gridcondor.jobmanagers._errors import Refused
@@ -148,7 +149,8 @@ class StagingManager(JobManager, ABC):
             sandbox = await self._furnish(job, ad, slot)
             if moves := execution.urls_to_fetch(sandbox):
                 sandbox = await execution.fetch(moves, sandbox)
-            share = ClassAd({"Cpus": 1}, parent=slot) if kind == MPI else slot  # It sets the thread counts.
+            # The thread counts follow from this.
+            share = ClassAd({"Cpus": Ranks.of(ad).cpus_each}, parent=slot) if kind == MPI else slot
             spawn = spawn_for(f"grid:{job.attempt}", ad, share, sandbox, self.resource.account, "")
             variables = {name: value for name, value in spawn.environment.items() if name not in _OF_A_SLOT}
             spawn = await execution.in_universe(replace(spawn, environment=variables), slot, sandbox)
@@ -160,9 +162,8 @@ class StagingManager(JobManager, ABC):
         await job.note(sandbox=vars(sandbox))
         if kind != MPI:
             return spawn
-        ranks = ad.get_int("MpiRanks") or max(ad.get_int("MaxHosts"), 1) * slot.get_int("Cpus")
         options = job_arguments(ClassAd({"Arguments": ad.get_str("UniverseArguments")}))
-        argv = (*_mpi_launcher(self.resource.setup), str(ranks), *options, *spawn.argv)
+        argv = (*_mpi_launcher(self.resource.setup), str(Ranks.of(ad).total), *options, *spawn.argv)
         # Who a job runs as is the container's decision, as in the parallel universe.
         allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
         return replace(spawn, executable=argv[0], argv=argv, environment={**allowed, **spawn.environment})

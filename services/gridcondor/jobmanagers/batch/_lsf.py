@@ -29,7 +29,8 @@ class LSFDialect(Dialect):
 
     def submit_command(self, submission: Submission) -> list[str]:
         needs, cpus = submission.needs, submission.needs.cpus or 1
-        slots = (needs.mpi_nodes or 1) * cpus
+        slots = (needs.mpi.slots if needs.mpi else 1) * cpus
+        anywhere = needs.mpi and not needs.mpi.apart and cpus == 1
         return [
             *("sh", "-c", _FROM_STDIN, "sh", submission.script, "bsub"),
             *(["-rn"] if submission.name else []),
@@ -38,7 +39,7 @@ class LSFDialect(Dialect):
                 ("-P", needs.project),
                 ("-W", needs.minutes),
                 ("-n", slots > 1 and slots),
-                ("-R", slots > 1 and not needs.loose and f"span[ptile={cpus}]"),
+                ("-R", slots > 1 and not anywhere and f"span[ptile={cpus}]"),
                 ("-M", needs.memory_mib and f"{needs.memory_mib}MB"),
                 ("-gpu", needs.gpus and f"num={needs.gpus}"),
                 ("-o", submission.output),

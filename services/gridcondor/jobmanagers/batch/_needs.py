@@ -4,6 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, unparse
+from gridcondor.common.grid import Ranks
 from gridcondor.common.resources import chose_memory
 from gridcondor.jobmanagers._errors import Refused
 from gridcondor.jobmanagers._staging import MPI, job_type
@@ -15,12 +16,11 @@ class Needs(NamedTuple):
     queue: str
     project: str
     seconds: int
-    cpus: int  # On each node, as are memory and GPUs.
+    cpus: int  # For each of an MPI job's slots, as are memory and GPUs.
     memory_mib: int
     gpus: int
-    mpi_nodes: int
+    mpi: Ranks | None
     extra: list[str]
-    loose: bool = False  # Its "nodes" are ranks, of which a machine may have any number.
 
     @classmethod
     def of(cls, job: ClassAd) -> "Needs":
@@ -37,9 +37,8 @@ class Needs(NamedTuple):
             cpus if (cpus := job.get_int("RequestCpus")) > 1 else 0,
             max(job.get_int("RequestMemory"), 0) if chose_memory(job) else 0,
             max(job.get_int("RequestGPUs"), 0),
-            max(job.get_int("MaxHosts"), 1) if job_type(job) == MPI else 0,
+            Ranks.of(job) if job_type(job) == MPI else None,
             extra,
-            "MpiRanks" in job and job.get_int("MinHosts") < job.get_int("MaxHosts"),
         )
 
     @property

@@ -34,10 +34,10 @@ class PBSDialect(Dialect):
         return f"gc{attempt[-13:]}"
 
     def submit_command(self, submission: Submission) -> list[str]:
-        needs, cpus = submission.needs, submission.needs.cpus or 1
+        needs, mpi = submission.needs, submission.needs.mpi
         amounts = given(
             ("ncpus=", needs.cpus),
-            ("mpiprocs=", needs.mpi_nodes and cpus),
+            ("mpiprocs=", mpi and mpi.on_a_slot),
             ("mem=", needs.memory_mib and f"{needs.memory_mib}mb"),
             ("ngpus=", needs.gpus),
         )
@@ -48,7 +48,7 @@ class PBSDialect(Dialect):
                 ("-q", needs.queue),
                 ("-A", needs.project),
                 ("-l", needs.seconds and f"walltime={needs.seconds}"),
-                ("-l", amounts and ":".join((f"select={needs.mpi_nodes or 1}", *amounts))),
+                ("-l", amounts and ":".join((f"select={mpi.slots if mpi else 1}", *amounts))),
                 ("-o", submission.output),
                 ("-j", submission.output and "oe"),
             ),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from gridcondor.jobmanagers._resource import Completed
 from gridcondor.jobmanagers.batch._manager import Batch
@@ -28,20 +28,18 @@ def _literal(path: str) -> str:
     return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")
 
 
-def _amounts(needs: Needs) -> list[tuple[str, object]]:
-    if needs.loose:
-        return [
-            ("--ntasks=", needs.mpi_nodes),
-            ("--cpus-per-task=", needs.cpus),
-            ("--mem-per-cpu=", -(-needs.memory_mib // (needs.cpus or 1))),
+def _amounts(needs: Needs) -> Iterator[tuple[str, object]]:
+    if (mpi := needs.mpi) and not mpi.apart:
+        yield from (("--ntasks=", mpi.total), ("--cpus-per-task=", needs.cpus))
+        yield from (
+            ("--mem-per-cpu=", -(-needs.memory_mib // mpi.cpus_each)),
             ("--gpus-per-task=", needs.gpus),
-        ]
-    return [
-        ("--nodes=", needs.mpi_nodes),
-        ("--ntasks-per-node=" if needs.mpi_nodes else "--cpus-per-task=", needs.cpus),
-        ("--mem=", needs.memory_mib),
-        ("--gres=", needs.gpus and f"gpu:{needs.gpus}"),
-    ]
+        )
+        return
+    if mpi:
+        yield from (("--nodes=", mpi.slots), ("--ntasks-per-node=", mpi.on_a_slot))
+    yield "--cpus-per-task=", (mpi.cpus_each > 1 and mpi.cpus_each) if mpi else needs.cpus
+    yield from (("--mem=", needs.memory_mib), ("--gres=", needs.gpus and f"gpu:{needs.gpus}"))
 
 
 class SlurmDialect(Dialect):

@@ -15,6 +15,7 @@ _OF_A_MATCH = {
     "WantIOProxy": "want_io_proxy",
     "SuccessCheckpointExitCode": "checkpoint_exit_code",
 }
+_UNASKED = (False, "", "SIGTERM")  # What the submit language fills in.
 _REQUEST = re.compile(r"(?i)request(?!(?:cpus|memory|gpus)$)([a-z]\w+)")
 _OF_A_STOP = {
     "KillSig": "kill_sig",
@@ -34,9 +35,7 @@ def warnings_for(job: ClassAd) -> Iterator[str]:
         idle, place = _OF_A_MATCH | _OF_A_STOP, manager
     else:
         return
-    commands = [
-        command for attribute, command in idle.items() if job.get(attribute, False) not in (False, "")
-    ]
+    commands = [command for attribute, command in idle.items() if job.get(attribute, False) not in _UNASKED]
     if manager:
         commands += ["requirements"] if has_own_requirements(job) else []
         commands += (f"request_{name}" for name in _unheard_requests(job))
