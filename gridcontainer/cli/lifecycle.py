@@ -33,7 +33,7 @@ _SETTING_OPTIONS: list[SettingOption] = [
         "--engine",
         "container.engine",
         metavar="NAME",
-        help="What runs the jobs: embedded, htcondor, slurm, pbs or lsf.",
+        help="What runs the jobs: embedded, htcondor, slurm, or the untested pbs or lsf.",
     ),
     SettingOption(
         "--role",
