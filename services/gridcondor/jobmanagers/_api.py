@@ -100,7 +100,9 @@ class JobManager(ABC):
     stops_with_container = False
     """Whether `down` vacates its jobs. If not, they go on and are found again."""
     concurrency = 4
-    """The most calls of `submit`, and of `collect`, `cancel` and `forget`, under way at once."""
+    """The most calls of `submit`, of `cancel`, and of `collect` and `forget`, under way at once."""
+    cancels_together = False
+    """Whether it makes one request of many calls of `cancel`, of which 1,000 may then be under way."""
 
     @classmethod
     def offers(cls, setup: Setup) -> Sequence[Offer]:

@@ -33,7 +33,8 @@ _NEWS_SECONDS = 0.25
 
 class Batch(StagingManager):
     options = (*StagingManager.options, "submit_arguments", "environment")
-    concurrency = 32  # Cancellations are made together, and submissions wait their turn in `System`.
+    concurrency = 32  # Submit commands wait their turn in `System`.
+    cancels_together = True
 
     dialect: ClassVar[Dialect]
 

@@ -272,9 +272,10 @@ class GridAttempt:
             self._row.over = True
 
     async def _chore(self, name: str, call: Callable[["GridAttempt"], Awaitable[None]]) -> None:
+        turn = self.lane.cancelling if name == "cancel" else self.lane.finishing
         try:
             async with asyncio.timeout(_CHORE_SECONDS):
-                await self.lane.insist(self, self.lane.finishing, lambda: call(self))
+                await self.lane.insist(self, turn, lambda: call(self))
         except Exception as error:
             log.warning(
                 "job %s: %s failed at %s: %s", self.job_id, name, self._row.resource, words_for(error)

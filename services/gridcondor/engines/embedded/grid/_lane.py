@@ -21,6 +21,7 @@ PASSING = (Unreachable, Unavailable, WorkerFailed)
 _SHORTEST_PAUSE_SECONDS = 0.25
 _REST_FACTOR = 2  # A resource is left alone for so many times as long as it took to answer.
 _LONGEST_REST_SECONDS = 5
+_TOGETHER = 1000
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Lane:
         self._container, self.manager, self._settings = container, manager, settings
         self.submitting = asyncio.Semaphore(manager.concurrency)
         self.finishing = asyncio.Semaphore(manager.concurrency)
+        self.cancelling = asyncio.Semaphore(_TOGETHER if manager.cancels_together else manager.concurrency)
         self.attempts = 0
         self._turns: list[Turn] = []  # A heap, which also has those that `_waiting` no longer does.
         self._waiting: dict[JobId, Turn] = {}
