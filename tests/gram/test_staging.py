@@ -103,6 +103,18 @@ def test_a_stream_is_live_though_the_job_does_not_share_this_disk(engine_pool):
 
 
 @slow
+def test_folders_come_back_from_a_worker_that_does_not_share_this_disk(desk):
+    desk.write("old/deep/file", "before\n")
+    text = "&(executable=/bin/sh)(arguments=-c '{}')(condor_submit=(should_transfer_files YES))".format
+    jobs = [
+        desk.create(text("mkdir new; echo made > new/file") + "(stageout=new)"),
+        desk.create(text("echo after > old/deep/file") + "(stagein=old)(stageout=old)"),
+    ]
+    assert [job.done().exit_code for job in jobs] == [0, 0]
+    assert (desk.read("new/file"), desk.read("old/deep/file")) == ("made\n", "after\n")
+
+
+@slow
 def test_codebases_are_fetched_with_the_users_credential_and_cached(pool, tmp_path, monkeypatch):
     (source := tmp_path / "Main.java").write_text(
         "public class Main { public static void main(String[] a) {"

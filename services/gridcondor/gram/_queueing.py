@@ -46,7 +46,8 @@ def ads_of(container: Container, terms: Terms, part: Part, job: JobDescription) 
         streams = {"stream_output": job.stdout, "stream_error": job.stderr}
         streamed = {name: "true" for name, path in streams.items() if path and not part.grid_resource}
         job = replace(job, credential=None, condor_submit={**streamed, **job.condor_submit})
-    return job_ads(job, grid_resource=part.grid_resource, owner=terms.owner.partition("@")[0])
+    owner = terms.owner.partition("@")[0]
+    return job_ads(job, grid_resource=part.grid_resource, owner=owner, list_outputs=not _is_ours(container))
 
 
 class Queueing:

@@ -126,7 +126,10 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
 def plan_outputs(
     job: ClassAd, tree: Tree, scratch: str, changed: Collection[str]
 ) -> tuple[list[Source], TransferError | None]:
-    """All that can be sent back, and the first thing that cannot. `changed` is of top-level names."""
+    """All that can be sent back, and the first thing that cannot. `changed` is of top-level names.
+
+    A job that would rather have shared its disk gets its new folders back as well.
+    """
     plan: dict[str, Source] = {}
     problem = None
     listed = "TransferOutput" in job
@@ -135,7 +138,7 @@ def plan_outputs(
     for written in _listed(job, "TransferOutput") if listed else found:
         path = _join(scratch, written)
         try:
-            if not listed and tree.describe(path).directory:
+            if not (listed or job.get_bool("PreferSharedFiles")) and tree.describe(path).directory:
                 continue
             name = _arrival_name(written, job.get_bool("PreserveRelativePaths"))
             for source in _expand(tree, path, name):

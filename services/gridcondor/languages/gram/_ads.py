@@ -29,8 +29,13 @@ _COMMANDS = {
 }
 
 
-def job_ads(job: JobDescription, *, grid_resource: str | None, owner: str) -> list[ClassAd]:
-    """One cluster, chained to the ad that its jobs share. With no `grid_resource`, for the pool's slots."""
+def job_ads(
+    job: JobDescription, *, grid_resource: str | None, owner: str, list_outputs: bool = False
+) -> list[ClassAd]:
+    """One cluster, chained to the ad that its jobs share. With no `grid_resource`, for the pool's slots.
+
+    HTCondor brings back a folder only with `list_outputs`. A missing output then hides the exit code.
+    """
     if grid_resource == "fork" and job.job_type == "mpi":  # Its limits are for all that is on a machine.
         job = replace(job, needs=job.needs._replace(hosts=1))
     own = {name.lower(): text for name, text in job.condor_submit.items()}
@@ -61,7 +66,7 @@ def job_ads(job: JobDescription, *, grid_resource: str | None, owner: str) -> li
 
     shared = ads[0].parent
     assert shared is not None
-    put(shared, _attributes(job, grid_resource))
+    put(shared, _attributes(job, grid_resource, list_outputs))
     for name, stream in (("Out", job.stdout), ("Err", job.stderr)):
         parts = job.parts_of(stream) if stream else ()
         for ad, part in zip(ads if len(parts) > 1 else [shared], parts, strict=False):
@@ -128,7 +133,7 @@ def _relative(job: JobDescription, path: str) -> str:
     return posixpath.relpath(path, job.directory) if is_within(path, job.directory) else path
 
 
-def _attributes(job: JobDescription, grid_resource: str | None) -> dict[str, Value]:
+def _attributes(job: JobDescription, grid_resource: str | None, list_outputs: bool) -> dict[str, Value]:
     program, arguments = job.executable, job.arguments
     carried = [one.destination for one in (*job.codebases, *job.stage_in) if one.destination != program]
     if job.job_type == "java" and not program.endswith(".jar"):
@@ -170,7 +175,9 @@ def _attributes(job: JobDescription, grid_resource: str | None) -> dict[str, Val
             if one.source not in (job.stdout, job.stderr) and not one.optional
         ]
         attributes |= {"TransferInput": _tops(job, carried), "PreferSharedFiles": True}
-        if job.directory not in outputs and any("/" in _relative(job, path) for path in outputs):
+        inputs = (_tops(job, carried) or "").split(",")
+        unseen = ("/" in (name := _relative(job, path)) or name in inputs or list_outputs for path in outputs)
+        if job.directory not in outputs and any(unseen):  # A worker looks for changes at the top alone.
             attributes["TransferOutput"] = _tops(job, outputs)
     return {name: value for name, value in attributes.items() if value is not None}
 
