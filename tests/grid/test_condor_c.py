@@ -44,6 +44,14 @@ def test_the_other_queue_gets_the_job_and_not_its_policy():
     assert not [name for name in staying if name in sent]
 
 
+def test_a_job_does_not_go_round_for_ever():
+    ad = job("")
+    for _ in range(8):
+        ad = forwarded(ad, "1.0-a", "gsh://a/Scheduler")
+    with pytest.raises(Refused, match="to each other"):
+        forwarded(ad, "1.0-a", "gsh://a/Scheduler")
+
+
 def test_the_other_side_can_set_only_numbers_in_our_ad():
     remote = ClassAd({"JobStatus": 4, "ExitCode": 1, "RemoteUserCpu": "$$(Cmd)", "Cmd": "/bin/evil"})
     assert dict(outcome_of(remote, "b").update) == {"ExitCode": 1}

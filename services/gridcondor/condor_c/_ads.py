@@ -1,17 +1,20 @@
 """A job's ad as the other queue gets it, and what that queue's ad says of the job. No I/O."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 
 from gridcondor.bindings.errand import CUT_SHORT
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ads import PROTECTED
-from gridcondor.jobmanagers import Ending, Outcome, Refused, State, Status
+from gridcondor.jobmanagers import Ending, GridJob, Outcome, Refused, State, Status
 from gridcondor.languages.submit import REMOTE, UNIVERSE_NAME
 from gridcondor.messages.common import OUTCOME_UNKNOWN, SUSPENDED_STATUS, HoldCode, JobStatus
 
 ATTEMPT = "SubmitterAttempt"  # An id may be another job's after the other side has lost its queue.
 JOB_TYPES = ("single", "mpi", "java", "python", "perl")
 
+_MOST_HOPS = 8
 _VANILLA, _GRID = 5, 9
 _UNIVERSES = {"": _VANILLA, "single": _VANILLA, "multiple": _VANILLA, "java": 10, "mpi": 11}
 # The log, the policy, the schedule and the credentials stay with the queue that the user submitted to.
@@ -36,6 +39,8 @@ _SPOOLING = 16  # HTCondor's HoldReasonCode while it takes a job's inputs.
 
 def forwarded(job: ClassAd, attempt: str, scheduler: str) -> ClassAd:
     """Its paths are still this side's. Each `Remote_NAME` has become NAME, and beats all else."""
+    if (hops := job.get_int("SubmitterHops") + 1) > _MOST_HOPS:
+        raise Refused(f"it has been through {_MOST_HOPS} queues; do they send their jobs to each other?")
     wishes = {name[len(REMOTE) :]: value for name, value in job.items() if name.lower().startswith("remote_")}
     ad = ClassAd(
         {
@@ -49,7 +54,7 @@ def forwarded(job: ClassAd, attempt: str, scheduler: str) -> ClassAd:
     if job.get("JobUniverse") == _GRID and job.get(f"{REMOTE}JobUniverse") != _GRID:
         _leave_the_grid(ad)
     ad.update(wishes)
-    ad[ATTEMPT] = attempt
+    ad.update({ATTEMPT: attempt, "SubmitterHops": hops})
     ad["SubmitterGlobalJobId"] = f"{scheduler}#{job.get_int('ClusterId')}.{job.get_int('ProcId')}"
     return ad
 
@@ -86,6 +91,11 @@ def status_of(remote: ClassAd | None) -> Status:
         since=remote.get_int("JobCurrentStartDate") or None,
         usage=usage if status is JobStatus.RUNNING else None,
     )
+
+
+def unheard(jobs: Iterable[GridJob], error: Exception) -> dict[str, Status]:
+    """Jobs whose own credential has stopped working stand as they did, and say so."""
+    return {job.attempt: replace(job.status, reason=str(error)) for job in jobs if job.status}
 
 
 def outcome_of(remote: ClassAd | None, where: str) -> Outcome:

@@ -20,7 +20,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from gridcondor.classad import ClassAd, parse_expr
-from gridcondor.condor_c._ads import ATTEMPT, FOLLOWED, forwarded, is_spooling, outcome_of, status_of
+from gridcondor.condor_c._ads import ATTEMPT, FOLLOWED, forwarded, is_spooling, outcome_of, status_of, unheard
 from gridcondor.condor_c._containers import ContainerManager
 from gridcondor.condor_c._files import side_by_side, travels_with_files
 from gridcondor.engines import StagedCluster
@@ -193,13 +193,15 @@ class ScheddManager(JobManager):
         return side_by_side(ad, files, folder)
 
     async def poll(self, jobs: Sequence[GridJob]) -> Mapping[str, Status]:
-        statuses, failures = {}, []
+        statuses: dict[str, Status] = {}
+        failures = []
         for credential in (credentials := set(map(self._credential, jobs))):
             some = [job for job in jobs if self._credential(job) == credential]
             try:
                 texts = await self._call(some[0], "describe", {job.attempt: job.id for job in some}, FOLLOWED)
             except (Refused, Unreachable) as error:
                 failures.append(error)
+                statuses |= unheard(some, error)
                 continue
             found = {(ad := readable(text)).get_str(ATTEMPT): ad for text in texts}
             for job in some:

@@ -6,6 +6,7 @@ from gridcondor.glideins._group import Glideins
 from gridcondor.glideins._jobs import MAX_GLIDEINS, check_ranges, glidein_job
 from gridcondor.glideins._passes import Passes
 from gridcondor.glideins._record import SCHEMA, Record
+from gridcondor.jobmanagers.catalogue import default_resource
 from gridcondor.messages.common import CONDOR
 from gridcondor.messages.glideins import AD_TYPE, GlideinsStopped, StartGlideins, StopGlideins
 from gridcontainer.hosting import Container, Observer, Pulse, Service, operation
@@ -60,7 +61,10 @@ class GlideinFactory(PrivateFactory[Glideins]):
             raise self.not_supported("createService", "a glide-in cannot join the pool behind it")
         terms = parameters if isinstance(parameters, StartGlideins) else _DEFAULT
         await self._check(terms, caller)
-        self._asked = Record(terms, caller.name, caller.identity.record(), glidein_job(terms)[1])
+        warnings = glidein_job(terms)[1]
+        if routed_to := default_resource(self.container):
+            warnings.append(f"this container sends its jobs to {routed_to}, so none will run in a glide-in")
+        self._asked = Record(terms, caller.name, caller.identity.record(), warnings)
         group = await super().create(parameters, caller)
         self._used.fire()
         group.add(0 if terms.automatic else terms.count)
