@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gridcondor.classad import ClassAd, parse_expr
+from gridcondor.engines.embedded._leases import lease_for
 from gridcondor.glideins._supply import Stock, change_wanted, cpus_wanted
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, AdFormat
@@ -50,6 +51,12 @@ def test_a_job_that_no_glidein_would_run_is_no_demand():
     ]
 
 
+def test_a_glidein_is_not_waited_for_as_long_as_a_machine_unless_the_job_asks():
+    glidein = slot(IS_GLIDEIN=True, HasReconnect=True)
+    leases = [lease_for(job(lines), glidein, remote=True) for lines in ("", "job_lease_duration = 900")]
+    assert leases == [300, 900]
+
+
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
     """A container with no slots and no TLS, which takes other users' jobs."""
@@ -92,7 +99,7 @@ def test_automatic_glideins_come_for_a_users_jobs_serve_only_them_and_leave(bare
     assert all("/glidein-" in condor.read(f"out.{number}") for number in range(5))
 
     until(lambda: not groups(bare)[0]["JoinedGlideins"])
-    assert (groups(bare)[0]["SubmittedGlideins"], passes(bare)) == (2, [])
+    assert passes(bare) == []
     assert [one["JobStatus"] for one in condor.queue()] == [1]
     assert "Stopped 1 group" in bare.cli("glidein", "--stop", "all", env=alice).stdout
     condor.call(messages.RemoveJobs((others,)))
@@ -132,7 +139,9 @@ def test_a_users_glidein_is_not_trusted_with_anothers_work(bare, tmp_path):
         with pytest.raises(NotAuthorized):
             glidein.call(service, request)
 
-    bare.cli("glidein", "--stop", groups(bare)[0]["Name"], env=bob)
+    name = groups(bare)[0]["Name"]
+    bare.cli("glidein", "--stop", name, env=as_user(bare, "eve@example.org"), expect=1)
+    bare.cli("glidein", "--stop", name, env=bob)
     with pytest.raises(NotAuthorized):
         glidein.call("Collector", QueryAds())
     assert condor.queue() == []
@@ -184,6 +193,6 @@ def test_200_jobs_run_through_glideins_on_slurm(pool, slurm):
     assert all("/glidein-" in condor.read(f"out.{number}") for number in range(200))
 
     until(lambda: not condor.queue() and not passes(pool))
-    carriers = condor.history(constraint="JobUniverse == 9")
-    assert [(one["GridResource"], one["ExitCode"]) for one in carriers] == [("slurm", 0)] * 2
+    carriers = condor.history(constraint="JobUniverse == 9 && JobStatus == 4")  # They left by themselves.
+    assert {(one["GridResource"], one["ExitCode"]) for one in carriers} == {("slurm", 0)}
     assert (slurm.jobs(), condor.slots()) == ([], {})

@@ -17,6 +17,7 @@ from gridcontainer.hosting import Pulse
 _MARGIN_SECONDS = 2  # For the kill to take effect.
 _DRIFT = 1.01  # Between two clocks' rates.
 _LONGEST_LEASE = 10**8
+_GLIDEIN_LEASE = 300  # One that is killed never comes back, so a long wait for it is wasted.
 
 
 def lease_for(job: ClassAd, slot: ClassAd, *, remote: bool) -> float:
@@ -24,6 +25,8 @@ def lease_for(job: ClassAd, slot: ClassAd, *, remote: bool) -> float:
     asked = job.get_float("JobLeaseDuration", DEFAULT_LEASE)
     if not slot.get_bool("HasReconnect"):
         return 0
+    if asked == DEFAULT_LEASE and slot.get_bool("IS_GLIDEIN"):
+        return _GLIDEIN_LEASE
     if not asked > 0:
         return SHORTEST_LEASE if remote else 0
     return min(max(asked, 1), _LONGEST_LEASE) if remote or asked != DEFAULT_LEASE else 0
