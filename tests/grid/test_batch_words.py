@@ -1,11 +1,15 @@
 """What is said to batch systems, and what their answers and the Grid Shell's records mean."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
 from gridcondor.classad import ClassAd
 from gridcondor.jobmanagers import Completed, Ending, State
+from gridcondor.jobmanagers.batch import shell
 from gridcondor.jobmanagers.batch._folder import heading_of
 from gridcondor.jobmanagers.batch._lsf import LSF
 from gridcondor.jobmanagers.batch._needs import Needs
@@ -13,6 +17,7 @@ from gridcondor.jobmanagers.batch._pbs import PBS
 from gridcondor.jobmanagers.batch._slurm import Slurm
 from gridcondor.jobmanagers.batch._system import Listing, Submission
 from gridcondor.jobmanagers.batch._verdicts import Listed, Record, Sighting, Standing, ending_of, status_of
+from tests.pool import eventually
 
 MPI = {
     "GridJobType": "mpi",
@@ -127,6 +132,19 @@ def test_the_record_gives_the_programs_own_exit(sighting, expected):
 def test_a_program_that_was_cut_short_has_no_result(sighting, ending, code, words):
     outcome = ending_of(sighting, "slurm", "7")
     assert (outcome.ending, outcome.hold_code, words in outcome.reason) == (ending, code, True)
+
+
+@pytest.mark.parametrize("end", ["kill $$", "kill -CONT $PPID; exit 0"], ids=["killed", "caught it"])
+def test_a_cancellation_that_reaches_the_program_first_is_recorded(tmp_path, end):
+    order = dict.fromkeys(("stdin", "stdout", "stderr", "directory", "measure"))
+    order |= {"argv": ["/bin/sh", "-c", f"echo $$; {end}"], "environment": {}, "no_task": ""}
+    (folder := tmp_path / "job").mkdir()
+    (folder / shell.ORDER).write_text(json.dumps(order | {"job_id_in": [], "task_in": []}))
+    with subprocess.Popen([sys.executable, "-IS", shell.__file__, folder], stdout=subprocess.PIPE) as wrapper:
+        pid = int(wrapper.stdout.readline())
+        eventually(lambda: not os.path.exists(f"/proc/{pid}"))
+        wrapper.terminate()
+    assert Record.read((folder / shell.RECORD).read_bytes()).interrupted
 
 
 def test_a_job_is_over_when_it_has_succeeded_or_its_system_says_so():

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 import signal
@@ -22,6 +23,8 @@ from typing import Any
 ORDER, CLAIM, RECORD = "order.json", "claim", "record"
 NEWS = "news"  # Beside the folder. Touching it spares the batch system most questions.
 _SAMPLE_SECONDS = (1, 30)  # At first, and at most.
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_STOP_LAG_SECONDS = 2
 # These describe this batch job, whatever `getenv` has brought from another.
 _OF_THE_SYSTEM = ("SLURM_", "PBS_", "LSB_", "CUDA_VISIBLE_DEVICES")
 
@@ -46,6 +49,24 @@ class Record:
         news = os.path.join(os.path.dirname(self._folder), NEWS)
         with contextlib.suppress(OSError), open(news, "a"):
             os.utime(news)
+
+
+class Stop:
+    """The batch system signals us as it does the job's processes. We stay, to say what came of it."""
+
+    def __init__(self) -> None:
+        self._heard: dict[int, float] = {}
+        for number in (*_STOPS, signal.SIGCONT):
+            signal.signal(number, lambda number, _: self._heard.update({number: time.monotonic()}))
+
+    def has_come(self, suspected: bool) -> bool:
+        """The program may get its signal, and end, before we get ours. Slurm sends us all SIGCONT first."""
+        since = time.monotonic() if suspected else self._heard.get(signal.SIGCONT, -math.inf)
+        while self._heard.keys().isdisjoint(_STOPS):
+            if time.monotonic() > since + _STOP_LAG_SECONDS:
+                return False
+            time.sleep(0.01)
+        return True
 
 
 def claim(folder: str, job_id: str) -> bool:
@@ -128,10 +149,7 @@ def main(folder: str) -> int:
     if not claim(folder, re.split(r"[.[]", job_id)[0] or "unknown"):
         return 0
     record = Record(folder, "" if task == order["no_task"] else task)
-    signals: list[int] = []
-    # The batch system sends this to the job's processes too. We stay, to say what came of it.
-    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
-    signal.signal(signal.SIGINT, lambda number, _: signals.append(number))
+    stop = Stop()
     record.add(host=socket.gethostname(), started=time.time())
     process = start(order, record)
     if process is None:
@@ -147,10 +165,11 @@ def main(folder: str) -> int:
     ended.set()
     if order["measure"]:
         meter.join()
-    killed = os.WIFSIGNALED(status)
+    killed, end = os.WIFSIGNALED(status), time.time()
+    interrupted = stop.has_come(suspected=killed and os.WTERMSIG(status) in _STOPS)
     result = {"signal": os.WTERMSIG(status)} if killed else {"exit_code": os.WEXITSTATUS(status)}
     used = {"user_cpu": usage.ru_utime, "system_cpu": usage.ru_stime, "rss_kib": usage.ru_maxrss}
-    record.announce(ended=time.time(), interrupted=bool(signals), **result, **used)
+    record.announce(ended=end, interrupted=interrupted, **result, **used)
     return 128 + result["signal"] if killed else result["exit_code"]
 
 
