@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
-_MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's group.
+MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's group.
 
 ROLES = MANAGER, SUBMIT, EXECUTE = ("manager", "submit", "execute")  # In a container's own pool.
 GUEST_ROLES = FLOCK, GATEWAY = ("flock", "gateway")  # In another's.
@@ -75,6 +75,7 @@ class Home:
         self.revocations = self.path / "revocations"  # The CRL that a member's head has sent.
         self._flocks = self.path / "flocks"
         self.runner = self.path / "runner"
+        self.restoring = self.path / "restoring"  # There while a restore moves files.
         self._address = self.path / "address.json"
         self._membership = self.path / "pool.json"
         self._token = self.path / "token"
@@ -93,9 +94,7 @@ class Home:
     def multi_user(self) -> bool:
         """Whether this is root's folder, in which a container under another account has a place."""
         try:
-            return (
-                stat.S_IMODE(self.path.stat().st_mode) == _MULTI_USER_MODE and self._container_lock.exists()
-            )
+            return stat.S_IMODE(self.path.stat().st_mode) == MULTI_USER_MODE and self._container_lock.exists()
         except OSError:
             return False
 
@@ -110,6 +109,10 @@ class Home:
             self.path.chmod(0o700)
         except OSError as error:
             raise HomeError(f"cannot use {self.path} as the container's home: {error.strerror}") from None
+
+    def refuse_if_half_restored(self) -> None:
+        if os.path.lexists(self.restoring):
+            raise HomeError(f"a restore of {self.path} is unfinished; run `gridcontainer restore` again")
 
     def _reserve_roots_files(self) -> None:
         """Root opens these by name, so the container's account must never get to make one."""
@@ -135,9 +138,10 @@ class Home:
             if (owner := path.lstat().st_uid) not in (0, uid):
                 raise HomeError(f"{path} belongs to uid {owner}, which is not root or accounts.container")
         os.chown(self.path, 0, gid)
-        _share_entries(self.path, gid, (self.runner, self.authority))
+        set_aside = (*self.path.glob("replaced-*"), self.restoring.with_suffix(".new"))
+        _share_entries(self.path, gid, (self.runner, self.authority, *set_aside))
         self._users_lock.chmod(0o660)
-        self.path.chmod(_MULTI_USER_MODE)
+        self.path.chmod(MULTI_USER_MODE)
         self.roots_folder(self.authority, 0o700)
 
     def default_config(self) -> Path | None:

@@ -97,9 +97,10 @@ def up(detach: bool, config: Path | None, **values: Any) -> None:
 def _serve(home: Home, settings: Settings) -> None:
     import logging
 
+    from gridcontainer import logs
     from gridcontainer.server import serve
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logs.to_terminal()
     logging.getLogger("gridcontainer.server._reload").setLevel(logging.INFO)
 
     def ready(url: str) -> None:

@@ -18,6 +18,7 @@ _ROWS_PER_SLICE = 2000
 _SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its source.
 _REMEMBERED_LOSSES = 10_000
 _ANY_OTHER_SOURCE = ""
+_RESTORED = "the container was restored from a backup, and has forgotten what happened after it"
 _IS_CHANGE = f"topic = '{ANY_CHANGE.tag}'"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -39,6 +40,7 @@ _SCHEMA = [
     CREATE TABLE event_losses (source TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID
     """,
     f"CREATE INDEX changes_by_source ON events (source) WHERE {_IS_CHANGE}",
+    "CREATE TABLE event_skips (after INTEGER NOT NULL, through INTEGER NOT NULL)",
 ]
 
 
@@ -77,6 +79,29 @@ class EventLog:
         self.holds: dict[str, Callable[[], int]] = {}
         self._lost: dict[str, int] = dict(self._store.read("SELECT * FROM event_losses"))
         self._waiters: dict[tuple[str, str | None], set[asyncio.Future[int]]] = {}
+        self._skips: list[tuple[int, int]] = self._store.read("SELECT * FROM event_skips ORDER BY after")
+        if restoration := container.restores.news_for("the event log"):
+            self._skip(max(restoration.restored, time.time()), restoration.skip)
+
+    def _skip(self, now: float, at_least: int) -> None:
+        """No log gets an event a microsecond, so none has reached the clock, whatever became of it."""
+        self._skips.append(skip := (self.last, max(int(now * 1e6), self.last + at_least)))
+        self._store.write("INSERT INTO event_skips VALUES (?, ?)", skip)
+        self.last = skip[1] - 1
+        self.append_gap("a restore", _RESTORED)  # No reader has this source, but the row keeps the number.
+
+    def before_last(self, count: int) -> int:
+        """The sequence number that has this many events after it."""
+        sequence = self.last - count
+        for after, through in reversed(self._skips):
+            if sequence < through:
+                sequence -= through - after
+        return sequence
+
+    def first_of(self, source: str) -> int:
+        """No event of the source that comes before this number is stored."""
+        first = self._store.value("SELECT min(sequence) FROM events WHERE source = ?", (source,))
+        return int(first or self.last + 1)
 
     def append(
         self,
@@ -142,7 +167,10 @@ class EventLog:
             # No `await` lies between this test and the reading, so nothing is dropped unseen.
             if (lost := self._lost.get(source, self._lost.get(_ANY_OTHER_SOURCE, 0))) > after:
                 return [gap(after, lost, "the events were past the container's retention")], lost
-            chosen, after = self._choose(through, source, after, limit, families)
+            known, resumed = next((skip for skip in self._skips if skip[1] > after), (through, 0))
+            if after >= known:
+                return [gap(after, resumed, _RESTORED)], resumed
+            chosen, after = self._choose(min(through, known), source, after, limit, families)
             if chosen:
                 return self._load(chosen), after
             await asyncio.sleep(0)
@@ -205,6 +233,9 @@ class EventLog:
 
     def advance(self, consumer: str, sequence: int) -> None:
         self._store.write("INSERT OR REPLACE INTO event_cursors VALUES (?, ?)", (consumer, sequence))
+
+    def forget(self, consumer: str) -> None:
+        self._store.write("DELETE FROM event_cursors WHERE consumer = ?", (consumer,))
 
     async def drop_oldest(self, through: int, before: float) -> None:
         """Drop the events up to a sequence number, and those older than a time."""

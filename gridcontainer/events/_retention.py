@@ -18,7 +18,9 @@ async def keep_log_short(container: Container) -> None:
 
     while True:
         settings = settings_of(container)
-        await log.drop_oldest(log.last - settings.keep_events, time.time() - settings.keep_days * 86_400)
+        await log.drop_oldest(
+            log.before_last(settings.keep_events), time.time() - settings.keep_days * 86_400
+        )
         moment = time.time() + _AGE_CHECK_SECONDS
         container.deadlines.set(keep_log_short, moment, log.appended.fire)
         slack = min(settings.keep_events // 10, _MOST_SLACK)

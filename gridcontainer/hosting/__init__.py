@@ -20,6 +20,7 @@ from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._peers import Peer, visitor_subject
 from gridcontainer.hosting._ports import Port
+from gridcontainer.hosting._restores import RESTORES_SCHEMA, Restoration
 from gridcontainer.hosting._service import Access, Service
 from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed
@@ -29,6 +30,7 @@ from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 __all__ = [
     "FOREVER",
     "MAX_SERVICE_DATA_VALUES",
+    "RESTORES_SCHEMA",
     "Access",
     "Adapter",
     "Border",
@@ -49,6 +51,7 @@ __all__ = [
     "Peer",
     "Port",
     "Pulse",
+    "Restoration",
     "Service",
     "ServiceGroup",
     "Store",

@@ -19,6 +19,7 @@ from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._ownership import Ownership
 from gridcontainer.hosting._peers import Peers
 from gridcontainer.hosting._ports import DirectPort, Port, Process
+from gridcontainer.hosting._restores import Restores
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store
 from gridcontainer.hosting._waiting import Deadlines
@@ -43,7 +44,10 @@ T = TypeVar("T")
 
 REFERENCE_SECONDS = 600
 _REMEMBERED_ENDINGS = 20_000  # Each instance ends with its entry in the Registry.
-_SCHEMA = ["CREATE TABLE container (id TEXT NOT NULL)"]
+_SCHEMA = [
+    "CREATE TABLE container (id TEXT NOT NULL)",
+    "ALTER TABLE container ADD COLUMN predates_retention INTEGER NOT NULL DEFAULT 1",
+]
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +69,9 @@ class Container:
         try:
             self.store.migrate("container", _SCHEMA)
             stored_id = self.store.value("SELECT id FROM container")
+            # Such a home was promised that its records stay, so no default may drop them.
+            self.predates_retention = bool(self.store.value("SELECT predates_retention FROM container"))
+            self.restores = Restores(self.store)
             self.lifetimes = Lifetimes(
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
@@ -75,7 +82,7 @@ class Container:
             raise
         self.id: str = stored_id or uuid.uuid4().hex
         if not stored_id:
-            self.store.write("INSERT INTO container VALUES (?)", (self.id,))
+            self.store.write("INSERT INTO container VALUES (?, 0)", (self.id,))
         self.own_caller = Caller(account_name(), EVERY_LEVEL, process.url)
         self.persistent: dict[str, Service] = {}
         self.transient: dict[str, tuple[type[Service], Mapping[str, Service]]] = {}

@@ -89,6 +89,9 @@ class Deployment:
         self._started = self._container.persistent[self.name]
         with self.owner.acting():
             await self._started.start()
+            # Another engine's service of this name has other tables, and must hear of it too.
+            if news := self._container.restores.news_for(f"{self.name} {self._container.engine}"):
+                self._started.restored(news)
         self._enter(State.RUNNING)
 
     def run(self) -> None:

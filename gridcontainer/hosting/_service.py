@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._observer import Topic
+from gridcontainer.hosting._restores import Restoration
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized, QName
@@ -142,6 +143,9 @@ class Service:
 
     async def start(self) -> None:
         """Load stored state. No service answers yet."""
+
+    def restored(self, restoration: Restoration) -> None:
+        """Between `start` and `run`, once after a backup has been restored. What it writes is one commit."""
 
     async def run(self) -> None:
         """Background work, begun once every service answers and cancelled when this one stops.

@@ -20,6 +20,7 @@ from gridcontainer.home import HomeError
 from gridcontainer.soap import Unavailable
 
 _APPLICATION_ID = int.from_bytes(b"GrdC")
+_WAL_BYTES = 2**26  # It grows past this in a large commit or during a backup, and is then cut back.
 
 
 class StoreError(HomeError):
@@ -58,6 +59,7 @@ class Store:
             raise StoreError(f"{self._path} is not a gridcontainer store")
         self._writer.execute("PRAGMA journal_mode = WAL")
         self._writer.execute("PRAGMA synchronous = FULL")
+        self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         if application != _APPLICATION_ID:
             self._writer.executescript(
                 f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"

@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import logging
 import os
 import sys
 from pathlib import Path
 
+from gridcontainer import logs
 from gridcontainer.home import AlreadyUp, Home, HomeError
 from gridcontainer.server import serve
 from gridcontainer.settings import Settings, SettingsError
@@ -24,11 +24,12 @@ def main() -> None:
         order = json.load(sys.stdin)
     except ValueError:
         sys.exit("the launcher left before it said what to start")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    home = Home(Path(order["home"]))
+    logs.to_file(home.log)
     try:
         settings = Settings(Path(order["config"]) if order["config"] else None, order["overrides"])
         serve(
-            Home(Path(order["home"])),
+            home,
             settings,
             temporary=order["temporary"],
             ready=lambda url: _answer(url=url),

@@ -18,6 +18,7 @@ import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from gridcontainer import logs
 from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._root import give_up_root, wanted_account
@@ -32,6 +33,8 @@ _LOCK_WAIT_SECONDS = 60
 
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
+    logs.apply(settings.table("log", logs.LogSettings))
+    home.refuse_if_half_restored()
     account = wanted_account(home, settings)
     # Other people's services are never imported by a root that is about to be given up.
     catalogue = None if account else Catalogue.read(home, settings, Sources())
@@ -42,6 +45,7 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
     logging.getLogger("aiohttp.server").addFilter(_is_our_failure)
     try:
         with _take_lock(home), listen(home, own_settings) as listener:
+            home.refuse_if_half_restored()  # One may have failed while this waited for the lock.
             helpers = give_up_root(home, settings, account) if account else {}
             catalogue = catalogue or Catalogue.read(home, settings, Sources())
             os.chdir("/")  # Hold no one's folder in use.

@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 from aiohttp import web
 
+from gridcontainer import logs
 from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Peer, Port
 from gridcontainer.messages.core import Reloaded
@@ -108,6 +109,7 @@ class Server:
 
     async def reload(self) -> Reloaded:
         done = await self._reloader.reload()
+        logs.apply(self._reloader.catalogue.settings.table("log", logs.LogSettings))
         self.current().peers.read_flocks()
         self._current_links().dial_all()
         return done

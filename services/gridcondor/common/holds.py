@@ -4,6 +4,8 @@ from gridcondor.classad import ClassAd
 from gridcondor.messages.common import HoldCode
 from gridcondor.messages.gram import MANAGED_JOB
 
+MAY_HAVE_RUN = "MayHaveRun"  # Of an at-most-once job, in the time that a restore has lost. Until its release.
+
 _BEFORE_ANY_START = (
     HoldCode.FAILED_TO_CREATE_PROCESS,
     HoldCode.UNABLE_TO_OPEN_OUTPUT,
@@ -20,6 +22,7 @@ def needs_a_person(job: ClassAd) -> bool:
     return (
         code == HoldCode.USER_REQUEST
         or is_managed
+        or job.get_bool(MAY_HAVE_RUN)
         or (
             job.get_bool("AtMostOnce")
             and job.get_int("NumShadowStarts") > 0

@@ -27,6 +27,9 @@ class RowCache(Generic[K, V]):
         """Call in the same step as the write."""
         self._keep(key, value, self._store.open_batch)
 
+    def discard(self, key: K) -> None:
+        self._entries.pop(key, None)
+
     def forget(self, doomed: Callable[[K], bool]) -> None:
         for key in list(filter(doomed, self._entries)):
             del self._entries[key]

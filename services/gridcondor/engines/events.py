@@ -187,6 +187,9 @@ class JobEventLog:
             self._progress.fire()
             await asyncio.sleep(0)
 
+    def forget_cursor(self) -> None:
+        self._log.forget(self._consumer)
+
     def _save_cursor(self) -> None:
         if self._saved != self._written:
             self._log.advance(self._consumer, self._written)

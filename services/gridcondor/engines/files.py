@@ -50,7 +50,11 @@ class JobFiles:
     def record_outputs(self, job_id: JobId, job: ClassAd, outputs: Manifest) -> None:
         self._tables.set_outputs(job_id, outputs)
         if job.get_bool("Spooled"):
-            self.content(job).hold(f"{self._tables.prefix}outputs {job_id}", outputs.checksums())
+            self.content(job).hold(self.holder(job_id), outputs.checksums())
+
+    def holder(self, job_id: JobId) -> str:
+        """The name under which the spool keeps its outputs."""
+        return f"{self._tables.prefix}outputs {job_id}"
 
     async def listing(self, job_id: JobId) -> list[FileInfo]:
         job = self._tables.ads[job_id]

@@ -10,9 +10,11 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId
 from gridcondor.engines.events import JobEventLog
 from gridcondor.engines.files import JobFiles
+from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import AdPage, JobStatus
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcondor.spool import Manifest
+from gridcontainer.hosting import Restoration
 from gridcontainer.security import Caller
 
 
@@ -70,6 +72,9 @@ class Engine(Protocol):
     def files(self) -> JobFiles: ...
 
     @property
+    def tables(self) -> AdTables: ...
+
+    @property
     def counts(self) -> Counter[JobStatus]: ...
 
     @property
@@ -77,6 +82,9 @@ class Engine(Protocol):
         """All the jobs that it has accepted and not finished."""
 
     def load(self, listener: Listener) -> None: ...
+
+    def restored(self, restoration: Restoration) -> None:
+        """Give no id that may have been given since the backup, and run nothing twice that must not be."""
 
     async def run(self) -> None: ...
 

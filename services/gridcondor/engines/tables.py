@@ -1,6 +1,7 @@
 """Ads and file lists on disk. A cluster's jobs share one stored ad, and each row has only what is its own."""
 
 import json
+from collections.abc import Collection
 
 from gridcondor.classad import ClassAd, from_json_object
 from gridcondor.common.job_ids import JobId
@@ -14,6 +15,8 @@ class AdTables:
     """Each engine numbers its own jobs, so it has tables of its own, named with its prefix."""
 
     prefix = ""
+    least_kept_seconds = 0
+    has_dropped = False  # Jobs, since anyone last looked for clusters with none.
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -37,6 +40,20 @@ class AdTables:
 
     def ad_from(self, cluster: int, text: str) -> ClassAd:
         return from_json_object(json.loads(text), parent=self._common[cluster])
+
+    def is_needed(self, job_id: JobId) -> bool:
+        """Whether the engine has more to do for a job that has finished."""
+        return False
+
+    def drop_job(self, job_id: JobId) -> None:
+        for table in ("jobs", "job_outputs"):
+            self._store.write(f"DELETE FROM {self.prefix}{table} WHERE cluster = ? AND proc = ?", job_id)
+        self.ads.discard(job_id)
+        self.outputs.discard(job_id)
+        self.has_dropped = True
+
+    def drop_clusters(self, clusters: Collection[int]) -> None:
+        self._store.write_many(f"DELETE FROM {self.prefix}clusters WHERE id = ?", zip(clusters))
 
     def set_outputs(self, job_id: JobId, outputs: Manifest) -> None:
         row = (*job_id, outputs.text())

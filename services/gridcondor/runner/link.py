@@ -13,9 +13,11 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from gridcontainer import logs
+
 from . import legacy
 from .values import RunnerError
-from .wire import LOG_NAME, PROTOCOL_VERSION, SOCKET_NAME, Decoder, Message, encode
+from .wire import LOG_NAME, LOG_VARIABLE, PROTOCOL_VERSION, SOCKET_NAME, Decoder, Message, encode
 
 _PROGRAM = Path(__file__).with_name("__main__.py")
 _PASSED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
@@ -170,6 +172,8 @@ _started: dict[int, subprocess.Popen[bytes]] = {}
 def _start_process(directory: Path) -> socket.socket:
     """The process is born connected, so it never has to wait for a first client that may not come."""
     ours, theirs = socket.socketpair()
+    settings = logs.current()
+    log_settings = f"{(settings.level or 'info').lower()} {settings.file_bytes} {settings.old_files}"
     with contextlib.ExitStack() as on_failure, theirs, open(directory / LOG_NAME, "ab") as log:
         on_failure.enter_context(ours)
         process = subprocess.Popen(
@@ -177,7 +181,7 @@ def _start_process(directory: Path) -> socket.socket:
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=log,
-            env=passed_variables(),
+            env=passed_variables() | {LOG_VARIABLE: log_settings},
             start_new_session=True,
         )
         on_failure.pop_all()

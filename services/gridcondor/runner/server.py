@@ -23,8 +23,10 @@ from .journal import JOURNAL_NAME, Journal, UnreadableJournal
 from .launch import LaunchError, launch
 from .launches import Launches
 from .limits import Limits
+from .log import log
 from .wire import (
     ADDITIONS,
+    LOG_VARIABLE,
     PROTOCOL_VERSION,
     SOCKET_NAME,
     WORKERS_SOCKET_NAME,
@@ -238,7 +240,7 @@ class Server:
             job.cgroup.adopt([job.pid])
             job.cgroup.adopt(processes.tree_of(job.pid))  # what it forked meanwhile
         except (OSError, ValueError) as error:
-            print(f"the memory of {job.attempt} is only sampled: {error}", file=sys.stderr, flush=True)
+            log.write("warning", f"the memory of {job.attempt} is only sampled: {error}")
 
     def _obey(self, order: Message) -> None:
         facts = self._journal.facts.get(order["attempt"])
@@ -268,6 +270,8 @@ class Server:
         pause = (time.monotonic() - began) / _MOST_TIME_MEASURING
         self._next_housekeeping = began + min(max(_HOUSEKEEPING_SECONDS, pause), _LONGEST_PAUSE_SECONDS)
         if os.fstat(self._lock).st_nlink == 0:
+            if not self._deleted:
+                log.write("warning", "its folder has been deleted, so its jobs are killed")
             self._deleted = True
             self._jobs.abandon()
 
@@ -329,6 +333,9 @@ def _shed_inherited_state() -> None:
 
 
 def main(directory: str) -> NoReturn:
+    if log_settings := os.environ.pop(LOG_VARIABLE, ""):
+        log.configure(*log_settings.split())
+    sys.excepthook = log.crash
     first_client = Client(socket.socket(fileno=os.dup(0)))
     os.dup2(1, 0)  # stdout is /dev/null
     _shed_inherited_state()
@@ -340,9 +347,12 @@ def main(directory: str) -> NoReturn:
     except BlockingIOError:
         first_client.send({"op": "busy"})
     except (OSError, ValueError, UnreadableJournal) as error:
+        log.write("error", str(error))
         first_client.send({"op": "refused", "message": str(error)})
     else:
+        log.write("info", "up")
         server.run(first_client)
+        log.write("info", "stopped")
         os._exit(0)  # clients take the closing of their sockets to mean that we are gone
     first_client.flush()
     os._exit(1)

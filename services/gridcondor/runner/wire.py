@@ -9,6 +9,7 @@ ADDITIONS = ["append", "prompt"]  # which a runner of the same version may lack,
 SOCKET_NAME = "socket"
 WORKERS_SOCKET_NAME = "spawn"
 LOG_NAME = "log"
+LOG_VARIABLE = "GRIDCONTAINER_RUNNER_LOG"  # The level, the size in bytes and the number of old files.
 
 Message = dict[str, Any]
 

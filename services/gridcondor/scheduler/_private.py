@@ -11,7 +11,8 @@ from gridcondor.engines.events import tell_without_queue
 from gridcondor.messages.common import CONDOR, WrongState
 from gridcondor.policy import Policy
 from gridcondor.scheduler._embedded import Scheduler
-from gridcontainer.hosting import Container, Operation, Owner
+from gridcondor.scheduler._history import history_settings
+from gridcontainer.hosting import Container, Operation, Owner, Restoration
 from gridcontainer.messages.ogsi import ServiceHasTerminated
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Unavailable
@@ -63,6 +64,11 @@ class PrivateScheduler(Scheduler):
 
     def begin_work(self) -> None:
         self._work.spawn(self._engine.run())
+        self._work.spawn(self._pruner.run())
+
+    def restored(self, restoration: Restoration) -> None:
+        with self._work.acting():
+            super().restored(restoration)
 
     async def stop(self) -> None:
         await self._work.close()
@@ -95,6 +101,7 @@ class PrivateScheduler(Scheduler):
         ):
             store.write(f"DROP TABLE {table}")
         store.write("DELETE FROM formats WHERE part GLOB ?", ours)
+        engine.events.forget_cursor()
         tell_without_queue(self.container, self.path)
         self._factory.unlist(self)
 
@@ -108,6 +115,7 @@ class SchedulerFactory(PrivateFactory[PrivateScheduler]):
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
         Policy.of(container)  # Its Schedulers obey the site's rules, so it restarts when those change.
+        history_settings(container)
 
     async def _bring_up(self, instance_id: str) -> PrivateScheduler:
         scheduler = PrivateScheduler(self, instance_id)
@@ -115,6 +123,10 @@ class SchedulerFactory(PrivateFactory[PrivateScheduler]):
         if self._running:
             scheduler.begin_work()
         return scheduler
+
+    def restored(self, restoration: Restoration) -> None:
+        for scheduler in self.instances.values():
+            scheduler.restored(restoration)
 
     def _recall(self, path: str) -> None:
         tell_without_queue(self.container, path)

@@ -16,6 +16,7 @@ from gridcondor.messages.common import CONDOR, Ad, AdPage, Chunk, JobStatus, Unk
 from gridcondor.messages.file_names import unescape_name
 from gridcondor.messages.gram import FILES_WITH
 from gridcondor.scheduler._admission import check_edit, check_edited
+from gridcondor.scheduler._history import Pruner
 from gridcondor.scheduler._submit import submit_at_once
 from gridcondor.scheduler._transactions import Transactions
 from gridcondor.spool import ContentStore, Spool
@@ -27,6 +28,7 @@ from gridcontainer.hosting import (
     FileHost,
     Operation,
     Port,
+    Restoration,
     bounded_wait,
     operation,
     refuse_large_service_data,
@@ -67,6 +69,7 @@ class BaseScheduler(FileHost, Generic[E]):
         self._engine = self._make_engine()
         self._transactions = Transactions(self, self._engine, self._spool, prefix)
         self._spool.keep(self._transactions.staged_content)
+        self._pruner = Pruner(self, self._engine, self._transactions, self._spool)
 
     @abstractmethod
     def _make_engine(self) -> E: ...
@@ -80,9 +83,13 @@ class BaseScheduler(FileHost, Generic[E]):
         self._engine.load(self._transactions)
         self._transactions.load()
 
+    def restored(self, restoration: Restoration) -> None:
+        self._engine.restored(restoration)
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._engine.run())
+            group.create_task(self._pruner.run())
             group.create_task(self._spool.sweep_forever())
 
     async def drain(self) -> None:

@@ -10,7 +10,7 @@ import math
 import time
 import uuid
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -62,6 +62,7 @@ _SCHEMA = [
     ) WITHOUT ROWID
     """
 ]
+_RECEIPTS_PER_READ = 500
 _BY_TRANSACTION, _BY_SUBMISSION = "transaction", "submission"
 
 
@@ -334,6 +335,23 @@ class Transactions:
             f"INSERT INTO {self._prefix}receipts VALUES (?, ?, ?, ?)", (*key, json.dumps(receipt))
         )
         self._receipts[key] = receipt
+
+    async def drop_receipts(self, is_spent: Callable[[str, Receipt], bool]) -> None:
+        """`is_spent` is given each one with its submission id or transaction id."""
+        key, table = ("", "", ""), f"{self._prefix}receipts"
+        while rows := self._store.read(
+            f"SELECT * FROM {table} WHERE (kind, owner, id) > (?, ?, ?) ORDER BY kind, owner, id LIMIT ?",
+            (*key, _RECEIPTS_PER_READ),
+        ):
+            spent = []
+            async for row in sliced(rows):
+                if is_spent((key := row[:3])[2], Receipt(*json.loads(row[3]))):
+                    spent.append(key)
+                    self._store.write(f"DELETE FROM {table} WHERE kind = ? AND owner = ? AND id = ?", key)
+            await self._store.committed()
+            for one in spent:
+                self._receipts.discard(one)
+            await asyncio.sleep(0)
 
     async def abort(self, owner: str, transaction_id: str) -> None:
         async with self._turn_of(owner, transaction_id):

@@ -61,6 +61,24 @@ class Spool:
         """`staged` gives the keys of the content of jobs that are not queued yet."""
         self._staged[self.prefix] = staged
 
+    def held_by(self, holder: str) -> list[str]:
+        return [
+            key for (key,) in self.store.read("SELECT key FROM spool_references WHERE holder = ?", (holder,))
+        ]
+
+    def release(self, holder: str) -> None:
+        self.store.write("DELETE FROM spool_references WHERE holder = ?", (holder,))
+
+    def size_of(self, key: str) -> int:
+        try:
+            return os.path.getsize(f"{self.folder}/{key}")
+        except FileNotFoundError:
+            return 0
+
+    def size(self) -> int:
+        """Of all its parts. This blocks."""
+        return sum(map(self.size_of, os.listdir(self.folder)))
+
     async def erase(self) -> None:
         assert self.prefix
         self._staged.pop(self.prefix, None)

@@ -44,6 +44,7 @@ from gridcontainer.hosting import (
     Factory,
     Operation,
     Pulse,
+    Restoration,
     Service,
     operation,
     refuse_large_service_data,
@@ -108,6 +109,7 @@ class Startd(Factory, EngineService):
             raise HomeError(str(error)) from None
         await end_errands(self._runner)
         found = survivors(self._runner)
+        self._begun = {name: one.note.started.get_float("JobCurrentStartDate") for name, one in found.items()}
         for starter_id, (note, usage, needs_seat) in found.items():
             starter = self._starters[starter_id] = Starter(self, starter_id)
             starter.rejoin(note, self._warden.reseat(note, starter_id, usage) if needs_seat else None)
@@ -116,6 +118,17 @@ class Startd(Factory, EngineService):
         for ids, litter in (await asyncio.to_thread(self.scratch.folders_except, in_use)).items():
             account = OWN_ACCOUNT if ids[0] == os.getuid() else self.accounts.with_ids(ids)  # A probe's.
             self.container.spawn(remove_scratch(account, *litter))
+
+    def restored(self, restoration: Restoration) -> None:
+        """The queue has forgotten the attempts that began after the backup, and will make others."""
+        if "Scheduler" not in self.container.deployments:  # Then the queue is elsewhere, and has not.
+            return
+        forgotten = {name for name, begun in self._begun.items() if begun >= int(restoration.taken)}
+        for claim in list(self._slots.claims.values()):
+            if claim.tenant and claim.tenant.starter_id in forgotten:
+                self._warden.evict(claim, Eviction(Haste.KILL, "the container was restored from a backup"))
+        for name in forgotten:
+            self.container.spawn(self._starters[name].destroy())
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

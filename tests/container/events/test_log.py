@@ -5,6 +5,7 @@ import pytest
 
 from gridcontainer.events import GAP, Event, EventLog
 from gridcontainer.hosting import Store, StoreFailed
+from gridcontainer.hosting._restores import Restores
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def with_log(tmp_path):
     async def run(scenario):
         store = Store(tmp_path / "store.sqlite")
         try:
-            return await scenario(EventLog(SimpleNamespace(store=store)), store)
+            return await scenario(EventLog(SimpleNamespace(store=store, restores=Restores(store))), store)
         finally:
             await store.close()
 

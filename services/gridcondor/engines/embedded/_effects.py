@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcondor.classad import UNDEFINED, ClassAd, to_json_object
+from gridcondor.common.holds import MAY_HAVE_RUN
 from gridcondor.common.universes import UNIVERSE_WITHDRAWN
 from gridcondor.engines.embedded._stages import STATUS, Cause, Change, IllegalMove, Stimulus
 from gridcondor.machine import HOST
@@ -246,6 +247,7 @@ def release(change: Change, stimulus: Stimulus) -> None:
     if change.ad.get_bool(STAGING):
         raise IllegalMove(NOT_STAGED)
     _retire(change.ad, *_HOLD)
+    _drop(change.ad, MAY_HAVE_RUN)
     change.ad["ReleaseReason"] = stimulus.reason
     change.events.append(("Released", {"Reason": stimulus.reason}))
 

@@ -20,6 +20,7 @@ from gridcondor.engines.embedded._hosted import HostedJobs
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
+from gridcondor.engines.embedded._restoring import mark_nodes, mark_queue
 from gridcondor.engines.embedded._reviewer import Reviewer
 from gridcondor.engines.embedded._stages import LATENT, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
@@ -40,7 +41,7 @@ from gridcondor.messages.scheduler import (
 from gridcondor.policy import Policy
 from gridcondor.spool import Manifest, Spool
 from gridcondor.transfer import TransferError
-from gridcontainer.hosting import Pulse, Service, sliced
+from gridcontainer.hosting import Pulse, Restoration, Service, sliced
 from gridcontainer.security import Caller
 
 _COUNTS_DELAY_SECONDS = 1.0
@@ -49,7 +50,7 @@ _COUNTS_DELAY_SECONDS = 1.0
 class EmbeddedEngine:
     def __init__(self, scheduler: Service, prefix: str, spool: Spool) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
-        self._tables = JobTables(self._container.store, prefix)
+        self.tables = self._tables = JobTables(self._container.store, prefix)
         self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
         self.events = JobEventLog(self._container, scheduler.path, self._tables)
@@ -78,6 +79,10 @@ class EmbeddedEngine:
         self.crews.load()
         self._grid.load()
         self._queue.observers.append(self._announce)
+
+    def restored(self, restoration: Restoration) -> None:
+        self._tables.skip_clusters(restoration.skip)
+        mark_queue(self._queue, restoration.restored)
 
     async def run(self) -> None:
         self._container.spawn(self._advertiser.run())
@@ -173,6 +178,8 @@ class EmbeddedEngine:
         for cluster in clusters:
             warnings |= self._grid.route(cluster)
             self._queue.add(cluster)
+            if self._container.restores:
+                mark_nodes(self._queue, cluster.id)
         return sorted(warnings)
 
     async def settle(self, owner: str) -> None:

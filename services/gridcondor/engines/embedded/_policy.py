@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gridcondor.classad import UNDEFINED, ClassAd, Expr, parse_expr, unparse
-from gridcondor.common.holds import needs_a_person
+from gridcondor.common.holds import MAY_HAVE_RUN, needs_a_person
 from gridcondor.common.references import depends_on_clock
 from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, review_deferral
 from gridcondor.engines.embedded._stages import EXECUTING, UNDER_WAY, Cause, Review, Stage, Stimulus
@@ -149,7 +149,8 @@ class JobPolicy:
             exited["JobStatus"] = JobStatus.RUNNING
             found = self._at_exit(exited)
             return replace(found, attributes=ending.attributes) if found else ending
-        if (stage in EXECUTING or ending.attributes.get(OUTCOME_UNKNOWN)) and ad.get_bool(AT_MOST_ONCE):
+        may_have_run = stage in EXECUTING or ending.attributes.get(OUTCOME_UNKNOWN) or MAY_HAVE_RUN in ad
+        if may_have_run and ad.get_bool(AT_MOST_ONCE):
             reason = f"The job is to run at most once, and may have run: {ending.reason or 'it was evicted'}"
             return Stimulus(Cause.HELD_AT_EVICTION, reason, ending.attributes, HoldCode.JOB_POLICY)
         return ending

@@ -98,6 +98,15 @@ class JobTables(AdTables):
         self._store.write(f"UPDATE {self.prefix}cluster_counter SET last = ?", (self._last_cluster,))
         return self._last_cluster
 
+    def skip_clusters(self, count: int) -> None:
+        self._last_cluster += count
+        self.reserve_cluster()
+
+    def is_needed(self, job_id: JobId) -> bool:
+        """A job manager may still be tidying up after it."""
+        query = f"SELECT 1 FROM {self.prefix}grid_attempts WHERE cluster = ? AND proc = ?"
+        return bool(self._store.value(query, job_id))
+
     def insert(self, cluster: StagedCluster, jobs: list[Job]) -> list[str]:
         """Returns what was stored of each job's ad."""
         assert cluster.common is not None

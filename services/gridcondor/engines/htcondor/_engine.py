@@ -30,7 +30,7 @@ from gridcondor.engines.htcondor._translation import CREDENTIALS, ODD_NAMES
 from gridcondor.messages.common import CONDOR, AdPage, JobStatus, UnknownJob
 from gridcondor.messages.scheduler import Acted, GetEvents, JobEvents, QueryHistory, QueryJobs
 from gridcondor.site import Site
-from gridcontainer.hosting import Service, StoreFailed
+from gridcontainer.hosting import Restoration, Service, StoreFailed
 from gridcontainer.security import Caller
 from gridcontainer.soap import Unavailable
 
@@ -44,6 +44,7 @@ class HTCondorEngine:
     def __init__(self, scheduler: Service) -> None:
         container = self._container = scheduler.container
         self._scheduler, self._tables = scheduler, SiteTables(container.store)
+        self.tables = self._tables
         self._schedd = Schedd(container.shared(Site), self._tables)
         self.events = JobEventLog(container, scheduler.path, self._tables)
         files = self.files = SiteFiles(container, self._tables)
@@ -61,6 +62,10 @@ class HTCondorEngine:
         self._ledger.load()
         self._commits.load(listener)
         self._ledger.observers.append(self._announce)
+
+    def restored(self, restoration: Restoration) -> None:
+        """The queue is HTCondor's, and has not gone back. Only the provisional ids are ours."""
+        self._tables.set_note("reserved", (self._tables.note("reserved") or 0) + restoration.skip)
 
     async def take_first_place(self) -> None:
         await self._follower.take_first_place()

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,6 +68,7 @@ class Job:
 
 class SiteTables(AdTables):
     prefix = "htcondor_"
+    least_kept_seconds = FOREIGN_JOB_SECONDS  # Late news of a job must not be taken for a new one's.
 
     def __init__(self, store: Store) -> None:
         store.migrate("htcondor", _SCHEMA)
@@ -136,7 +137,15 @@ class SiteTables(AdTables):
         for cache in (self.ads, self.outputs):
             cache.forget(lambda job_id: job_id.cluster == cluster)
 
+    def drop_clusters(self, clusters: Collection[int]) -> None:
+        for cluster in clusters:
+            self.drop_cluster(cluster)
+
     # Jobs
+
+    def is_needed(self, job_id: JobId) -> bool:
+        query = "SELECT lingers FROM htcondor_jobs WHERE cluster = ? AND proc = ?"
+        return bool(self._store.value(query, job_id))
 
     def finished_before(self, job_id: JobId, moment: float) -> bool:
         query = "SELECT finished < ? FROM htcondor_jobs WHERE cluster = ? AND proc = ?"
@@ -188,4 +197,5 @@ class SiteTables(AdTables):
             " AND (SELECT user FROM htcondor_clusters WHERE id = cluster) IS NULL",
             (self.note("pruned") or 0, now - FOREIGN_JOB_SECONDS),
         )
+        self.has_dropped = True
         self.set_note("pruned", now - FOREIGN_JOB_SECONDS)

@@ -20,7 +20,8 @@ _SCHEMA = [
         over INTEGER NOT NULL,
         notes TEXT NOT NULL
     )
-    """
+    """,
+    "CREATE INDEX {prefix}grid_attempts_by_job ON {prefix}grid_attempts (cluster, proc)",
 ]
 
 
