@@ -3,7 +3,7 @@
 from gridcontainer.events._courier import consumer_of, without_credentials
 from gridcontainer.events._current import current_message
 from gridcontainer.events._log import GAP, Event, EventLog
-from gridcontainer.events._outside import Outside
+from gridcontainer.events._outside import Outside, Unusable
 from gridcontainer.events._payloads import Payloads, written
 from gridcontainer.events._recorder import Recorder
 from gridcontainer.events._subscription import Subscription
@@ -35,6 +35,7 @@ __all__ = [
     "Subscription",
     "Subscriptions",
     "Terms",
+    "Unusable",
     "cause_of_end",
     "consumer_of",
     "current_message",

@@ -7,13 +7,27 @@ import resource
 import socket
 import ssl
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 
 from gridcontainer.events._settings import NotificationSettings, settings_of
 from gridcontainer.hosting import Container
-from gridcontainer.soap import InvalidRequest, Unavailable
+from gridcontainer.soap import SOAP_11, InvalidRequest, Request, Unavailable, read_reply, write_request
+
+T = TypeVar("T")
+
+_MAX_REPLY_BYTES = 64 * 2**20
+_TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=15, sock_read=90)  # Past the longest poll.
+_HEADERS = {
+    "Content-Type": f"{SOAP_11.media_type}; charset=utf-8",
+    "SOAPAction": '""',
+    "Accept-Encoding": "identity",
+}
+
+
+class Unusable(Exception):
+    """What is at an address may not be called, or is no container."""
 
 
 class Outside:
@@ -60,6 +74,44 @@ class Outside:
         if stale:  # Its open connections were allowed by another policy.
             await stale.close()
         return session
+
+    async def call(
+        self, url: str, service: str, request: Request[T], token: str = "", tls: ssl.SSLContext | None = None
+    ) -> T:
+        """To the container at a URL. Raises Unavailable if it may answer later, and otherwise Unusable."""
+        try:
+            reply = await self._post(url, service, write_request(request), token, tls)
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise Unusable(f"{url} is not trusted: {error.certificate_error}") from None
+        except aiohttp.ClientConnectorError as error:
+            if error.os_error.errno == errno.EACCES:
+                raise Unusable(f"{url}: {error.os_error.strerror}") from None
+            raise Unavailable(f"{url} did not answer: {error.os_error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(f"{url} did not answer: {str(error) or 'it is silent'}") from None
+        return read_reply(reply, type(request))
+
+    async def _post(
+        self, url: str, service: str, envelope: bytes, token: str, tls: ssl.SSLContext | None
+    ) -> bytes:
+        session = await self.session()
+        async with session.post(
+            f"{url}/services/{service}",
+            data=envelope,
+            headers=_HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}),
+            ssl=tls or (self.tls() if url.startswith("https:") else True),
+            timeout=_TIMEOUT,
+            allow_redirects=False,
+        ) as answer:
+            if answer.content_type != SOAP_11.media_type:
+                problem = f"{url} answered {answer.status}, and not as a container does"
+                raise Unavailable(problem) if answer.status >= 500 else Unusable(problem)
+            body = bytearray()
+            async for piece in answer.content.iter_any():
+                body += piece
+                if len(body) > _MAX_REPLY_BYTES:
+                    raise Unusable(f"the answer of {url} is past the limit of {_MAX_REPLY_BYTES:,} bytes")
+            return bytes(body)
 
     def _open_socket(self, address_info: Any) -> socket.socket:
         """The policy sees the address that is about to be dialled, whatever name led to it."""

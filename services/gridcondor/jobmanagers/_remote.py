@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import os
 import re
 import ssl
@@ -13,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
-import aiohttp
 from yarl import URL
 
 from gridcondor.common.grid import PROXY_ATTRIBUTE, ROUTED_TO
@@ -21,25 +19,18 @@ from gridcondor.jobmanagers import GridJob, Refused, Resource, Unreachable
 from gridcondor.messages.common import HoldCode
 from gridcondor.starter import JobProxy, NoProxy, read_credential
 from gridcondor.transfer import OWN_ACCOUNT, as_user, submit_path
-from gridcontainer.events import Outside, without_credentials
+from gridcontainer.events import Outside, Unusable, without_credentials
 from gridcontainer.home import is_loopback
 from gridcontainer.soap import (
-    SOAP_11,
     InvalidRequest,
     NotAuthorized,
     Request,
-    Unavailable,
-    read_reply,
-    write_request,
 )
 
 T = TypeVar("T")
 
 CREDENTIAL_FILES = ("ScitokensFile", PROXY_ATTRIBUTE)
-_MAX_REPLY_BYTES = 64 * 2**20
 _REREAD_SECONDS = 2
-_TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=15, sock_read=90)  # Past the longest poll.
-_HEADERS = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
 
 
 class Remote(Protocol):
@@ -163,14 +154,14 @@ class Remotes:
                 file.write(content)  # `ssl` reads a key from nothing but a file.
                 file.flush()
                 try:
-                    return _Dialled(self._outside, self.url, {}, self._outside.tls(Path(file.name)))
+                    return _Dialled(self._outside, self.url, "", self._outside.tls(Path(file.name)))
                 except NotAuthorized:
                     raise _unusable(f"{origin.name} is not a certificate and its key, in PEM") from None
         if not re.fullmatch(rb"[!-~]+", token := content.strip()):
             raise _unusable(f"{origin.name} holds neither one token nor a proxy")
         if url.scheme != "https" and not is_loopback(url.host or ""):
             raise _unusable(f"a token would cross the network to {self.url} in the clear; use https")
-        return _Dialled(self._outside, self.url, {"Authorization": f"Bearer {token.decode()}"}, None)
+        return _Dialled(self._outside, self.url, token.decode(), None)
 
 
 def _unusable(reason: str) -> Refused:
@@ -181,39 +172,13 @@ def _unusable(reason: str) -> Refused:
 class _Dialled:
     outside: Outside
     url: str
-    headers: Mapping[str, str]
+    token: str
     tls: ssl.SSLContext | None
 
     async def call(self, service: str, request: Request[T]) -> T:
         try:
-            return read_reply(await self._post(service, write_request(request)), type(request))
+            return await self.outside.call(self.url, service, request, self.token, self.tls)
         except NotAuthorized as refusal:
             raise _unusable(f"{self.url} refuses the job's credential: {refusal}") from None
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise Refused(f"{self.url} is not trusted: {error.certificate_error}") from None
-        except aiohttp.ClientConnectorError as error:
-            if error.os_error.errno == errno.EACCES:
-                raise Refused(f"{self.url}: {error.os_error.strerror}") from None
-            raise Unavailable(f"{self.url} did not answer: {error.os_error}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise Unavailable(f"{self.url} did not answer: {str(error) or 'it is silent'}") from None
-
-    async def _post(self, service: str, envelope: bytes) -> bytes:
-        session = await self.outside.session()
-        async with session.post(
-            f"{self.url}/services/{service}",
-            data=envelope,
-            headers={**_HEADERS, **self.headers, "Accept-Encoding": "identity"},
-            ssl=self.tls or (self.outside.tls() if self.url.startswith("https:") else True),
-            timeout=_TIMEOUT,
-            allow_redirects=False,
-        ) as answer:
-            if answer.content_type != SOAP_11.media_type:
-                problem = f"{self.url} answered {answer.status}, and not as a container does"
-                raise Unavailable(problem) if answer.status >= 500 else Refused(problem)
-            body = bytearray()
-            async for piece in answer.content.iter_any():
-                body += piece
-                if len(body) > _MAX_REPLY_BYTES:
-                    raise Refused(f"the answer of {self.url} is past the limit of {_MAX_REPLY_BYTES:,} bytes")
-            return bytes(body)
+        except Unusable as problem:
+            raise Refused(str(problem)) from None
