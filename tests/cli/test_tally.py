@@ -1,5 +1,5 @@
 from gridcondor.classad import ClassAd
-from gridcondor.cli._tally import Change, Standing, Tally
+from gridcondor.client.tally import Change, Standing, Tally
 from gridcondor.messages.scheduler import JobEvent
 
 

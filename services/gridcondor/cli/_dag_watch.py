@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from gridcondor.analysis import Verdict
 from gridcondor.classad import ClassAd
 from gridcondor.cli._progress import progress
-from gridcondor.cli._text import counted, say, warn
-from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.cli._text import say, warn
 from gridcondor.client.holds import held_for_good
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE, clusters_of, status_of
 from gridcondor.client.pool import Pool
+from gridcondor.client.verdicts import explanation, judge_idle_jobs
+from gridcondor.client.words import counted
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.scheduler import QueryJobs, RemoveJobs

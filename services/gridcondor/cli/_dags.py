@@ -8,11 +8,12 @@ from dataclasses import replace
 from gridcondor.classad import ClassAd, unparse
 from gridcondor.cli._dag_watch import DagWatch
 from gridcondor.cli._progress import summary
-from gridcondor.cli._text import counted, say, warn
+from gridcondor.cli._text import say, warn
 from gridcondor.client.dag_file import DagFile, DagOptions
 from gridcondor.client.dag_start import DagStart, check_dag
 from gridcondor.client.pool import Pool
 from gridcondor.client.universes import site_universes
+from gridcondor.client.words import counted
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.messages.common import WrongState
 from gridcondor.messages.scheduler import QueryJobs, RemoveJobs

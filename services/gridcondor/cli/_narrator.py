@@ -3,11 +3,11 @@
 import contextlib
 from collections import Counter
 
-from gridcondor.cli._tally import Change, Standing
 from gridcondor.cli._text import say
 from gridcondor.client.jobs import exit_code, exit_signal, how_it_ended
 from gridcondor.client.pool import Pool
 from gridcondor.client.streams import read_saved
+from gridcondor.client.tally import Change, Standing
 from gridcondor.messages.execution import Stream
 from gridcontainer.soap import NotFound
 

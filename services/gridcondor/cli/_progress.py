@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from gridcondor.cli._text import counted, say
+from gridcondor.cli._text import say
+from gridcondor.client.words import counted
 
 _SECONDS_BETWEEN_LINES = 2.0
 

@@ -40,8 +40,6 @@ class Tailer:
         gaps, warned = 0, False
         while True:
             (job,), sequence = self._pool.find([self._job_id])
-            if DAG_LOG in job:
-                job["Out"] = job["Err"] = job[DAG_LOG]
             saved_name(job, self._stream)  # Refuses a stream that the job throws away.
             self._notice_new_start(job)
             status, patience = status_of(job), LONGEST_WAIT_SECONDS

@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gridcondor.analysis import Verdict
-from gridcondor.cli._grid_news import kept_waiting
 from gridcondor.cli._narrator import FEW_JOBS, Narrator
 from gridcondor.cli._progress import progress
-from gridcondor.cli._tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
-from gridcondor.cli._text import counted, said_of, say
-from gridcondor.cli._verdicts import explanation, judge_idle_jobs
+from gridcondor.cli._text import say
 from gridcondor.client.events import GAP
+from gridcondor.client.grid_news import kept_waiting
 from gridcondor.client.holds import held_for_good, is_blocked
 from gridcondor.client.jobs import IS_IDLE, clusters_of
 from gridcondor.client.pool import Pool
+from gridcondor.client.tally import SNAPSHOT_ATTRIBUTES, Change, Standing, Tally
+from gridcondor.client.verdicts import explanation, judge_idle_jobs
+from gridcondor.client.words import counted, said_of
 from gridcondor.messages.scheduler import RemoveJobs
 from gridcontainer.client import LONGEST_WAIT_SECONDS
 from gridcontainer.soap import Unavailable

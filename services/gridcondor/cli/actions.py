@@ -10,10 +10,11 @@ from gridcondor.cli._parameters import (
     refuse_unknown_options,
     talking_to,
 )
-from gridcondor.cli._text import jobs_named, say
+from gridcondor.cli._text import say
 from gridcondor.client.jobs import JOB_ID_PATTERN, checked_job_id, clusters_of
 from gridcondor.client.managed import AFTER_THE_QUEUE, Managed
 from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.client.words import jobs_named
 from gridcondor.messages.common import AdAttribute
 from gridcondor.messages.gram import NOT_STAGED, CancelManagedJob, GramState, PartStatus, ReleaseManagedJob
 from gridcondor.messages.scheduler import Acted, EditJobs, HoldJobs, ReleaseJobs, RemoveJobs, VacateJobs

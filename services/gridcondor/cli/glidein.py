@@ -10,9 +10,10 @@ from click.core import ParameterSource
 
 from gridcondor.classad import ClassAd, to_json_object
 from gridcondor.cli._parameters import assignment, talking_to
-from gridcondor.cli._text import counted, say, warn
+from gridcondor.cli._text import say, warn
 from gridcondor.client.glideins import groups_of
 from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.client.words import counted
 from gridcondor.messages.common import InvalidJob
 from gridcondor.messages.glideins import StartGlideins, StopGlideins
 from gridcondor.messages.matchmaking import WaitForAds

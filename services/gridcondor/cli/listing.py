@@ -12,7 +12,7 @@ import click
 
 from gridcondor.classad import UNDEFINED, ClassAd, format_ads, is_attribute_name, unparse
 from gridcondor.cli._parameters import constraint_option, job_ids_argument, talking_to
-from gridcondor.cli._text import counted, duration
+from gridcondor.cli._text import duration
 from gridcondor.client.jobs import (
     EXIT_ATTRIBUTES,
     ID_ATTRIBUTES,
@@ -24,6 +24,7 @@ from gridcondor.client.jobs import (
     status_of,
 )
 from gridcondor.client.pool import Pool
+from gridcondor.client.words import counted
 from gridcondor.messages.common import JobStatus, job_id_of
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs

@@ -3,10 +3,11 @@
 import click
 
 from gridcondor.cli._parameters import required_job_ids_argument, talking_to
-from gridcondor.cli._text import counted, jobs_named, say, warn
+from gridcondor.cli._text import say, warn
 from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id
 from gridcondor.client.managed import fetchable
 from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.words import counted, jobs_named
 from gridcondor.messages.common import job_id_of
 from gridcondor.messages.execution import Stream
 from gridcontainer.cli import Failure

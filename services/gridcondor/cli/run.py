@@ -11,15 +11,16 @@ from gridcondor.classad import ClassAd
 from gridcondor.cli._narrator import FEW_JOBS
 from gridcondor.cli._parameters import job_file_options, refuse_dag_options, talking_to
 from gridcondor.cli._progress import summary
-from gridcondor.cli._tally import Change, Standing
-from gridcondor.cli._text import announcement, counted, say, warn
+from gridcondor.cli._text import announcement, say, warn
 from gridcondor.cli._watch import Watch, remove_hopeless
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
 from gridcondor.client.pool import Pool, some_of
 from gridcondor.client.source import is_dag, is_request, read_source
 from gridcondor.client.submitter import Submitter
+from gridcondor.client.tally import Change, Standing
 from gridcondor.client.universes import site_universes
+from gridcondor.client.words import counted
 from gridcondor.local_host import LocalHost
 from gridcondor.messages.scheduler import ListJobFiles, QueryJobs, RemoveJobs
 from gridcontainer.cli import printable

@@ -5,6 +5,7 @@ from gridcondor.client.pool import Pool
 from gridcondor.messages.common import Chunk, FileInfo, UnknownFile, job_id_of
 from gridcondor.messages.execution import Stream
 from gridcondor.messages.scheduler import ReadJobFile
+from gridcondor.messages.workflows import DAG_LOG
 
 
 def saved_name(job: ClassAd, stream: Stream) -> str:
@@ -13,6 +14,8 @@ def saved_name(job: ClassAd, stream: Stream) -> str:
     attribute, command, name = (
         ("Out", "output", STDOUT) if stream is Stream.STDOUT else ("Err", "error", STDERR)
     )
+    if DAG_LOG in job:
+        job = ClassAd({attribute: job[DAG_LOG]}, parent=job)
     if standard_stream(job, attribute) is None:
         raise UnknownFile(f"job {job_id_of(job)} keeps no {stream.value}; `{command} = FILE` would keep it")
     # The name as it became once its $$() macros were filled in.

@@ -7,8 +7,8 @@ from typing import Any
 
 from gridcondor.analysis import Analysis, Verdict
 from gridcondor.classad import ClassAd
-from gridcondor.cli._text import counted
 from gridcondor.client.pool import Pool
+from gridcondor.client.words import counted
 from gridcondor.common.parallel import is_parallel, node_count
 from gridcondor.common.resources import emptied
 from gridcondor.common.seating import Part, room, seat, wants_one_group

@@ -7,12 +7,12 @@ from typing import Any
 
 from gridcondor.analysis import Analysis, Analyst, Clause, Verdict
 from gridcondor.classad import ClassAd
-from gridcondor.cli._gang_verdicts import GANG_ATTRIBUTES, GangAnalysis, with_gangs_judged
-from gridcondor.cli._text import counted, jobs_named
+from gridcondor.client.gang_verdicts import GANG_ATTRIBUTES, GangAnalysis, with_gangs_judged
 from gridcondor.client.glideins import coming_glideins
 from gridcondor.client.jobs import ID_ATTRIBUTES, IS_IDLE
 from gridcondor.client.lenders import lenders_of
 from gridcondor.client.pool import Pool, some_of
+from gridcondor.client.words import counted, jobs_named
 from gridcondor.common.parallel import is_parallel
 from gridcondor.common.universes import for_matching, runs_at_home
 from gridcondor.messages.common import MATERIALIZED, job_id_of
