@@ -1,9 +1,13 @@
 """The Registry: this container's services, which list themselves, and those that clients add."""
 
+import asyncio
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 
+from gridcontainer.core._listing_elsewhere import Listing, RegistrySettings
+from gridcontainer.core._search import search
+from gridcontainer.events import Subscriptions
 from gridcontainer.hosting import (
     Container,
     GroupEntry,
@@ -13,8 +17,10 @@ from gridcontainer.hosting import (
     Service,
     ServiceGroup,
     operation,
+    service_data,
+    sliced,
 )
-from gridcontainer.messages import ogsi
+from gridcontainer.messages import core, ogsi
 from gridcontainer.messages.core import ListedService, ListServices, ServicePage, ServiceSummary
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import CORE, OGSI, AnyElement, InvalidRequest, decode, encode, parse_xml
@@ -133,6 +139,8 @@ class Registry(ServiceGroup):
         self._entries = LazyInstances(_EntryIds(self), self._entry)
         container.host(RegistryEntry, self._entries)
         container.observers.append(_Announcer(self))
+        joined = container.settings.table("registry", RegistrySettings).join
+        self._listings = [Listing(container, url, token_file) for url, token_file in joined.items()]
 
     async def start(self) -> None:
         for entry_id, member, content in self.container.store.read("SELECT * FROM registry_entries"):
@@ -142,6 +150,12 @@ class Registry(ServiceGroup):
                 decode(parse_xml(member.encode()), ogsi.Locator),
                 AnyElement.from_element(parse_xml(content.encode())),
             )
+
+    async def run(self) -> None:
+        await asyncio.gather(*(listing.keep(self) for listing in self._listings))
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(listing.withdraw() for listing in self._listings))
 
     def _entry(self, entry_id: str) -> RegistryEntry:
         added = self.added.get(entry_id)
@@ -170,9 +184,7 @@ class Registry(ServiceGroup):
 
     @operation(Level.READ)
     async def list_services(self, request: ListServices, caller: Caller) -> ServicePage:
-        if request.limit is not None and request.limit < 1:
-            raise InvalidRequest("limit must be at least 1")
-        limit = min(request.limit or MAX_PAGE, MAX_PAGE)
+        limit = _page_size(request.limit)
         ids = self.container.persistent if request.persistent_only else self._entries
         page: list[ListedService] = []
         last = request.cursor or ""
@@ -188,3 +200,28 @@ class Registry(ServiceGroup):
             page.append(ListedService(name, handle, url, member.interfaces))
             last = entry_id
         return ServicePage(tuple(page))
+
+    @operation(Level.READ)
+    async def search_services(self, request: core.SearchServices, caller: Caller) -> core.FoundServices:
+        return await search(self.container, self.added, request, _page_size(request.limit), caller)
+
+    @operation(Level.READ)
+    async def list_subscriptions(
+        self, request: core.ListSubscriptions, caller: Caller
+    ) -> core.SubscriptionPage:
+        table = self.container.shared(Subscriptions)
+        wanted = table.following(request.producer) if request.producer else table.every()
+        own = sorted((one for one in wanted if caller.owns(one.owner)), key=lambda one: one.terms.created)
+        page = own[request.offset :][: _page_size(request.limit)]
+        summaries = [one.summary() async for one in sliced(page)]
+        return core.SubscriptionPage(tuple(summaries), len(own), table.log.last)
+
+    @service_data
+    def join_errors(self, caller: Caller) -> tuple[str, ...]:
+        return tuple(listing.problem for listing in self._listings if listing.problem)
+
+
+def _page_size(limit: int | None) -> int:
+    if limit is not None and limit < 1:
+        raise InvalidRequest("limit must be at least 1")
+    return min(limit or MAX_PAGE, MAX_PAGE)

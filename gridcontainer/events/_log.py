@@ -16,6 +16,7 @@ GAP = CORE["Gap"].tag
 _PAGE_CHARACTERS = 2**20
 _ROWS_PER_SLICE = 2000
 _SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its source.
+_MOST_COUNTED = 10_000
 _REMEMBERED_LOSSES = 10_000
 _ANY_OTHER_SOURCE = ""
 _RESTORED = "the container was restored from a backup, and has forgotten what happened after it"
@@ -227,6 +228,15 @@ class EventLog:
             (source, after),
         )
         return snapshot
+
+    def backlog(self, source: str, after: int) -> tuple[int, float | None]:
+        """How many committed events a source has after this one, up to a limit, and the first one's time."""
+        later = "FROM events WHERE source = ? AND sequence > ? ORDER BY sequence LIMIT ?"
+        first: float | None = self._store.value(f"SELECT time {later}", (source, after, 1))
+        count = first and self._store.value(
+            f"SELECT count(*) FROM (SELECT 1 {later})", (source, after, _MOST_COUNTED)
+        )
+        return int(count or 0), first
 
     def cursor(self, consumer: str) -> int:
         return self._store.value("SELECT sequence FROM event_cursors WHERE consumer = ?", (consumer,)) or 0

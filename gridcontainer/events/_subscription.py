@@ -1,10 +1,13 @@
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
+from gridcontainer.events._courier import consumer_of, without_credentials
 from gridcontainer.events._push import push_forever
 from gridcontainer.events._reader import Reader
 from gridcontainer.events._terms import Form, Terms
 from gridcontainer.hosting import Pulse, Service, bounded_wait, operation, service_data
+from gridcontainer.messages.core import ListedSubscription
 from gridcontainer.messages.notification import PulledEvents, PullEvents
 from gridcontainer.messages.ogsi import ServiceHasTerminated
 from gridcontainer.queries import QueryFailed
@@ -95,6 +98,20 @@ class Subscription(Service):
             self.offered = sequence
             self._save()
         await self.container.store.committed()
+
+    def backlog(self) -> tuple[int, float]:
+        """The producer's events that it has yet to deliver or pass over, and the age of the oldest."""
+        count, oldest = self.table.log.backlog(self.terms.source, self.cursor)
+        return count, max(time.time() - oldest, 0) if oldest else 0.0
+
+    def summary(self) -> ListedSubscription:
+        terms = self.terms
+        consumer = (
+            None if terms.form is Form.PULL else without_credentials(consumer_of(terms).address.strip())
+        )
+        return ListedSubscription(
+            self.path, terms.source, terms.owner, self.is_paused, *self.backlog(), consumer, self.error
+        )
 
     def note_error(self, error: str | None) -> None:
         if error != self.error:

@@ -69,6 +69,9 @@ class Subscriptions(Observer):
     def get(self, subscription_id: str) -> Subscription | None:
         return self._by_id.get(subscription_id)
 
+    def every(self) -> Collection[Subscription]:
+        return self._by_id.values()
+
     def following(self, source: str, family: str | None = None) -> Collection[Subscription]:
         """All subscriptions to a source, or those that asked for this family of subjects."""
         return self._following.get((source, family), ())

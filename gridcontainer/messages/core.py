@@ -36,6 +36,64 @@ class ListServices(Request[ServicePage]):
 
 
 @message(CORE)
+class FoundService:
+    name: str
+    handle: str
+    url: str
+    description: str
+    interfaces: tuple[QName, ...]
+    state: str | None = None
+    entry: str | None = None
+
+
+@message(CORE)
+class InterfaceCount:
+    name: QName
+    count: int
+
+
+@message(CORE)
+class FoundServices:
+    services: tuple[FoundService, ...]
+    interfaces: tuple[InterfaceCount, ...]
+    total: int
+
+
+@message(CORE)
+class SearchServices(Request[FoundServices]):
+    text: str | None = None
+    interface: QName | None = None
+    offset: int = 0
+    limit: int | None = None
+
+
+@message(CORE)
+class ListedSubscription:
+    name: str
+    producer: str
+    owner: str
+    paused: bool
+    backlog: int
+    lag: float
+    consumer: str | None = None
+    delivery_error: str | None = None
+
+
+@message(CORE)
+class SubscriptionPage:
+    subscriptions: tuple[ListedSubscription, ...]
+    total: int
+    sequence: int
+
+
+@message(CORE)
+class ListSubscriptions(Request[SubscriptionPage]):
+    producer: str | None = None
+    offset: int = 0
+    limit: int | None = None
+
+
+@message(CORE)
 class Shutdown(Request[Done]):
     keep_work: bool = False
 
