@@ -195,6 +195,7 @@ class DAGManFactory(Factory):
         if terms.force:
             await _opening.set_rescue_files_aside(self.container, terms)
         self._tables.add(dagman.id, terms, record.progress, files)
+        self._tables.add_links(dagman.id, dag)
         dagman.record, self._running[dagman.id], self.runs[dagman.id] = record, record, run
         if creator:
             self._list(dagman, creator)

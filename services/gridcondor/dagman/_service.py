@@ -6,14 +6,17 @@ from gridcondor.common.pages import page_limit
 from gridcondor.common.queueing import own_scheduler
 from gridcondor.dagman import _sandbox
 from gridcondor.dagman._record import TOPICS, Record
+from gridcondor.dagman._tables import MAX_LINK_ENDS
 from gridcondor.messages.common import CONDOR, Chunk, FileInfo, UnknownFile, WrongState
 from gridcondor.messages.scheduler import Files, ListJobFiles, ReadJobFile, RemoveJobs
 from gridcondor.messages.workflows import (
+    DagLinks,
     DagState,
     DagStatus,
     NodeCounts,
     NodePage,
     NodeStatus,
+    QueryLinks,
     QueryNodes,
     StartDag,
 )
@@ -67,6 +70,13 @@ class DAGMan(Service):
         return NodePage(
             status, tuple(node for _, node in changes), changes[-1][0] if len(changes) == limit else version
         )
+
+    @operation(Level.READ)
+    async def query_links(self, request: QueryLinks, caller: Caller) -> DagLinks:
+        await self.container.store.committed()
+        if (links := self._started().tables.links(self.id)) is None:
+            raise LimitExceeded(f"its links are past the limit of {MAX_LINK_ENDS:,} parents and children")
+        return DagLinks(links)
 
     def _started(self) -> Record:
         if not self.record:

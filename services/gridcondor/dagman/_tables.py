@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from gridcondor.dagman._facts import Course, NodeRun, Phase, Status
 from gridcondor.dagman._terms import Terms
 from gridcondor.languages.node_states import NodeState
-from gridcondor.messages.workflows import NodeCounts, NodeStatus
+from gridcondor.messages.workflows import DagLink, NodeCounts, NodeStatus
 from gridcontainer.hosting import Store
 
 if TYPE_CHECKING:
-    from gridcondor.languages.dag import Node
+    from gridcondor.languages.dag import Dag, Node
 
 _SCHEMA = [
     """
@@ -33,8 +33,10 @@ _SCHEMA = [
         PRIMARY KEY (dag, number)
     ) WITHOUT ROWID;
     CREATE INDEX dag_nodes_by_version ON dag_nodes (dag, version)
-    """
+    """,
+    "CREATE TABLE dag_links (dag TEXT PRIMARY KEY, links TEXT NOT NULL)",
 ]
+MAX_LINK_ENDS = 20_000  # They are kept only to be drawn.
 _ROWS_PER_READ = 2000
 _NOTHING_MORE = (0, -1, (), 0, 0, ())
 
@@ -87,6 +89,16 @@ class DagTables:
         rows = ((dag, json.dumps(name), content) for name, content in files.items())
         self._store.write_many("INSERT INTO dag_files VALUES (?, ?, ?)", rows)
 
+    def add_links(self, dag_id: str, dag: "Dag") -> None:
+        if sum(len(link.parents) + len(link.children) for link in dag.links) <= MAX_LINK_ENDS:
+            links = [[[dag.nodes[one].name for one in ends] for ends in link[:2]] for link in dag.links]
+            self._store.write("INSERT INTO dag_links VALUES (?, ?)", (dag_id, json.dumps(links)))
+
+    def links(self, dag: str) -> tuple[DagLink, ...] | None:
+        if (text := self._store.value("SELECT links FROM dag_links WHERE dag = ?", (dag,))) is None:
+            return None
+        return tuple(DagLink(tuple(parents), tuple(children)) for parents, children in json.loads(text))
+
     def files(self, dag: str) -> dict[str, bytes]:
         rows = self._store.read("SELECT name, content FROM dag_files WHERE dag = ?", (dag,))
         return {json.loads(name): content for name, content in rows}
@@ -101,7 +113,7 @@ class DagTables:
 
     def remove(self, dag: str) -> None:
         self._store.write("DELETE FROM dags WHERE id = ?", (dag,))
-        for table in ("dag_files", "dag_nodes"):
+        for table in ("dag_files", "dag_nodes", "dag_links"):
             self._store.write(f"DELETE FROM {table} WHERE dag = ?", (dag,))
 
     def set_nodes(self, dag: str, nodes: Iterable[tuple[int, "Node", NodeRun]]) -> None:

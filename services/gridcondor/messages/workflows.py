@@ -1,6 +1,7 @@
 """What users ask of a DAGMan."""
 
 from enum import Enum
+from typing import Annotated
 
 from gridcondor.messages.common import CONDOR, FileInfo
 from gridcondor.messages.file_names import FileName
@@ -87,6 +88,22 @@ class NodePage:
     status: DagStatus
     nodes: tuple[NodeStatus, ...]
     version: int
+
+
+@message(CONDOR)
+class DagLink:
+    parents: tuple[str, ...]
+    children: Annotated[tuple[str, ...], CONDOR["child"]]
+
+
+@message(CONDOR)
+class DagLinks:
+    links: tuple[DagLink, ...]
+
+
+@message(CONDOR)
+class QueryLinks(Request[DagLinks]):
+    pass
 
 
 @message(CONDOR)
