@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._restoring import mark_nodes, mark_queue
 from gridcondor.engines.embedded._reviewer import Reviewer
-from gridcondor.engines.embedded._stages import LATENT, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
+from gridcondor.engines.embedded._stages import LATENT, STATUS, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.engines.embedded.grid import GridManager
 from gridcondor.engines.events import JobEventLog
@@ -43,6 +44,8 @@ from gridcondor.spool import Manifest, Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Restoration, Service, sliced
 from gridcontainer.security import Caller
+
+_ABOUT_STATUS = re.compile(r"JobStatus == \d( \|\| JobStatus == \d)*", re.IGNORECASE)
 
 _COUNTS_DELAY_SECONDS = 1.0
 
@@ -218,7 +221,7 @@ class EmbeddedEngine:
         with_latent = _mentions(request, MATERIALIZED)
         rows = (
             (str(job.id), as_understood(self._queue.with_usage(job.id, ad), request.projections))
-            for job, ad in self._tables.queued(selection, after, latent=with_latent)
+            for job, ad in self._tables.queued(selection, after, latent=with_latent, stages=_stages(request))
         )
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
         await self.events.settled()  # The page may show what has happened since.
@@ -315,6 +318,16 @@ def _mentions(request: QueryJobs, attribute: str) -> bool:
         *map(str.lower, request.projections),
         *(constraint.references() if constraint else ()),
     )
+
+
+def _stages(request: QueryJobs) -> list[Stage] | None:
+    """Those that a job must be in to meet the constraint, if it says, so that no other's ad is parsed."""
+    constraint = parse_constraint(request.constraint)
+    for clause in constraint.conjuncts() if constraint else ():
+        if _ABOUT_STATUS.fullmatch(text := str(clause)):
+            wanted = {JobStatus(int(digit)) for digit in re.findall(r"\d", text)}
+            return [stage for stage, status in STATUS.items() if status in wanted]
+    return None
 
 
 def _shown(

@@ -2,7 +2,7 @@
 
 import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -138,13 +138,19 @@ class JobTables(AdTables):
     # The scans below see committed rows, and read a few at a time so that their callers can pause.
 
     def queued(
-        self, selection: Selection, after: JobId | None = None, *, latent: bool = True
+        self,
+        selection: Selection,
+        after: JobId | None = None,
+        *,
+        latent: bool = True,
+        stages: Collection[Stage] | None = None,
     ) -> Iterator[tuple[Job, ClassAd]]:
-        """A latent job that is named by its own id is never left out."""
+        """A latent job that is named by its own id is left out only by `stages`."""
         spans = [
             *(((cluster, -1), (cluster, _BEYOND)) for cluster in selection.clusters),
             *(((cluster, proc - 1), (cluster, proc)) for cluster, proc in selection.jobs),
         ]
+        chosen = f" AND stage IN ({', '.join('?' * len(stages))})" if stages else ""
         for start, last in sorted(spans) or [((0, 0), (_BEYOND, 0))]:
             position = max(start, after or start)
             while position < last and (
@@ -152,8 +158,8 @@ class JobTables(AdTables):
                     f"SELECT cluster, proc, stage, attempt, ad FROM {self.prefix}jobs"
                     f" INDEXED BY {self.prefix}queue"
                     " WHERE finished IS NULL AND (cluster, proc) > (?, ?) AND (cluster, proc) <= (?, ?)"
-                    " ORDER BY cluster, proc LIMIT ?",
-                    (*position, *last, _ROWS_PER_READ),
+                    f"{chosen} ORDER BY cluster, proc LIMIT ?",
+                    (*position, *last, *(stage.value for stage in stages or ()), _ROWS_PER_READ),
                 )
             ):
                 for cluster, proc, stage, attempt, text in rows:
