@@ -16,6 +16,7 @@ from tests.pool import ROOT, Pool
 SLOW = (
     "tests/accounts/",
     "tests/api/test_examples.py",
+    "tests/browser/",
     "tests/checkpoints/test_first_use.py",
     "tests/cli/test_files.py",
     "tests/cli/test_without_container.py",

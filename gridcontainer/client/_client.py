@@ -124,6 +124,13 @@ class Client:
     def download(self, service: str, name: str) -> Iterator[bytes]:
         return self.get(self._file_path(service, name))
 
+    def ask(self, path: str) -> bytes:
+        """POST nothing to a route that is no service's."""
+        with self._connections.exchange("POST", path, b"", {}) as response:
+            if response.status != 200:
+                raise self._refusal(response)
+            return response.read()
+
     def get(self, path: str) -> Iterator[bytes]:
         with self._connections.exchange("GET", path, None, {}) as response:
             if response.status != 200:

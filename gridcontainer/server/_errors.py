@@ -1,7 +1,7 @@
 """Errors as HTTP answers."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import hdrs, web
 
@@ -58,7 +58,7 @@ def soap_errors(handler: Handler) -> Handler:
     return guarded
 
 
-def plain_errors(handler: Handler) -> Handler:
+def plain_errors(handler: Handler, challenge: Mapping[str, str] = CHALLENGE) -> Handler:
     statuses: list[tuple[type[Fault], int]] = [
         (NotAuthorized, 401),
         (NotFound, 404),
@@ -77,7 +77,7 @@ def plain_errors(handler: Handler) -> Handler:
         status = next((code for cls, code in statuses if isinstance(fault, cls)), None)
         return web.Response(
             status=status or (400 if fault.blames_sender else 500),
-            headers=CHALLENGE if status == 401 else None,
+            headers=challenge if status == 401 else None,
             body=f"{fault.description}\n".encode(errors="replace"),
             content_type="text/plain",
             charset="utf-8",

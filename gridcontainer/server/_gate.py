@@ -16,6 +16,7 @@ from gridcontainer.home import MANAGER, SUBMIT
 from gridcontainer.hosting import Container
 from gridcontainer.security import EVERY_LEVEL, HOME, Caller, Identity, Level
 from gridcontainer.server._logins import IdTokenSettings, LoginSettings, read_mapfile
+from gridcontainer.server._sessions import SESSION_PREFIX, Sessions
 from gridcontainer.server._sources import stamps_of
 from gridcontainer.server._vouching import RELAYED_FOR, Login, vouched_login
 from gridcontainer.settings import Settings, SettingsError
@@ -38,6 +39,7 @@ class Gate:
     def __init__(self, container: Container) -> None:
         self._container, self._tokens = container, container.shared(IssuedTokens)
         self._home_token = container.home.token().encode()
+        self.sessions = Sessions()
         self._mapfile: Mapfile | None = None
         self._mapfile_of: Settings | None = None
         self._mapfile_error = ""
@@ -60,6 +62,11 @@ class Gate:
     async def token_login(self, token: str) -> Login:
         if hmac.compare_digest(token.encode(errors="replace"), self._home_token):
             return Login(HOME, self._container.own_caller.name)
+        if token.startswith(SESSION_PREFIX):
+            login = self.sessions.login_of(token)
+            if login.identity.method == "TOKEN" and login.identity.subject not in self._tokens.by_id:
+                raise NotAuthorized("the token that opened this session has been revoked")
+            return login
         if token.startswith(TOKEN_PREFIX):
             identity, user = self._tokens.identify(token)
             if visitor := self._container.peers.holder_of(identity):
@@ -119,6 +126,7 @@ class Attempt:
     def __init__(self, gate: Gate, container: Container, request: web.Request, base_url: str) -> None:
         self._gate, self._container, self._request, self._base_url = gate, container, request, base_url
         self.identity: Identity | None = None  # The last that it proved.
+        self.token = ""  # In its Authorization header.
         self.token_login = gate.token_login
 
     def __enter__(self) -> Self:
@@ -153,7 +161,8 @@ class Attempt:
     async def _own_login(self) -> Login:
         """By the Authorization header, or else by the connection's certificate."""
         if authorization := self._request.headers.get(hdrs.AUTHORIZATION):
-            return await self.token_login(_presented_token(authorization))
+            self.token = _presented_token(authorization)
+            return await self.token_login(self.token)
         session = self._request.get_extra_info("ssl_object")
         if session and (identity := session.identity(self._container.process.certificates.trust())):
             return self.certificate_login(identity)
@@ -172,7 +181,7 @@ class Attempt:
     def admit(self, login: Login, client: str | None = None) -> Caller:
         """`client` is whom the message itself says that it is sent for."""
         request, self.identity = self._request, login.identity
-        _refuse_other_sites(request, self._base_url)
+        self.refuse_other_sites()
         if login.origin and login.origin.is_foreign and not request.path.startswith(_OPEN_TO_OTHER_POOLS):
             raise NotAuthorized(f"{login.user} is of another pool")
         caller = self._container.guard.rules().caller(
@@ -190,12 +199,11 @@ class Attempt:
             )
         return caller
 
-
-def _refuse_other_sites(request: web.Request, base_url: str) -> None:
-    """A browser adds a password that it knows, or a certificate, to requests from any site's pages."""
-    origin = request.headers.get(hdrs.ORIGIN)
-    if origin and origin.partition("://")[2] not in (base_url.split("/")[2], request.host):
-        raise NotAuthorized(f"a page from {origin} may not call this container")
+    def refuse_other_sites(self) -> None:
+        """A browser adds a password that it knows, or a certificate, to requests from any site's pages."""
+        origin = self._request.headers.get(hdrs.ORIGIN)
+        if origin and origin.partition("://")[2] not in (self._base_url.split("/")[2], self._request.host):
+            raise NotAuthorized(f"a page from {origin} may not call this container")
 
 
 def _presented_token(authorization: str) -> str:

@@ -16,6 +16,7 @@ from gridcontainer.hosting import Container, Download, FileHost, Service, split_
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller
+from gridcontainer.server._browser import Browser
 from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, soap_errors
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
@@ -57,20 +58,24 @@ class Routes:
         self._settings, self._current, self._links = settings, current, links
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=ContainerSettings.max_message_bytes)
+        browser = Browser(self._settings, self._current, self._base_url)
+        application = web.Application(
+            client_max_size=ContainerSettings.max_message_bytes, middlewares=[browser.refuse_rebinding]
+        )
         application.add_routes(
             [
+                *browser.routes(),
                 web.get("/healthz", plain_errors(self._health)),
                 web.get("/ca", plain_errors(self._authority)),
                 web.get("/schemas/{name}", plain_errors(self._schema)),
                 web.get("/services", plain_errors(self._names)),
                 web.get(_FILES, plain_errors(self._download)),
                 web.put(_FILES, plain_errors(self._upload)),
-                web.get(_INSTANCE, plain_errors(self._wsdl)),
+                web.get(_INSTANCE, browser.or_page(plain_errors(self._wsdl))),
                 web.post(_INSTANCE, self._soap),
                 web.get(LINK_PATH, plain_errors(self._link)),
                 web.post(_RELAYED, soap_errors(self._relayed)),
-                web.route("*", _RELAYED, plain_errors(self._relayed)),
+                web.route("*", _RELAYED, browser.or_page(plain_errors(self._relayed))),
                 web.route("*", "/{path:.*}", plain_errors(self._elsewhere)),
             ]
         )

@@ -9,6 +9,7 @@ MANAGER = (
     "Flocking",
     "GlideinFactory",
     "Negotiator",
+    "PoolView",
 )
 SUBMIT = (
     "BirdBathSchedd",
@@ -16,6 +17,7 @@ SUBMIT = (
     "Delegation",
     "Flocking",
     "ManagedJobFactory",
+    "PoolView",
     "Scheduler",
     "SchedulerFactory",
     "ShadowFactory",

@@ -29,7 +29,8 @@ NEEDS = {
         getJobAd getJobAds listSpool getFile queryStartdAds queryScheddAds queryMasterAds querySubmittorAds
         queryLicenseAds queryStorageAds queryAnyAds listMembers listClaims tailJob followJob
         queryPriorities waitForMatch listCheckpoints read
-        inspectFile getJobAttribute readCheckpoint queryNodes
+        inspectFile getJobAttribute readCheckpoint queryNodes queryLinks
+        searchServices listSubscriptions queryLoad explainJob readOutput
         surveyManagedJobs queryManagedJob readStream""",
     USER: """Subscribe subscribeToServiceData createService createCounter add AddEntry remove CreatePullPoint
         submit beginTransaction extendTransaction newCluster addJobs prepareTransaction commitTransaction

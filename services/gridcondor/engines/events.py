@@ -69,6 +69,7 @@ class JobEventLog:
         self._payloads.writers[source, _ROOT.tag] = self._payload
         self._store.migrate("engines", _SCHEMA)
         self._engine, self._since = container.engine, 0
+        self.completed = 0  # Jobs, since the Scheduler started.
 
     def load(self) -> None:
         # The job ids in another engine's events are not this one's, and may be the same.
@@ -98,6 +99,7 @@ class JobEventLog:
         """`ad_text` has what the job does not share with its cluster."""
         details = {**details, "User": user, **({"UserLog": log} if log else {})}
         self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
+        self.completed += type == "Terminated"
         if log:
             self._appended = self._log.last
 

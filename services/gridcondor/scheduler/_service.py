@@ -310,6 +310,10 @@ class BaseScheduler(FileHost, Generic[E]):
         return self._engine.counts[JobStatus.HELD]
 
     @service_data
+    def completed_jobs(self, caller: Caller) -> int:
+        return self._engine.events.completed
+
+    @service_data
     def open_transactions(self, caller: Caller) -> int:
         return len(self._transactions)
 

@@ -1,0 +1,107 @@
+"""Reading the pool's load whenever something has happened, and keeping it."""
+
+import asyncio
+import contextlib
+import json
+import time
+from dataclasses import replace
+
+from gridcondor.messages.common import CONDOR, AdFormat
+from gridcondor.messages.matchmaking import QueryAds
+from gridcondor.view._series import Bucket, Levels, Series
+from gridcontainer.events import EventLog
+from gridcontainer.hosting import Container, Pulse, StoreFailed, sliced
+from gridcontainer.messages import ogsi
+from gridcontainer.messages.core import State
+from gridcontainer.soap import AnyElement, Fault
+
+_SCHEMA = ["CREATE TABLE pool_load (step INTEGER, start INTEGER, bucket TEXT, PRIMARY KEY (step, start))"]
+_TOTALS = ogsi.QueryByServiceDataNames(
+    tuple(CONDOR[name] for name in ("totalIdleJobs", "totalRunningJobs", "totalHeldJobs", "completedJobs"))
+)
+_SLOTS = QueryAds("Machine", projections=("State", "Cpus"), format=AdFormat.JSON, limit=2000)
+_PAUSE_SECONDS = 1
+_PAUSE_PER_CPU = 0.002  # A large pool takes longer to read.
+_QUIET_SECONDS = 60  # A member has no events of the pool's slots.
+_SAVE_SECONDS = 60
+
+
+class Sampler:
+    def __init__(self, container: Container) -> None:
+        self._container, self._store = container, container.store
+        self._store.migrate("pool load", _SCHEMA)
+        self._log = container.shared(EventLog)
+        self.series = Series()
+        self.version = self._saved_version = 0
+        self.sampled = Pulse()
+        self._completed = self._seen = 0
+
+    def load(self) -> None:
+        rows = self._store.read("SELECT * FROM pool_load")
+        stored = (((step, start), Bucket(*json.loads(text))) for step, start, text in rows)
+        self.series = Series(stored)
+
+    async def run(self) -> None:
+        self._completed, saved = (await self._queue() or [0])[-1], time.monotonic()
+        while True:
+            self._seen = self._log.last
+            await self._sample()
+            if self.version != self._saved_version and time.monotonic() - saved > _SAVE_SECONDS:
+                self._save()
+                saved = time.monotonic()
+            await asyncio.sleep(min(_PAUSE_SECONDS + _PAUSE_PER_CPU * self.series.levels.cpus, 10))
+            await self._log.appended.until(lambda: self._log.last > self._seen, _QUIET_SECONDS)
+
+    def finish(self) -> None:
+        """No other service answers now, so jobs that have completed since the last sample go uncounted."""
+        self.series.note(time.time(), self.series.levels)
+        with contextlib.suppress(StoreFailed):
+            self._save()
+
+    async def _sample(self) -> None:
+        before = self.series.levels
+        *jobs, completed = await self._queue() or (*before[:3], self._completed)
+        levels = Levels(*jobs, *(await self._cpus() or before[3:]))
+        ended = completed - self._completed if completed >= self._completed else completed  # It restarted.
+        self._completed = int(completed)
+        self.series.note(time.time(), levels, int(ended))
+        if ended or levels != before or not self.version:
+            self.version = max(self.version + 1, time.time_ns() // 10**6)
+            self.sampled.fire()
+
+    def _is_resting(self, name: str) -> bool:
+        """A call would wake a service that has been deactivated."""
+        deployment = self._container.deployments.get(name)
+        return deployment is not None and deployment.state is not State.RUNNING
+
+    async def _queue(self) -> list[int] | None:
+        container = self._container
+        with contextlib.suppress(Fault):
+            if "Scheduler" in container.deployments and not self._is_resting("Scheduler"):
+                question = ogsi.FindServiceData(ogsi.Extensibility(AnyElement.of(_TOTALS)))
+                answer = await container.port(container.handle("Scheduler")).call(question)
+                return [one.decode(int) for one in answer.result.value.decode(ogsi.ServiceDataValues).values]
+        return None
+
+    async def _cpus(self) -> tuple[int, int] | None:
+        """All of them, and those that are claimed."""
+        if self._is_resting("Collector"):
+            return None
+        total, claimed, cursor = 0, 0, None
+        with contextlib.suppress(Fault):
+            collector = self._container.port(self._container.peers.head_handle("Collector"))
+            while True:
+                page = await collector.call(replace(_SLOTS, cursor=cursor))
+                async for slot in sliced(page.parsed()):
+                    total += (cpus := slot.get_int("Cpus"))
+                    claimed += cpus if slot.get_str("State") in ("Claimed", "Preempting") else 0
+                if (cursor := page.next) is None:
+                    return total, claimed
+        return None
+
+    def _save(self) -> None:
+        changes, self._saved_version = list(self.series.take_unsaved(time.time())), self.version
+        kept = ((*key, json.dumps(bucket)) for key, bucket in changes if bucket)
+        self._store.write_many("INSERT OR REPLACE INTO pool_load VALUES (?, ?, ?)", kept)
+        dropped = (key for key, bucket in changes if not bucket)
+        self._store.write_many("DELETE FROM pool_load WHERE step = ? AND start = ?", dropped)
