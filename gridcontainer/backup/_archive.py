@@ -21,8 +21,11 @@ MANIFEST = "manifest.json"
 STORE = "store.sqlite"
 FILE, FOLDER, LINK = KINDS = ("file", "folder", "link")
 
-# At the top of a home, these belong to the place and its processes. A restore leaves them where they are.
-STAYING = re.compile(r"(container|audit)\.log(\..*)?|\w+\.lock|runner|replaced-.*|restoring(\.new)?")
+# At the top of a home, these belong to the place, or to processes that may still be writing in them.
+# A backup leaves them out, and a restore leaves them where they are.
+STAYING = re.compile(
+    r"(container|audit)\.log(\..*)?|\w+\.lock|runner|grid-[0-9a-f]{12}-\d+|replaced-.*|restoring(\.new)?"
+)
 
 _BLOCK_BYTES = 2**20
 _MANIFEST_BYTES = 2**31

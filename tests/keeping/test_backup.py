@@ -129,6 +129,29 @@ def test_jobs_that_ran_around_the_backup_when_the_runner_has_stayed(pool):
     assert ads(pool)["7.0"]["JobStatus"] == 5, "no rule releases it"
 
 
+def test_a_fork_job_is_rejoined_with_its_output_and_a_forgotten_one_is_ended(pool):
+    pool.up()
+    gate = (FileInfo("gate", data=f"{GATE}echo done\n".encode(), executable=True),)
+
+    def start(name):
+        text = f"universe = grid\ngrid_resource = fork\nexecutable = gate\narguments = {pool.folder / name}\n"
+        submit(pool, text + "output = out\nqueue", files=gate)
+        return int(eventually(lambda: (pool.folder / name).exists() and (pool.folder / name).read_text()))
+
+    known = start("known")
+    pool.cli("backup", "b.zip")
+    forgotten = start("forgotten")
+    pool.kill()
+    pool.cli("restore", "b.zip")
+    pool.up()
+    eventually(lambda: not is_alive(forgotten))
+    (pool.folder / "known.go").touch()
+    with PoolClient(home=pool.home.path) as client:
+        client.wait(["1.0"], timeout=30)
+        assert client.read("1.0", "out") == b"done\n"
+    assert (pool.folder / "known").read_text() == f"{known}\n"
+
+
 def test_what_is_refused_leaves_the_home_as_it_was(pool):
     assert "nothing to back up" in pool.cli("backup", "b.zip", expect=1).stderr
     finish(pool.up())

@@ -28,9 +28,11 @@ from gridcondor.starter import (
 )
 from gridcontainer.hosting import Pulse
 
+PREFIX = "grid:"  # Of its jobs' names with the runner.
+
 
 def _name(job: GridJob) -> str:
-    return f"grid:{job.attempt}"
+    return PREFIX + job.attempt
 
 
 def _knows(runner: Runner, job: GridJob) -> bool:

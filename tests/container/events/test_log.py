@@ -149,3 +149,26 @@ def test_the_losses_of_very_many_sources_merge_and_are_not_forgotten(with_log):
 
     with_log(first)
     with_log(second)
+
+
+def test_a_restore_is_one_gap_for_every_reader_and_costs_no_stored_event(with_log):
+    async def first(log, store):
+        append(log, "a")
+        append(log, "b")
+        store.write("INSERT INTO restores VALUES (1, 2, 3)")
+
+    async def restored(log, store):
+        append(log, "c")
+
+    async def later(log, store):
+        skipped = log.last - 1
+        assert skipped > 10**15
+        assert await subjects(log, 0) == ("ab", 2)
+        for source, after in ("farm", 2), ("farm", 10**6), ("mill", 0):
+            (event,), cursor = await log.read(source, after, 10, 0)
+            assert (event.topic, cursor) == (GAP, skipped)
+        assert await subjects(log, skipped) == ("c", log.last)
+        assert [log.before_last(count) for count in (1, 2)] == [skipped, 1]
+
+    for life in first, restored, later:
+        with_log(life)

@@ -86,6 +86,8 @@ class EmbeddedEngine:
     def restored(self, restoration: Restoration) -> None:
         self._tables.skip_clusters(restoration.skip)
         mark_queue(self._queue, restoration.restored)
+        if self._scheduler.persistent and self._container.home.runner.exists():
+            self._container.spawn(self._grid.end_forgotten_jobs())
 
     async def run(self) -> None:
         self._container.spawn(self._advertiser.run())

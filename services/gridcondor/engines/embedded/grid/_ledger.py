@@ -40,6 +40,11 @@ class Ledger:
         store.migrate(f"{tables.prefix}grid", [step.format(prefix=tables.prefix) for step in _SCHEMA])
         self._store, self._table = store, f"{tables.prefix}grid_attempts"
 
+    def attempts_of_all_queues(self) -> set[str]:
+        """They share one runner."""
+        tables = self._store.read("SELECT name FROM sqlite_master WHERE name GLOB '*grid_attempts'")
+        return {one for (table,) in tables for (one,) in self._store.read(f"SELECT attempt FROM {table}")}
+
     def rows(self) -> list[Row]:
         return [
             Row(attempt, JobId(cluster, proc), resource, remote_id, bool(over), json.loads(notes))

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import math
 import secrets
 import time
@@ -23,7 +24,7 @@ from gridcondor.engines.embedded.grid._attempt import GridAttempt, Home, failure
 from gridcondor.engines.embedded.grid._lane import Lane
 from gridcondor.engines.embedded.grid._ledger import Ledger, Row
 from gridcondor.engines.embedded.grid._shell import GridShell, Shells
-from gridcondor.jobmanagers import Refused, Resource, catalogue
+from gridcondor.jobmanagers import Refused, Resource, Unreachable, catalogue
 from gridcondor.jobmanagers._resource import RunnerLine
 from gridcondor.messages.common import Chunk, WrongState
 from gridcondor.messages.execution import Tail
@@ -80,6 +81,20 @@ class GridManager:
 
     def load(self) -> None:
         self._stored = self._home.ledger.rows()
+
+    async def end_forgotten_jobs(self) -> None:
+        """After a restore: those of `fork` that the runner has, and no queue of this container knows."""
+        from gridcondor.jobmanagers._fork import PREFIX
+        from gridcondor.starter import end_errands
+
+        with contextlib.suppress(Unreachable):
+            runner = await self._line.get()
+            found = [name for name in runner.recovered if name.startswith(PREFIX)]
+            await self._container.store.committed()
+            known = self._home.ledger.attempts_of_all_queues()
+            for name in found:
+                if name.removeprefix(PREFIX) not in known:
+                    await end_errands(runner, name)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
         if lane := self._waiting.pop(job.id, None):
