@@ -2,9 +2,9 @@
 
 import pytest
 
-from gridcondor.messages.common import UnknownJob, WrongState
+from gridcondor.messages.common import AdAttribute, UnknownJob, WrongState
 from gridcondor.messages.execution import Stream
-from gridcondor.messages.scheduler import HoldJobs, QueryJobs
+from gridcondor.messages.scheduler import EditJobs, HoldJobs, QueryJobs
 from gridcondor.messages.view import ExplainJob, QueryLoad, ReadOutput
 from gridcontainer.soap import NotAuthorized
 from tests.pool import eventually
@@ -28,8 +28,9 @@ def test_load_and_output_follow_a_job(condor, bob):
 
 
 def test_a_waiting_job_is_explained_as_the_verb_does_and_is_found_by_its_state(condor):
-    text = "executable = /bin/true\noutput = out\nrequest_cpus = 999\nqueue 3"
-    first, second, _ = condor.submit_all(text)
+    lines = 'arguments = $(Process)\n+Size = 2 * ProcId\n+Kind = "a"\nrequest_cpus = 999\nqueue 3'
+    text = f"executable = /bin/true\noutput = out\n{lines}"
+    first, second, third = condor.submit_all(text)
     condor.call(HoldJobs((second,)))
     (reason,) = condor.call(ExplainJob(first), "PoolView").reasons
     assert "RequestCpus is 999" in reason
@@ -39,7 +40,14 @@ def test_a_waiting_job_is_explained_as_the_verb_does_and_is_found_by_its_state(c
     with pytest.raises(UnknownJob):
         condor.call(ExplainJob("99999.0"), "PoolView")
 
+    condor.call(EditJobs((third,), attributes=(AdAttribute("KIND", "b"),)))
     for constraint, procs in {
+        'Kind == "b"': [2],
+        'Kind == "c"': [],
+        "Size == 4": [2],
+        'eval("Kind") == "b"': [2],
+        'MY[strcat("Ki", "nd")] == "b"': [2],
+        "HoldReasonCode =!= undefined": [1],
         "JobStatus == 5": [1],
         "ProcId > 0 && (jobstatus == 1 || JobStatus == 2)": [2],
         "JobStatus == 5 && false || ProcId == 0": [0],

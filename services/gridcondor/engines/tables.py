@@ -38,6 +38,9 @@ class AdTables:
         query = f"SELECT files FROM {self.prefix}job_outputs WHERE cluster = ? AND proc = ?"
         return Manifest.read(self._store.value(query, job_id))
 
+    def common_of(self, cluster: int) -> ClassAd:
+        return self._common[cluster]
+
     def ad_from(self, cluster: int, text: str) -> ClassAd:
         return from_json_object(json.loads(text), parent=self._common[cluster])
 

@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,7 +22,16 @@ from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._restoring import mark_nodes, mark_queue
 from gridcondor.engines.embedded._reviewer import Reviewer
-from gridcondor.engines.embedded._stages import LATENT, STATUS, UNDER_WAY, Cause, IllegalMove, Stage, Stimulus
+from gridcondor.engines.embedded._sieve import Sieve
+from gridcondor.engines.embedded._stages import (
+    LATENT,
+    UNDER_WAY,
+    WITHOUT_ATTEMPT,
+    Cause,
+    IllegalMove,
+    Stage,
+    Stimulus,
+)
 from gridcondor.engines.embedded._tables import Job, JobTables
 from gridcondor.engines.embedded.grid import GridManager
 from gridcondor.engines.events import JobEventLog
@@ -44,8 +52,6 @@ from gridcondor.spool import Manifest, Spool
 from gridcondor.transfer import TransferError
 from gridcontainer.hosting import Pulse, Restoration, Service, sliced
 from gridcontainer.security import Caller
-
-_ABOUT_STATUS = re.compile(r"JobStatus == \d( \|\| JobStatus == \d)*", re.IGNORECASE)
 
 _COUNTS_DELAY_SECONDS = 1.0
 
@@ -221,10 +227,16 @@ class EmbeddedEngine:
         selection, after = Selection(request.job_ids), JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
         with_latent = _mentions(request, MATERIALIZED)
-        rows = (
-            (str(job.id), as_understood(self._queue.with_usage(job.id, ad), request.projections))
-            for job, ad in self._tables.queued(selection, after, latent=with_latent, stages=_stages(request))
-        )
+        sieve = Sieve(parse_constraint(request.constraint), self._tables.common_of)
+
+        def ad_of(job: Job, text: str) -> ClassAd | None:
+            if job.stage in WITHOUT_ATTEMPT and sieve.rules_out(job.id.cluster, text):
+                return None  # The others have usage, which is not in the text.
+            stored = self._tables.ad_from(job.id.cluster, text)
+            return as_understood(self._queue.with_usage(job.id, stored), request.projections)
+
+        queued = self._tables.queued(selection, after, latent=with_latent, stages=sieve.stages)
+        rows = ((str(job.id), ad_of(job, text)) for job, text in queued)
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
         await self.events.settled()  # The page may show what has happened since.
         return page
@@ -232,7 +244,11 @@ class EmbeddedEngine:
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         selection, (before,) = Selection(request.job_ids), numbers_in_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
-        rows = ((str(place), ad) for place, ad in self._tables.finished(selection, before))
+        sieve = Sieve(parse_constraint(request.constraint), self._tables.common_of)
+        rows = (
+            (str(place), None if sieve.rules_out(cluster, text) else self._tables.ad_from(cluster, text))
+            for place, cluster, text in self._tables.finished(selection, before)
+        )
         page = await page_of(request, _shown(rows, caller), sequence)
         await self.events.settled()
         return page
@@ -322,18 +338,8 @@ def _mentions(request: QueryJobs, attribute: str) -> bool:
     )
 
 
-def _stages(request: QueryJobs) -> list[Stage] | None:
-    """Those that a job must be in to meet the constraint, if it says, so that no other's ad is parsed."""
-    constraint = parse_constraint(request.constraint)
-    for clause in constraint.conjuncts() if constraint else ():
-        if _ABOUT_STATUS.fullmatch(text := str(clause)):
-            wanted = {JobStatus(int(digit)) for digit in re.findall(r"\d", text)}
-            return [stage for stage, status in STATUS.items() if status in wanted]
-    return None
-
-
 def _shown(
-    rows: Iterable[tuple[str, ClassAd]], caller: Caller, *, own: bool = False
+    rows: Iterable[tuple[str, ClassAd | None]], caller: Caller, *, own: bool = False
 ) -> Iterator[tuple[str, ClassAd | None]]:
     for cursor, ad in rows:
-        yield cursor, None if own and not is_own(caller, ad) else as_seen_by(caller, ad)
+        yield cursor, None if ad is None or (own and not is_own(caller, ad)) else as_seen_by(caller, ad)

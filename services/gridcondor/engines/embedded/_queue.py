@@ -32,8 +32,8 @@ class JobQueue:
         self.mourners: list[Callable[[Job, Attempt | None, Stimulus], None]] = []
 
     def load(self) -> None:
-        for job, ad in self._tables.queued(Selection(())):
-            self._enter(job, ad)
+        for job, text in self._tables.queued(Selection(())):
+            self._enter(job, self._tables.ad_from(job.id.cluster, text))
         for cluster in {job.id.cluster for job in self.jobs() if job.stage in LATENT} if self._latent else ():
             self._backlogs[cluster] = Backlog(self.jobs(cluster))
 

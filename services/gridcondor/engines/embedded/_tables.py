@@ -144,8 +144,8 @@ class JobTables(AdTables):
         *,
         latent: bool = True,
         stages: Collection[Stage] | None = None,
-    ) -> Iterator[tuple[Job, ClassAd]]:
-        """A latent job that is named by its own id is left out only by `stages`."""
+    ) -> Iterator[tuple[Job, str]]:
+        """Each with its own part of its ad. A latent job that is named is left out only by `stages`."""
         spans = [
             *(((cluster, -1), (cluster, _BEYOND)) for cluster in selection.clusters),
             *(((cluster, proc - 1), (cluster, proc)) for cluster, proc in selection.jobs),
@@ -166,17 +166,16 @@ class JobTables(AdTables):
                     position = JobId(cluster, proc)
                     job = Job(position, Stage(stage), Attempt.read(attempt) if attempt else None)
                     if latent or job.stage not in LATENT or position in selection.jobs:
-                        yield job, self.ad_from(cluster, text)
+                        yield job, text
 
-    def finished(self, selection: Selection, before: int | None) -> Iterator[tuple[int, ClassAd]]:
-        """Newest first, each with its place in the history."""
+    def finished(self, selection: Selection, before: int | None) -> Iterator[tuple[int, int, str]]:
+        """Newest first: each one's place in the history, its cluster and its own part of its ad."""
         filters: list[tuple[str, tuple[int, ...]]] = [
             *(("cluster = ?", (cluster,)) for cluster in selection.clusters),
             *(("cluster = ? AND proc = ?", job_id) for job_id in selection.jobs),
         ]
         scans = (self._scan_history(*one, before or _BEYOND) for one in filters or [("TRUE", ())])
-        for finished, cluster, text in heapq.merge(*scans, reverse=True):
-            yield finished, self.ad_from(cluster, text)
+        return iter(heapq.merge(*scans, reverse=True))
 
     def _scan_history(self, condition: str, parameters: tuple[int, ...], before: int) -> Iterator[Any]:
         while rows := self._store.read(
