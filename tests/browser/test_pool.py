@@ -89,7 +89,7 @@ def test_a_waiting_job_is_explained_and_steered_by_keyboard(site, tabs, case):
 
 
 def test_the_table_pages_filters_and_acts_on_a_selection(site, tabs, case):
-    case.job("true", "request_cpus = 64", "arguments = a(b).$(Process)x", queue="queue 120")
+    case.job("true", "request_cpus = 64", "batch_name = a(b).$(Process)x", queue="queue 120")
     ids = submit(case)
     page = tabs(site, "/view/jobs")
     rows = page.locator("tbody a.name")

@@ -29,7 +29,7 @@ const STATES = {
 export function showDag(region, dagman, queue) {
   const [content, legend] = [h("div"), h("div.named")];
   const nodes = new Map();
-  let [reply, version, picture] = [null, 0, null];
+  let [reply, version, picture, arranged] = [null, 0, null, 0];
   const total = () => Number(text(first(first(reply, "status"), "counts"), "total"));
   const hasEnded = () => !["Running", "Held"].includes(text(first(reply, "status"), "state"));
 
@@ -47,13 +47,14 @@ export function showDag(region, dagman, queue) {
   async function load() {
     try {
       if (!reply) await ask();
-      if (total() <= MOST_DRAWN && picture?.count !== nodes.size) picture = await arrange(dagman, [...nodes.keys()]);
+      if (total() <= MOST_DRAWN && arranged !== nodes.size) picture = await arrange(dagman, [...nodes.keys()]);
     } catch (error) {
       if (error.kind === "notauthorized") return empty("Only its owner can see a DAG's nodes.");
       if (/^(nosuchservice|servicehasterminated)$/.test(error.kind))
         return empty("Its DAGMan is gone.", "Its log is the output below.");
       if (error.kind !== "limitexceeded") throw error;
     }
+    arranged = nodes.size;
     const byState = Map.groupBy(nodes.values(), (node) => node.state);
     patch(
       legend,
@@ -104,7 +105,9 @@ async function arrange(dagman, names) {
     parents: ends(link, "parent"),
     children: ends(link, "child"),
   }));
-  const { rows, paths } = layOut(names.toSorted(new Intl.Collator("en", { numeric: true }).compare), links);
+  const layout = layOut(names.toSorted(new Intl.Collator("en", { numeric: true }).compare), links);
+  if (!layout) return null;
+  const { rows, paths } = layout;
   const isLabelled = rows.every((row) => row.filter((one) => one.name).length <= MOST_LABELLED_IN_A_ROW);
   const [height, gap, pitch] = isLabelled ? [30, 14, 72] : [14, 4, 56];
   for (const one of rows.flat()) {
@@ -129,7 +132,6 @@ async function arrange(dagman, names) {
     });
   const size = { width, height: 2 * gap + height + (rows.length - 1) * pitch };
   return {
-    count: names.length,
     vertices: rows.flat().filter((one) => one.name),
     arcs: paths.flatMap(curve).join(""),
     size,

@@ -42,7 +42,7 @@ const STATES = {
   ended: { label: "Ended" },
 };
 const TOTALS = { running: "totalRunningJobs", idle: "totalIdleJobs", held: "totalHeldJobs" };
-const SEARCHED = ["Owner", "JobBatchName", "DAGNodeName", "Cmd", "Arguments", "Args"];
+const SEARCHED = ["Owner", "JobBatchName", "DAGNodeName", "Cmd"]; // Jobs of a cluster share these, so it is judged once.
 
 export async function showJobs(view, { query, signal, name }) {
   name("Jobs");
@@ -148,7 +148,7 @@ export async function showJobs(view, { query, signal, name }) {
       "div.tools",
       { role: "search" },
       searchBox("Search the jobs", query.get("q"), (q) => narrow({ q }), {
-        placeholder: "Search by id, owner, name or command",
+        placeholder: "Search by id, owner, name or program",
       }),
       searchBox("ClassAd constraint", query.get("where"), (where) => narrow({ where }), {
         whole: true,
@@ -194,7 +194,8 @@ async function queuesHere(signal) {
 function filter(state, search, where) {
   const jobId = /^\d{1,10}(\.\d{1,10})?$/.test(search) ? search : null;
   const pattern = `"${search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/[\\"]/g, "\\$&")}"`;
-  const mentions = search && !jobId && SEARCHED.map((name) => `regexp(${pattern}, ${name}, "i") =?= true`).join(" || ");
+  const texts = SEARCHED.map((name) => `${name} ?: ""`).join(', "\\n", ');
+  const mentions = search && !jobId && `regexp(${pattern}, strcat(${texts}), "i")`;
   // The reader's own is first, so that the place of an error in it is nearly right.
   const clauses = [where, STATES[state].constraint, mentions].filter(Boolean);
   return {

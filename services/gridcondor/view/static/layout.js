@@ -1,11 +1,12 @@
 // Placing a DAG's nodes in rows, so that arcs point down and few of them cross.
 
 const SWEEPS = 4;
+const MOST_SEGMENTS = 30_000;
 const MOST_ARCS_IN_A_LINK = 12; // Past this, they meet in a junction.
 
 /**
  * `links` are `{parents, children}`. Gives `rows` of vertices `{name, row, column}`, and `paths` through them.
- * A vertex with no name is a junction, or a bend in an arc that spans rows.
+ * A vertex with no name is a junction, or a bend in an arc that spans rows. Null if it is too tangled.
  */
 export function layOut(names, links) {
   const vertices = [];
@@ -32,7 +33,10 @@ export function layOut(names, links) {
     }
   }
 
-  // The arcs from one parent share their bends, so there are at most as many as nodes times rows.
+  const spans = order.flatMap((parent) => parent.children.map((child) => child.row - parent.row));
+  if (spans.reduce((sum, span) => sum + span, 0) > MOST_SEGMENTS) return null;
+
+  // The arcs from one parent share their bends.
   const paths = order.flatMap((parent) => {
     const trunk = [parent];
     return parent.children.map((child) => {
