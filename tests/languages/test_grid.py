@@ -69,6 +69,7 @@ def test_a_resource_that_cannot_be_reached_is_refused(lines, cause):
         ("grid_resource = slrum", "did you mean slurm?"),
         ("grid_resource = fork\nremote_universe = java", "no further queue"),
         ("grid_resource = fork\nremote_pool = cm", "remote_pool has no effect"),
+        ("grid_resource = condor a b\nuse_x509userproxy = true", "use_x509userproxy has no effect"),
         ("grid_resource = pool\nx509userproxy = p", "x509userproxy has no effect"),
     ],
 )

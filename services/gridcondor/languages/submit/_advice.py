@@ -67,7 +67,7 @@ _HARMLESS = {
     "failed_count",
     "dagmanjobid",
 }
-_GRID_CREDENTIALS = ("x509userproxy", "ScitokensFile")
+_GRID_CREDENTIALS = ("x509userproxy", "UseX509UserProxy", "ScitokensFile", "UseScitokens")
 _ONE_NAME = re.compile(r"[A-Za-z_]\w*|'[^']*'")
 _SET_LATER = {"true", "false", "undefined", "error", "procid", "qdate", "user", "numjobstarts", "memoryusage"}
 
@@ -122,17 +122,22 @@ def _warn_of_parallel_limits(job: Draft) -> None:
                 job.warn(setting, f"{setting.label} has no effect on a parallel job", limitation=True)
 
 
+def _is_put_to_use(credential: str, kind: str | None) -> bool:
+    """A proxy's file goes with a grid job, and a token's signs it in. Neither is looked for by itself."""
+    if credential == "x509userproxy":
+        return kind != "pool"
+    return credential == "ScitokensFile" and kind in ("condor", "gridcontainer", "gt4")
+
+
 def _warn_of_features(job: Draft) -> None:
     kind = grid_type(job.get)
     for feature in (*universe_feature(job.get), *FEATURES):
         if attribute := trigger_of(feature, job.get):
-            if kind == "condor" or (kind in ("gridcontainer", "gt4") and attribute in _GRID_CREDENTIALS):
-                continue
-            if attribute == "x509userproxy" and kind not in (None, "pool"):  # Its manager hands it over.
+            stays = kind is not None and attribute in _GRID_CREDENTIALS
+            if _is_put_to_use(attribute, kind) if stays else kind == "condor":
                 continue
             origin = job.origin(attribute)
             command = origin.label if origin and attribute != "JobUniverse" else feature.triggers[attribute]
-            stays = kind is not None and attribute in _GRID_CREDENTIALS
             effect = "keeps the job from matching" if is_matched(job.get) and not stays else "has no effect"
             job.warn(origin, f"{command} {effect}: {feature.reason}", limitation=True)
 
