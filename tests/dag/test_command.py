@@ -1,5 +1,6 @@
 """A DAG through the command, on a container that the tests share."""
 
+import os
 import shutil
 import signal
 
@@ -265,3 +266,10 @@ def test_a_dag_sent_to_a_remote_container_runs_in_a_sandbox_and_its_files_come_b
     pool.cli("wait", cluster, **remote)
     pool.cli("fetch", cluster, **remote)
     assert (here / "n/logs/b").read_text() == "10\n"
+
+
+def test_a_debug_file_that_cannot_be_written_is_told_and_a_pipe_is_refused(folder):
+    folder.dag("JOB a job.sub NOOP\nSCRIPT DEBUG job.sub/log ALL PRE a /bin/echo hello")
+    assert "cannot write the log" in folder.run().stderr
+    os.mkfifo(folder.path / "pipe")
+    assert "x.dag:1: cannot read pipe: it is not a regular" in folder.dag("INCLUDE pipe").run(expect=2).stderr

@@ -8,6 +8,7 @@ from functools import cached_property
 from gridcondor.classad import ClassAd
 from gridcondor.languages import InputError
 from gridcondor.languages.dag import Dag, Kind
+from gridcondor.languages.host import HostError
 from gridcondor.local_host import LocalHost
 from gridcondor.messages.workflows import StartDag
 from gridcondor.workflow import last_rescue_file, load_dag
@@ -54,7 +55,11 @@ class DagFile:
 
     def _read(self, name: str) -> bytes:
         self.files_read.append(name)
-        return self._host.read(os.path.join(self.folder, name))
+        if os.path.exists(path := os.path.join(self.folder, name)) and not os.path.isfile(path):
+            raise HostError(
+                "it is not a regular file"
+            )  # The container would refuse it, and a pipe may never end.
+        return self._host.read(path)
 
     def node_ads(self) -> Iterator[ClassAd]:
         for node in self.dag.nodes:

@@ -38,7 +38,7 @@ class Run:
         self._reports = Reports(container, terms, workflow, self._warn)
         self._nodes = NodeJobs(family, record, workflow, self._warn, self._stir)
         self._has_scripts = any(node.scripts for node in self._dag.nodes)
-        self.scripts = Scripts(container, record.id, terms)
+        self.scripts = Scripts(container, record.id, terms, self._warn)
         self._rescue_name = record.progress.rescue_file
         record.workflow, workflow.paused = workflow, terms.hold
         for warning in self._dag.warnings:

@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gridcondor.common.following import JOB_REMOVED
@@ -63,8 +64,8 @@ def words_of(order: RunScript, workflow: Workflow, dag_cluster: int) -> tuple[st
 
 
 class Scripts:
-    def __init__(self, container: Container, dag_id: str, terms: Terms) -> None:
-        self._container, self._terms = container, terms
+    def __init__(self, container: Container, dag_id: str, terms: Terms, warn: Callable[[str], None]) -> None:
+        self._container, self._terms, self._warn = container, terms, warn
         self._prefix = f"dag:{dag_id}:"  # No Starter's id has a colon.
         self._runner: Runner | None = None
 
@@ -95,7 +96,9 @@ class Scripts:
             printed = (await as_user(account, _files.take_output, output)).decode(errors="replace")
             if script.debug_file and isinstance(ending, Exit):
                 entry = _debug_entry(order, words, ending, printed)
-                await as_user(account, append_logs, {os.path.join(folder, script.debug_file): [entry]}, False)
+                entries = {os.path.join(folder, script.debug_file): [entry]}
+                for problem in (await as_user(account, append_logs, entries, False)).values():
+                    self._warn(problem.message)
         except KeyError:  # It has been stopped and forgotten.
             return ScriptResult(None)
         except (Fault, RunnerError) as error:
