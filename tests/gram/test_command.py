@@ -142,3 +142,18 @@ def test_zeep_drives_a_job_from_the_wsdl_alone(desk):
     job.DestroyResource()
     with pytest.raises(zeep.exceptions.Fault):
         job.queryManagedJob()
+
+
+def test_all_reaches_the_parts_that_the_queue_has_no_say_in(desk):
+    env = {"GRIDCONTAINER_URL": desk.pool.url, "GRIDCONTAINER_TOKEN": desk.pool.user("erin@example.org")}
+    others = desk.create("&(executable=/bin/true)(hold_state=StageOut)")
+    others.until("StageOut", holding=True)
+    text = "+" + "".join(f"({COPY}(hold_state={state}))" for state in ("StageIn", "StageOut", "CleanUp"))
+    first = clusters(cli(desk, "run", "-", input=text, env=env, expect=1))[0]
+    assert "was released" in cli(desk, "release", "--all", env=env).stdout
+    cli(desk, "wait", first, env=env)
+    (last,) = clusters(cli(desk, "run", "-", input=f"{COPY}(hold_state=StageOut)", env=env, expect=1))
+    cli(desk, "rm", "--all", env=env)
+    assert "failed: cancelled" in cli(desk, "wait", last, env=env, expect=1).stderr
+    assert others.parts[0].holding
+    others.destroy()

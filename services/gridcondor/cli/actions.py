@@ -38,10 +38,18 @@ def _action(
     def verb(
         client: Client, ids: tuple[str, ...], constraint: str | None, every: bool, reason: str | None
     ) -> None:
-        acted = client.call(SCHEDULER, request(ids, _selection(ids, constraint, every), reason))
-        if acted.refusals and request in (ReleaseJobs, RemoveJobs):
-            acted = _through_managed_jobs(Pool(client), acted, remove=request is RemoveJobs, reason=reason)
-        _report(acted, done)
+        order, pool = request(ids, _selection(ids, constraint, every), reason), Pool(client)
+        steers_parts, remove = request in (ReleaseJobs, RemoveJobs), request is RemoveJobs
+        # Seen first, or a part that this releases could reach its next hold and be released again.
+        managed = Managed.under_way(pool) if every and steers_parts else []
+        acted = client.call(SCHEDULER, order)
+        if acted.refusals and steers_parts:
+            acted = _through_managed_jobs(pool, acted, remove=remove, reason=reason)
+        handles = [job.handle for job in managed if _steer_the_rest(pool, job, remove=remove, reason=reason)]
+        for handle in handles:
+            say(f"The ManagedJob {handle} was {done}.")
+        if acted.job_ids or acted.refusals or not handles:
+            _report(acted, done)
 
     return verb
 
@@ -59,12 +67,29 @@ def _through_managed_jobs(pool: Pool, acted: Acted, *, remove: bool, reason: str
     reached: set[str] = set()
     for job in Managed.of(pool, named):
         if parts := [one for one in job.parts.values() if str(one.cluster_id) in named and is_affected(one)]:
-            numbers = tuple(part.number for part in parts)
-            pool.call(CancelManagedJob(reason, numbers) if remove else ReleaseManagedJob(numbers), job.handle)
+            _steer(pool, job, parts, remove=remove, reason=reason)
             reached.update(str(part.cluster_id) for part in parts)
     ours = [one for one in acted.refusals if one.job_id.partition(".")[0] in reached]
     refusals = tuple(one for one in acted.refusals if one not in ours)
     return Acted((*acted.job_ids, *(one.job_id for one in ours)), refusals)
+
+
+def _steer_the_rest(pool: Pool, job: Managed, *, remove: bool, reason: str | None) -> bool:
+    """The parts that a constraint on the queue does not reach. Whether there were any."""
+
+    def is_affected(part: PartStatus) -> bool:
+        if remove:
+            return part.state in AFTER_THE_QUEUE or not (part.cluster_id or part.state.has_ended)
+        return part.holding and part.state is not GramState.PENDING
+
+    if parts := list(filter(is_affected, job.parts.values())):
+        _steer(pool, job, parts, remove=remove, reason=reason)
+    return bool(parts)
+
+
+def _steer(pool: Pool, job: Managed, parts: list[PartStatus], *, remove: bool, reason: str | None) -> None:
+    numbers = tuple(part.number for part in parts)
+    pool.call(CancelManagedJob(reason, numbers) if remove else ReleaseManagedJob(numbers), job.handle)
 
 
 hold = _action("hold", HoldJobs, "held", "Hold jobs, stopping those that run.")
