@@ -168,3 +168,35 @@ def test_a_submit_file_is_staged_and_runs_in_the_pool_or_by_fork(engine_pool, en
     desk.write("hw.sub", "executable = hw\nqueue -1\n")
     with pytest.raises(InvalidJob, match=r"hw\.sub:2: "):
         desk.create(text)
+
+
+@pytest.mark.parametrize("manager", ["fork", "pool"])
+def test_text_that_xml_or_a_match_would_change_reaches_the_program(desk, manager):
+    text = "$$(Memory) \x1b[1m \ufffd0001"
+    request = f"&(executable=/bin/echo)\f(arguments='{text}')(stdout=out)(max_wall_time=1)"
+    job = desk.create(request, manager=manager)
+    assert (job.done().exit_code, desk.read("out"), job.created.warnings) == (0, f"{text}\n", ())
+
+
+def test_a_hold_among_the_submit_commands_lasts(desk):
+    job = desk.create("&(executable=/bin/true)(condor_submit=(hold true))")
+    job.until("Pending", holding=True)
+    job.call(gram.ReleaseManagedJob())
+    job.done()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "cause"),
+    [("(jobtype=mutliple)", "'mutliple' is not one of"), ("(stdout=file:///a%00b)", "%00 is a NUL")],
+)
+def test_what_could_never_run_is_refused(desk, attribute, cause):
+    with pytest.raises(InvalidJob, match=f"x.rsl:1: .*{cause}"):
+        desk.create(f"&(executable=/bin/true){attribute}")
+
+
+def test_what_would_come_to_nothing_is_warned_of(desk):
+    desk.write("x.sub", "executable = /bin/true\nqueue\n")
+    text = "&(executable=x.sub)(jobtype=condor)(stagein=gated.sh)(host_count=2)"
+    hosts, outputs = desk.create(text, dry_run=True).created.warnings
+    assert "no effect without jobType = mpi" in hosts
+    assert "name its outputs in stageout" in outputs

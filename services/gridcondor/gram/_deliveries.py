@@ -114,5 +114,9 @@ class Deliveries:
 
 def _path_of(url: str) -> str:
     """Empty unless it is a file of this machine."""
-    parts = urlsplit(url) if scheme_of(url) == "file" else None
-    return unquote(parts.path) if parts and parts.netloc in ("", "localhost") else ""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return ""
+    is_here = parts.scheme == "file" and parts.netloc in ("", "localhost") and "%00" not in parts.path
+    return unquote(parts.path, errors="surrogateescape") if is_here else ""

@@ -39,7 +39,13 @@ def _is_ours(container: Container) -> bool:
     return container.engine != "htcondor"
 
 
-def ads_of(container: Container, terms: Terms, part: Part, job: JobDescription) -> list[ClassAd]:
+def ads_of(
+    container: Container,
+    terms: Terms,
+    part: Part,
+    job: JobDescription,
+    universes: Callable[[], set[str]] | None = None,
+) -> list[ClassAd]:
     """Raises InputError."""
     job = replace(job, credential=part.credential)
     if not _is_ours(container):  # Its Scheduler cannot tail a job, so File Streams need the files to grow.
@@ -47,7 +53,19 @@ def ads_of(container: Container, terms: Terms, part: Part, job: JobDescription) 
         streamed = {name: "true" for name, path in streams.items() if path and not part.grid_resource}
         job = replace(job, credential=None, condor_submit={**streamed, **job.condor_submit})
     owner = terms.owner.partition("@")[0]
-    return job_ads(job, grid_resource=part.grid_resource, owner=owner, list_outputs=not _is_ours(container))
+    return job_ads(
+        job,
+        grid_resource=part.grid_resource,
+        owner=owner,
+        list_outputs=not _is_ours(container),
+        site_universes=universes,
+    )
+
+
+def heed_hold(part: Part, jobs: Sequence[ClassAd]) -> None:
+    """Every job is queued held, so `hold = true` must be the part's to last."""
+    if any(one.get_int("JobStatus") == JobStatus.HELD for one in jobs):
+        part.holds.append(GramState.PENDING.value)
 
 
 class Queueing:
@@ -83,9 +101,8 @@ class Queueing:
         async def stage(transaction: str) -> None:
             cluster = (await self._scheduler.call(messages.NewCluster(transaction))).cluster_id
             made = await self._expand(part, job, cluster)
-            if any(one.get_int("JobStatus") == JobStatus.HELD for one in made):
-                part.holds.append(GramState.PENDING.value)
-                self._record.save(part)
+            heed_hold(part, made)
+            self._record.save(part)
             self._mark(made, part)
             await self._scheduler.call(adding(transaction, cluster, made, renumber=not self._embedded))
 

@@ -1,18 +1,20 @@
 """From a request to a plan: its descriptions, where each goes, and what its submitter is told."""
 
 import asyncio
+import functools
 import os
 import posixpath
 import pwd
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.queueing import pairs
+from gridcondor.common.site_universes import asking_the_pool
 from gridcondor.gram import _files
 from gridcondor.gram._managers import Managers, Route
-from gridcondor.gram._queueing import ads_of, is_submit_file
+from gridcondor.gram._queueing import ads_of, heed_hold, is_submit_file
 from gridcondor.gram._record import Record
 from gridcondor.gram._settings import GramSettings
 from gridcondor.gram._states import Part
@@ -86,7 +88,7 @@ class Reading:
             read = await asyncio.to_thread(_read, terms, order)
             self._obstacles += impossible_transfers(read, await self._transfers.methods())
             parts = [await self._part(terms, *one, request) for one in enumerate(read.jobs)]
-            ads = await asyncio.to_thread(self._ads, terms, read, parts)
+            ads = await asyncio.to_thread(self._ads, terms, read, parts, asking_the_pool(self._container))
         except InputError as error:
             raise InvalidJob(str(error)) from None
         if terms.folder or not request.dry_run:
@@ -135,7 +137,7 @@ class Reading:
                 await self._transfers.proxy(terms.user, part.credential)
             except NoProxy as problem:
                 self._obstacles.append(job.place.error(str(problem)))
-        self._warnings += (InputWarning(*job.place, text) for text in self._cautions(job, part))
+        self._warnings += (InputWarning(*job.place, text) for text in self._cautions(terms, job, part))
         return part
 
     def _handle_of(self, credential: str) -> str:
@@ -143,7 +145,7 @@ class Reading:
         _, found, path = credential.partition("/services/")
         return self._container.handle(path) if found and scheme_of(credential) != "gsh" else credential
 
-    def _cautions(self, job: JobDescription, part: Part) -> Iterator[str]:
+    def _cautions(self, terms: Terms, job: JobDescription, part: Part) -> Iterator[str]:
         if part.credential and self._container.engine == "htcondor":
             yield "the credential is used for staging, and HTCondor does not give it to the job"
         if job.needs.cpu_seconds and part.grid_resource:
@@ -152,13 +154,18 @@ class Reading:
             yield f"{excerpt(job.contact)} runs the job in its directory, and so must share that disk"
         if is_submit_file(job) and (job.arguments or job.stdin or job.stdout or job.stderr):
             yield "arguments, stdin, stdout and stderr have no effect: the submit file has its own"
+        if job.native and is_within(job.directory, terms.session) and not (job.stage_out or job.streams_to):
+            yield "nothing comes back from the script's new folder; name its outputs in stageout"
 
-    def _ads(self, terms: Terms, request: JobRequest, parts: list[Part]) -> dict[int, list[ClassAd]]:
-        return {
-            part.number: ads_of(self._container, terms, part, job)
-            for part, job in zip(parts, request.jobs, strict=True)
-            if not is_submit_file(job)
-        }
+    def _ads(
+        self, terms: Terms, request: JobRequest, parts: list[Part], universes: Callable[[], set[str]]
+    ) -> dict[int, list[ClassAd]]:
+        ads, universes = {}, functools.cache(universes)
+        for part, job in zip(parts, request.jobs, strict=True):
+            if not is_submit_file(job):
+                ads[part.number] = ads_of(self._container, terms, part, job, universes)
+                heed_hold(part, ads[part.number])
+        return ads
 
     async def _look_for_inputs(self, terms: Terms, order: Order, request: JobRequest) -> None:
         """Those of the submitter's. One who holds the job before StageIn may yet make theirs."""

@@ -83,7 +83,7 @@ class ManagedJobCreated:
 
 @message(CONDOR)
 class CreateManagedJob(Request[ManagedJobCreated]):
-    text: str
+    text: FileName
     source: FileName | None = None
     folder: FileName | None = None
     files: tuple[FileInfo, ...] = ()

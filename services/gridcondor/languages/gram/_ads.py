@@ -1,7 +1,7 @@
 """Job ads for a description. The submit language gives them their defaults and requirements."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd, Value, parse_expr, unparse
@@ -14,7 +14,6 @@ from ._job import PLAIN_TYPES
 from ._needs import requirements_of
 
 _MPIRUN = ("-c", 'exec condor_mpirun "$@"', "condor_mpirun")
-_POOLS = ("pool", "condor", "gridcontainer")  # These expand $$() when they match a job.
 _COMMANDS = {
     "Cmd": ("executable", "shell"),
     "Arguments": ("arguments", "shell"),
@@ -30,11 +29,17 @@ _COMMANDS = {
 
 
 def job_ads(
-    job: JobDescription, *, grid_resource: str | None, owner: str, list_outputs: bool = False
+    job: JobDescription,
+    *,
+    grid_resource: str | None,
+    owner: str,
+    list_outputs: bool = False,
+    site_universes: Callable[[], Iterable[str]] | None = None,
 ) -> list[ClassAd]:
     """One cluster, chained to the ad that its jobs share. With no `grid_resource`, for the pool's slots.
 
     HTCondor brings back a folder only with `list_outputs`. A missing output then hides the exit code.
+    With no `site_universes`, any job type is taken.
     """
     if grid_resource == "fork" and job.job_type == "mpi":  # Its limits are for all that is on a machine.
         job = replace(job, needs=job.needs._replace(hosts=1))
@@ -50,11 +55,11 @@ def job_ads(
             owner=owner,
             overrides=commands,
             check_files=False,
-            site_universes=lambda: (job.job_type,),
+            site_universes=site_universes or (lambda: (job.job_type,)),
         ).jobs
     except InputError as error:
         raise job.place.error(error.cause) from None
-    expands = not grid_resource or grid_resource.lower().startswith(_POOLS)
+    expands = not (grid_resource or "").startswith("gt4 ")  # Another factory escapes $$() for itself.
 
     def put(ad: ClassAd, attributes: dict[str, Value]) -> None:
         """Past the submit language, which could not carry every text."""
@@ -154,7 +159,7 @@ def _attributes(job: JobDescription, grid_resource: str | None, list_outputs: bo
         "JobBatchName": job.name,
         "BatchQueue": job.queue,
         "BatchProject": job.project,
-        "BatchRuntime": job.needs.wall_seconds if grid_resource else None,
+        "BatchRuntime": job.needs.wall_seconds if grid_resource not in (None, "fork") else None,
         "DelegatedCredential": job.credential,
         "NativeScript": True if job.native else None,
         "JarFiles": ",".join(_relative(job, one.destination) for one in job.codebases) or None,

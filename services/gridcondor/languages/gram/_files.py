@@ -44,10 +44,18 @@ class Files:
     def _path(self, text: str) -> str:
         return joined(self.directory, text)
 
+    def _file_at(self, text: str) -> str | None:
+        """The path of a file URL."""
+        if not (found := _FILE_URL.fullmatch(text)):
+            return None
+        if "\0" in (path := unquote(found[1], errors="surrogateescape")):
+            raise self._job.place.error(f"{excerpt(text)} cannot be a file, since %00 is a NUL")
+        return path
+
     def _end(self, text: str) -> str:
         """A bare path is at the site."""
-        if local := _FILE_URL.fullmatch(text):
-            return joined("/", unquote(local[1]))
+        if local := self._file_at(text):
+            return joined("/", local)
         if scheme_of(text):
             return _ARC_OPTIONS.sub(r"\1", text, 1)
         if text.startswith(CLIENT):  # Globus would write these two to the submitter's terminal.
@@ -56,8 +64,8 @@ class Files:
 
     def _far_end(self, text: str) -> str:
         """A bare path, or a file URL, is the submitter's."""
-        if local := _FILE_URL.fullmatch(text):
-            return CLIENT + unquote(local[1])
+        if local := self._file_at(text):
+            return CLIENT + local
         return (
             self._end(text)
             if scheme_of(text) or text.startswith(CLIENT)

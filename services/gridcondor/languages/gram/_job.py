@@ -81,7 +81,7 @@ def describe(job: Attributes, site: Site, own: str, scratch: str | None, *, arc:
         name=job.text("job_name", "label"),
         queue=job.text("queue"),
         project=job.text("project"),
-        needs=needs_in(job, cores=cores),
+        needs=needs_in(job, cores=cores, is_mpi=job_type == "mpi"),
         parameters=_parameters(job, job_type),
         codebases=_codebases(job, files, job_type),
         stage_in=tuple(files.stage_in),

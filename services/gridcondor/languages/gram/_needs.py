@@ -21,7 +21,7 @@ _SPAN = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*,?")
 _ARCHITECTURES = {"amd64": "X86_64", "i386": "INTEL", "i686": "INTEL", "x86": "INTEL", "arm64": "aarch64"}
 
 
-def needs_in(job: Attributes, *, cores: int) -> Needs:
+def needs_in(job: Attributes, *, cores: int, is_mpi: bool) -> Needs:
     """`cores` is xRSL's count, by which its memory is multiplied."""
     amounts = [_mebibytes(job, "min_memory"), _mebibytes(job, "max_memory", operators=_AT_MOST)]
     amounts.append((_mebibytes(job, "memory") or 0) * cores)
@@ -37,7 +37,7 @@ def needs_in(job: Attributes, *, cores: int) -> Needs:
         gpus=_number(job, "gpus"),
         wall_seconds=_seconds(job, "max_wall_time", "wall_time") or _seconds(job, "max_time"),
         cpu_seconds=_seconds(job, "max_cpu_time", "cpu_time", "grid_time"),
-        hosts=_number(job, "host_count"),
+        hosts=_hosts(job, is_mpi),
         architecture=named.get("architecture"),
         system=named.get("opsys"),
         runtime_environments=tuple((one.operator, one.text) for one in plain if _is_software(one)),
@@ -100,8 +100,19 @@ def _expression(attribute: Attribute) -> str:
 
 
 def _number(job: Attributes, name: str) -> int | None:
-    found = job.one(name, operators=_AT_LEAST)
-    return found.whole(0, 10**6) + (found.operator == ">") or None if found else None
+    return _at_least(found) if (found := job.one(name, operators=_AT_LEAST)) else None
+
+
+def _at_least(attribute: Attribute) -> int | None:
+    return attribute.whole(0, 10**6) + (attribute.operator == ">") or None
+
+
+def _hosts(job: Attributes, is_mpi: bool) -> int | None:
+    if not (found := job.one("host_count", operators=_AT_LEAST)):
+        return None
+    if (hosts := _at_least(found)) and not is_mpi:
+        job.warn(found, "it has no effect without jobType = mpi")
+    return hosts
 
 
 def _mebibytes(job: Attributes, name: str, operators: tuple[str, ...] = _AT_LEAST) -> int | None:
