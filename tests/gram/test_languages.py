@@ -327,3 +327,12 @@ def test_a_gt4_multi_job():
         "job:10: https://other:8443/wsrf/services/ManagedJobFactoryService is a Globus"
     )
     assert list(map(str, impossible_transfers(request, ["gsiftp"]))) == [str(contact)]
+
+
+def test_a_file_that_is_written_twice_is_warned_of():
+    twice = "is written more than once, and each replaces the one before"
+    assert warnings("&(executable=/bin/x)(stagein=a/x b/x)") == [f"1: stagein: x {twice}"]
+    shared = "&(executable=/bin/x)(stdout=o)(stderr=o){}(+(&(count=1))(&(count=2)))".format
+    assert warnings(shared("")) == [f"1: stdout: o {twice}"]
+    assert warnings(shared("(stagein=in)")) == [f"1: stdout: o {twice}"]
+    assert not warnings("&(executable=/bin/x)(stdout=o)(join=yes)(stagein=a a)")

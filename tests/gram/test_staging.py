@@ -158,3 +158,13 @@ def test_codebases_are_fetched_with_the_users_credential_and_cached(pool, tmp_pa
         }
     finally:
         files.close()
+
+
+def test_a_folder_comes_with_what_it_links_to_and_leaves_without_its_pipes(desk):
+    desk.write("real/file", "linked\n")
+    desk.write("in/keep", "")
+    (desk.path / "in/link").symlink_to("../real")
+    (desk.path / "real/round").symlink_to("../in")
+    script = "mkdir out; cp in/link/file out; mkfifo out/pipe; ln -s loop out/loop"
+    desk.create(f"&(executable=/bin/sh)(arguments=-c '{script}')(stagein=in)(stageout=out)").done()
+    assert [(one.name, one.read_text()) for one in (desk.path / "out").iterdir()] == [("file", "linked\n")]

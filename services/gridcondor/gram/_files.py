@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 
 from gridcondor.messages.common import CHUNK_BYTES, Chunk, FileInfo
 from gridcondor.transfer import Disk, Draft, checksum, chunk_of, open_regular, read_chunk, sync_files
@@ -43,13 +44,26 @@ def empty(paths: list[str]) -> None:
         os.truncate(path, 0)
 
 
-def files_in(path: str) -> list[FileInfo]:
+def _walk(path: str, follow: bool) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its files. Pipes, sockets and broken links hold nothing to copy."""
+    above = {path: (os.path.realpath(path),)}
+    for count, (parent, folders, names) in enumerate(os.walk(path, followlinks=follow)):
+        if count > MAX_FILES:
+            raise ValueError(f"it is past the limit of {MAX_FILES:,} folders")
+        chain = above.pop(parent)
+        real = {name: os.path.realpath(os.path.join(parent, name)) for name in folders}
+        folders[:] = [name for name in folders if real[name] not in chain]
+        above |= {os.path.join(parent, name): (*chain, real[name]) for name in folders}
+        yield parent, [name for name in sorted(names) if os.path.isfile(os.path.join(parent, name))]
+
+
+def files_in(path: str, follow: bool = False) -> list[FileInfo]:
     """Those under a folder, named from it. A file is its own only one, with no name."""
     if not Disk().describe(path).directory:
         return [FileInfo("")]
     found = list[FileInfo]()
-    for parent, _, names in os.walk(path):
-        for inner in (os.path.join(parent, name) for name in sorted(names)):
+    for parent, names in _walk(path, follow):
+        for inner in (os.path.join(parent, name) for name in names):
             with contextlib.suppress(FileNotFoundError):
                 file = Disk().describe(inner)
                 found.append(FileInfo(os.path.relpath(inner, path), file.size, None, file.executable))
@@ -58,7 +72,9 @@ def files_in(path: str) -> list[FileInfo]:
     return found
 
 
-def copy(source: str, destination: str, name: str, executable: bool, had: str | None = None) -> None:
+def copy(
+    source: str, destination: str, name: str, executable: bool, had: str | None = None, follow: bool = False
+) -> None:
     """A file that is sent to a folder takes the name.
 
     A folder's content goes into the destination, except what is the same in the folder that its reader `had`.
@@ -67,8 +83,8 @@ def copy(source: str, destination: str, name: str, executable: bool, had: str | 
         inside = destination.endswith("/") or os.path.isdir(destination)
         target = os.path.join(destination, name) if inside else destination
         return _copy_file(source, target, executable or file.executable)
-    found = files_in(source)  # Before anything is written, in case the destination is inside it.
-    for parent in [parent for parent, _, _ in os.walk(source)]:
+    found = files_in(source, follow)  # Before anything is written, in case the destination is inside it.
+    for parent in [parent for parent, _ in _walk(source, follow)]:
         os.makedirs(
             os.path.normpath(os.path.join(destination, os.path.relpath(parent, source))), exist_ok=True
         )
@@ -76,6 +92,11 @@ def copy(source: str, destination: str, name: str, executable: bool, had: str | 
         if not (had and _is_same(f"{source}/{one.name}", f"{had}/{one.name}")):
             _copy_file(f"{source}/{one.name}", f"{destination}/{one.name}", one.executable)
     return None
+
+
+def copy_input(source: str, destination: str, name: str, executable: bool) -> None:
+    """Links to folders are followed, as they are when a submitter uploads it."""
+    copy(source, destination, name, executable, follow=True)
 
 
 def _copy_file(source: str, target: str, executable: bool) -> None:

@@ -137,7 +137,7 @@ class Staging:
         path = source_path(self._terms, one.source)
         if scheme_of(path):
             path = await self._once(("download", path), lambda: self._fetch(part, one.source))
-        await self._put(part, path, one, _files.copy)
+        await self._put(part, path, one, _files.copy_input)
 
     async def _fetch(self, part: Part, url: str) -> str:
         path = f"{await self._downloads.enter_async_context(self._transfers.workplace(self._terms))}/file"

@@ -63,7 +63,28 @@ class _Reader:
             jobs.append(job := read(f"{session}/{number}" if len(readers) > 1 else session))
             if (total := total + job.count) > MAX_COUNT:
                 raise job.place.error(f"a request may start {MAX_COUNT:,} processes at most")
+        self._warn_of_clashes(jobs)
         return JobRequest(self._language, tuple(jobs), tuple(self.warnings.in_file_order()))
+
+    def _warn_of_clashes(self, jobs: list[JobDescription]) -> None:
+        """Globus appends to streams, so its requests may well give several jobs the same one."""
+        writers: dict[str, object] = {}
+        for number, job in enumerate(jobs):
+            streams = {"stdout": job.stdout, "stderr": job.stderr}
+            written: list[tuple[str, object, str, Place]] = [
+                (job.streams_to.get(name, path), number, name, job.place)
+                for name, path in streams.items()
+                if path
+            ]
+            files = (*job.stage_in, *(one for one in job.stage_out if one.source != job.directory))
+            written += ((one.destination, one.source, one.element, one.place) for one in files)
+            for target, writer, element, place in written:
+                if writers.setdefault(target, writer) != writer:
+                    name = excerpt(
+                        without_secrets(target).removeprefix(f"{job.directory}/").removeprefix(CLIENT)
+                    )
+                    cause = f"{element}: {name} is written more than once, and each replaces the one before"
+                    self.warnings.add(place, target, cause)
 
     def _given(self, **built_in: str) -> dict[str, str]:
         return {"GLOBUS_LOCATION": "/usr", **built_in, **self._variables}
