@@ -29,6 +29,7 @@ def test_slurm_gets_its_own_script_and_under_its_engine_everything(pool, slurm):
     native = desk.create("&(executable=job.sh)(scheduler=slurm)(stagein=data)(stageout=out)")
     plain = desk.create(
         "&(executable=/bin/sh)(arguments=-c 'echo $SLURM_CLUSTER_NAME')(count=2)(stdout=name)"
+        "(environment=(TEXT '$$(kept)'))"
     )
     mpi = desk.create(
         "&(executable=/usr/bin/printenv)(arguments=SLURM_JOB_NUM_NODES)(jobtype=mpi)(count=2)(stdout=ranks)"
