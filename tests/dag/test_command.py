@@ -273,3 +273,10 @@ def test_a_debug_file_that_cannot_be_written_is_told_and_a_pipe_is_refused(folde
     assert "cannot write the log" in folder.run().stderr
     os.mkfifo(folder.path / "pipe")
     assert "x.dag:1: cannot read pipe: it is not a regular" in folder.dag("INCLUDE pipe").run(expect=2).stderr
+
+
+def test_a_wait_says_that_a_sent_dags_files_are_still_in_the_sandbox(folder):
+    folder.write("x.sub", "executable = /bin/true\nhold = true\nqueue\n")
+    cluster = folder.dag("JOB a x.sub").submit("--spool")
+    assert f"`gridcontainer fetch {cluster}` gets its files" in folder.cli("wait", cluster, expect=1).stderr
+    folder.cli("rm", cluster)

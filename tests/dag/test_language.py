@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
         ),
         ("JOB a s extra", "1: JOB does not take 'extra'"),
         ('JOB a "s', '1: a quote is not closed in "s'),
+        ("JOB a\\ s", "1: 'a\\' cannot be a name"),
         ("JOB a+b s", "1: 'a+b' cannot be a name"),
         ("JOB a {\nexecutable = x", "1: the inline description has no closing }"),
         (

@@ -17,7 +17,7 @@ from gridcondor.client.words import counted
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.messages.common import WrongState
 from gridcondor.messages.scheduler import QueryJobs, RemoveJobs
-from gridcondor.messages.workflows import DAG_FILE, DagState, DagStatus, QueryNodes
+from gridcondor.messages.workflows import DAG_FILE, SUBMIT_FOLDER, DagState, DagStatus, QueryNodes
 from gridcontainer.cli import Failure
 from gridcontainer.client import BadFile, Client
 from gridcontainer.messages import ogsi
@@ -102,7 +102,7 @@ def _join(pool: Pool, file: DagFile, refusal: WrongState) -> bool:
 def wait_for_dag(pool: Pool, job: ClassAd) -> bool:
     watch = DagWatch(pool, dagman := job.get_str(HOSTED_BY), removes_hopeless=False)
     watch.follow()
-    return _conclude(pool, watch, None, dagman)
+    return _conclude(pool, watch, None, dagman, unfetched=SUBMIT_FOLDER in job)
 
 
 def _withdraw(pool: Pool, start: DagStart, watch: DagWatch | None) -> None:
@@ -119,12 +119,14 @@ def _withdraw(pool: Pool, start: DagStart, watch: DagWatch | None) -> None:
             say(f"The DAG may be left ({fault}); `gridcontainer rm {job_id}` removes it.", err=True)
 
 
-def _conclude(pool: Pool, watch: DagWatch, start: DagStart | None, dagman: str) -> bool:
+def _conclude(
+    pool: Pool, watch: DagWatch, start: DagStart | None, dagman: str, *, unfetched: bool = False
+) -> bool:
     status = watch.status
+    cluster = (status.job_id or "").partition(".")[0]
     fetched = _bring_back(pool, status, start, dagman) if start and start.spooled else True
     say(summary(watch.tally))
     if not status.state.has_ended:
-        cluster = (status.job_id or "").partition(".")[0]
         home = pool.client.home
         first = (
             "after `gridcontainer up --detach`, " if home and (at := home.address()) and at.temporary else ""
@@ -134,7 +136,7 @@ def _conclude(pool: Pool, watch: DagWatch, start: DagStart | None, dagman: str) 
             f"and `gridcontainer rm {cluster}` ends the DAG with a rescue file.",
             err=True,
         )
-        if start and start.spooled:
+        if unfetched or (start and start.spooled):
             say(
                 f"Once it has ended, `gridcontainer fetch {cluster}` gets its files.",
                 err=True,
@@ -143,7 +145,12 @@ def _conclude(pool: Pool, watch: DagWatch, start: DagStart | None, dagman: str) 
     succeeded = status.state is DagState.SUCCEEDED
     why = f"{', though' if succeeded else ':'} {status.reason}" if status.reason else ""
     say(f"The DAG {_ENDINGS[status.state]}{why}.", err=not succeeded)
-    if status.rescue_file and not succeeded:
+    if unfetched:
+        rescue = (
+            f", with {status.rescue_file} for the next run" if status.rescue_file and not succeeded else ""
+        )
+        say(f"`gridcontainer fetch {cluster}` gets its files{rescue}.", err=not succeeded)
+    elif status.rescue_file and not succeeded:
         say(f"Wrote {status.rescue_file}: run the DAG again to do only what is left.", err=True)
     return succeeded and fetched
 

@@ -22,7 +22,8 @@ from ._sources import Sources, read_splice, under
 MAX_NAME_CHARACTERS = 1000
 MAX_MENTIONS = 20_000_000  # Of nodes by commands, with splices and ALL_NODES written out.
 
-_NAME = re.compile(r"(?i)(?!(PARENT|CHILD|ALL_NODES)$)[^+\s\"'\x00-\x1f\ufffe\uffff]+")
+# A backslash at its end would continue its line in a rescue file.
+_NAME = re.compile(r"(?i)(?!(PARENT|CHILD|ALL_NODES)$)[^+\s\"'\x00-\x1f\ufffe\uffff]+(?<!\\)")
 _DEFINING = ("JOB", "SUBDAG", "FINAL", "SERVICE", "SPLICE", "SUBMIT_DESCRIPTION")
 _REFUSED = {
     "REJECT": "this DAG says that it is not to be run",
@@ -121,7 +122,8 @@ class _Reader:
     def _check_new(self, name: str, words: Words, scope: Scope) -> None:
         if not _NAME.fullmatch(name):
             raise words.error(
-                f"'{excerpt(name)}' cannot be a name: it is a keyword, or has a +, quote or blank"
+                f"'{excerpt(name)}' cannot be a name: it is a keyword, ends in a backslash, "
+                "or has a +, quote, blank or control character"
             )
         if len(scope.prefix) + len(name) > MAX_NAME_CHARACTERS:
             raise words.error(f"the name is past the limit of {MAX_NAME_CHARACTERS:,} characters")
