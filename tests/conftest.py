@@ -123,7 +123,7 @@ def htcondor_pool(htcondor_site):
 def embedded_pool(tmp_path_factory):
     """The embedded engine's counterpart of `htcondor_pool`, which also takes other users' jobs."""
     pool = Pool(tmp_path_factory.mktemp("embedded"))
-    pool.configure(f'[accounts]\nshared = "{account_name()}"')
+    pool.configure(f'[accounts]\nshared = "{account_name()}"\n[grid.managers]\nfork = true')
     yield pool.up("--slots", 8)
     pool.close()
 

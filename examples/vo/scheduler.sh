@@ -19,7 +19,6 @@ shared = "$(id -un)"
 resource = "gt4 $1 slurm"
 
 [grid.managers]
-fork = false
 gt4.credentials."$1" = "$X509_USER_PROXY"  # The node keeps this file fresh.
 END
 exec gridcontainer up --host "$LISTEN" --port "$2" --role manager --role submit

@@ -8,7 +8,8 @@ from tests.pool import eventually
 
 def test_fork_and_slurm_run_jobs_and_native_scripts_as_their_owners(new_site, slurm):
     nobody = pwd.getpwnam("nobody")  # Slurm takes jobs only from an account with a name.
-    new_site.configure(f'{SETTINGS}users."carol@example.org" = "{nobody.pw_uid}:{nobody.pw_gid}"')
+    carols = f'users."carol@example.org" = "{nobody.pw_uid}:{nobody.pw_gid}"'
+    new_site.configure(f"{SETTINGS}{carols}\n[grid.managers]\nfork = true\nslurm = true")
     new_site.environment |= slurm.environment
     new_site.up("--slots", 1)
     alice, carol = new_site.person("alice", ALICE), new_site.person("carol", nobody.pw_uid)

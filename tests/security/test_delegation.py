@@ -53,7 +53,7 @@ class Alice:
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     grid, pool = Grid(tmp_path_factory.mktemp("grid")), Pool(tmp_path_factory.mktemp("delegation"))
-    yield Alice(secure(pool, grid).up("--slots", 2), grid)
+    yield Alice(secure(pool, grid, "[grid.managers]\nfork = true").up("--slots", 2), grid)
     pool.close()
 
 

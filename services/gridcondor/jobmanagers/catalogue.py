@@ -10,13 +10,24 @@ from gridcondor.jobmanagers._errors import Refused
 from gridcondor.jobmanagers._resource import Setup
 from gridcontainer import plugins
 from gridcontainer.hosting import Container
+from gridcontainer.security import AccountSettings
 from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE
+
+# The others run programs in a local account and outside any slot, so no machine's policy has a say.
+_ONLY_ASKING = ("pool", "gridcontainer", "gt4")
 
 log = logging.getLogger(__name__)
 
 
+def _is_on_unasked(container: Container, name: str) -> bool:
+    settings = container.settings
+    accounts, grid = settings.table("accounts", AccountSettings), settings.table("grid", GridSettings)
+    chosen = manager_words(grid.resource or settings.batch_engine or "")[0]
+    return name in (*_ONLY_ASKING, chosen) or not (accounts.container or accounts.shared)
+
+
 def _table(container: Container, name: str) -> Mapping[str, Any] | None:
-    table = container.settings.table("grid", GridSettings).managers.get(name, True)
+    table = container.settings.table("grid", GridSettings).managers.get(name, _is_on_unasked(container, name))
     return None if table is False else {} if table is True else table
 
 
@@ -26,7 +37,7 @@ def load(container: Container, name: str) -> tuple[type[JobManager], Setup]:
     if name not in installed:
         raise Refused(f"there is no job manager {name!r} here; there are {', '.join(sorted(installed))}")
     if (table := _table(container, name)) is None:
-        raise Refused(f"the job manager {name} is turned off, by grid.managers.{name}")
+        raise Refused(f"the job manager {name} is turned off; grid.managers.{name} = true turns it on")
     try:
         return installed[name].load(), Setup(container, name, table)
     except Exception as error:
