@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gridcondor.classad import ClassAd, parse_expr
+from gridcondor.collector._service import MAX_SLOTS_OF_A_USER
 from gridcondor.engines.embedded._leases import lease_for
 from gridcondor.glideins._supply import Stock, change_wanted, cpus_wanted
 from gridcondor.messages import scheduler as messages
@@ -14,7 +15,7 @@ from gridcondor.messages.matchmaking import Advertise, QueryAds
 from gridcontainer.client import Client
 from gridcontainer.messages.core import ListTokens
 from gridcontainer.security import account_name
-from gridcontainer.soap import NotAuthorized
+from gridcontainer.soap import LimitExceeded, NotAuthorized
 from tests.languages.support import job, slot
 from tests.network.support import Cluster, until
 from tests.pool import Pool, eventually
@@ -61,7 +62,7 @@ def test_a_glidein_is_not_waited_for_as_long_as_a_machine_unless_the_job_asks():
 def bare(tmp_path_factory):
     """A container with no slots and no TLS, which takes other users' jobs."""
     pool = Pool(tmp_path_factory.mktemp("bare"))
-    pool.configure(f'[accounts]\nshared = "{account_name()}"')
+    pool.configure(f'[accounts]\nshared = "{account_name()}"\n[grid.managers]\nfork = true')
     yield pool.up("--role", "manager", "--role", "submit")
     pool.close()
 
@@ -124,13 +125,18 @@ def test_a_users_glidein_is_not_trusted_with_anothers_work(bare, tmp_path):
     anyones = ClassAd(
         {"MyType": "Machine", "Name": f"slot1@{papers['name']}", "MyAddress": "gsh://None/Startd"}
     )
-    anyones["Requirements"] = parse_expr("true || false")
+    anyones.update(Requirements=parse_expr("true || false"), AccountingGroup="alice", SlotWeight=1e9)
     glidein.call("Collector", Advertise((Ad(text=anyones),), 2))
     shown = condor.slots()["slot1"]
     assert [
         shown["Requirements"].is_true(shown, ClassAd({"User": f"{name}@example.org"}))
         for name in ("bob", "alice")
     ] == [True, False]
+    assert ("AccountingGroup" in shown, shown["SlotWeight"]) == (False, 0)
+    many = [{"MyType": "Machine", "Name": str(number)} for number in range(MAX_SLOTS_OF_A_USER + 1)]
+    for ads in many, [{**anyones, "Padding": "x" * 70_000}]:
+        with pytest.raises(LimitExceeded):
+            glidein.call("Collector", Advertise(tuple(Ad(text=ClassAd(ad)) for ad in ads)))
     for service, request in (
         ("Collector", Advertise((Ad(text=ClassAd({**anyones, "MyType": "Lender"})),))),
         ("Scheduler", messages.ReportProgress("1.0", "attempt")),
@@ -165,7 +171,7 @@ def test_a_glidein_that_fails_says_why(bare, tmp_path):
 def test_a_submit_members_glidein_joins_over_tls_and_outlasts_the_manager(tmp_path):
     cluster = Cluster(tmp_path)
     try:
-        head, login = cluster.manager(), cluster.member("submit")
+        head, login = cluster.manager(), cluster.member("submit", config="[grid.managers]\nfork = true")
         login.cli("glidein", "fork", "--wait")
         condor = Condor(login)
         job_id = condor.gated(text="output = out")

@@ -23,6 +23,7 @@ from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, NotAut
 
 MAX_ADS = 100_000
 MAX_ADS_OF_A_USER = 1000
+MAX_SLOTS_OF_A_USER = 10_000  # Of their own workers.
 MAX_CHARACTERS_FROM_A_USER = 65_536
 _POOLS_OWN = (
     "accounting",
@@ -47,6 +48,8 @@ def reserve(slot: ClassAd, user: str) -> None:
         raise InvalidRequest(f"Requirements: {error}") from None
     if "RemoteUser" in slot:
         slot["RemoteUser"] = user
+    slot.pop("AccountingGroup", None)  # Nor may it charge another, or swell the pool that quotas divide.
+    slot["SlotWeight"] = 0
 
 
 class CollectorEntry(AdEntry):
@@ -81,6 +84,7 @@ class Collector(AdGroup[CollectorEntry]):
 
     def __init__(self, container: Container, path: str) -> None:
         super().__init__(container, path)
+        self._brought: dict[str, set[tuple[str, str]]] = {}  # By user. Some may have gone.
         if self.persistent:
             container.observers.append(LostMembers(container, lambda: (path,)))
 
@@ -106,13 +110,25 @@ class Collector(AdGroup[CollectorEntry]):
         self._check_room(ads)
         if user := self._user_in(caller):
             self._check_users_ads(ads, caller)
+        if brought_by := caller.origin and caller.origin.user:
+            self._count_brought(ads, brought_by)
         for ad in () if user else ads:
             require_own(caller, ad)
-            if caller.origin and caller.origin.user:
-                reserve(ad, user_named(caller.origin.user))
+            if brought_by:
+                reserve(ad, user_named(brought_by))
             if known := self._by_key.get(key_of(ad)):
                 require_own(caller, known.ad)
         return user
+
+    def _count_brought(self, slots: list[ClassAd], user: str) -> None:
+        """A user's own workers must leave room for the pool's."""
+        had, keys = self._brought.setdefault(user, set()), set(map(key_of, slots))
+        if len(had) + len(keys - had) > MAX_SLOTS_OF_A_USER:
+            had.intersection_update(self._by_key)
+            if len(had | keys) > MAX_SLOTS_OF_A_USER:
+                raise LimitExceeded(f"{user} would be past the limit of {MAX_SLOTS_OF_A_USER:,} slots")
+        self._check_sizes(slots)
+        had |= keys
 
     def _check_room(self, ads: list[ClassAd]) -> None:
         if len(self._by_key) + sum(key not in self._by_key for key in set(map(key_of, ads))) > self._most_ads:
