@@ -35,7 +35,7 @@ def test_an_ad_is_written_as_rsl_that_says_the_same():
     assert (job.needs.memory_mib, job.needs.wall_seconds, job.manager) == (5, 61, "fork")
     assert [one.source for one in job.stage_in] == ["client:a b", "client:client:odd"]
     assert job.stage_out[0][:2] == ("/s/work/d/e", "client:e")
-    assert job.condor_submit == {"+Tag": '"$(DOLLAR)(x)"'}
+    assert job.condor_submit == {"+Tag": '"$(DOLLAR)(x)"', "+SubmitterHops": "1"}
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from gridcondor.bindings.errand import CUT_SHORT
 from gridcondor.classad import ClassAd
 from gridcondor.condor_c._ads import forwarded, outcome_of
 from gridcondor.condor_c._schedds import addresses_in
+from gridcondor.gram._rsl_writing import rsl_for
 from gridcondor.jobmanagers import Ending, Refused
 from gridcondor.jobmanagers.remote import container_url
 from gridcondor.messages import scheduler as messages
@@ -45,11 +46,13 @@ def test_the_other_queue_gets_the_job_and_not_its_policy():
 
 
 def test_a_job_does_not_go_round_for_ever():
-    ad = job("")
+    ad = job("+SubmitterHops = -100")
     for _ in range(8):
         ad = forwarded(ad, "1.0-a", "gsh://a/Scheduler")
     with pytest.raises(Refused, match="to each other"):
         forwarded(ad, "1.0-a", "gsh://a/Scheduler")
+    with pytest.raises(ValueError, match="to each other"):
+        rsl_for(ad, (), None)
 
 
 def test_the_other_side_can_set_only_numbers_in_our_ad():
@@ -119,7 +122,7 @@ def test_a_proxy_file_goes_with_the_job_and_a_lasting_key_does_not(embedded_pool
 @pytest.fixture(scope="module")
 def far(tmp_path_factory, grid):
     """Speaks TLS, and knows alice."""
-    pool = secure(Pool(tmp_path_factory.mktemp("far")), grid)
+    pool = secure(Pool(tmp_path_factory.mktemp("far")), grid, "[grid.managers]\nfork = true")
     yield Condor(pool.up("--slots", 4))
     pool.close()
 
@@ -193,6 +196,33 @@ def test_holds_and_removals_cross_in_both_directions(near, far):
 
 
 @pytest.mark.slow
+def test_a_held_job_is_not_free_to_run_again_while_its_copy_cannot_be_cancelled(near, far):
+    near.write("token", far.pool.user("carol@example.org"))
+    jobs = [
+        near.gated(name, f"universe = grid\ngrid_resource = {name} {far.pool.url}\nscitokens_file = token")
+        for name in ("gridcontainer", "gt4")
+    ]
+    assert [one["SubmitterHops"] for one in far.queue()] == [1, 1]
+    far.pool.cli("token", "revoke", "carol@example.org")
+    near.call(messages.HoldJobs(tuple(jobs)))
+    eventually(lambda: all("GridResourceUnavailableTime" in near.job(one) for one in jobs))
+    near.call(messages.ReleaseJobs(tuple(jobs)))
+    assert len(far.queue()) == 2
+    near.write("token", far.pool.user("carol@example.org"))
+    eventually(lambda: not any(is_alive(near.starts(name)[0]) for name in ("gridcontainer", "gt4")))
+    near.clear()
+    eventually(lambda: not far.queue())
+
+
+@pytest.mark.slow
+def test_a_shared_container_runs_nothing_outside_its_slots_unasked(far):
+    for name in "slurm", "condor schedd pool":
+        job_id = far.submit(f"universe = grid\ngrid_resource = {name}\nexecutable = /bin/true")
+        assert f"grid.managers.{name.split()[0]} = true" in far.held(job_id)["HoldReason"]
+    far.clear()
+
+
+@pytest.mark.slow
 def test_a_job_that_cannot_be_sent_is_held_with_the_cause(near, far):
     near.write("wrong", "gct_0_0")
     url = far.pool.url
@@ -200,6 +230,7 @@ def test_a_job_that_cannot_be_sent_is_held_with_the_cause(near, far):
         f"gridcontainer {url}": "no credential",
         f"gridcontainer {url}\nscitokens_file = missing": "cannot read the credential",
         f"gridcontainer {url}\nscitokens_file = wrong": "refuses the job's credential",
+        f"gt4 {url}\nscitokens_file = wrong": "refuses the job's credential",
         f"gridcontainer {url}/services/Startd": "is not a Scheduler",
         "gridcontainer https://127.9.9.9:1\nscitokens_file = wrong": "notification.deny",
     }

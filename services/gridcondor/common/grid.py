@@ -17,7 +17,10 @@ BATCH_COMMANDS = {
     "BatchExtraSubmitArgs": "batch_extra_submit_args",
 }
 
+HOPS = "SubmitterHops"
+
 _GRID_UNIVERSE = 9
+_MOST_HOPS = 8
 
 
 def is_grid(job: ClassAd) -> bool:
@@ -35,6 +38,13 @@ def manager_words(resource: str) -> tuple[str, ...]:
     if len(words) > 1 and words[0].lower() == "batch":
         del words[0]
     return ("".join(words[:1]).lower(), *words[1:])
+
+
+def next_hop(job: ClassAd) -> int:
+    """The HOPS of its copy in another queue. Raises ValueError."""
+    if (hops := max(job.get_int(HOPS), 0)) >= _MOST_HOPS:
+        raise ValueError(f"it has been through {_MOST_HOPS} queues; do they send their jobs to each other?")
+    return hops + 1
 
 
 class Ranks(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gridcondor.bindings.errand import CUT_SHORT
 from gridcondor.classad import ClassAd
+from gridcondor.common.grid import HOPS, next_hop
 from gridcondor.common.job_ads import PROTECTED
 from gridcondor.jobmanagers import Ending, GridJob, Outcome, Refused, State, Status
 from gridcondor.languages.submit import REMOTE, UNIVERSE_NAME
@@ -14,7 +15,6 @@ from gridcondor.messages.common import OUTCOME_UNKNOWN, SUSPENDED_STATUS, HoldCo
 ATTEMPT = "SubmitterAttempt"  # An id may be another job's after the other side has lost its queue.
 JOB_TYPES = ("single", "mpi", "java", "python", "perl")
 
-_MOST_HOPS = 8
 _VANILLA, _GRID = 5, 9
 _UNIVERSES = {"": _VANILLA, "single": _VANILLA, "multiple": _VANILLA, "java": 10, "mpi": 11}
 # The log, the policy, the schedule and the credentials stay with the queue that the user submitted to.
@@ -39,8 +39,10 @@ _SPOOLING = 16  # HTCondor's HoldReasonCode while it takes a job's inputs.
 
 def forwarded(job: ClassAd, attempt: str, scheduler: str) -> ClassAd:
     """Its paths are still this side's. Each `Remote_NAME` has become NAME, and beats all else."""
-    if (hops := job.get_int("SubmitterHops") + 1) > _MOST_HOPS:
-        raise Refused(f"it has been through {_MOST_HOPS} queues; do they send their jobs to each other?")
+    try:
+        hops = next_hop(job)
+    except ValueError as error:
+        raise Refused(str(error)) from None
     wishes = {name[len(REMOTE) :]: value for name, value in job.items() if name.lower().startswith("remote_")}
     ad = ClassAd(
         {
@@ -54,7 +56,7 @@ def forwarded(job: ClassAd, attempt: str, scheduler: str) -> ClassAd:
     if job.get("JobUniverse") == _GRID and job.get(f"{REMOTE}JobUniverse") != _GRID:
         _leave_the_grid(ad)
     ad.update(wishes)
-    ad.update({ATTEMPT: attempt, "SubmitterHops": hops})
+    ad.update({ATTEMPT: attempt, HOPS: hops})
     ad["SubmitterGlobalJobId"] = f"{scheduler}#{job.get_int('ClusterId')}.{job.get_int('ProcId')}"
     return ad
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from gridcondor.classad import ClassAd, unparse
-from gridcondor.common.grid import Ranks
+from gridcondor.common.grid import HOPS, Ranks, next_hop
 from gridcondor.languages.gram import CLIENT
 from gridcondor.languages.submit import (
     REMOTE,
@@ -126,6 +126,8 @@ def _others(job: ClassAd) -> Iterator[Relation]:
     theirs = {
         name[len(REMOTE) :]: value for name, value in job.items() if name.lower().startswith(REMOTE.lower())
     }
+    theirs = {name: one for name, one in theirs.items() if name.lower() != HOPS.lower()}
+    theirs[HOPS] = next_hop(job)
     yield (
         "condor_submit",
         [(f"+{name}", unparse(value).replace("$", "$(DOLLAR)")) for name, value in theirs.items()],

@@ -73,9 +73,13 @@ class Gt4(JobManager):
         request = gram.CreateManagedJob(
             text, "RSL", files=files, credential=credential, submission_id=job.attempt
         )
+        sent = job.notes.get("sent")
         await job.note(sent=True)
         try:
             created = await self._call(job, gram.FACTORY, request)
+        except Refused:  # Its credential or certificate was, so this request made nothing.
+            await job.note(sent=bool(sent))
+            raise
         except InvalidJob as refusal:
             await job.note(sent=False)
             raise Refused(f"{self._remotes.url} refuses the job: {refusal}") from None
@@ -203,11 +207,12 @@ class Gt4(JobManager):
         ).chunk
 
     async def cancel(self, job: GridJob) -> None:
-        if job.notes.get("sent") and "handle" not in job.notes:
-            with contextlib.suppress(InvalidJob):  # The id has been used, by one that is gone.
-                fence = gram.CreateManagedJob(_FENCE, submission_id=job.attempt)
-                await job.note(handle=(await self._call(job, gram.FACTORY, fence)).handle)
-        await self._destroy(job)
+        with self._remotes.insisting(job):
+            if job.notes.get("sent") and "handle" not in job.notes:
+                with contextlib.suppress(InvalidJob):  # The id has been used, by one that is gone.
+                    fence = gram.CreateManagedJob(_FENCE, submission_id=job.attempt)
+                    await job.note(handle=(await self._call(job, gram.FACTORY, fence)).handle)
+            await self._destroy(job)
 
     async def forget(self, job: GridJob) -> None:
         self._versions.pop(job.attempt, None)
