@@ -153,7 +153,8 @@ class Lane:
     async def _wait(self, seconds: float) -> None:
         async def wait() -> None:
             try:
-                await self.manager.wait(list(self._followed.values()), seconds)
+                if jobs := list(self._followed.values()):  # The last may have gone before this task began.
+                    await self.manager.wait(jobs, seconds)
             except Exception as error:
                 words_for(error)
                 await asyncio.sleep(seconds)  # The next poll tells the jobs, if it lasts.
