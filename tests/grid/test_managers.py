@@ -115,6 +115,13 @@ def test_a_command_that_the_jobs_place_ignores_is_pointed_out(condor, text, comm
     assert [warning.split()[1] for warning in warnings] == commands
 
 
+@pytest.mark.slow
+def test_a_dry_run_points_them_out_too(condor):
+    file = condor.write("job.sub", f"{FORK}executable = x\nrank = Mips\nqueue 2")
+    said = condor.pool.cli("submit", "--dry-run", file).stderr
+    assert said == "warning: rank has no effect on a job that goes to fork\n"
+
+
 def test_fork_stops_a_job_with_the_signal_for_the_occasion(condor):
     body = "trap 'echo asked; exit' USR1; touch began; while :; do sleep 0.02; done"
     job_id = condor.script(body, f"{FORK}remove_kill_sig = SIGUSR1")

@@ -13,6 +13,8 @@ from gridcondor.client.pool import Pool
 from gridcondor.client.source import is_dag, is_request, read_source
 from gridcondor.client.submitter import Submitter
 from gridcondor.client.universes import site_universes, warn_of_what_is_lacking
+from gridcondor.common.grid import is_grid
+from gridcondor.common.grid_advice import warnings_for
 from gridcondor.local_host import LocalHost
 from gridcontainer.cli import Failure, json_option, printable
 from gridcontainer.client import PATIENCE_SECONDS, Client, NoContainer
@@ -94,7 +96,11 @@ def submit(
             raise Failure(f"--fit needs to see the pool's slots, but {error}") from None
     if dry_run:
         job_file.warn_of_limitations(lambda: _is_embedded(client))
-        _print_ads(job_file.jobs(), as_json)
+        jobs = job_file.jobs()
+        ignored = {warning for job in jobs if is_grid(job) for warning in warnings_for(job)}
+        for warning in sorted(ignored) if ignored and _is_embedded(client) else ():
+            warn(warning)
+        _print_ads(jobs, as_json)
     elif job_file.is_empty:
         click.echo("[]" if as_json else "0 job(s) submitted.")
     else:

@@ -45,7 +45,9 @@ class Fork(StagingManager):
 
     @classmethod
     def offers(cls, setup: Setup) -> Sequence[Offer]:
-        return (Offer(setup.name, setup.name, cls.job_types(setup)),)
+        """A container runtime that is installed often cannot be used, and only running it would tell."""
+        kinds = tuple(kind for kind in cls.job_types(setup) if kind not in ("container", "docker"))
+        return (Offer(setup.name, setup.name, kinds),)
 
     def __init__(self, resource: Resource) -> None:
         super().__init__(resource)

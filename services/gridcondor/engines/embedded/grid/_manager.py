@@ -7,6 +7,7 @@ from functools import partial
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.grid import ROUTED_TO, GridSettings, grid_resource_of, is_grid, manager_words
+from gridcondor.common.grid_advice import warnings_for
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.universes import runs_at_home
@@ -19,7 +20,6 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._stages import Cause, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt, Job, JobTables
 from gridcondor.engines.embedded.grid import _news as news
-from gridcondor.engines.embedded.grid._advice import warnings_for
 from gridcondor.engines.embedded.grid._attempt import GridAttempt, Home, failure
 from gridcondor.engines.embedded.grid._lane import Lane
 from gridcondor.engines.embedded.grid._ledger import Ledger, Row

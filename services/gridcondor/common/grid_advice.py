@@ -1,4 +1,4 @@
-"""Commands that have no effect where a job goes, which only its Scheduler knows."""
+"""Commands that have no effect where a job goes. Unless it is a grid job, only its Scheduler knows where."""
 
 import re
 from collections.abc import Iterator
