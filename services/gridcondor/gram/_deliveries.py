@@ -104,7 +104,7 @@ class Deliveries:
         terms, url = stream.record.terms, delivery.url
         path = _path_of(url) if scheme_of(url) else target_path(terms, url)
         name = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:16]
-        copy = path or f"{spare_path(terms, stream.part, stream.name)}-{name}"
+        copy = path or f"{spare_path(terms, stream.part, stream.name)}-{name}/{stream.name}"
         account = terms.account(stream.container)
         offset = await as_user(account, _files.mirror, stream.paths, delivery.start, delivery.offset, copy)
         if not path:

@@ -46,7 +46,7 @@ def empty(paths: list[str]) -> None:
 
 def _walk(path: str, follow: bool) -> Iterator[tuple[str, list[str]]]:
     """Each folder with its files. Pipes, sockets and broken links hold nothing to copy."""
-    above = {path: (os.path.realpath(path),)}
+    above: dict[str, tuple[str, ...]] = {path: (os.path.realpath(path),)}
     for count, (parent, folders, names) in enumerate(os.walk(path, followlinks=follow)):
         if count > MAX_FILES:
             raise ValueError(f"it is past the limit of {MAX_FILES:,} folders")
