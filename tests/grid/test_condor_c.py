@@ -196,25 +196,6 @@ def test_holds_and_removals_cross_in_both_directions(near, far):
 
 
 @pytest.mark.slow
-def test_a_held_job_is_not_free_to_run_again_while_its_copy_cannot_be_cancelled(near, far):
-    near.write("token", far.pool.user("carol@example.org"))
-    jobs = [
-        near.gated(name, f"universe = grid\ngrid_resource = {name} {far.pool.url}\nscitokens_file = token")
-        for name in ("gridcontainer", "gt4")
-    ]
-    assert [one["SubmitterHops"] for one in far.queue()] == [1, 1]
-    far.pool.cli("token", "revoke", "carol@example.org")
-    near.call(messages.HoldJobs(tuple(jobs)))
-    eventually(lambda: all("GridResourceUnavailableTime" in near.job(one) for one in jobs))
-    near.call(messages.ReleaseJobs(tuple(jobs)))
-    assert len(far.queue()) == 2
-    near.write("token", far.pool.user("carol@example.org"))
-    eventually(lambda: not any(is_alive(near.starts(name)[0]) for name in ("gridcontainer", "gt4")))
-    near.clear()
-    eventually(lambda: not far.queue())
-
-
-@pytest.mark.slow
 def test_a_shared_container_runs_nothing_outside_its_slots_unasked(far):
     for name in "slurm", "condor schedd pool":
         job_id = far.submit(f"universe = grid\ngrid_resource = {name}\nexecutable = /bin/true")
@@ -240,8 +221,26 @@ def test_a_job_that_cannot_be_sent_is_held_with_the_cause(near, far):
     near.clear()
 
 
+def check_that_a_job_is_not_free_to_run_again_until_its_copy_is_cancelled(near, far):
+    names, carols = ("gridcontainer", "gt4"), 'User == "carol@example.org"'
+    near.write("token", far.pool.user("carol@example.org"))
+    lines = f"{far.pool.url}\nscitokens_file = token"
+    jobs = tuple(near.gated(name, f"universe = grid\ngrid_resource = {name} {lines}") for name in names)
+    assert [one["SubmitterHops"] for one in far.queue(constraint=carols)] == [1, 1]
+    far.pool.cli("token", "revoke", "carol@example.org")
+    near.call(messages.HoldJobs(jobs))
+    eventually(lambda: all("GridResourceUnavailableTime" in near.job(one) for one in jobs))
+    near.call(messages.ReleaseJobs(jobs))
+    assert len(far.queue(constraint=carols)) == 2
+    near.write("token", far.pool.user("carol@example.org"))
+    eventually(lambda: not any(is_alive(near.starts(name)[0]) for name in names))
+    near.call(messages.RemoveJobs(jobs))
+    near.until_gone(*jobs)
+
+
 @pytest.mark.slow
-def test_a_delegated_credential_signs_in_goes_along_and_is_refreshed(near, far, grid):
+def test_a_delegated_credential_is_refreshed_there_while_a_revoked_one_is_waited_for(near, far, grid):
+    """Together, since both wait for a credential to be read again."""
     alice, handle = grid.user("alice"), near.call(ogsi.CreateService(), "Delegation").locator.handles[0]
     key = pki.requested_key(near.call(GetRequest(), handle).pem)
 
@@ -258,10 +257,11 @@ def test_a_delegated_credential_signs_in_goes_along_and_is_refreshed(near, far, 
     path = eventually(lambda: (near.folder / "path").exists() and near.read("path").strip())
     first = pki.expiry(pki.read_chain(Path(path)))
     delegate(3600)
-    eventually(lambda: pki.expiry(pki.read_chain(Path(path))) > first + 3000)
     assert far.queue()[0]["User"] == "alice@example.org"
+    check_that_a_job_is_not_free_to_run_again_until_its_copy_is_cancelled(near, far)
+    eventually(lambda: pki.expiry(pki.read_chain(Path(path))) > first + 3000)
     near.clear()
-    eventually(lambda: "Credential/" not in far.pool.cli("services").stdout)
+    eventually(lambda: not far.queue() and "Credential/" not in far.pool.cli("services").stdout)
 
 
 @pytest.mark.slow

@@ -110,10 +110,6 @@ def test_a_new_line_makes_no_directive_command_or_row(condor, native):
 def test_many_jobs_are_polled_and_cancelled_together(condor):
     waiting = condor.submit_all(f"{EXIT}batch_queue = closed\nqueue 20")
     eventually(lambda: all(job.get("GridJobStatus") == "PENDING" for job in condor.queue()))
-    with condor.pool.popen("wait", waiting[0]) as waiter:
-        said = waiter.stderr.readline()
-        waiter.terminate()
-    assert said == f"Job {waiting[0]} is at batch slurm, where the state is PENDING (PartitionDown).\n"
     before = calls(condor, "squeue")
     condor.call(messages.RemoveJobs(waiting))
     condor.until_gone(*waiting)
@@ -132,7 +128,7 @@ def test_what_slurm_or_the_node_refuses_holds_the_job(condor, text, words):
     assert words in condor.held(condor.submit(SLURM + text))["HoldReason"]
 
 
-def test_jobs_that_slurm_forgot_while_we_were_down_get_their_true_ends(condor, slurm):
+def test_after_a_kill_in_sbatch_that_job_goes_once_and_those_slurm_forgot_get_their_true_ends(condor, slurm):
     wait = f"touch $0.began; until [ -e {condor.folder}/go ]; do sleep 0.02; done"
     jobs = [
         condor.submit(f"executable = {condor.write(name, f'#!/bin/sh{chr(10)}{wait}; {end}', True)}")
@@ -140,27 +136,22 @@ def test_jobs_that_slurm_forgot_while_we_were_down_get_their_true_ends(condor, s
     ]
     cancelled = [slurm_id(condor, job_id) for job_id in jobs][-1]
     eventually(lambda: len(list(condor.folder.glob("*.began"))) == 3)
-    condor.pool.cli("down")
+    (slow := condor.pool.switches / "slow").touch()
+    caught = condor.gated(running=False)
+    eventually(lambda: calls(condor, "sbatch") == 4)
+    condor.pool.kill()
     (condor.folder / "go").touch()
     slurm.run("scancel", cancelled)
     eventually(lambda: not slurm.jobs())
     (condor.pool.switches / "forgetful").touch()
     condor.pool.up("--engine", "slurm")
+    slow.unlink()
+    condor.let_go()
     exited, died = map(condor.wait, jobs[:2])
     assert (exited.exit_code, died.exit_signal) == (137, 9)
     assert "was cancelled, or reached a limit" in condor.held(jobs[2])["HoldReason"]
-
-
-def test_a_job_is_submitted_once_though_the_container_dies_in_sbatch(condor):
-    (slow := condor.pool.switches / "slow").touch()
-    job_id = condor.gated(running=False)
-    eventually(lambda: calls(condor, "sbatch"))
-    condor.pool.kill()
-    condor.pool.up("--engine", "slurm")
-    slow.unlink()
-    condor.let_go()
-    condor.finish(job_id)
-    assert (calls(condor, "sbatch"), len(condor.starts())) == (1, 1)
+    condor.finish(caught)
+    assert (calls(condor, "sbatch"), len(condor.starts())) == (4, 1)
 
 
 def test_a_job_is_submitted_once_though_the_answer_is_lost_and_it_comes_and_goes_unseen(condor, slurm):
@@ -204,7 +195,19 @@ def test_mpi_ranks_are_slurms_tasks(condor):
     assert sorted(condor.read("out").splitlines()) == ["0 of 2, 1", "1 of 2, 1"]
 
 
-def test_the_grid_shell_gives_a_starter_for_live_status_and_output(condor, slurm):
+def test_wait_says_why_one_job_waits_while_another_runs_under_the_grid_shell(condor, slurm):
+    """Together, since `wait` is silent for its first seconds."""
+    job_id = condor.submit(f"{EXIT}batch_queue = closed")
+    with condor.pool.popen("wait", job_id) as waiter:
+        try:
+            check_the_grid_shells_starter(condor, slurm)
+            said = waiter.stderr.readline()
+        finally:
+            waiter.terminate()
+    assert said == f"Job {job_id} is at batch slurm, where the state is PENDING (PartitionDown).\n"
+
+
+def check_the_grid_shells_starter(condor, slurm):
     job_id = condor.gated("gate", f"{SLURM}grid_shell = true\noutput = out\nshould_transfer_files = yes")
     starter = condor.job(job_id)["StarterHandle"]
     assert condor.call(Tail(wait=10), starter).data == b"waiting\n"
