@@ -9,8 +9,8 @@ from htchirp import HTChirp
 
 from gridcondor.chirp import protocol
 from gridcondor.classad import ClassAd
+from gridcondor.common.job_ads import PROTECTED
 from gridcondor.common.job_attributes import refusal
-from gridcondor.scheduler._admission import _PROTECTED
 from tests.pool import eventually
 from tests.remote_io.support import SPOOLED, WANTS, chirping, config_of
 
@@ -208,7 +208,7 @@ def test_a_job_cannot_set_what_the_pool_acts_on(condor):
         chirp.set_job_attr("Progress", "6")
     assert "Progress > 5" in condor.held(job_id)["HoldReason"]
     job = ClassAd({"WantIOProxy": True})
-    assert [name for name in _PROTECTED if not refusal(job, ClassAd({name: 1}))] == []
+    assert [name for name in PROTECTED if not refusal(job, ClassAd({name: 1}))] == []
 
 
 def test_a_job_gets_only_what_it_asked_for_and_only_with_its_cookie(condor):

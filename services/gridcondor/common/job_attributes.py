@@ -18,12 +18,13 @@ _BEGINNINGS = """Acct Accounting All Attempt Bytes Checkpoint Ckpt Cluster Commi
     Cron Cumulative DAG Deferral Delegated Docker Exception Exit Grid Hold Hosted Java Job Kill Last Limit
     Match Master Max Min Num OnExit Parallel Periodic Preserve Release Remote Remove Request Requeue Require
     Schedd Shadow Should Singularity Stream Submit Success Transfer Universe User Vacate Want When Worker
-    X509"""
+    X509 ManagedJob Scitokens"""
 _ENDINGS = "Provisioned Usage Universe UniverseName"
 _NAMES = """Args Arguments AtMostOnce Cmd CompletionDate CurrentHosts EnforceRequestMemory
     EnteredCurrentStatus Env EnvDelim Environment Err FileSystemDomain GlobalJobId ImageSize In Iwd JarFiles
     LeaveJobInQueue Materialized MyType NiceUser Out OutputDestination OutputDirectory Owner ProcId QDate Rank
-    IdleSlotsOnly ResidentSetSize Spooled TargetType TotalSuspensions"""
+    IdleSlotsOnly ResidentSetSize Spooled TargetType TotalSuspensions BatchExtraSubmitArgs BatchProject
+    BatchQueue BatchRuntime MpiRanks NativeScript PreferSharedFiles RoutedTo StarterHandle"""
 _FOR_THE_NEXT_RUN = ("requestmemory", "requestdisk")
 # The owner's policy is meant to depend on what the job says of itself.
 _POLICY = ("periodic", "onexit", "request", "requirements", "rank", "leavejobinqueue")
