@@ -42,6 +42,7 @@ DEFINED = [
     cls
     for package in map(importlib.import_module, ("gridcontainer.messages", "gridcondor.messages"))
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    if not module.name.endswith(".delegation")  # Its contract is generated, and is not in wsdl/.
     for cls in vars(importlib.import_module(module.name)).values()
     if isinstance(cls, type) and cls.__module__ == module.name
 ]
@@ -81,9 +82,9 @@ NARROWER = {
     ),
     **dict.fromkeys(["after", "before", "good_until", "termination_time"], INSTANTS | st.just(float("inf"))),
     **dict.fromkeys(["min_interval", "max_interval"], st.just("PT1.5S")),
-    "port": st.integers(0, 65_535),
     "definitions": st.just(AnyElement(WSDL["definitions"], f'<definitions xmlns="{WSDL.uri}"/>')),
 }
+UNSIGNED = {"port", "offset", "span"}
 AT_LEAST_ONE = {"creates_interfaces", "notification_messages", "items", "names", "hosts", "roles"}
 PLAIN = {
     str: TEXT,
@@ -133,12 +134,10 @@ def values(hint, field="", reached=None):
     if origin is tuple:
         items = values(arguments[0], field, reached)
         return st.lists(items, min_size=field in AT_LEAST_ONE, max_size=2).map(tuple)
+    if hint is int and field in UNSIGNED:
+        return st.integers(0, 65_535)
     if hint in PLAIN:
-        return (
-            NARROWER[field]
-            if (hint in (str, AnyElement) and field in NARROWER) or field == "port"
-            else PLAIN[hint]
-        )
+        return NARROWER[field] if hint in (str, AnyElement) and field in NARROWER else PLAIN[hint]
     if issubclass(hint, Enum):
         return st.sampled_from(hint)
     if reached is not None:
