@@ -69,6 +69,7 @@ def test_every_element_that_is_listed_can_be_read_at_once(wire, path):
         OGSI["addExtensibility"],
         SAMPLE["news"],
         CORE["settingsWarning"],
+        CORE["joinError"],
     }
     assert set(listed) - may_be_empty <= found <= set(listed)
 
