@@ -98,8 +98,8 @@ def submit(
         job_file.warn_of_limitations(lambda: _is_embedded(client))
         jobs = job_file.jobs()
         ignored = {warning for job in jobs if is_grid(job) for warning in warnings_for(job)}
-        for warning in sorted(ignored) if ignored and _is_embedded(client) else ():
-            warn(warning)
+        for line in sorted(ignored) if ignored and _is_embedded(client) else ():
+            warn(line)
         _print_ads(jobs, as_json)
     elif job_file.is_empty:
         click.echo("[]" if as_json else "0 job(s) submitted.")
