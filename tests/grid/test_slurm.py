@@ -52,7 +52,7 @@ def site(tmp_path_factory, slurm):
 def condor(site, slurm, tmp_path):
     (site.switches / "sbatch.calls").write_text("")
     yield (condor := Condor(site, tmp_path))
-    for name in ("slow", "deaf", "down", "stalled", "forgetful"):
+    for name in ("slow", "deaf", "down", "stalled", "forgetful", "scancel"):
         (site.switches / name).unlink(missing_ok=True)
     condor.clear()
     eventually(lambda: not list(site.home.path.glob("grid-*/*/")) and not slurm.jobs())
@@ -114,6 +114,15 @@ def test_many_jobs_are_polled_and_cancelled_together(condor):
     condor.call(messages.RemoveJobs(waiting))
     condor.until_gone(*waiting)
     assert calls(condor, "squeue") - before < len(waiting) / 2
+
+
+def test_a_cancellation_is_not_given_up_when_its_command_cannot_run(condor, slurm):
+    slurm_id(condor, job_id := condor.submit(f"{EXIT}batch_queue = closed"))
+    broken = condor.pool.write(condor.pool.switches / "scancel", "#!/absent/sh\n", executable=True)
+    condor.call(messages.HoldJobs((job_id,)))
+    eventually(lambda: "cannot run scancel" in condor.job(job_id).get_str("GridJobReason"))
+    broken.unlink()
+    eventually(lambda: not slurm.jobs())
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 from gridcondor.classad import ClassAd
 from gridcondor.common.grid import GridSettings
 from gridcondor.jobmanagers._api import GridJob, Offer, Status
+from gridcondor.jobmanagers._errors import Refused, Unreachable
 from gridcondor.jobmanagers._resource import Resource, Setup
 from gridcondor.jobmanagers._staging import NATIVE, StagingManager, job_type, words_in
 from gridcondor.jobmanagers.batch import _folder, shell
@@ -159,8 +160,11 @@ class Batch(StagingManager):
         return replace(ending, reason=f"{ending.reason}: {words}") if words else ending
 
     async def cancel(self, job: GridJob) -> None:
-        if "command" in job.notes and (job.id or await self._system.search(self._tag(job))):
-            await self._system.cancel(self._tag(job), job.id)
+        try:
+            if "command" in job.notes and (job.id or await self._system.search(self._tag(job))):
+                await self._system.cancel(self._tag(job), job.id)
+        except Refused as refusal:  # It may be running, so its job must not be free to run again.
+            raise Unreachable(str(refusal)) from None
 
     async def forget(self, job: GridJob) -> None:
         self._sightings.pop(job.attempt, None)
