@@ -5,8 +5,9 @@ import textwrap
 
 import pytest
 
+from gridcondor.messages import gram
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import Ad
+from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.execution import Tail
 from gridcontainer.messages import ogsi
 from tests.pool import ROOT, Pool, eventually, is_alive
@@ -32,6 +33,8 @@ def site(tmp_path_factory):
     example = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/job-managers.md").read_text())[1]
     (package.parent / "dropbox.py").write_text(example + textwrap.dedent(FLAKY))
     pool.environment["PYTHONPATH"] = str(package.parent)
+    pool.write(package.parent / "podman", "#!/bin/sh\nexit 1\n", executable=True)
+    pool.environment["PATH"] = f"{package.parent}:{pool.environment['PATH']}"
     pool.configure("[grid]\npoll_interval = 0.1\nmax_jobs = 2\nmanagers.lsf = false")
     yield pool.up("--slots", 1)
     pool.close()
@@ -47,6 +50,15 @@ def dropped(condor, text=""):
     return condor.submit(
         f"universe = grid\ngrid_resource = dropbox {condor.folder}/box\nexecutable = x\n{text}"
     )
+
+
+def test_fork_does_not_advertise_a_container_runtime_that_nothing_has_tried(site):
+    listed = (
+        one.decode(gram.JobManagerInfo)
+        for one in site.client.service_data(gram.FACTORY, CONDOR["jobManager"])
+    )
+    (kinds,) = (one.job_types for one in listed if one.name == "fork")
+    assert {"single", "container", "docker"}.intersection(kinds) == {"single"}
 
 
 def test_fork_needs_no_slot_and_the_queue_keeps_files_log_and_retries(condor):
