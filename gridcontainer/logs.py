@@ -131,6 +131,10 @@ def current() -> LogSettings:
     return _settings
 
 
+def defaults() -> LogSettings:
+    return _defaults
+
+
 def apply(settings: LogSettings) -> None:
     """At the start, and at each reload."""
     global _settings

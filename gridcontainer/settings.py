@@ -12,8 +12,11 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
+from gridcontainer import plugins
+
 T = TypeVar("T")
 
+DEFAULT, COMMAND_LINE = "default", "command line"  # Where a setting may come from, besides a file.
 BUILT_IN_ENGINE = "embedded"
 BATCH_ENGINES = ("slurm", "pbs", "lsf")  # The built-in one, with its jobs sent to that system.
 
@@ -50,6 +53,10 @@ class ReadLazily(ABC):
     @abstractmethod
     def warnings(self) -> list[str]: ...
 
+    @abstractmethod
+    def entries(self) -> Iterable[tuple[str, object, str]]:
+        """The name, value and source of all that is set or has been asked for."""
+
 
 class Settings:
     def __init__(self, path: Path | None = None, overrides: Mapping[str, object] | None = None) -> None:
@@ -61,9 +68,11 @@ class Settings:
         self._tables: dict[str, Any] = self._read(path) if path else {}
         self._known: dict[str, Any] = {}  # Each table that has been asked for, as its dataclass.
         self._asked: list[set[str]] = []
+        self.worked_out: dict[str, object] = {}  # By `table.key`: what a default of None has come to.
         for name, table in self._tables.items():
             if not isinstance(table, dict):
-                raise self.error("", name, f"{name} must be inside a table such as [container]")
+                owner = next(iter(_tables_with(name)), "container")
+                raise self.error("", name, f"{name} must be inside a table such as [{owner}]")
         for dotted, value in self._overrides.items():
             name, key = dotted.split(".")
             table = self._tables.setdefault(name, {})
@@ -125,10 +134,10 @@ class Settings:
     def _parse(self, name: str, cls: type[T]) -> T:
         values = self._tables.get(name, {})
         hints = get_type_hints(cls)
-        keys = [field.name for field in dataclasses.fields(cls) if field.init]  # type: ignore[arg-type]
+        keys = _keys_of(cls)
         for key, value in values.items():
             if key not in keys:
-                raise self.error(name, key, f"[{name}] has no setting {key}{_nearest(key, keys)}")
+                raise self.error(name, key, f"[{name}] has no setting {key}{_advice(key, value, keys)}")
             if not _conforms(value, hints[key]):
                 raise self.error(name, key, f"{name}.{key} must be {_describe(hints[key])}, not {value!r}")
         try:
@@ -140,6 +149,19 @@ class Settings:
     def written(self) -> Mapping[str, Mapping[str, object]]:
         """The tables as they were given, unchecked."""
         return self._tables
+
+    @property
+    def known(self) -> Mapping[str, Any]:
+        """The tables that have been asked for, each as its dataclass."""
+        return dict(self._known)
+
+    @property
+    def overrides(self) -> Mapping[str, object]:
+        return self._overrides
+
+    def place(self, *names: str) -> str:
+        """`FILE:LINE` of a key that the file sets."""
+        return f"{self.file}:{_line_of(self._text, list(names))}"
 
     @property
     def engine(self) -> str:
@@ -159,6 +181,7 @@ class Settings:
     def succeed(self, old: "Settings", except_tables: Collection[str]) -> list[str]:
         """Check the tables that were read from `old`, and name the settings that now differ."""
         changed = []
+        self.worked_out = old.worked_out | self.worked_out  # Most services will not be made again.
         for name, before in list(old._known.items()):
             if name not in except_tables:
                 was, now = dataclasses.asdict(before), dataclasses.asdict(self.table(name, type(before)))
@@ -176,7 +199,12 @@ class Settings:
 
     def refuse_unread_tables(self) -> None:
         for name in (name for name in self._tables if name not in self._known):
-            raise self.error(name, "", f"no deployed service reads [{name}]{_nearest(name, self._known)}")
+            installed = plugins.installed("settings")
+            owners = [] if name in installed else _tables_with(name)
+            advice = f"; did you mean [{owners[0]}.{name}]?" if owners else ""
+            if name not in installed:
+                advice = advice or nearest(name, {*self._known, *installed})
+            raise self.error(name, "", f"no deployed service reads [{name}]{advice}")
 
     def error(self, table: str, key: str, cause: str) -> SettingsError:
         if f"{table}.{key}" in self._overrides or not self._path:
@@ -198,9 +226,42 @@ def _line_of(text: str, names: list[str]) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def _nearest(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """For the end of a refusal."""
+    spelt = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spelt, n=1, cutoff=cutoff)
+    return f"; did you mean {spelt[close[0]]}?" if close else ""
+
+
+def _keys_of(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def _every_key() -> dict[str, list[str]]:
+    """By table, deployed or not. This imports much, so it is only for explaining a mistake."""
+    found = {}
+    for name, entry in plugins.installed("settings").items():
+        with contextlib.suppress(Exception):
+            found[name] = _keys_of(entry.load())
+    return found
+
+
+def _tables_with(key: str) -> list[str]:
+    return [name for name, keys in _every_key().items() if key in keys]
+
+
+def _advice(key: str, value: object, keys: list[str]) -> str:
+    if close := nearest(key, keys, 0.8):
+        return close
+    every = _every_key()
+    if owners := [name for name in every if key in every[name]]:
+        return f"; it belongs in {' or '.join(f'[{name}]' for name in owners)}"
+    if isinstance(value, dict) and key in every:
+        return f"; [{key}] is a table of its own"
+    elsewhere = {one: name for name in every for one in every[name]}
+    if not (close := nearest(key, keys)) and (found := difflib.get_close_matches(key, elsewhere, 1, 0.8)):
+        return f"; did you mean {found[0]}, in [{elsewhere[found[0]]}]?"
+    return close or f"; it has {', '.join(keys)}"
 
 
 def _conforms(value: Any, hint: Any) -> bool:

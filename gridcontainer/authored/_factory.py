@@ -14,11 +14,20 @@ from typing import Any, ClassVar
 from gridcontainer.authored._instance import Instance
 from gridcontainer.authored._migration import migrate
 from gridcontainer.authored._model import Model
-from gridcontainer.authored._settings import InstanceSettings
 from gridcontainer.authored._table import Table
 from gridcontainer.authored._workers import Workers
 from gridcontainer.authoring import GridService
-from gridcontainer.hosting import Container, Factory, LazyInstances, Lifetime, Members, Pulse, Service, sliced
+from gridcontainer.hosting import (
+    Container,
+    Factory,
+    InstanceSettings,
+    LazyInstances,
+    Lifetime,
+    Members,
+    Pulse,
+    Service,
+    sliced,
+)
 from gridcontainer.messages.wsa import EndpointReference
 from gridcontainer.security import Caller
 from gridcontainer.soap import CORE, AnyElement, Fault, LimitExceeded, message, parse_xml

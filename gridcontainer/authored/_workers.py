@@ -7,8 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
-from gridcontainer.authored._settings import InstanceSettings
-from gridcontainer.hosting import Deadlines, Threads
+from gridcontainer.hosting import Deadlines, InstanceSettings, Threads
 from gridcontainer.soap import LimitExceeded, Unavailable
 
 T = TypeVar("T")

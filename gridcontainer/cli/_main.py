@@ -3,6 +3,7 @@ from importlib.metadata import EntryPoint
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from gridcontainer import plugins
 from gridcontainer.cli._support import BadInput, Failure, url_option
@@ -25,6 +26,11 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         entry = self._installed.get(cmd_name)
         return entry.load() if entry else None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Without each verb's help, to get which click would import them all."""
+        verbs = [CompletionItem(name) for name in self.list_commands(ctx) if name.startswith(incomplete)]
+        return verbs + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
@@ -17,9 +19,22 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
 
 
+def is_terminal() -> bool:
+    """Whether standard output is one that can redraw a line."""
+    is_dumb = os.environ.get("TERM", "").lower() in ("dumb", "unknown")
+    return sys.stdout is not None and sys.stdout.isatty() and not is_dumb
+
+
+def wants_colour() -> bool:
+    return is_terminal() and not os.environ.get("NO_COLOR")
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [[_one_line(cell) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    # A row with fewer cells runs on into the columns that it lacks.
+    whole = (line for line in lines if len(line) == len(headings))
+    widths = [max(map(len, column)) for column in zip(*whole, strict=True)]
+    widths[0] = max(len(line[0]) for line in lines)
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 

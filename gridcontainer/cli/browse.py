@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gridcontainer.cli._completing import operation_names, service_names
 from gridcontainer.cli._support import (
     BadInput,
     Failure,
@@ -88,7 +89,7 @@ def services(client: Client, interface: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=service_names)
 @click.argument("elements", metavar="[ELEMENT]...", nargs=-1)
 @click.option("--operations", is_flag=True, help="Show its operations and their arguments instead.")
 @json_option
@@ -138,8 +139,8 @@ def _show_operations(signatures: dict[str, tuple[str, str]], as_json: bool) -> N
 
 
 @click.command()
-@click.argument("name")
-@click.argument("operation")
+@click.argument("name", shell_complete=service_names)
+@click.argument("operation", shell_complete=operation_names)
 @click.argument("arguments", metavar="[VALUE | ARGUMENT=TEXT | ARGUMENT:=JSON]...", nargs=-1)
 @click.option(
     "--input", "file", metavar="FILE", help="The arguments as a JSON object, or the request as XML."

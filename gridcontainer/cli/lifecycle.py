@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gridcontainer import plugins
+from gridcontainer.cli._completing import engines, files
 from gridcontainer.cli._support import Failure, SettingOption, mention_warnings, printable, with_client
 from gridcontainer.client import Client, start_detached
 from gridcontainer.home import ROLES, AlreadyUp, Home
@@ -24,7 +25,7 @@ def _absolute(
     return [os.path.join(os.getcwd(), one) if ".py:" in one else one for one in references] or None
 
 
-_SETTING_OPTIONS: list[SettingOption] = [
+SETTING_OPTIONS: list[SettingOption] = [
     SettingOption("--port", "container.port", type=click.IntRange(0, 65535), help="0 picks a free one."),
     SettingOption(
         "--host", "container.host", metavar="ADDRESS", help="Where to listen. Beyond loopback, it needs TLS."
@@ -33,6 +34,7 @@ _SETTING_OPTIONS: list[SettingOption] = [
         "--engine",
         "container.engine",
         metavar="NAME",
+        shell_complete=engines,
         help="What runs the jobs: embedded, htcondor, slurm, or the untested pbs or lsf.",
     ),
     SettingOption(
@@ -49,6 +51,7 @@ _SETTING_OPTIONS: list[SettingOption] = [
         metavar="FILE.py:CLASS",
         multiple=True,
         callback=_absolute,
+        shell_complete=files,
         help="Also deploy this class, or MODULE:CLASS. May be repeated.",
     ),
     SettingOption(
@@ -61,24 +64,28 @@ _SETTING_OPTIONS: list[SettingOption] = [
     *(entry.load() for entry in plugins.installed("options").values()),
 ]
 
-
-@click.command(params=[*_SETTING_OPTIONS])
-@click.option("--detach", is_flag=True, help="Run in the background, and return once it answers.")
-@click.option(
+config_option = click.option(
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Settings in TOML. Default: config.toml in the home, if it exists.",
 )
+
+
+def overrides_in(values: dict[str, Any]) -> dict[str, object]:
+    return {
+        option.setting: value for option in SETTING_OPTIONS if (value := values[str(option.name)]) is not None
+    }
+
+
+@click.command(params=[*SETTING_OPTIONS])
+@click.option("--detach", is_flag=True, help="Run in the background, and return once it answers.")
+@config_option
 def up(detach: bool, config: Path | None, **values: Any) -> None:
     """Start the container."""
     if click.get_current_context().find_root().params.get("url"):
         raise click.UsageError("`up` starts this home's container, so it takes no --url")
     home = Home.default()
-    overrides = {
-        option.setting: value
-        for option in _SETTING_OPTIONS
-        if (value := values[str(option.name)]) is not None
-    }
+    overrides = overrides_in(values)
     file = config or home.default_config()
     try:
         if detach:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from gridcontainer.cli._completing import deployment_names
 from gridcontainer.cli._support import BadInput, json_option, mention_warnings, printable, table, with_client
 from gridcontainer.client import Client, is_handle, name_in
 from gridcontainer.messages import core
@@ -67,7 +68,7 @@ def _path_of(client: Client, name: str) -> str:
 
 def _add_move(verb: str, request: type[Any], summary: str) -> None:
     @master.command(verb, help=summary)
-    @click.argument("names", nargs=-1, required=True, metavar="NAME...")
+    @click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=deployment_names)
     @with_client
     def move(client: Client, names: tuple[str, ...]) -> None:
         for name in names:

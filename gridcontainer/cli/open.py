@@ -9,13 +9,14 @@ from urllib.parse import quote
 
 import click
 
+from gridcontainer.cli._completing import service_names
 from gridcontainer.cli._support import printable, with_client
 from gridcontainer.client import Client
 from gridcontainer.home import Home
 
 
 @click.command("open")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=service_names)
 @click.option("--print", "only_print", is_flag=True, help="Print the link, and start no browser.")
 @with_client
 def open_browser(client: Client, name: str | None, only_print: bool) -> None:

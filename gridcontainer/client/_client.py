@@ -140,6 +140,17 @@ class Client:
             if response.length:
                 raise http.client.IncompleteRead(b"", response.length)
 
+    def clock(self) -> float:
+        """The time at the container, to the second below."""
+        from email.utils import parsedate_to_datetime
+
+        with self._connections.exchange("GET", "/healthz", None, {}) as response:
+            response.read(1000)
+            try:
+                return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+            except ValueError:
+                raise Unavailable(f"{self.endpoint()[0]} does not say what time it is") from None
+
     def path(self, service: str) -> str:
         """Where the service is, after the container's URL."""
         if not is_handle(service := self.aliases.get(service, service)):

@@ -30,7 +30,7 @@ _longest_silence: ContextVar[float] = ContextVar("longest_silence", default=math
 @contextlib.contextmanager
 def silence_of_at_most(seconds: float) -> Iterator[None]:
     """Have the exchanges made meanwhile give up sooner on a container that says nothing."""
-    reset = _longest_silence.set(seconds)
+    reset = _longest_silence.set(min(seconds, _longest_silence.get()))
     try:
         yield
     finally:

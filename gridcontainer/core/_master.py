@@ -76,6 +76,10 @@ class Master(Service):
         return await self.container.process.reload()
 
     @operation(Level.ADMINISTRATOR)
+    async def list_settings(self, request: core.ListSettings, caller: Caller) -> core.SettingList:
+        return await self.container.process.list_settings()
+
+    @operation(Level.ADMINISTRATOR)
     async def issue_token(self, request: core.IssueToken, caller: Caller) -> core.NewToken:
         known = {level.value: level for level in Level}
         if unknown := [name for name in request.levels if name not in known]:

@@ -43,6 +43,8 @@ class Batch(NamedTuple):
 
 
 class Reader:
+    reads = 0  # Of the log, that are under way.
+
     def __init__(self, subscription: "Subscription") -> None:
         self._subscription, self._container, self._terms = (
             subscription,
@@ -97,7 +99,11 @@ class Reader:
             reason = "service data and membership are recorded only while someone subscribes to them"
             return [gap(after, terms.unrecorded, reason)], terms.unrecorded
         log = self._subscription.table.log
-        events, through = await log.read(terms.source, after, limit, wait, frozenset(terms.families))
+        self.reads += 1
+        try:
+            events, through = await log.read(terms.source, after, limit, wait, frozenset(terms.families))
+        finally:
+            self.reads -= 1
         subscriber = self.subscriber
         return [event for event in events if event.is_for(subscriber)], through
 

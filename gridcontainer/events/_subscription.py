@@ -99,8 +99,15 @@ class Subscription(Service):
             self._save()
         await self.container.store.committed()
 
+    @property
+    def awaits_news(self) -> bool:
+        """One that follows some subjects is not woken by the others' events, so its cursor stays behind."""
+        return bool(self.terms.families and self.reader.reads)
+
     def backlog(self) -> tuple[int, float]:
         """The producer's events that it has yet to deliver or pass over, and the age of the oldest."""
+        if self.awaits_news:
+            return 0, 0.0
         count, oldest = self.table.log.backlog(self.terms.source, self.cursor)
         return count, max(time.time() - oldest, 0) if oldest else 0.0
 

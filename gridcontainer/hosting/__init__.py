@@ -3,6 +3,7 @@
 from gridcontainer.hosting._container import Container
 from gridcontainer.hosting._deployment import Deployment
 from gridcontainer.hosting._handles import split_handle
+from gridcontainer.hosting._instance_settings import InstanceSettings
 from gridcontainer.hosting._kinds import (
     MAX_SERVICE_DATA_VALUES,
     Border,
@@ -16,6 +17,7 @@ from gridcontainer.hosting._kinds import (
 )
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
+from gridcontainer.hosting._metrics import BOUNDS, MAX_SERIES, Durations, Metric
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._peers import Peer, visitor_subject
@@ -28,7 +30,9 @@ from gridcontainer.hosting._threads import Threads
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 
 __all__ = [
+    "BOUNDS",
     "FOREVER",
+    "MAX_SERIES",
     "MAX_SERVICE_DATA_VALUES",
     "RESTORES_SCHEMA",
     "Access",
@@ -39,12 +43,15 @@ __all__ = [
     "Deadlines",
     "Deployment",
     "Download",
+    "Durations",
     "Factory",
     "FileHost",
     "GroupEntry",
+    "InstanceSettings",
     "LazyInstances",
     "Lifetime",
     "Members",
+    "Metric",
     "Observer",
     "Operation",
     "Owner",

@@ -14,6 +14,7 @@ from gridcontainer.hosting._guard import Guard, audited_facts
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
+from gridcontainer.hosting._metrics import Calls
 from gridcontainer.hosting._observer import Observers
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._ownership import Ownership
@@ -92,6 +93,7 @@ class Container:
         self._shared: dict[object, object] = {}
         self._endings: dict[str, None] = {}
         self.draining = False
+        self.calls = Calls()
 
     @property
     def engine(self) -> str:
@@ -302,7 +304,10 @@ class Container:
         name, reading = operation.contract.name, operation.level is Level.READ
         routine = reading or name in service.routine
         try:
-            with self.guard.recording(caller, service.path, name, routine=routine) as facts:
+            with (
+                self.calls.timing(service.path, name, "outside"),
+                self.guard.recording(caller, service.path, name, routine=routine) as facts,
+            ):
                 service.screen(operation, caller)
                 service.authorize(operation, caller)
                 await self.guard.consult(caller, service.path, service.owner, name)

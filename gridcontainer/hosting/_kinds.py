@@ -140,7 +140,10 @@ class FileHost(Service, ABC):
     ) -> T:
         """An upload or a download from outside, authorised and recorded as an operation is."""
         guard, reading = self.container.guard, direction == "download"
-        with guard.recording(caller, self.path, direction, routine=reading) as facts:
+        with (
+            self.container.calls.timing(self.path, direction, "outside"),
+            guard.recording(caller, self.path, direction, routine=reading) as facts,
+        ):
             facts["file"] = name
             caller.require(Level.READ if reading else Level.WRITE)
             await guard.consult(caller, self.path, self.owner, direction)

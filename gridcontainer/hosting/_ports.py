@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from gridcontainer.messages.core import Reloaded
+from gridcontainer.messages.core import Reloaded, SettingList
 from gridcontainer.security import Caller, Certificates
 from gridcontainer.soap import AnyElement, Request, element_name, response_type
 
@@ -31,6 +31,8 @@ class Process(Protocol):
         """For others to dial, by a name in its certificate."""
 
     async def reload(self) -> Reloaded: ...
+
+    async def list_settings(self) -> SettingList: ...
 
     def waits_for_use(self, name: str) -> str | None:
         """The service with this name, or with instances of this type, if it waits for its first use."""
@@ -67,5 +69,6 @@ class DirectPort:
         if self._caller:
             reply = await container.serve(service, operation, lambda: sent, self._caller)
         else:
-            reply = await container.call(service, operation, sent, container.own_caller)
+            with container.calls.timing(service.path, operation.contract.name, "inside"):
+                reply = await container.call(service, operation, sent, container.own_caller)
         return cast(AnyElement, reply).decode(response_type(type(request))) if as_xml else cast(T, reply)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Members, Operation, members_of
+from gridcontainer.hosting._metrics import Metric
 from gridcontainer.hosting._observer import Topic
 from gridcontainer.hosting._restores import Restoration
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
@@ -164,6 +165,10 @@ class Service:
 
     async def seek(self, path: str) -> None:
         """An instance that this service would host is asked for and not listed: a last chance to list it."""
+
+    async def metrics(self) -> list[Metric]:
+        """A running, persistent service's additions to `/metrics`, which every reader may see."""
+        return []
 
     def instances_in_memory(self) -> int | None:
         """For a service whose instances leave memory when idle."""

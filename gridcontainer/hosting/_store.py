@@ -11,12 +11,14 @@ starts again from what is on disk.
 import asyncio
 import contextlib
 import sqlite3
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from gridcontainer.home import HomeError
+from gridcontainer.hosting._metrics import Durations
 from gridcontainer.soap import Unavailable
 
 _APPLICATION_ID = int.from_bytes(b"GrdC")
@@ -42,6 +44,7 @@ class Store:
         self.failed = asyncio.Event()
         self.open_batch = 1  # The batch that a write made now joins.
         self.committed_batch = 0
+        self.commits = Durations()
         try:
             with contextlib.ExitStack() as opened:
                 self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
@@ -127,10 +130,12 @@ class Store:
             while self._pending:
                 statements, self._pending = self._pending, []
                 self.open_batch += 1
+                began = time.perf_counter()
                 self._writer.execute("BEGIN IMMEDIATE")
                 for sql, rows in statements:
                     self._writer.executemany(sql, rows)
                 await asyncio.get_running_loop().run_in_executor(self._committer, self._writer.commit)
+                self.commits.note(time.perf_counter() - began)
                 self.committed_batch += 1
                 self._wake(self.committed_batch)
         except Exception as error:

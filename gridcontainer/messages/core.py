@@ -167,6 +167,29 @@ class Reloaded:
 
 
 @message(CORE)
+class Setting:
+    name: str
+    value: str  # JSON.
+    source: str
+    pending_value: str | None = None
+    pending_source: str | None = None
+    pending_until: str | None = None  # reload or restart
+
+
+@message(CORE)
+class SettingList:
+    settings: tuple[Setting, ...] = ()
+    file: str | None = None
+    warnings: tuple[str, ...] = ()
+    problem: str | None = None  # Why the files, as they are now, would be refused.
+
+
+@message(CORE)
+class ListSettings(Request[SettingList]):
+    pass
+
+
+@message(CORE)
 class TokenSummary:
     id: str
     user: str

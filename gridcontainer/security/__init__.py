@@ -13,7 +13,7 @@ from gridcontainer.security._callers import (
     matches,
     with_implied,
 )
-from gridcontainer.security._certificates import Certificates
+from gridcontainer.security._certificates import Certificates, ca_folders
 from gridcontainer.security._policy import AccessSettings, is_user_name, is_user_pattern
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "LocalAccount",
     "Origin",
     "account_name",
+    "ca_folders",
     "is_user_name",
     "is_user_pattern",
     "matches",

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class TlsSettings:
     certificate: str | None = None
     key: str | None = None  # None: it is in the certificate's file.
-    ca_directory: str | None = None
+    ca_directory: str | None = field(default=None, metadata={"environment": "X509_CERT_DIR"})
 
     def __post_init__(self) -> None:
         if self.key is not None and self.certificate is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gridcontainer import plugins
 from gridcontainer.home import MANAGER, ROLES, Home, HomeError
-from gridcontainer.hosting import Service
+from gridcontainer.hosting import InstanceSettings, Service
 from gridcontainer.security import AccountSettings
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._sources import Sources, deployable
@@ -47,6 +47,8 @@ class Catalogue:
         # Only an authored service reads `[instances]`, and a table that nothing reads is refused.
         at_once = tls or own.services is not None or "instances" in settings.written
         later = [] if at_once else [one for one in chosen if one.name in {*_ON_FIRST_USE} - used]
+        if later:
+            settings.table("instances", InstanceSettings)  # They will read it.
         classes = _loaded([one for one in chosen if one not in later])
         try:
             for service in sources.load(
@@ -59,6 +61,9 @@ class Catalogue:
         except BadSetting as error:
             raise settings.error("container", error.key, str(error)) from None
         waiting = {name: one for one in later if one.name not in classes for name in (one.name, one.attr)}
+        settings.worked_out["container.services"] = [
+            one.name for one in chosen if one.name not in ALWAYS_DEPLOYED
+        ]
         return cls(settings, classes, sources, waiting, used)
 
     def including(self, entry: EntryPoint) -> "Catalogue":
@@ -86,6 +91,7 @@ def _of_other_roles(home: Home, settings: Settings) -> set[str]:
     if not joined and MANAGER not in roles:
         cause = "a pool needs a manager, so add that role, or `gridcontainer join` a pool that has one"
         raise settings.error("container", "roles", f"container.roles: {cause}")
+    settings.worked_out["container.roles"] = list(roles)
     if not (others := set(ROLES) - set(roles)):
         return set()
     needed = {name for role in roles for name in plugins.services_of(role)}

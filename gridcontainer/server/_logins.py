@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gridcontainer.security import Certificates, Level, is_user_name
-from gridcontainer.settings import BadSetting
+from gridcontainer.settings import BadSetting, nearest
 
 if TYPE_CHECKING:
     from gridcontainer.security.jwts import Issuer, Spawn
@@ -64,7 +64,9 @@ def _listed(table: _Table, key: str) -> list[str]:
 
 def _check_issuer(table: _Table) -> None:
     if unknown := table.keys() - set(_ISSUER_KEYS):
-        raise ValueError(f"{min(unknown)} is not one of {', '.join(_ISSUER_KEYS)}")
+        raise ValueError(
+            f"{min(unknown)} is not one of {', '.join(_ISSUER_KEYS)}" + nearest(min(unknown), _ISSUER_KEYS)
+        )
     # A comma would blur where the issuer ends, in the `issuer,subject` that the mapfile sees.
     if not isinstance(url := table.get("url"), str) or not re.fullmatch(r"https://[^\s,?#@]+", url):
         raise ValueError("url must be the https URL that its tokens have as their iss")

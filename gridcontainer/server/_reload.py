@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from gridcontainer.home import Home, HomeError
 from gridcontainer.hosting import Container, StoreFailed, Threads
-from gridcontainer.messages.core import BadConfiguration, Reloaded
+from gridcontainer.messages.core import BadConfiguration, Reloaded, SettingList
 from gridcontainer.security import AccountSettings
 from gridcontainer.server._catalogue import Catalogue
+from gridcontainer.server._effective import Values, listed, values_of
 from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.settings import Settings, SettingsError
@@ -38,19 +39,14 @@ class Reloader:
     def __init__(self, home: Home, catalogue: Catalogue, current: Callable[[], Container]) -> None:
         self.catalogue = catalogue
         self._home, self._current = home, current
-        self._fixed = _fixed_settings(catalogue.settings)
+        self._first, self._fixed = catalogue.settings, _fixed_settings(catalogue.settings)
         self._wants_tls = False  # As the files stood at the last reload.
         self._turn = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
 
     async def reload(self) -> Reloaded:
         """Raises BadConfiguration, with the old one still in force."""
-
-        def read_again(old: Settings) -> Settings:
-            usual = old.file in (None, self._home.config)
-            return old.read_again(self._home.default_config() if usual else old.file)
-
-        done = await self._change(read_again)
+        done = await self._change(self._read_again)
         self.watch_if_wanted()
         fixed = _fixed_settings(self.catalogue.settings)
         pending = [name for name, value in fixed.items() if value != self._fixed[name]]
@@ -58,6 +54,31 @@ class Reloader:
             pending.append("tls.certificate")
         changed = (name for name in done.changed_settings if name not in (*fixed, *pending))
         return replace(done, changed_settings=tuple(changed), pending_settings=tuple(pending))
+
+    def _read_again(self, old: Settings) -> Settings:
+        usual = old.file in (None, self._home.config)
+        return old.read_again(self._home.default_config() if usual else old.file)
+
+    async def list_settings(self) -> SettingList:
+        settings = self.catalogue.settings
+        self._first.worked_out |= settings.worked_out
+        loaded, first = values_of(settings), values_of(self._first)
+
+        def as_written() -> Values:
+            new = self._read_again(settings)
+            new.succeed(settings, ())
+            if new.known["container"] == settings.known["container"]:  # Or other services may read more.
+                new.refuse_unread_tables()
+            return values_of(new)
+
+        try:
+            written, problem = await _off_the_loop(as_written), None
+        except _REFUSALS as error:
+            written, problem = loaded, str(error)
+        in_force = loaded | {name: first[name] for name in self._fixed}
+        entries = listed(in_force, written, {*self._fixed, "container.engine"})
+        file = str(settings.file) if settings.file else None
+        return SettingList(entries, file, tuple(settings.warnings()), problem)
 
     async def deploy_waiting(self, name: str) -> None:
         """Calls that arrive together share one load."""

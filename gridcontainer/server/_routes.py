@@ -15,7 +15,7 @@ from gridcontainer.home import MANAGER
 from gridcontainer.hosting import Container, Download, FileHost, Service, split_handle
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
-from gridcontainer.security import Caller
+from gridcontainer.security import Caller, Level
 from gridcontainer.server._browser import Browser
 from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, soap_errors
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
@@ -66,6 +66,7 @@ class Routes:
             [
                 *browser.routes(),
                 web.get("/healthz", plain_errors(self._health)),
+                web.get("/metrics", plain_errors(self._metrics)),
                 web.get("/ca", plain_errors(self._authority)),
                 web.get("/schemas/{name}", plain_errors(self._schema)),
                 web.get("/services", plain_errors(self._names)),
@@ -138,6 +139,18 @@ class Routes:
         self._current()
         return web.Response(text="ok\n")
 
+    async def _metrics(self, request: web.Request) -> web.Response:
+        caller, container = await self._caller(request), self._current()
+        with container.guard.recording(caller, "Master", "metrics", routine=True):
+            caller.require(Level.READ)
+            if caller.origin and caller.origin.user:
+                raise NotAuthorized(f"{caller.name} works only for {caller.origin.user}")
+            await container.guard.consult(caller, "Master", None, "metrics")
+        from gridcontainer.server._metrics import CONTENT_TYPE, Scrapes
+
+        text = await container.shared(Scrapes).text()
+        return web.Response(body=text, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
+
     async def _authority(self, request: web.Request) -> web.Response:
         try:
             return web.Response(text=(self._current().home.authority / "cacert.pem").read_text())
@@ -191,7 +204,7 @@ class Routes:
         exchange = Exchange(request, path, self._current)
         envelope = exchange.envelope
         service: Service | None = None
-        declared = COMMON_FAULTS
+        declared, reached = COMMON_FAULTS, False
         try:
             payload, caller = await exchange.open(self._base_url(request), self._settings())
             container = self._current()
@@ -207,6 +220,7 @@ class Routes:
             contract = operation.contract
             declared = contract.faults or declared
             read = partial(_read_request, container, payload, operation.request_type)
+            reached = True
             result = await container.serve(service, operation, read, caller)
             if contract.output is None:
                 return web.Response(status=202)
@@ -214,6 +228,9 @@ class Routes:
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
             fault = as_fault(error)
+        if not reached:
+            with suppress(Unavailable):
+                self._current().calls.reject(fault)
         exchange.explain(fault)
         if envelope.operation and envelope.operation.oasis_style:
             detail = oasis_detail(fault, service.container.endpoint(service, caller) if service else None)

@@ -16,7 +16,7 @@ from aiohttp import web
 from gridcontainer import logs
 from gridcontainer.home import Address, Home, HomeError
 from gridcontainer.hosting import Container, Peer, Port
-from gridcontainer.messages.core import Reloaded
+from gridcontainer.messages.core import Reloaded, SettingList
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Caller, Certificates
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
@@ -113,6 +113,15 @@ class Server:
         self.current().peers.read_flocks()
         self._current_links().dial_all()
         return done
+
+    async def list_settings(self) -> SettingList:
+        now = logs.defaults()
+        self._reloader.catalogue.settings.worked_out |= {
+            "container.port": self._listener.getsockname()[1],
+            "log.level": now.level,
+            "log.format": now.format,
+        }
+        return await self._reloader.list_settings()
 
     def waits_for_use(self, name: str) -> str | None:
         entry = self._reloader.catalogue.waiting.get(name)

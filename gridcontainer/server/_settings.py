@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from gridcontainer import plugins
 from gridcontainer.home import ROLES, Home, is_loopback
 from gridcontainer.security import Certificates
-from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE, BadSetting, Settings
+from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE, BadSetting, Settings, nearest
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ class ContainerSettings:
         if self.services and (
             unknown := set(self.services) - (known := plugins.services(self.engine).keys())
         ):
-            raise BadSetting("services", f"{min(unknown)} is not among {', '.join(sorted(known))}")
+            raise BadSetting(
+                "services",
+                f"{min(unknown)} is not among {', '.join(sorted(known))}" + nearest(min(unknown), known),
+            )
         for reference in self.extra_services:
             if not re.fullmatch(r"([^\0]+\.py|\w+(\.\w+)*):\w+", reference):
                 raise BadSetting("extra_services", f"{reference!r} is not FILE.py:Class or module:Class")

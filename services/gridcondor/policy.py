@@ -8,7 +8,7 @@ import copy
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -20,7 +20,7 @@ from gridcondor.languages.macros import MacroReader, Macros
 from gridcondor.local_host import LocalHost
 from gridcondor.machine import ARCH, HOST, OPSYS, detected_cpus, detected_memory_mib
 from gridcontainer.hosting import Container
-from gridcontainer.settings import BadSetting, ReadLazily, SettingsError
+from gridcontainer.settings import DEFAULT, BadSetting, ReadLazily, SettingsError, nearest
 
 T = TypeVar("T")
 
@@ -59,6 +59,7 @@ class Policy(ReadLazily):
         detected = {"DETECTED_CPUS": str(detected_cpus()), "DETECTED_MEMORY": str(detected_memory_mib())}
         self._macros, self._warnings = Macros(host, _PREDEFINED | detected), Warnings()
         self._readings: dict[tuple[str, str], Callable[[Policy], object]] = {}
+        self._defaults: dict[str, object] = {}  # Of the knobs that have been asked for.
         if self.file is None:
             return
         try:
@@ -79,10 +80,19 @@ class Policy(ReadLazily):
     def warnings(self) -> list[str]:
         unread = [
             f"{one.place.source}:{one.place.line}: warning: {one.name} has no effect in this container"
+            + nearest(one.name, self._defaults, 0.85)
             for key, one in self._macros.definitions.items()
             if key not in self._macros.used
         ]
         return [*map(str, self._warnings.in_file_order()), *unread]
+
+    def entries(self) -> Iterator[tuple[str, object, str]]:
+        found: dict[str, tuple[str, object, str]] = {
+            name.lower(): (name.upper(), default, DEFAULT) for name, default in self._defaults.items()
+        }
+        for key, one in self._macros.definitions.items():
+            found[key] = one.name.upper(), one.text.strip(), f"{one.place.source}:{one.place.line}"
+        return (found[key] for key in sorted(found))
 
     def check_as(self, before: ReadLazily) -> None:
         assert isinstance(before, Policy)
@@ -105,6 +115,7 @@ class Policy(ReadLazily):
 
     def text(self, name: str) -> str:
         """Empty if the file does not set it."""
+        self._defaults.setdefault(name, None)
         if name.lower() not in self.knobs:
             return ""
         try:
@@ -126,6 +137,7 @@ class Policy(ReadLazily):
     def number(self, name: str, default: T, least: float = 0, most: float = math.inf) -> float | T:
         """As in HTCondor, it may be written as a sum."""
         self._readings["number", name] = lambda later: later.number(name, default, least, most)
+        self._defaults[name] = default
         value = self._constant(name)
         if value is None:
             return default
@@ -136,6 +148,7 @@ class Policy(ReadLazily):
 
     def flag(self, name: str, default: bool) -> bool:
         self._readings["flag", name] = lambda later: later.flag(name, default)
+        self._defaults[name] = default
         value = self._constant(name)
         if value is not None and not isinstance(value, int | float):
             raise self.error(name, f"must be true or false, not '{excerpt(self.text(name))}'")

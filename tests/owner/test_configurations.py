@@ -166,7 +166,7 @@ def test_a_claim_that_the_first_release_recorded_is_restored(tmp_path):
     policy, settings = Policy(), StartdSettings(cpus=4)
     slots = Slots(
         make_slots(
-            settings, policy, Rules(policy, settings), "gsh://a/Startd", str(tmp_path), None, ClassAd()
+            settings, policy, Rules(policy, settings), "gsh://a/Startd", str(tmp_path), None, ClassAd(), {}
         )
     )
     slots.restore(["id", 1, 3, {"Cpus": 3, "Memory": 1, "Disk": 1}, {}, "a@b"], ClassAd({"User": "a@b"}), 0)
@@ -186,7 +186,7 @@ def read(folder, text, **settings):
     policy, settings = Policy(str(path)), StartdSettings(**settings)
     UsageKnobs(policy), probes_of(policy)
     slots = make_slots(
-        settings, policy, Rules(policy, settings), "gsh://a/Startd", str(folder), None, ClassAd()
+        settings, policy, Rules(policy, settings), "gsh://a/Startd", str(folder), None, ClassAd(), {}
     )
     return [slot.ad for slot in slots], policy.warnings()
 

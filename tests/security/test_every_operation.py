@@ -52,7 +52,7 @@ NEEDS = {
         createCheckpoints CheckpointServer.createService Shadow.requestWorkers
         Shadow.dismissWorker Shadow.sendLetter
         Shadow.receiveLetters""",
-    ADMINISTRATOR: """shutdown stayUp listDeployments startService stopService deactivateService
+    ADMINISTRATOR: """shutdown stayUp listSettings listDeployments startService stopService deactivateService
         activateService reloadConfiguration issueToken listTokens revokeTokens inviteWorker
         assignJob inviteMember setPriorityFactor resetUsage
         drainJobs cancelDrain ShadowFactory.createService""",

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from gridcondor.classad import ClassAdSyntaxError, parse_expr
+from gridcondor.cli._completing import job_ids
 from gridcondor.client.jobs import checked_job_id
-from gridcontainer.cli import with_client
+from gridcontainer.cli import files, with_client
 from gridcontainer.client import Client
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
@@ -24,7 +25,7 @@ def assignment(text: str) -> tuple[str, str]:
 
 def job_file_options(verb: Verb) -> Verb:
     parameters = (
-        click.argument("file"),
+        click.argument("file", shell_complete=files),
         click.argument("variables", metavar="[NAME=VALUE]...", nargs=-1, type=assignment),
         click.option(
             "--set",
@@ -53,6 +54,7 @@ def job_file_options(verb: Verb) -> Verb:
             "--upload",
             "uploads",
             metavar="PATH",
+            shell_complete=files,
             multiple=True,
             help="For a DAG that is spooled: one more file or folder to send. May be repeated.",
         ),
@@ -74,9 +76,11 @@ def _checked_constraint(text: str) -> str:
         raise ValueError(f"{error.cause}, at column {error.column}") from None
 
 
-job_ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1, type=checked_job_id)
+job_ids_argument = click.argument(
+    "ids", metavar="[ID]...", nargs=-1, type=checked_job_id, shell_complete=job_ids
+)
 required_job_ids_argument = click.argument(
-    "ids", metavar="ID...", nargs=-1, required=True, type=checked_job_id
+    "ids", metavar="ID...", nargs=-1, required=True, type=checked_job_id, shell_complete=job_ids
 )
 constraint_option = click.option(
     "--constraint", metavar="EXPR", type=_checked_constraint, help="Only those for which this is true."

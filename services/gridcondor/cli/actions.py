@@ -3,6 +3,7 @@
 import click
 
 from gridcondor.classad import ClassAdSyntaxError, Expr, is_attribute_name, parse_value
+from gridcondor.cli import _completing
 from gridcondor.cli._parameters import (
     EXPRESSION_ARGUMENTS,
     constraint_option,
@@ -99,7 +100,13 @@ vacate = _action("vacate", VacateJobs, "vacated", "Stop running jobs, and leave 
 
 
 @click.command(context_settings=EXPRESSION_ARGUMENTS)
-@click.argument("words", metavar="ID NAME VALUE [NAME VALUE]...", nargs=-1, required=True)
+@click.argument(
+    "words",
+    metavar="ID NAME VALUE [NAME VALUE]...",
+    nargs=-1,
+    required=True,
+    shell_complete=_completing.job_ids,
+)
 @constraint_option
 @_all_option
 @talking_to("Scheduler")

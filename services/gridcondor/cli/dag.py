@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import click
 
+from gridcondor.cli import _completing
 from gridcondor.cli._dag_watch import NodeTally, all_nodes
 from gridcondor.cli._progress import summary
 from gridcondor.client.jobs import checked_job_id
@@ -19,7 +20,7 @@ _ORDER = ("Done", "Futile", "NotReady", "Ready", "Pre", "Submitted", "Post", "Fa
 
 
 @click.command()
-@click.argument("job_id", metavar="ID", type=checked_job_id)
+@click.argument("job_id", metavar="ID", type=checked_job_id, shell_complete=_completing.job_ids)
 @json_option
 @with_client
 def dag(client: Client, job_id: str, as_json: bool) -> None:

@@ -3,6 +3,7 @@
 import click
 
 from gridcondor.classad import unparse
+from gridcondor.cli._completing import machine_names
 from gridcondor.client.pool import Pool
 from gridcondor.messages.claims import CancelDrain, DrainJobs, DrainSpeed
 from gridcondor.messages.common import AdFormat
@@ -12,7 +13,7 @@ from gridcontainer.client import Client
 
 
 @click.command()
-@click.argument("machine", required=False)
+@click.argument("machine", required=False, shell_complete=machine_names)
 @click.option("--graceful", is_flag=True, help="Jobs have their retirement time. This is the default.")
 @click.option("--quick", is_flag=True, help="Jobs have only their time to vacate.")
 @click.option("--fast", is_flag=True, help="Jobs are killed at once.")

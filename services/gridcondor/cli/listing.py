@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from gridcondor.classad import UNDEFINED, ClassAd, format_ads, is_attribute_name, unparse
+from gridcondor.cli._completing import machine_names
 from gridcondor.cli._parameters import constraint_option, job_ids_argument, talking_to
 from gridcondor.cli._text import duration
 from gridcondor.client.jobs import (
@@ -117,7 +118,7 @@ def history(
 
 
 @click.command()
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=machine_names)
 @_view_options
 @talking_to("Collector")
 def status(client: Client, names: tuple[str, ...], constraint: str | None, **options: Any) -> None:

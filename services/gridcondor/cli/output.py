@@ -2,7 +2,9 @@
 
 import click
 
+from gridcondor.cli import _completing
 from gridcondor.cli._parameters import required_job_ids_argument, talking_to
+from gridcondor.cli._progress import transfer_bar
 from gridcondor.cli._text import say, warn
 from gridcondor.client.jobs import ID_ATTRIBUTES, checked_job_id
 from gridcondor.client.managed import fetchable
@@ -15,7 +17,7 @@ from gridcontainer.client import PATIENCE_SECONDS, Client
 
 
 @click.command()
-@click.argument("job_id", metavar="ID", type=checked_job_id)
+@click.argument("job_id", metavar="ID", type=checked_job_id, shell_complete=_completing.job_ids)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
 @click.option("--stderr", is_flag=True, help="Standard error, and not standard output.")
 @click.option(
@@ -52,7 +54,7 @@ def fetch(client: Client, ids: tuple[str, ...], to: str | None) -> None:
     """Copy the outputs of finished or held jobs to this machine. An ID is 12 or 12.3."""
     from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
 
-    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn).metered(transfer_bar)
     jobs, unfinished = fetchable(pool, pool.find(ids, FETCH_ATTRIBUTES)[0])
     fetcher = Fetcher(pool)
     for job, folder in zip(jobs, folders_for(jobs, to, trusted=client.home is not None), strict=True):

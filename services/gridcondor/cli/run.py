@@ -10,7 +10,7 @@ from gridcondor.analysis import fit_jobs
 from gridcondor.classad import ClassAd
 from gridcondor.cli._narrator import FEW_JOBS
 from gridcondor.cli._parameters import job_file_options, refuse_dag_options, talking_to
-from gridcondor.cli._progress import summary
+from gridcondor.cli._progress import summary, transfer_bar
 from gridcondor.cli._text import announcement, say, warn
 from gridcondor.cli._watch import Watch, remove_hopeless
 from gridcondor.client.job_file import JobFile
@@ -93,7 +93,9 @@ def _pool_for(client: Client) -> Iterator[Pool]:
     with contextlib.ExitStack() as stack:
         shared = stack.enter_context(SharedContainer(client.home)) if client.home else None
         stack.callback(client.close)
-        yield Pool(client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None)
+        yield Pool(
+            client, patience=PATIENCE_SECONDS, warn=warn, revive=shared.ensure_up if shared else None
+        ).metered(transfer_bar)
 
 
 class _Run:

@@ -6,6 +6,7 @@ import click
 
 from gridcondor.classad import ClassAd, format_ads
 from gridcondor.cli._parameters import job_file_options, refuse_dag_options, talking_to
+from gridcondor.cli._progress import transfer_bar
 from gridcondor.cli._text import announcement, say, warn
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.jobs import clusters_of
@@ -59,7 +60,7 @@ def submit(
                 warn(str(warning))
             _print_ads(dag.node_ads(), as_json)
         else:
-            pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+            pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn).metered(transfer_bar)
             job_id = submit_dag(pool, dag, spool, submission_id, quiet=as_json)
             if as_json:
                 _print_ads([pool.job(job_id)], as_json)
@@ -69,7 +70,7 @@ def submit(
 
         refuse_dag_options(source, "a request for a managed job", force=force, knob=knobs, upload=uploads)
         request = request_file_of(client, source, text, variables, overrides, spool, fit=fit, hold=hold)
-        pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+        pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn).metered(transfer_bar)
         if dry_run:
             _print_ads(preview(client, request), as_json)
             return
@@ -88,7 +89,7 @@ def submit(
         check_files=not dry_run,
         site_universes=lambda: site_universes(client),
     )
-    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn)
+    pool = Pool(client, patience=PATIENCE_SECONDS, warn=warn).metered(transfer_bar)
     if fit:
         try:
             job_file.fit_to(pool.slots(), embedded=pool.is_embedded)

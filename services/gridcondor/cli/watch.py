@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gridcondor.cli._completing import jobs_and_services
 from gridcondor.cli._text import say
 from gridcondor.client.jobs import JOB_ID_PATTERN, how_it_ended
 from gridcontainer.cli import chosen_url, json_option, printable, url_option
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("names", metavar="[NAME | ID...]", nargs=-1)
+@click.argument("names", metavar="[NAME | ID...]", nargs=-1, shell_complete=jobs_and_services)
 @click.option(
     "--topic", "topics", metavar="TOPIC", multiple=True, help="Of the service NAME. May be repeated."
 )

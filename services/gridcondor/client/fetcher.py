@@ -4,11 +4,11 @@ import contextlib
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from gridcondor.classad import ClassAd
-from gridcondor.client.pool import SCHEDULER, Pool
+from gridcondor.client.pool import SCHEDULER, Pool, Report
 from gridcondor.languages.submit import output_remaps
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, job_id_of
 from gridcondor.messages.file_names import escape_name
@@ -91,9 +91,14 @@ class Fetcher:
 
     def fetch(self, job: ClassAd, place: Placement) -> int:
         """Fetch all but the job's log, and return the number of its files."""
-        job_id = job_id_of(job)
+        files = self._pool.call(ListJobFiles(job_id_of(job))).files
+        with self._pool.meter("Fetching", sum(file.size or 0 for file in files)) as report:
+            return self._fetch(job, files, place, report)
+
+    def _fetch(self, job: ClassAd, files: Iterable[FileInfo], place: Placement, report: Report) -> int:
+        job_id, done = job_id_of(job), 0
         names: dict[str, str] = {}
-        for file in self._pool.call(ListJobFiles(job_id)).files:
+        for file in files:
             with self._reporting(job_id, file):
                 path = place(file.name)
                 if file.directory:
@@ -104,8 +109,9 @@ class Fetcher:
                 if file.name == job.get_str("UserLog"):
                     self._logs[path] = job_id, file
                 else:
-                    self._save(job_id, file, path)
+                    self._save(job_id, file, path, report, done)
                 names[path] = file.name
+            done += file.size or 0
         return len(names)
 
     def locate(self, job: ClassAd, place: Placement) -> None:
@@ -116,8 +122,8 @@ class Fetcher:
     def fetch_logs(self) -> None:
         """Last, and once each: many jobs may share a log, which grows until all of them have ended."""
         for path, (job_id, file) in self._logs.items():
-            with self._reporting(job_id, file):
-                self._save(job_id, file, path)
+            with self._reporting(job_id, file), self._pool.meter("Fetching", file.size or 0) as report:
+                self._save(job_id, file, path, report, 0)
 
     @contextlib.contextmanager
     def _reporting(self, job_id: str, file: FileInfo) -> Iterator[None]:
@@ -127,13 +133,14 @@ class Fetcher:
             self.failures.append(str(TransferError.wrap(f"cannot fetch {file.name} of job {job_id}", error)))
             self._pool.warn(self.failures[-1])
 
-    def _save(self, job_id: str, file: FileInfo, path: str) -> None:
+    def _save(self, job_id: str, file: FileInfo, path: str, report: Report, before: int) -> None:
         def attempt() -> None:
-            draft = Draft(path, file.executable)
+            draft, done = Draft(path, file.executable), before
             try:
                 draft.append(b"")  # An empty file has no blocks.
                 for block in self.blocks(job_id, file):
                     draft.append(block)
+                    report(file.name, done := done + len(block))
                 draft.finish(durable=False)
             except BaseException:
                 draft.discard()

@@ -1,8 +1,9 @@
 """The pool's published operations, with paging and patience."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Self, TypeVar
 
@@ -32,7 +33,21 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
+Report = Callable[[str, int], None]  # The file in hand, and the bytes that are done of them all.
+Meter = Callable[[str, int], contextlib.AbstractContextManager[Report]]  # What is done, to how many bytes.
+
+
+def unmetered(doing: str, total: int) -> contextlib.AbstractContextManager[Report]:
+    return contextlib.nullcontext(lambda name, done: None)
+
+
 class Pool(Patience):
+    meter: Meter = staticmethod(unmetered)
+
+    def metered(self, meter: Meter) -> Self:
+        self.meter = meter
+        return self
+
     def call(self, request: Request[T], service: str = SCHEDULER) -> T:
         return self.retrying(lambda: self.client.call(service, request))
 

@@ -1,5 +1,6 @@
 """Sending jobs' inputs to a container that cannot read them where they are."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -14,6 +15,8 @@ from gridcondor.transfer import Disk, TransferError, plan_inputs
 
 _BLOCK_BYTES = 2**20
 _CHECKSUMS_PER_CALL = 5000
+
+_Read = Callable[[FileInfo], Iterator[bytes]]
 
 
 class _RecordingDisk(Disk):
@@ -43,27 +46,50 @@ def upload_inputs(pool: Pool, jobs: Iterable[ClassAd], keep_alive: Callable[[], 
 
 def upload_files(pool: Pool, described: Iterable[FileInfo], keep_alive: Callable[[], None]) -> list[FileInfo]:
     try:
-        files = [file if file.directory else _hashed(file, keep_alive) for file in described]
+        files = list(described)
+        with _metered(pool, "Reading", files, keep_alive) as read:
+            files = [file if file.directory else _hashed(file, read) for file in files]
         contents = {file.sha256: file for file in files if file.sha256}
-        checksums = tuple(contents)
+        checksums, lacking = tuple(contents), []
         for start in range(0, len(checksums), _CHECKSUMS_PER_CALL):
-            for upload in pool.call(CheckUploads(checksums[start : start + _CHECKSUMS_PER_CALL])).uploads:
-                if not upload.complete:
-                    _upload(pool, upload.sha256, contents[upload.sha256], keep_alive)
+            uploads = pool.call(CheckUploads(checksums[start : start + _CHECKSUMS_PER_CALL])).uploads
+            lacking += [contents[upload.sha256] for upload in uploads if not upload.complete]
+        with _metered(pool, "Sending", lacking, keep_alive) as read:
+            for file in lacking:
+                _upload(pool, file, read)
     except TransferError as error:
         raise OSError(str(error)) from None
     return files
 
 
-def _hashed(file: FileInfo, keep_alive: Callable[[], None]) -> FileInfo:
+@contextlib.contextmanager
+def _metered(
+    pool: Pool, doing: str, files: list[FileInfo], keep_alive: Callable[[], None]
+) -> Iterator[_Read]:
+    finished = 0
+
+    def read(file: FileInfo) -> Iterator[bytes]:
+        """One that is read again, after an outage, begins where it began before."""
+        nonlocal finished
+        done = finished
+        for block in _blocks(file, keep_alive):
+            yield block
+            report(file.name, done := done + len(block))
+        finished = done
+
+    with pool.meter(doing, sum(file.size or 0 for file in files if not file.directory)) as report:
+        yield read
+
+
+def _hashed(file: FileInfo, read: _Read) -> FileInfo:
     digest = hashlib.sha256()
-    for block in _blocks(file, keep_alive):
+    for block in read(file):
         digest.update(block)
     return replace(file, sha256=digest.hexdigest())
 
 
-def _upload(pool: Pool, sha256: str, file: FileInfo, keep_alive: Callable[[], None]) -> None:
-    pool.retrying(lambda: pool.client.upload(SCHEDULER, sha256, file.size or 0, _blocks(file, keep_alive)))
+def _upload(pool: Pool, file: FileInfo, read: _Read) -> None:
+    pool.retrying(lambda: pool.client.upload(SCHEDULER, file.sha256 or "", file.size or 0, read(file)))
 
 
 def _blocks(file: FileInfo, keep_alive: Callable[[], None]) -> Iterator[bytes]:

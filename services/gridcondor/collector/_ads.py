@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar, Generic, TypeVar
 
 from gridcondor.classad import ClassAd, Expr
+from gridcondor.collector._census import census
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
 from gridcondor.common.listed_ads import ListedAd
 from gridcondor.common.pages import page_of, parse_constraint
@@ -18,6 +19,7 @@ from gridcondor.messages.common import CONDOR, Ad, AdPage
 from gridcontainer.hosting import (
     Container,
     GroupEntry,
+    Metric,
     Pulse,
     ServiceGroup,
     bounded_wait,
@@ -89,6 +91,7 @@ class AdGroup(ServiceGroup, EngineService, Generic[Entry]):
         self._order: list[Key] | None = None
         self._generation = time.time_ns() // 1000  # So that a waiter from before a restart sees a change.
         self._changed = Pulse()
+        self._census: tuple[int, list[Metric]] = (0, [])  # With the generation that it is of.
         self._slot_events = SlotEvents(container, path)
         if self.persistent:
             container.host(self.entry_type, self._by_id)
@@ -127,6 +130,12 @@ class AdGroup(ServiceGroup, EngineService, Generic[Entry]):
 
     async def _require_ads(self) -> None:
         """Raise Unavailable if the entries cannot be relied on."""
+
+    async def metrics(self) -> list[Metric]:
+        await self._require_ads()
+        if self._census[0] != self._generation:
+            self._census = self._generation, await census(entry.ad for entry in self._in_order("machine"))
+        return self._census[1]
 
     @operation(Level.READ)
     async def query_ads(self, request: matchmaking.QueryAds, caller: Caller) -> AdPage:

@@ -11,7 +11,7 @@ from gridcondor.jobmanagers._resource import Setup
 from gridcontainer import plugins
 from gridcontainer.hosting import Container
 from gridcontainer.security import AccountSettings
-from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE
+from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE, nearest
 
 # The others run programs in a local account and outside any slot, so no machine's policy has a say.
 _ONLY_ASKING = ("pool", "gridcontainer", "gt4")
@@ -35,7 +35,10 @@ def load(container: Container, name: str) -> tuple[type[JobManager], Setup]:
     """Raises Refused."""
     installed = plugins.installed("jobmanagers")
     if name not in installed:
-        raise Refused(f"there is no job manager {name!r} here; there are {', '.join(sorted(installed))}")
+        raise Refused(
+            f"there is no job manager {name!r} here; there are {', '.join(sorted(installed))}"
+            + nearest(name, installed)
+        )
     if (table := _table(container, name)) is None:
         raise Refused(f"the job manager {name} is turned off; grid.managers.{name} = true turns it on")
     try:
@@ -54,6 +57,7 @@ def check_settings(container: Container) -> None:
             if unknown := [key for key in setup.options if key not in cls.options]:
                 raise ValueError(
                     f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}"
+                    + nearest(unknown[0], cls.options)
                 )
             cls.offers(setup)
         except (Refused, ValueError) as error:

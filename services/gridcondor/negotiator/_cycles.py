@@ -1,6 +1,6 @@
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages.common import CONDOR
-from gridcontainer.hosting import Container, service_data
+from gridcontainer.hosting import Container, Metric, service_data
 from gridcontainer.security import Caller
 from gridcontainer.soap import Instant
 
@@ -21,6 +21,13 @@ class CycleRecord(EngineService):
         self._matches += matches
         self._last_began, self._last_duration = began, duration
         self.changed()
+
+    async def metrics(self) -> list[Metric]:
+        return [
+            Metric("negotiation_cycles", "Cycles of the Negotiator.", self._cycles, kind="counter"),
+            Metric("matches", "Matches that it has made.", self._matches, kind="counter"),
+            Metric("last_negotiation_seconds", "How long its last cycle took.", self._last_duration or 0),
+        ]
 
     @service_data
     def cycle_count(self, caller: Caller) -> int:

@@ -59,6 +59,7 @@ def history_settings(container: Container) -> HistorySettings:
     written = container.settings.table("history", HistorySettings)
     unset = (name for name in _OF_A_NEW_HOME if getattr(written, name) is None)
     defaults = {name: math.inf if container.predates_retention else _OF_A_NEW_HOME[name] for name in unset}
+    container.settings.worked_out |= {f"history.{name}": value for name, value in defaults.items()}
     return replace(written, **defaults)
 
 

@@ -26,6 +26,7 @@ from gridcontainer.hosting import (
     Container,
     Download,
     FileHost,
+    Metric,
     Operation,
     Port,
     Restoration,
@@ -296,6 +297,20 @@ class BaseScheduler(FileHost, Generic[E]):
     def jobs(self, caller: Caller) -> tuple[AnyElement, ...]:
         refuse_large_service_data(self._engine.counts.total(), "queryJobs")
         return tuple(ListedAd(CONDOR["job"], ad) for ad in self._engine.ads(caller))
+
+    async def metrics(self) -> list[Metric]:
+        counts = self._engine.counts
+        jobs = {(status.name.lower(),): counts[status] for status in JobStatus}
+        return [
+            Metric("jobs", "Jobs in the queue.", jobs, ("status",)),
+            Metric(
+                "jobs_completed",
+                "Jobs that have completed.",
+                self._engine.events.completed,
+                kind="counter",
+            ),
+            Metric("open_transactions", "Submissions that are under way.", len(self._transactions)),
+        ]
 
     @service_data
     def total_idle_jobs(self, caller: Caller) -> int:

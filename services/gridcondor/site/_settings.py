@@ -1,5 +1,5 @@
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gridcontainer.settings import BadSetting
 
@@ -10,7 +10,8 @@ _RANGES = {"workers": (1, 64), "patience": (1, 3600), "poll": (0.1, 3600), "quer
 class SiteSettings:
     """The `[htcondor]` table."""
 
-    config: str | None = None  # None here and below: as HTCondor's own tools would find it.
+    # None here and below: as HTCondor's own tools would find it.
+    config: str | None = field(default=None, metadata={"environment": "CONDOR_CONFIG"})
     token: str | None = None
     schedd: str | None = None
     collector: str | None = None

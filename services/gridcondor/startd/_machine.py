@@ -28,9 +28,16 @@ def make_slots(
     scratch: str,
     joined: Membership | None,
     abilities: ClassAd,
+    worked_out: dict[str, object],
 ) -> list[Slot]:
     layout = Layout(policy, settings)
     whole = _whole_machine(settings, policy, layout.slots, scratch)
+    worked_out |= {
+        "startd.cpus": whole.amounts["Cpus"],
+        "startd.memory_mib": whole.amounts["Memory"],
+        "startd.disk_mib": whole.amounts["Disk"] // 1024,
+        "startd.scratch": scratch,
+    }
     machine, now = _machine_ad(rules, whole, address, joined), time.time()
     machine.parent = abilities
     return [

@@ -79,7 +79,16 @@ class Startd(Factory, EngineService):
         )
         self.universes, self.transfer_plugins = abilities.universes, abilities.transfer_plugins
         self._slots = Slots(
-            make_slots(settings, policy, self._rules, self.handle, self.scratch.folder, joined, abilities.ad)
+            make_slots(
+                settings,
+                policy,
+                self._rules,
+                self.handle,
+                self.scratch.folder,
+                joined,
+                abilities.ad,
+                container.settings.worked_out,
+            )
         )
         self._warden = Warden(container, self._slots, self._rules, self._slots_changed)
         self._watch = Watch(self._slots, self._rules, probes_of(policy), self._warden, self._slots_changed)

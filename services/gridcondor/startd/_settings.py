@@ -22,7 +22,7 @@ class StartdSettings:
     start: str = "true"
     rank: str = "0"
     attributes: dict[str, str | bool | int | float] = field(default_factory=dict)
-    scratch: str | None = None
+    scratch: str | None = field(default=None, metadata={"environment": "TMPDIR"})
     collector: str = "Collector"  # At the manager. A glide-in may have a private one.
     universes: dict[str, bool | dict[str, str | int | float | bool | list[str] | dict[str, str]]] = field(
         default_factory=dict

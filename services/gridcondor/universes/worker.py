@@ -20,7 +20,7 @@ from gridcondor.languages.submit import UNIVERSE_PATTERN
 from gridcondor.universes._api import Attributes, Setup, Universe, Unusable
 from gridcondor.universes._interpreters import Interpreter
 from gridcontainer import plugins
-from gridcontainer.settings import BadSetting, SettingsError
+from gridcontainer.settings import BadSetting, SettingsError, nearest
 
 NAMING_ATTRIBUTES = ("Universes", "OfflineUniverses")
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
@@ -189,7 +189,10 @@ def _made(source: EntryPoint | None, setup: Setup) -> Universe:
     try:
         cls = source.load() if source else Interpreter
         if unknown := [key for key in setup.options if key not in cls.options]:
-            raise ValueError(f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}")
+            raise ValueError(
+                f"it has no setting {unknown[0]}; it takes {', '.join(cls.options) or 'none'}"
+                + nearest(unknown[0], cls.options)
+            )
         universe: Universe = cls(setup)
     except ValueError as error:
         raise BadSetting(f"universes.{setup.name}", str(error)) from None

@@ -78,6 +78,10 @@ class Listing:
 def _environment(dialect: Dialect, setup: Setup) -> dict[str, str]:
     if not isinstance(chosen := setup.options.get("environment", {}), dict):
         raise ValueError('environment must be a table, such as { NAME = "value" }')
+    return environment_for(dialect, chosen)
+
+
+def environment_for(dialect: Dialect, chosen: dict[str, str]) -> dict[str, str]:
     names = (*_INHERITED, *dialect.settings_in)
     return {name: os.environ[name] for name in names if name in os.environ} | chosen
 

@@ -1,0 +1,3 @@
+from tests.cli.conftest import case
+
+__all__ = ["case"]
