@@ -14,7 +14,7 @@ from gridcontainer.doctor._certificates import check_certificates
 from gridcontainer.doctor._clock import check_clock
 from gridcontainer.doctor._disk import check_disk
 from gridcontainer.doctor._patient import Finding, Patient, failure, fine, warning
-from gridcontainer.doctor._store import check_store
+from gridcontainer.doctor._store import check_store, predates_retention
 from gridcontainer.home import Home, HomeError, try_lock
 from gridcontainer.messages.core import ListDeployments, ListMembers, ListSettings, SettingList, State
 from gridcontainer.settings import Settings, SettingsError
@@ -127,9 +127,7 @@ def _check_configuration(
         try:
             found = _rehearsed(home, config or home.default_config(), overrides, patient)
         except (SettingsError, HomeError) as error:
-            yield failure(
-                f"`up` would be refused: {error}", "Mend that; `gridcontainer config` then shows it."
-            )
+            yield failure(f"`up` would be refused: {error}", "Correct what that names, and run this again.")
     if not found:
         return
     patient.file = Path(found.file) if found.file else None
@@ -162,7 +160,7 @@ def _rehearsed(
     patient.values = {
         f"{name}.{key}": value for name, table in settings.written.items() for key, value in table.items()
     }
-    found, patient.formats = rehearse(home, settings)
+    found, patient.formats = rehearse(home, settings, predates_retention=predates_retention(home))
     return found
 
 

@@ -51,3 +51,6 @@ def check_store(patient: Patient) -> Iterator[Finding]:
     wal = home.store.with_name(f"{home.store.name}-wal")
     if wal.exists() and (length := wal.stat().st_size) > _LARGE_WAL_BYTES:
         yield warning(f"{wal} has grown to {size(length)}.", "Close any other program that reads the store.")
+    if set_aside := sorted(home.path.glob("replaced-*")):
+        text = f"A restore has set {set_aside[0]} aside, and it still takes room."
+        yield warning(text, "Delete it once you are sure of the restore.")

@@ -30,6 +30,7 @@ _FIXED_AT_THE_START = (
     ("accounts", AccountSettings, "container"),
     ("accounts", AccountSettings, "lowest_uid"),
 )
+_CHOOSING = ("engine", "roles", "services", "extra_services")
 _REFUSALS = (SettingsError, ContractError, HomeError)
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,8 @@ class Reloader:
         def as_written() -> Values:
             new = self._read_again(settings)
             new.succeed(settings, ())
-            if new.known["container"] == settings.known["container"]:  # Or other services may read more.
+            was, now = (one.table("container", ContainerSettings) for one in (settings, new))
+            if all(getattr(was, key) == getattr(now, key) for key in _CHOOSING):  # Others may read more.
                 new.refuse_unread_tables()
             return values_of(new)
 
