@@ -183,6 +183,8 @@ def test_a_remote_client_spools_through_the_manager(site):
     case.cli("run", "job.sub", env=remote)
     assert (case.folder / "large.out").read_bytes() == large
     assert case.finished()[0]["User"] == "ada@example.org"
+    case.write("x.dag", "JOB a job.sub\nSCRIPT PRE a /bin/true")
+    assert "x.dag:1: node a has a script" in case.cli("submit", "x.dag", env=remote, expect=2).stderr
 
 
 @contextlib.contextmanager

@@ -49,6 +49,7 @@ log = logging.getLogger(__name__)
 class DagmanSettings:
     sandboxes: str = field(default_factory=lambda: os.environ.get("TMPDIR") or "/var/tmp")
     keep_days: float = 7
+    scripts: bool | None = None  # For other users. None: if this container runs their jobs too.
 
     def __post_init__(self) -> None:
         if not os.path.isabs(self.sandboxes):
@@ -185,11 +186,21 @@ class DAGManFactory(Factory):
             if not other.has_ended:
                 raise WrongState(f"{terms.file} is running already, as job {other.progress.job_id}")
 
+    def _may_run_scripts(self, owner: str) -> bool:
+        """A site that only queues here has not agreed to its users' programs on this machine."""
+        allowed = self._settings.scripts
+        if allowed is None:
+            allowed = "Startd" in self.container.deployments
+        return allowed or owner == self.container.own_caller.name
+
     async def _admit(self, dagman: DAGMan, terms: Terms, creator: Caller | None) -> None:
         from gridcondor.dagman import _opening
         from gridcondor.dagman._run import Run
 
         terms, dag, files = await _opening.read_anew(self.container, terms)
+        for node in () if self._may_run_scripts(terms.owner) else (one for one in dag.nodes if one.scripts):
+            cause = f"node {node.name} has a script, which this site does not run; see dagman.scripts"
+            raise InvalidJob(str(node.place.error(cause)))
         record = Record(dagman, self._tables, terms, Progress())
         run = Run(self, record, await _opening.workflow_of(record, dag))
         if terms.force:
