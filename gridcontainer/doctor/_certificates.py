@@ -34,7 +34,7 @@ def check_certificates(patient: Patient) -> Iterator[Finding]:
         findings.insert(
             0, _validity("The container's certificate", chain, "Its administrator must renew it.")
         )
-    yield from findings or [fine("None is in use, and none is needed on loopback.")]
+    yield from findings or [fine("None is in use.")]
 
 
 def _validity(what: str, chain: Sequence[x509.Certificate], renew: str, soon: float = _SOON) -> Finding:

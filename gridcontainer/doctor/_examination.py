@@ -73,7 +73,7 @@ def _check_container(client: Client, patient: Patient) -> Iterator[Finding]:
     except Fault as error:
         remedy = "Check the URL, and run `gridcontainer doctor` on that machine."
         if home and address:
-            remedy = f"Read {home.log}. If it is stuck, `kill {address.pid}` and start it again; jobs run on."
+            remedy = f"Read {home.log}. If it is stuck, `kill -9 {address.pid}` and `up`; jobs run on."
         yield failure(f"The container does not answer: {error}", remedy)
         return
     patient.client = client

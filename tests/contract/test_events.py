@@ -11,6 +11,7 @@ from gridcontainer.soap import InvalidRequest, LimitExceeded
 from tests.container.notification.support import ANONYMOUS, expression, subscription_terms
 from tests.pool import eventually
 from tests.services.support import EXIT, attributes
+from tests.watching.support import scrape
 
 
 def story(notes):
@@ -46,6 +47,16 @@ def test_a_submit_subscribes_its_caller_to_its_own_jobs_from_the_first_event(con
     again = scheduler.service.submit(**request, Subscribe={"ConsumerReference": {"Address": consumer.url}})
     assert (again.repeated, again.subscription.Address) == (True, reply.subscription.Address)
     assert not subscriber.wire.exists(path)
+
+
+def test_other_jobs_events_are_no_lag_for_a_submitters_subscription(condor, subscriber, consumer):
+    subscribe = {"ConsumerReference": {"Address": consumer.url}}
+    subscriber.wire.zeep("Scheduler").service.submit(
+        submitText=EXIT + "hold = true\nqueue", Subscribe=subscribe
+    )
+    consumer.wait(1)
+    condor.submit(EXIT, hold=True)
+    eventually(lambda: scrape(condor.pool.client)("delivery_lag_seconds", mode="push") == 0, 5)
 
 
 def test_a_commit_subscribes_too(condor, subscriber):

@@ -166,3 +166,15 @@ def test_htcondor(htcondor_pool, pool):
         htcondor_pool.home.config.read_text().replace("[htcondor]", '[htcondor]\nschedd = "absent"')
     )
     assert "htcondor.schedd" in found(findings(pool, expect=1), "failure", "engine", "schedd does not answer")
+
+
+@slow
+def test_root_imports_no_service_of_a_container_that_gives_up_root(new_site):
+    script = new_site.write("own.py", f"open('{new_site.scratch}/imported', 'w')")
+    report = findings(new_site, "--service", f"{script}:Own")
+    assert not (new_site.scratch / "imported").exists()
+    found(report, "ok", "configuration", "is valid")
+    report = findings(new_site.up("--slots", 1))
+    found(report, "ok", "disk", "multi-user home")
+    found(report, "ok", "engine", "The runner is up")
+    assert "as root" not in str(report)

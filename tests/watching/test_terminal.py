@@ -132,6 +132,17 @@ def test_long_transfers_have_a_bar_on_a_terminal_and_nowhere_else(case):
         )
 
 
+@pytest.mark.parametrize("file", ["a.dag", "a.rsl"])
+def test_the_uploads_of_a_dag_and_of_rsl_have_one_too(case, file):
+    (case.folder / "big.in").write_bytes(os.urandom(20_000_000))
+    case.job("true", "transfer_input_files = big.in")
+    case.write("a.dag", "JOB A job.sub")
+    case.write("a.rsl", f'&(executable=/bin/true)(stdin=$(GLOBUSRUN_GASS_URL) # "{case.folder}/big.in")')
+    with slow_way_to(case.pool.url) as url:
+        shown = on_a_terminal(case, "submit", "--hold", file, **{**case.remote, "GRIDCONTAINER_URL": url})
+    assert "Sending big.in" in shown
+
+
 def test_piped_output_is_plain_and_a_closed_pipe_is_no_error(case):
     case.job("echo hello", "output = out", '+Note = "' + "long " * 40 + '"')
     env = {"TERM": "xterm", "FORCE_COLOR": "1", "COLUMNS": "20"}

@@ -1,5 +1,7 @@
 """The verbs `tail` and `fetch`."""
 
+import sys
+
 import click
 
 from gridcondor.cli import _completing
@@ -34,6 +36,8 @@ def tail(client: Client, job_id: str, follow: bool, stderr: bool, last_bytes: in
     """Show the end of a job's standard output, while it runs or afterwards."""
     from gridcondor.cli._tailer import Tailer
 
+    if sys.stdout is None:
+        raise Failure("standard output is closed")
     pool = Pool(client, patience=PATIENCE_SECONDS if follow else 0, warn=warn)
     job_ids = [job_id_of(job) for job in pool.find([job_id], ID_ATTRIBUTES)[0]]
     if len(job_ids) > 1:
