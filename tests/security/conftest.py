@@ -13,6 +13,9 @@ extra_services = ["{{counter}}:Counter"]
 [accounts]
 shared = "{account_name()}"
 
+[grid.managers]
+fork = true
+
 [access.portals]
 "portal@example.org" = ["alice@example.org", "*@guests.example.org"]
 """
