@@ -79,6 +79,7 @@ class ServiceDataContract:
     modifiable: bool
     nillable: bool
     notify: Notify
+    documentation: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,4 +219,5 @@ def _read_service_data(data: Element, namespace: str) -> ServiceDataContract:
         modifiable=data.get("modifiable") == "true",
         nillable=data.get("nillable") == "true",
         notify=Notify(data.get(CORE["notify"].tag, usual.value)),
+        documentation=_documentation(data),
     )
