@@ -2,7 +2,6 @@
 
 from lxml import etree
 
-
 from gridcontainer.soap._names import CORE, OGSI, XSD, Prefixes, QName
 from gridcontainer.soap.contracts import COMMON_FAULTS, OASIS_COMMON_FAULTS, Contracts
 from tests.pool import ROOT
@@ -100,7 +99,7 @@ class Reference:
             return " or ".join(filter(None, [*map(self.named_type, names), self.content(part, " or ")]))
         if kind == "list":
             return f"a list of {part.get('itemType').partition(':')[2]}"
-        return {"any": f"`any XML{mark_of(part)}`", "annotation": ""}.get(kind, None) or self.content(part)
+        return {"any": f"`any XML{mark_of(part)}`", "annotation": ""}.get(kind) or self.content(part)
 
     def message(self, name):
         if name is None:

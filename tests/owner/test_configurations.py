@@ -19,6 +19,7 @@ from gridcondor.startd._slots import Slots
 from gridcondor.starter import UsageKnobs
 from gridcontainer.messages.core import ReloadConfiguration
 from gridcontainer.settings import SettingsError
+from tests.docs.pages import manual
 from tests.network.support import Cluster
 from tests.pool import ROOT, eventually, is_alive
 from tests.services.support import Condor
@@ -174,8 +175,8 @@ def test_a_claim_that_the_first_release_recorded_is_restored(tmp_path):
 
 
 def test_the_manuals_examples_are_read_without_a_warning(tmp_path):
-    blocks = (ROOT / "docs/owner-policy.md").read_text().split("```")[1::2]
-    examples = [block for block in blocks if block.startswith("\n")]
+    blocks = [*manual()["owner-policy"].blocks, *manual()["slots"].blocks]
+    examples = [block.text for block in blocks if block.language == "policy"]
     assert len(examples) == 3
     for text in examples:
         assert read(tmp_path, text.replace("/usr/local/bin/print-temperature", "/bin/sh"))[1] == []

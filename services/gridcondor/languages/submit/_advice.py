@@ -35,6 +35,7 @@ _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
         JobAdInformationAttrs JobMachineAttrs JobMachineAttrsHistoryLength JobSetName JobStarterDebug
         JobStarterLog KeepClaimIdle KillSigTimeout LastMatchListLength LocalFiles ManifestDir
         MaxTransferInputMB MaxTransferOutputMB MountUnderScratch NextJobStartDelay NotifyUser
+        DelegateJobGSICredentialsLifetime NoopJobExitCode NoopJobExitSignal
         ParallelScriptShadow ParallelScriptStarter
         PrimaryUnixGroup RemoteIwd RendezvousDir RetryRequestDisk RetryRequestMemory
         RetryRequestMemoryIncrease RetryRequestMemoryMax SingularityImage StackSize SubmitEventNotesAttrs
