@@ -63,7 +63,7 @@ class Terminal:
 def looks_like(shown, printed):
     """`...` stands for anything, and a number for any other."""
     pattern = ".*".join(
-        re.sub(r"\d+", r"\\d+", re.escape(" ".join(part.split()))) for part in shown.split("...")
+        re.sub(r"\d+", r"[\\d.]+", re.escape(" ".join(part.split()))) for part in shown.split("...")
     )
     return re.fullmatch(pattern, " ".join(printed.split()))
 

@@ -69,7 +69,11 @@ def terminal(tmp_path_factory):
 def usual(tmp_path_factory):
     """Up, with the tutorial's counter."""
     pool = Pool(tmp_path_factory.mktemp("usual"))
-    yield pool.up("--slots", 8, "--service", f"{ROOT}/examples/counter/counter.py:Counter")
+    pool.configure("[network]\nsilence = 20\n")
+    (policy := pool.home.path / "policy.conf").write_text("CLAIM_WORKLIFE = 600")
+    yield pool.up(
+        "--slots", 8, "--policy", policy, "--service", f"{ROOT}/examples/counter/counter.py:Counter"
+    )
     pool.close()
 
 
@@ -111,9 +115,8 @@ def test_the_tutorial(pages, terminal):
     assert page.take() == (first := counter.read_text())
     at.type(f"{page.take().strip()} &>{log} &")
     eventually(at.pool.home.address)
-    handle = (
-        page.run(at, after="open('handle', 'w').write(counter.handle)") and (at.folder / "handle").read_text()
-    )
+    page.run(at, after="open('handle', 'w').write(counter.handle)")
+    handle = (at.folder / "handle").read_text()
 
     counter.write_text(second := f"{first}\n{page.take()}")
     eventually(lambda: "name 'requires' is not defined; the old code is still serving" in log.read_text())
@@ -147,6 +150,17 @@ def test_pages_with_a_host_a_port_or_a_job(pages, terminal, usual):
     services.run(at)
     question = "{'user': 'a@vo.example.org', 'own_services': %d}"
     services.run(at, after=f"assert decide({question % 0}) is True and decide({question % 1}) is not True")
+
+
+@reads("operations")
+def test_operations(pages, terminal, usual):
+    (page,), at = pages, terminal(usual)
+    page.run(at)
+    usual.configure("[network]\nsilence = 30\n")
+    page.here = {"/srv/grid": usual.home.path}
+    page.run(at)
+    token = re.search(r"gct_\S+", page.run(at))[0]
+    assert "gridcontainer_jobs" in at.type(f"curl -fsS -u :{token} {usual.url}/metrics")
 
 
 @reads("universes", "job-managers", "glide-ins")
@@ -227,12 +241,12 @@ def test_machines_join_and_flock(pages, terminal):
     joining.run(manager)
     assert [one["linked"] for one in manager.pool.json("members")] == [True, True]
 
-    flocking.here = {"laptop.a.org": "127.0.0.4", "cm.a.org": "127.0.0.5"}
+    flocking.here = dict.fromkeys(("laptop.a.org", "cm.a.org"), "127.0.0.4")
     guest.pool.up()
     for _ in "direct", "gateway":
         guest.type(secret_in(flocking.run(manager)))
         flocking.run(guest)
-    assert [one["roles"] for one in manager.pool.json("members") if one["name"] == "127.0.0.5"] == [
+    assert [one["roles"] for one in manager.pool.json("members") if one["name"] == "127.0.0.4"] == [
         ["gateway"]
     ]
 

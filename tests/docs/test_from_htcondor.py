@@ -11,6 +11,7 @@ from gridcondor.languages.submit._commands import COMMAND_NAMES
 from tests.docs.pages import blocks_in, manual, names_in
 from tests.htcondor.site import RELEASE, need_htcondor
 from tests.languages.support import expand, whole
+from tests.pki import Grid
 from tests.pool import ROOT
 
 GRID, DOCKER = "universe = grid\ngrid_resource = condor a b", "universe = docker\ndocker_image = x"
@@ -94,7 +95,9 @@ def test_every_knob_that_the_code_names_is_listed():
 
 
 @pytest.mark.slow
-def test_a_knob_is_absent_exactly_if_a_container_warns_of_it(pool):
+def test_a_knob_is_absent_exactly_if_a_container_warns_of_it(pool, tmp_path):
+    pool.configure(Grid(tmp_path).settings())  # Without TLS, nothing reads the knobs for flocking.
+
     def warned_of(text):
         policy = pool.write("policy", text)
         pool.cli("master", "reload") if pool.home.address() else pool.up("--policy", policy)

@@ -38,7 +38,7 @@ TABLES = {
     "history": "gridcondor.scheduler._history:HistorySettings",
     "htcondor": "gridcondor.site._settings:SiteSettings",
     "idtokens": "gridcontainer.server._logins:IdTokenSettings",
-    "instances": "gridcontainer.authored._settings:InstanceSettings",
+    "instances": "gridcontainer.hosting._instance_settings:InstanceSettings",
     "log": "gridcontainer.logs:LogSettings",
     "logins": "gridcontainer.server._logins:LoginSettings",
     "network": "gridcontainer.server._network:NetworkSettings",
@@ -110,8 +110,8 @@ READERS = {
     "policy": lambda path: Policy(str(path)),  # test_from_htcondor.py starts a container with them.
     "json": lambda path: json.loads(path.read_text()),
 }
-# Drawings and messages; and HTCondor's own configuration, which the deployment's test gives to it.
-ONLY_SHOWN = ("text", "conf")
+# Drawings and messages; HTCondor's configuration, which the deployment's test gives to it; Prometheus's.
+ONLY_SHOWN = ("text", "conf", "yaml")
 
 
 def test_every_block_has_a_language_that_is_run_or_read():
