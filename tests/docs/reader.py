@@ -69,7 +69,7 @@ def looks_like(shown, printed):
 
 
 class Reading:
-    """A page's runnable blocks, in order. `here` replaces the page's hosts, ports and paths with the test's."""
+    """A page's runnable blocks, in order. `here` replaces its hosts, ports and paths with the test's."""
 
     def __init__(self, name):
         self.page, self.here = manual()[name], {}

@@ -10,16 +10,17 @@ PAGE = ROOT / "docs/services.md"
 INTRODUCTION = """\
 # Service reference
 
-Every interface in [`wsdl/`](../wsdl). `python -m tests.docs.reference` writes this page from there, so edit the contracts and
-not the page. [The pool's services](pool.md) explains how they are used together.
+Every interface in [`wsdl/`](../wsdl). `python -m tests.docs.reference` writes this page from there, so edit
+the contracts and not the page. [The pool's services](pool.md) explains how they are used together.
 
 - A service also has all that its interface extends, and the interfaces that accompany those.
-- `?` marks what may be left out, `*` what may also repeat, `+` what must come at least once, and `@` an XML attribute.
-  Named [types](#types) are listed at the end.
-- Besides the faults given, any operation may raise [the container's](container.md#faults), or in WSRF and WS-Notification
-  [their common ones](wsrf.md#lifetimes).
-- [`CheckpointServer`](checkpoints.md#where-they-are-kept) and [`Delegation`](security.md#delegation) are spyne classes, whose
-  contracts are made from their code. As for any service, `gridcontainer inspect NAME --operations` lists what they offer.
+- `?` marks what may be left out, `*` what may also repeat, `+` what must come at least once, and `@` an XML
+  attribute. Named [types](#types) are listed at the end.
+- Besides the faults given, any operation may raise [the container's](container.md#faults), or in WSRF and
+  WS-Notification [their common ones](wsrf.md#lifetimes).
+- [`CheckpointServer`](checkpoints.md#where-they-are-kept) and [`Delegation`](security.md#delegation) are
+  spyne classes, whose contracts are made from their code. As for any service, `gridcontainer inspect NAME
+  --operations` lists what they offer.
 """
 GROUPS = {
     "urn:gridcontainer:condor:1": "The pool",

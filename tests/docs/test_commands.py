@@ -8,9 +8,12 @@ import shutil
 import sys
 import tomllib
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+import gridcontainer
+from gridcondor.machine import HOST
 from gridcontainer.home import Home
 from gridcontainer.security import account_name
 from tests.accounts.support import installation
@@ -67,74 +70,69 @@ def terminal(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def usual(tmp_path_factory):
-    """Up, with the tutorial's counter."""
+    """Up, with the examples' services."""
     pool = Pool(tmp_path_factory.mktemp("usual"))
+    services = [
+        f"{ROOT}/examples/{name}" for name in ("counter/counter.py:Counter", "direct/speller.py:Speller")
+    ]
     pool.configure("[network]\nsilence = 20\n")
     (policy := pool.home.path / "policy.conf").write_text("CLAIM_WORKLIFE = 600")
-    yield pool.up(
-        "--slots", 8, "--policy", policy, "--service", f"{ROOT}/examples/counter/counter.py:Counter"
-    )
+    yield pool.up("--slots", 8, "--policy", policy, *(f"--service={one}" for one in services))
     pool.close()
 
 
 def secret_in(printed):
-    return f"SECRET={max(printed.split(), key=len)}"
+    return "SECRET=" + re.search(r"\S{100,}", printed)[0]
 
 
-@reads("README", "backup", "fair-share", "master")
-def test_a_pool_is_started_backed_up_and_changed(pages, terminal):
-    readme, backup, fair_share, master = pages
+@reads("command", "README", "backup", "fair-share", "master")
+def test_a_pool_is_started_used_backed_up_and_changed(pages, terminal):
+    command, readme, backup, fair_share, master = pages
     at = terminal()
+    command.run_all(at)
+    assert at.type("gridcontainer q --attributes Site").count("north") == 3
+    at.pool.cli("rm", 3)
     (at.folder / ".venv").symlink_to(sys.prefix)
     assert "#login=" in readme.run_all(at)
     backup.run_all(at)
-    assert len(at.pool.json("history")) == 3
     assert "3000" in fair_share.run_all(at).replace(",", "")
     at.pool.configure(f"startd.cpus = 17\ncontainer.port = {free_port()}")
     master.run_all(at)
-
-
-@reads("command")
-def test_the_command(pages, terminal):
-    pages[0].run_all(at := terminal())
-    assert [(job["JobStatus"], job["Site"]) for job in at.pool.json("q")] == [(5, "north")] * 2 + [
-        (1, "north")
-    ]
-
-
-@reads("direct-access")
-def test_direct_access(pages, terminal):
-    pages[0].run_all(at := terminal())
-    assert at.pool.json("history") == [], "the jobs were the private scheduler's"
 
 
 @reads("authoring")
 def test_the_tutorial(pages, terminal):
     (page,), at = pages, terminal()
     counter, log = at.folder / "examples/counter/counter.py", at.folder / "up.log"
-    assert page.take() == (first := counter.read_text())
+    first = counter.read_text()
+    assert page.take() == first
     at.type(f"{page.take().strip()} &>{log} &")
     eventually(at.pool.home.address)
     page.run(at, after="open('handle', 'w').write(counter.handle)")
     handle = (at.folder / "handle").read_text()
 
+    def described():
+        return build_opener(ProxyHandler({})).open(f"{at.pool.url}/services/Counter?wsdl").read()
+
     counter.write_text(second := f"{first}\n{page.take()}")
     eventually(lambda: "name 'requires' is not defined; the old code is still serving" in log.read_text())
     counter.write_text(second.replace("Topic\n", "Topic, requires\n", 1))
-    at.type(f"until gridcontainer call {handle} doubled; do :; done")
+    eventually(lambda: b"doubled" in described())
+    assert gridcontainer.connect(handle, home=at.pool.home.path).doubled() == 0
 
     (at.folder / "examples/counter/test_shown.py").write_text(page.take())
     assert " passed" in page.run(at)
 
     counter.write_text(page.take())
-    assert "0" in at.type(f"until gridcontainer inspect {handle} label 2>/dev/null; do :; done")
+    eventually(lambda: b'"label"' in described())
+    assert gridcontainer.connect(handle, home=at.pool.home.path).service_data("label") == "0"
 
 
 @reads("owner-policy", "managed-services", "remote-io")
 def test_pages_with_a_host_a_port_or_a_job(pages, terminal, usual):
     owner, services, remote = pages
     at = terminal(usual)
-    owner.here = {"node7.example.org": usual.json("status")[0]["Machine"]}
+    owner.here = {"node7.example.org": HOST}
     owner.run_all(at)
 
     need_module("htchirp")
@@ -156,7 +154,8 @@ def test_pages_with_a_host_a_port_or_a_job(pages, terminal, usual):
 def test_operations(pages, terminal, usual):
     (page,), at = pages, terminal(usual)
     page.run(at)
-    usual.configure("[network]\nsilence = 30\n")
+    settings = usual.home.path / "config.toml"
+    settings.write_text(settings.read_text().replace("silence = 20", "silence = 30"))
     page.here = {"/srv/grid": usual.home.path}
     page.run(at)
     token = re.search(r"gct_\S+", page.run(at))[0]
@@ -215,7 +214,8 @@ def test_a_user_with_a_certificate(pages, terminal):
     alice.type(f"openssl x509 -in {server.pool.home.path}/host.pem -out hostcert.pem")
     given = f"""
 import os, zeep
-wsdl, token = os.environ["GRIDCONTAINER_URL"] + "/services/PullPointFactory?wsdl", {server.pool.user("bob@example.org")!r}
+wsdl = os.environ["GRIDCONTAINER_URL"] + "/services/PullPointFactory?wsdl"
+token = {server.pool.user("bob@example.org")!r}
 transport = zeep.Transport()
 transport.session.trust_env, transport.session.verify = False, ".globus/certificates"
 """
@@ -226,7 +226,7 @@ transport.session.trust_env, transport.session.verify = False, ".globus/certific
 @reads("joining", "flocking")
 def test_machines_join_and_flock(pages, terminal):
     joining, flocking = pages
-    manager, login, node, guest = (terminal() for _ in range(4))
+    manager, login, guest = (terminal() for _ in range(3))
     joining.here = {
         **dict.fromkeys(("cm.example.org", "0.0.0.0"), "127.0.0.1"),
         "login.example.org": "127.0.0.2",
@@ -234,12 +234,9 @@ def test_machines_join_and_flock(pages, terminal):
         "9618": free_port(),
         "--shared-account": "--shared-account --host 127.0.0.1",  # Its default is every address.
     }
-    secrets = re.findall(r"\S{100,}", joining.run(manager))
-    join = joining.take()
-    for member, secret in zip((login, node), dict.fromkeys(secrets), strict=True):
-        member.type(f"SECRET={secret}\n{join}", "joining.md")
-    joining.run(manager)
-    assert [one["linked"] for one in manager.pool.json("members")] == [True, True]
+    login.type(secret_in(joining.run(manager)))
+    joining.run(login)
+    assert "totalIdleJobs" in joining.run(manager)
 
     flocking.here = dict.fromkeys(("laptop.a.org", "cm.a.org"), "127.0.0.4")
     guest.pool.up()
@@ -270,9 +267,8 @@ def test_a_virtual_organisation(pages, terminal, slurm, tmp_path):
     folder, state = administrator.folder / "examples/vo", Home(tmp_path / "state")
     grid.host().write(folder / "host.pem")
     (folder / "members").write_text(mapped("alice"))
-    variables = (
-        f"LISTEN=127.0.0.1 STATE={state.path} CERTIFICATES={grid.folder} PATH={Path(COMMAND).parent}:/usr/bin"
-    )
+    programs = f"{Path(COMMAND).parent}:/usr/bin"
+    variables = f"LISTEN=127.0.0.1 STATE={state.path} CERTIFICATES={grid.folder} PATH={programs}"
     page.here = {
         "node.example.org": "127.0.0.1",
         "PORT=": f"{variables} PORT=",

@@ -98,10 +98,11 @@ def test_every_knob_that_the_code_names_is_listed():
 def test_a_knob_is_absent_exactly_if_a_container_warns_of_it(pool, tmp_path):
     pool.configure(Grid(tmp_path).settings())  # Without TLS, nothing reads the knobs for flocking.
 
+    start = ("up", "--detach", "--policy")
+
     def warned_of(text):
         policy = pool.write("policy", text)
-        pool.cli("master", "reload") if pool.home.address() else pool.up("--policy", policy)
-        said = pool.cli("inspect", "Master", "settingsWarning").stdout
+        said = (pool.cli("master", "reload") if pool.home.address() else pool.cli(*start, policy)).stderr
         return set(re.findall(r"(\w+) has no effect", said))
 
     def setting(names):

@@ -9,7 +9,6 @@ from functools import cache
 
 import click
 import pytest
-from gridcontainer.security.mapfile import Mapfile
 from lxml import etree
 
 from gridcondor.languages.dag import read_dag
@@ -17,6 +16,7 @@ from gridcondor.languages.gram import Site, read_request
 from gridcondor.local_host import LocalHost
 from gridcondor.policy import Policy
 from gridcontainer.cli import main
+from gridcontainer.security.mapfile import Mapfile
 from gridcontainer.settings import Settings
 from gridcontainer.soap._names import _USUAL_PREFIXES
 from gridcontainer.soap.contracts import Contracts
@@ -62,6 +62,8 @@ def read_toml(path):
         file = path.parent / found[1]
         if file.suffix == ".d":
             file.mkdir(0o700, exist_ok=True)
+            (file / "POOL").write_text("a signing key of the test's own, which signs nothing")
+            (file / "POOL").chmod(0o600)
         else:
             file.write_text(json.dumps({"keys": [PUBLIC_KEY]}) if file.suffix == ".jwks" else "# Empty.")
         return f'"{file}"'
@@ -131,8 +133,8 @@ def test_the_blocks_that_others_run_exist_and_are_read_from_their_pages():
 
 @pytest.mark.parametrize("language", READERS)
 def test_the_files_that_are_shown_are_accepted(language, tmp_path):
-    assert (blocks := blocks_in(language))
-    for block in blocks:
+    assert blocks_in(language)
+    for block in blocks_in(language):
         print(block.place)
         (path := tmp_path / "shown").write_text(block.text)
         READERS[language](path)
