@@ -28,6 +28,7 @@ from tests.pool import COMMAND, ROOT, Pool, eventually
 pytestmark = pytest.mark.slow
 
 CLAIMED = set()
+COUNTER = f"{ROOT}/examples/counter/counter.py:Counter"
 SHARED_ACCOUNT = f'[accounts]\nshared = "{account_name()}"\n'
 
 
@@ -70,14 +71,11 @@ def terminal(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def usual(tmp_path_factory):
-    """Up, with the examples' services."""
+    """Up, with the tutorial's counter."""
     pool = Pool(tmp_path_factory.mktemp("usual"))
-    services = [
-        f"{ROOT}/examples/{name}" for name in ("counter/counter.py:Counter", "direct/speller.py:Speller")
-    ]
     pool.configure("[network]\nsilence = 20\n")
     (policy := pool.home.path / "policy.conf").write_text("CLAIM_WORKLIFE = 600")
-    yield pool.up("--slots", 8, "--policy", policy, *(f"--service={one}" for one in services))
+    yield pool.up("--slots", 8, "--policy", policy, "--service", COUNTER)
     pool.close()
 
 
@@ -98,6 +96,11 @@ def test_a_pool_is_started_used_backed_up_and_changed(pages, terminal):
     assert "3000" in fair_share.run_all(at).replace(",", "")
     at.pool.configure(f"startd.cpus = 17\ncontainer.port = {free_port()}")
     master.run_all(at)
+
+
+@reads("direct-access")
+def test_direct_access(pages, terminal):
+    assert "3 succeeded" in pages[0].run_all(terminal())
 
 
 @reads("authoring")
@@ -253,7 +256,8 @@ def test_a_virtual_organisation(pages, terminal, slurm, tmp_path):
     (page,), grid, node = pages, Grid(tmp_path), terminal()
     mapped = '"/O=Test/OU=Users/CN={0}" {0}@example.org\n'.format
     node.pool.configure(
-        f'container.port = {(port := free_port())}\n{grid.settings()}{SHARED_ACCOUNT}[access]\nwrite = ["*"]\n'
+        f"container.port = {(port := free_port())}\n{grid.settings()}{SHARED_ACCOUNT}"
+        '[access]\nwrite = ["*"]\n'
         f'[logins]\nmapfile = "{node.pool.write("mapfile", mapped("vo-a"))}"\n'
         + (ROOT / "examples/vo/node.toml").read_text()
     )
