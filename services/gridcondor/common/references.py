@@ -1,8 +1,10 @@
 """Which attributes a match can depend on. Jobs that agree on them are matched, and explained, once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gridcondor.classad import ClassAd, Expr
+
+_MAY_REFER = (Expr, ClassAd, tuple)
 
 
 def reachable(names: Iterable[str], *ads: ClassAd) -> set[str]:
@@ -14,15 +16,28 @@ def reachable(names: Iterable[str], *ads: ClassAd) -> set[str]:
         if name not in found:
             found.add(name)
             for ad in ads:
-                if isinstance(value := ad.get(name), Expr):
-                    pending += value.references()
+                if isinstance(value := ad.get(name), _MAY_REFER):
+                    for expression in _expressions_in(value):
+                        pending += expression.references()
     return found
+
+
+def _expressions_in(value: object) -> Iterator[Expr]:
+    """A nested ad's expressions may refer to the ad around it."""
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _expressions_in(item)
+    elif isinstance(value, ClassAd):
+        for _, item in value.items():
+            yield from _expressions_in(item)
 
 
 def depends_on_clock(expression: Expr, ad: ClassAd) -> bool:
     """Whether its value can change while the ad does not."""
     values = (expression, *map(ad.get, reachable(expression.references(), ad)))
-    return any(isinstance(value, Expr) and value.volatile for value in values)
+    return any(one.volatile for one in _expressions_in(values))
 
 
 def significant_attributes(slots: Iterable[ClassAd]) -> tuple[str, ...]:
