@@ -91,7 +91,7 @@ class Browser:
             if ON_BEHALF_OF in request.headers or RELAYED_FOR in request.headers:
                 raise NotAuthorized("a session cannot be opened for someone else")
         with container.guard.recording(caller, "session", "login", routine=False):
-            code = container.shared(Gate).sessions.code_for(login, attempt.token)
+            code = container.shared(Gate).sessions.code_for(login, attempt.proof(), attempt.token)
         return web.json_response({"code": code, "seconds": CODE_SECONDS}, headers=_PRIVATE)
 
     async def _open(self, request: web.Request) -> web.Response:

@@ -5,8 +5,9 @@ import hmac
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from aiohttp import hdrs, web
 
@@ -16,7 +17,7 @@ from gridcontainer.home import MANAGER, SUBMIT
 from gridcontainer.hosting import Container
 from gridcontainer.security import EVERY_LEVEL, HOME, Caller, Identity, Level
 from gridcontainer.server._logins import IdTokenSettings, LoginSettings, read_mapfile
-from gridcontainer.server._sessions import SESSION_PREFIX, Sessions
+from gridcontainer.server._sessions import SESSION_PREFIX, Proof, Sessions
 from gridcontainer.server._sources import stamps_of
 from gridcontainer.server._vouching import RELAYED_FOR, Login, vouched_login
 from gridcontainer.settings import Settings, SettingsError
@@ -63,10 +64,7 @@ class Gate:
         if hmac.compare_digest(token.encode(errors="replace"), self._home_token):
             return Login(HOME, self._container.own_caller.name)
         if token.startswith(SESSION_PREFIX):
-            login = self.sessions.login_of(token)
-            if login.identity.method == "TOKEN" and login.identity.subject not in self._tokens.by_id:
-                raise NotAuthorized("the token that opened this session has been revoked")
-            return login
+            return await self.sessions.login_of(token)
         if token.startswith(TOKEN_PREFIX):
             identity, user = self._tokens.identify(token)
             if visitor := self._container.peers.holder_of(identity):
@@ -142,7 +140,7 @@ class Attempt:
 
     async def login(self) -> Login:
         """The sender's own, or that of the caller whom it vouches for."""
-        sender = await self._own_login()
+        sender = await self.proof()()
         if (header := self._request.headers.get(RELAYED_FOR)) is None:
             return sender
         self.identity, roles = sender.identity, sender.origin.roles if sender.origin else frozenset()
@@ -158,12 +156,14 @@ class Attempt:
         )
         return Login(login.identity, login.user, portal=login.portal)
 
-    async def _own_login(self) -> Login:
+    def proof(self) -> Proof:
         """By the Authorization header, or else by the connection's certificate."""
         if authorization := self._request.headers.get(hdrs.AUTHORIZATION):
             self.token = _presented_token(authorization)
-            return await self.token_login(self.token)
-        session = self._request.get_extra_info("ssl_object")
+            return partial(self.token_login, self.token)
+        return partial(self._connection_login, self._request.get_extra_info("ssl_object"))
+
+    async def _connection_login(self, session: Any) -> Login:
         if session and (identity := session.identity(self._container.process.certificates.trust())):
             return self.certificate_login(identity)
         raise NotAuthorized(
@@ -202,7 +202,11 @@ class Attempt:
     def refuse_other_sites(self) -> None:
         """A browser adds a password that it knows, or a certificate, to requests from any site's pages."""
         origin = self._request.headers.get(hdrs.ORIGIN)
-        if origin and origin.partition("://")[2] not in (self._base_url.split("/")[2], self._request.host):
+        if not origin:
+            return
+        # A proxy may add TLS. But a page that came without it may be anyone's, whatever its host.
+        own = (f"{scheme}://{self._request.host}" for scheme in (self._request.scheme, "https"))
+        if origin not in ("/".join(self._base_url.split("/")[:3]), *own):
             raise NotAuthorized(f"a page from {origin} may not call this container")
 
 

@@ -6,6 +6,7 @@ They are in memory alone: once this process is gone its port may be anyone's, an
 import hashlib
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from gridcontainer.server._vouching import Login
@@ -16,9 +17,12 @@ CODE_SECONDS = 120
 SESSION_SECONDS = 12 * 3600
 _MOST_FOR_ONE = 100  # Past this, that identity's oldest goes.
 
+Proof = Callable[[], Awaitable[Login]]  # Judges a credential anew, since it may be revoked at any time.
+
 
 class _Grant(NamedTuple):
-    login: Login
+    subject: str
+    proof: Proof
     expires: float  # Of the secret itself.
     session_ends: float
 
@@ -31,13 +35,14 @@ class Sessions:
     def __init__(self) -> None:
         self._grants: dict[bytes, _Grant] = {}
 
-    def code_for(self, login: Login, presented: str) -> str:
+    def code_for(self, login: Login, proof: Proof, presented: str) -> str:
         """`presented` is the caller's token, if any. A session cannot make one that outlasts it."""
         if login.origin:
             raise NotAuthorized("a container's credential opens no session")
         now, current = time.time(), self._grants.get(_digest(presented))
         ends = min(current.session_ends if current else now + SESSION_SECONDS, login.identity.expires)
-        return self._add("", _Grant(login, min(now + CODE_SECONDS, ends), ends))
+        proof = current.proof if current else proof
+        return self._add("", _Grant(login.identity.subject, proof, min(now + CODE_SECONDS, ends), ends))
 
     def open(self, code: str) -> str:
         grant = None if code.startswith(SESSION_PREFIX) else self._grants.pop(_digest(code), None)
@@ -45,19 +50,19 @@ class Sessions:
             raise NotAuthorized("this link has been used, or has expired")
         return self._add(SESSION_PREFIX, grant._replace(expires=grant.session_ends))
 
-    def login_of(self, token: str) -> Login:
+    async def login_of(self, token: str) -> Login:
         grant = self._grants.get(_digest(token))
         if not grant or grant.expires <= time.time():
             raise NotAuthorized("the session has ended")
-        return grant.login
+        return await grant.proof()
 
     def close(self, token: str) -> None:
         self._grants.pop(_digest(token), None)
 
     def _add(self, prefix: str, grant: _Grant) -> str:
-        now, subject = time.time(), grant.login.identity.subject
+        now = time.time()
         self._grants = {key: one for key, one in self._grants.items() if one.expires > now}
-        own = [key for key, one in self._grants.items() if one.login.identity.subject == subject]
+        own = [key for key, one in self._grants.items() if one.subject == grant.subject]
         for key in own[: 1 - _MOST_FOR_ONE]:
             del self._grants[key]
         self._grants[_digest(secret := prefix + secrets.token_hex(32))] = grant

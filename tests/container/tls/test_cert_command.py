@@ -1,4 +1,7 @@
+import contextlib
 import json
+import ssl
+from http.client import HTTPSConnection
 
 from cryptography.hazmat.primitives import serialization
 
@@ -32,8 +35,20 @@ def test_the_manual_s_set_up_admits_a_user_until_she_is_revoked(pool):
     assert pool.json("cert", "show", pool.home.host_credential)["hosts"] == ["127.0.0.1", "head.example"]
     assert "Registry" in pool.cli("services", env=alice).stdout
 
+    def ask(method, **options):
+        trust = ssl.create_default_context(capath=pool.home.trusted)
+        with contextlib.closing(HTTPSConnection(pool.url.partition("//")[2], context=trust)) as connection:
+            connection.request(method, "/session", **options)
+            return connection.getresponse().read().decode()
+
+    code = pool.cli("open", "--print", env=alice).stdout.strip().partition("#login=")[2]
+    session = {"Authorization": f"Bearer {json.loads(ask('POST', body=code))['token']}"}
+    assert "alice@lab.example" in ask("GET", headers=session | {"Origin": pool.url})
+    assert "may not call" in ask("GET", headers=session | {"Origin": pool.url.replace("https", "http")})
+
     pool.cli("cert", "revoke", name)
     eventually(lambda: "was revoked at" in pool.popen("services", env=alice).communicate()[1])
+    assert "was revoked at" in ask("GET", headers=session)
     assert [one["identity"] for one in pool.json("cert", "list") if one["revoked"]] == [name]
     assert "was revoked at" in pool.json("cert", "show", "proxy")["problem"]
 
