@@ -162,6 +162,13 @@ class Archive:
                 raise self.damaged(f"{entry.path} does not have its checksum")
 
 
+def _is_possible(entry: Entry) -> bool:
+    names = os.fsencode(entry.path + entry.source)
+    has_ids = all(0 <= number < 2**32 for number in (entry.uid, entry.gid, entry.mode))
+    has_source = bool(entry.source) or entry.kind == FOLDER
+    return has_ids and has_source and b"\0" not in names and entry.size >= 0 and abs(entry.modified) < 2**63
+
+
 def _check(manifest: Manifest) -> None:
     """Each entry lies in a folder that came before it, so none can lead out of the home."""
     texts = (manifest.version, manifest.home, manifest.container)
@@ -173,10 +180,10 @@ def _check(manifest: Manifest) -> None:
         raise ValueError("its group is no number")
     kinds, types = {"": FOLDER}, tuple(get_type_hints(Entry).values())
     for entry in manifest.entries:
-        if tuple(map(type, entry)) != types or entry.kind not in KINDS:
+        if tuple(map(type, entry)) != types or entry.kind not in KINDS or not _is_possible(entry):
             raise ValueError("an entry is malformed")
         parent, _, name = entry.path.rpartition("/")
-        is_name = name not in ("", ".", "..") and "\0" not in name and not entry.path.startswith("/")
+        is_name = name not in ("", ".", "..") and not entry.path.startswith("/")
         if not is_name or kinds.get(parent) != FOLDER or entry.path in kinds or STAYING.fullmatch(entry.path):
             raise ValueError(f"{entry.path!r} has no place in a home")
         kinds[entry.path] = entry.kind

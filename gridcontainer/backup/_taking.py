@@ -45,8 +45,16 @@ def back_up(home: Home, target: Path) -> Manifest:
     home.refuse_if_half_restored()
     if home.multi_user and os.geteuid() != 0:
         raise HomeError("only root can back up a multi-user home")
-    if home.path.resolve() in target.parent.resolve().joinpath(target.name).parents:
+    place = target.parent.resolve().joinpath(target.name)
+    if home.path.resolve() in place.parents:
         raise HomeError(f"{target} is inside the home, and would be lost with it")
+    for link in _followed_links(home):
+        if not link.exists():  # As when a disk is not mounted.
+            raise HomeError(f"no backup was made: {link} leads to {link.readlink()}, which is not there")
+        if link.resolve() in place.parents:
+            raise HomeError(
+                f"{target} is inside the home by way of {link}, so each backup would hold the last"
+            )
     try:
         with tempfile.TemporaryDirectory(prefix=".gridcontainer-backup-", dir=target.parent) as folder:
             with open(draft := Path(folder, "backup"), "xb", opener=private) as file:
@@ -61,6 +69,17 @@ def back_up(home: Home, target: Path) -> Manifest:
     except OSError as error:
         raise HomeError(f"no backup was made in {target.parent}: {error}") from None
     return manifest
+
+
+def _is_copied(name: str) -> bool:
+    """Of what is at the top of a home."""
+    return not (STAYING.fullmatch(name) or _NOT_COPIED.fullmatch(name))
+
+
+def _followed_links(home: Home) -> list[Path]:
+    """By which its owner has put parts of the home on other disks."""
+    links = (path for path in home.path.iterdir() if _is_copied(path.name) and path.is_symlink())
+    return [link for link in links if link.lstat().st_uid == home.path.stat().st_uid]
 
 
 def _fill(archive: zipfile.ZipFile, home: Home, scratch: Path) -> Manifest:
@@ -112,7 +131,7 @@ class _Copier:
         """By descriptors, so that nothing can be swapped for a link on the way."""
         try:
             for name in os.listdir(folder):
-                if prefix or not (STAYING.fullmatch(name) or _NOT_COPIED.fullmatch(name)):
+                if prefix or _is_copied(name):
                     try:
                         self._visit(folder, name, prefix + name, found)
                     except OSError as error:

@@ -11,8 +11,10 @@ import pytest
 
 from gridcondor import PoolClient
 from gridcondor.messages.common import FileInfo
-from gridcondor.messages.scheduler import Submit
+from gridcondor.messages.scheduler import ReleaseJobs, Submit
+from gridcontainer.backup import BadBackup, back_up, restore
 from gridcontainer.client import Client
+from gridcontainer.home import HomeError
 from tests.container.notification.support import Subscriber
 from tests.container.wire import Wire
 from tests.keeping.support import TRUE, ads, cluster_of, events, finish, move_to, rewritten, rows, submit
@@ -62,7 +64,7 @@ def test_a_backup_under_load_is_restored_twice_after_the_home_is_lost(pool, cons
         newest = max(note.sequence for note in consumer.notes)
         shutil.rmtree(pool.home.path)
         move_to(pool, name)
-        pool.cli("restore", "b.zip")
+        restore(pool.home, pool.folder / "b.zip")
         pool.up("--slots", 2)
         assert (pool.token, pool.url) == (token, url)
         assert cluster_of(fresh := submit(pool, hold=True)) > cluster_of(last)
@@ -84,85 +86,86 @@ def test_jobs_that_ran_around_the_backup_when_the_runner_has_stayed(pool):
     pool.up("--slots", 5)
     pool.write("gate", GATE, executable=True)
 
-    def gated(name, *options, once=True):
-        pool.write(f"{name}.sub", f"executable = gate\narguments = {name}\nat_most_once = {once}\nqueue")
-        return pool.cli("submit", f"{name}.sub", *options)
+    def queue(name, text):
+        with PoolClient(home=pool.home.path) as client:
+            client.submit(pool.write(name, text), folder=pool.folder)
+
+    def gated(name, *, hold=False, once=True):
+        queue(
+            f"{name}.sub",
+            f"executable = gate\narguments = {name}\nhold = {hold}\nat_most_once = {once}\nqueue",
+        )
 
     def runs(name):
         path = pool.folder / name
         return [int(pid) for pid in path.read_text().split()] if path.exists() else []
 
-    gated("lasting"), gated("brief"), gated("late", "--hold"), gated("usual", "--hold", once=False)
+    def forked(name):
+        text = f"universe = grid\ngrid_resource = fork\nexecutable = gate\narguments = {pool.folder / name}\n"
+        gate = FileInfo("gate", data=f"{GATE}echo done\n".encode(), executable=True)
+        (job_id,) = submit(pool, text + "output = out\nqueue", files=(gate,)).job_ids
+        eventually(lambda: runs(name))
+        return job_id
+
+    gated("lasting"), gated("brief"), gated("late", hold=True), gated("usual", hold=True, once=False)
     pool.write("first.sub", "executable = gate\narguments = first\nqueue")
     pool.write("next.sub", "executable = gate\narguments = next\nat_most_once = true\nqueue")
-    pool.write("two.dag", "JOB A first.sub\nJOB B next.sub\nPARENT A CHILD B")
-    pool.cli("submit", "two.dag")
-    pool.write("idle.sub", TRUE + "at_most_once = true\nrequirements = false\nperiodic_release = true\nqueue")
+    queue("two.dag", "JOB A first.sub\nJOB B next.sub\nPARENT A CHILD B")
     eventually(lambda: runs("lasting") and runs("brief") and runs("first"))
     begun = time.time()
-    pool.cli("submit", "idle.sub")
+    queue("idle.sub", TRUE + "at_most_once = true\nrequirements = false\nperiodic_release = true\nqueue")
+    known = forked("known")
     eventually(lambda: int(time.time()) > begun)  # A start is known to the second.
-    pool.cli("backup", "b.zip")
+    back_up(pool.home, backup := pool.folder / "b.zip")
+    forked("forgotten")
 
     for name in "brief", "first":
         (pool.folder / f"{name}.go").touch()
-    pool.cli("release", "3", "4")
+    pool.client.call("Scheduler", ReleaseJobs(("3", "4")))
     eventually(lambda: runs("late") and runs("usual") and runs("next") and "2.0" in ads(pool, history=True))
-    assert "is up" in pool.cli("restore", "b.zip", expect=1).stderr
+    with pytest.raises(HomeError, match="is up"):
+        restore(pool.home, backup)
     pool.kill()
-    replaced = pool.json("restore", "b.zip")["replaced"]
+    replaced = restore(pool.home, backup).replaced
     assert {"store.sqlite", "token"} <= set(os.listdir(replaced))
     pool.up("--slots", 5)
 
-    eventually(lambda: not any(is_alive(runs(name)[0]) for name in ("late", "usual", "next")))
+    eventually(lambda: not any(is_alive(runs(name)[0]) for name in ("late", "usual", "next", "forgotten")))
     node = eventually(lambda: [job for job, ad in ads(pool).items() if ad.get("DAGNodeName") == "B"])[0]
     eventually(lambda: ads(pool)["2.0"]["JobStatus"] == 5)
     for job in "2.0", "7.0", node:
         assert "at most once" in ads(pool)[job]["HoldReason"]
     assert ads(pool)["3.0"]["MayHaveRun"] is True
-    for name in "lasting", "usual", "next":
+    for name in "lasting", "usual", "next", "known":
         (pool.folder / f"{name}.go").touch()
-    pool.cli("release", "4", node)
-    pool.cli("wait", "1", "4", "5", "--timeout", 30)
+    pool.client.call("Scheduler", ReleaseJobs(("4", node)))
+    with PoolClient(home=pool.home.path) as client:
+        client.wait(["1.0", "4.0", "5.0", known], timeout=30)
+        assert (client.read(known, "out"), len(runs("known"))) == (b"done\n", 1)
+    assert [ads(pool, history=True)[job]["ExitCode"] for job in ("1.0", "4.0", "5.0")] == [0, 0, 0]
     counts = {name: len(runs(name)) for name in ("lasting", "brief", "late", "usual", "next")}
     assert counts == {"lasting": 1, "brief": 1, "late": 1, "usual": 2, "next": 2}
     assert ads(pool)["7.0"]["JobStatus"] == 5, "no rule releases it"
 
 
-def test_a_fork_job_is_rejoined_with_its_output_and_a_forgotten_one_is_ended(pool):
-    pool.up()
-    gate = (FileInfo("gate", data=f"{GATE}echo done\n".encode(), executable=True),)
-
-    def start(name):
-        text = f"universe = grid\ngrid_resource = fork\nexecutable = gate\narguments = {pool.folder / name}\n"
-        submit(pool, text + "output = out\nqueue", files=gate)
-        return int(eventually(lambda: (pool.folder / name).exists() and (pool.folder / name).read_text()))
-
-    known = start("known")
-    pool.cli("backup", "b.zip")
-    forgotten = start("forgotten")
-    pool.kill()
-    pool.cli("restore", "b.zip")
-    pool.up()
-    eventually(lambda: not is_alive(forgotten))
-    (pool.folder / "known.go").touch()
-    with PoolClient(home=pool.home.path) as client:
-        client.wait(["1.0"], timeout=30)
-        assert client.read("1.0", "out") == b"done\n"
-    assert (pool.folder / "known").read_text() == f"{known}\n"
-
-
 def test_what_is_refused_leaves_the_home_as_it_was(pool):
+    def refusal(target=pool.folder / "b.zip"):
+        with pytest.raises(HomeError) as refused:
+            back_up(pool.home, target)
+        return str(refused.value)
+
     assert "nothing to back up" in pool.cli("backup", "b.zip", expect=1).stderr
     finish(pool.up())
     pool.cli("down")
-    (elsewhere := pool.folder / "disk").mkdir()
+    (pool.home.path / "checkpoints").symlink_to(elsewhere := pool.folder / "disk")
+    assert "which is not there" in refusal()
+    elsewhere.mkdir()
+    assert "inside the home by way of" in refusal(elsewhere / "b.zip")
     (elsewhere / os.fsdecode(b"odd \xff\n")).write_text("kept")
     (elsewhere / "link").symlink_to("nowhere")
-    (pool.home.path / "checkpoints").symlink_to(elsewhere)
-    pool.cli("backup", good := pool.folder / "b.zip")
+    back_up(pool.home, good := pool.folder / "b.zip")
     assert "--force" in pool.cli("backup", good, expect=2).stderr
-    assert "inside the home" in pool.cli("backup", pool.home.path / "b.zip", expect=1).stderr
+    assert "inside the home" in refusal(pool.home.path / "b.zip")
 
     def newer_tables(manifest, members):
         (path := pool.folder / "store").write_bytes(members["home/store.sqlite"])
@@ -173,18 +176,29 @@ def test_what_is_refused_leaves_the_home_as_it_was(pool):
         (entry,) = (one for one in manifest["entries"] if one[0] == "store.sqlite")
         entry[-2:] = len(content), hashlib.sha256(content).hexdigest()
 
-    def escaping(manifest, members):
-        manifest["entries"].append(["checkpoints/link/out", *manifest["entries"][-1][1:]])
+    def with_link(path, target="x", modified=0):
+        return lambda manifest, _: manifest["entries"].append(
+            [path, "link", 0, 0, 0, modified, target, 0, ""]
+        )
 
     listing, store = sorted(os.listdir(pool.home.path)), pool.home.store.read_bytes()
     for change, cause in (
         (lambda manifest, members: members.update({"home/token": b"other"}), "token does not have its"),
         (lambda manifest, members: manifest.update(format=2), "a newer gridcontainer"),
         (newer_tables, "jobs tables have format 99"),
-        (escaping, "has no place in a home"),
+        *(
+            (with_link(path), "has no place in a home")
+            for path in ("checkpoints/link/out", "../x", "/x", "runner")
+        ),
+        *(
+            (with_link(*odd), "manifest cannot be read")
+            for odd in (["\ud800"], ["x", "\0"], ["x", "x", 10**30])
+        ),
     ):
-        assert cause in pool.cli("restore", rewritten(good, change), expect=2).stderr
+        with pytest.raises(BadBackup, match=cause):
+            restore(pool.home, rewritten(good, change))
     (short := pool.folder / "short.zip").write_bytes(good.read_bytes()[:-100])
+    assert "cut short" in pool.cli("restore", short, expect=2).stderr
     assert "cut short" in pool.cli("backup", "--verify", short, expect=2).stderr
     assert (sorted(os.listdir(pool.home.path)), pool.home.store.read_bytes()) == (listing, store)
 
