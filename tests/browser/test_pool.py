@@ -12,6 +12,7 @@ from tests.pool import eventually
 expect = need_module("playwright.sync_api").expect
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>&amp;"
+ODD = "[a = ProcId + 1; b = {1.0, 9007199254740993}]"
 PHONE = {"viewport": {"width": 360, "height": 640}}
 
 
@@ -39,13 +40,24 @@ def test_empty_pages_say_what_to_do(site, tabs):
     page.get_by_role("link", name="Pool").click()
     expect(page.locator(".tile").first).to_have_text("CPUs claimed0 of 4")
     expect(page.locator(".empty")).to_contain_text("Nobody has run a job yet.")
+    page.get_by_text("Skip to the content").press("Enter")
+    page.get_by_role("link", name="Jobs").click()
+    page.go_back()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Pool")
     page.goto("/view/jobs/99.0")
     expect(page.locator(".empty")).to_contain_text("There is no job 99.0.")
 
 
 def test_a_job_whose_name_and_output_are_html_is_followed_live(site, tabs, case):
     script = f"echo '{MARKUP}'; echo oh >&2; {case.pause}; printf 'caf\\303\\251 \\033[31mred\\n'; exit 3"
-    case.job(script, f"batch_name = {MARKUP}", f'+Note = "{MARKUP}"', "output = out", "error = err")
+    case.job(
+        script,
+        f"batch_name = {MARKUP}",
+        f'+Note = "{MARKUP}"',
+        "output = out",
+        "error = err",
+        f"+Odd = {ODD}",
+    )
     page, overview = tabs(site, "/view/jobs"), tabs(site, "/view/pool")
     (job_id,) = submit(case)
     expect(page.locator("tbody tr")).to_contain_text([re.compile(f"Running{re.escape(MARKUP)}")])
@@ -54,6 +66,7 @@ def test_a_job_whose_name_and_output_are_html_is_followed_live(site, tabs, case)
     page.get_by_role("link", name=job_id).click()
     expect(page.get_by_role("log")).to_have_text(MARKUP)
     expect(page.locator("[data-key=Note] dd")).to_have_text(f'"{MARKUP}"')
+    expect(page.locator("[data-key=Odd] dd")).to_have_text(ODD)
     case.go()
     expect(state(page)).to_have_text("Exit 3")
     expect(page.get_by_role("log")).to_have_text(f"{MARKUP} café red")
@@ -86,6 +99,37 @@ def test_a_waiting_job_is_explained_and_steered_by_keyboard(site, tabs, case):
     page.keyboard.press("Enter")
     expect(state(page)).to_have_text("Removed")
     expect(page.locator(".timeline li")).to_contain_text(["Submitted", "Held", "Released", "Removed"])
+
+
+def test_long_polls_leave_connections_free_and_a_hidden_tab_asks_for_nothing(site, tabs):
+    page = tabs(site, "/view/jobs")
+    page.evaluate(
+        """async () => {
+            const { Service } = await import("/static/core/soap.js");
+            const scheduler = new Service("Scheduler", undefined, new AbortController().signal);
+            const CONDOR = "urn:gridcontainer:condor:1";
+            const [{ textContent: after }] = await scheduler.data(`{${CONDOR}}lastEventSequence`);
+            const poll = () => scheduler.call(CONDOR, "GetEvents", { after, wait: 60 });
+            await Promise.race(Array.from({ length: 8 }, poll));
+        }"""
+    )
+    assert len(page.evaluate("navigator.locks.query()")["held"]) == 4
+
+    rounds = """async () => {
+        const { follow } = await import("/static/core/live.js");
+        const pause = () => new Promise((resolve) => setTimeout(resolve, 500));
+        let [count, hidden] = [0, true];
+        Object.defineProperty(document, "hidden", { get: () => hidden });
+        const [load, wait] = [() => void count++, () => count < 2 || new Promise(() => {})];
+        follow(document.createElement("div"), new AbortController().signal, load, wait);
+        await pause();
+        const whileHidden = count;
+        hidden = false;
+        document.dispatchEvent(new Event("visibilitychange"));
+        await new Promise((resolve) => setTimeout(resolve));
+        return [whileHidden, count];
+    }"""
+    assert page.evaluate(rounds) == [1, 2]
 
 
 def test_the_table_pages_filters_and_acts_on_a_selection(site, tabs, case):

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import gridcontainer
+from gridcontainer.messages.core import StartService, StopService
 from gridcontainer.soap import parse_xml
 from gridcontainer.soap.contracts import Contracts
 from tests.network.support import Cluster
@@ -51,7 +52,9 @@ def test_a_link_signs_in_once_and_a_token_can_be_pasted(site, tabs):
     second.keyboard.press("Enter")
     expect(second.get_by_text("eve@example.org")).to_be_visible()
     assert token not in second.evaluate("JSON.stringify(localStorage)")
-    second.get_by_role("button", name="Sign out").click()
+    (beside := second.context.new_page()).goto("/view/pool")
+    beside.get_by_role("button", name="Sign out").click()
+    expect(second.get_by_role("heading", level=1)).to_have_text("Sign in", timeout=5000)
     second.reload()
     expect(second.get_by_role("heading", level=1)).to_have_text("Sign in")
 
@@ -107,6 +110,26 @@ def test_a_third_partys_service_is_shown_live_and_can_be_called(site, tabs, coun
 
     page.get_by_role("link", name="WSDL").click()
     expect(page.get_by_label("the WSDL", exact=True)).to_contain_text('name="CounterPortType"')
+
+
+def test_a_stopped_services_page_comes_to_life_and_leaves_no_subscription(site, tabs):
+    site.client.call("Master", StopService("Negotiator"))
+    page = tabs(site, "/services/Negotiator")
+    expect(page.get_by_role("alert")).to_contain_text("is stopped")
+    held = []
+    page.route(
+        "**/Negotiator",
+        lambda route: (
+            held.append(route) if "<Subscribe" in (route.request.post_data or "") else route.continue_()
+        ),
+    )
+    site.client.call("Master", StartService("Negotiator"))
+    expect(value_of(page, "Lifetime")).to_be_visible()
+    eventually(lambda: page.wait_for_timeout(20) or held)
+    page.get_by_role("link", name="WSDL").click()
+    with page.expect_response(lambda reply: "<Destroy" in (reply.request.post_data or "")) as ended:
+        held[0].continue_()
+    assert ended.value.ok
 
 
 def test_subscriptions_are_listed_with_their_lag(site, tabs, counter):
@@ -243,8 +266,13 @@ def test_one_page_browses_a_pools_members_and_a_registry_that_has_joined(tabs, t
     page.get_by_label("Name or handle").fill(gridcontainer.connect("Master", home=other.home.path).handle)
     expect(page.locator(".notice")).to_contain_text(f"Resolve it at {other.url}")
 
-    member.write("job.sub", "executable = /bin/echo\narguments = from the member\noutput = out\nqueue")
+    member.write(
+        "job.sub",
+        "executable = /bin/echo\narguments = from the member\noutput = out\nqueue\nhold = true\nqueue",
+    )
     member.cli("submit", "job.sub")
+    page.goto("/view/pool")
+    expect(page.locator(".tile")).to_contain_text(["Held1", "minutes1"])
     page.goto("/view/jobs?state=ended")
     page.get_by_role("link", name="1.0").click()
     expect(page.get_by_role("log")).to_have_text("from the member")

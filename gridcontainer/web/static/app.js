@@ -4,7 +4,7 @@
 // `sections`, each `[label, path]`; and `linksOf(service, portTypes)`, which gives `[label, URL]` for its pages.
 
 import { fill, h } from "./dom.js";
-import { RETRY_MS, sleep } from "./live.js";
+import { RETRY_MS, rest } from "./live.js";
 import { showRegistry } from "./registry.js";
 import { showService } from "./service.js";
 import { ROOT, hasToken, identify, session, signOut, useCode } from "./session.js";
@@ -32,12 +32,21 @@ function leave() {
   leaving?.abort();
   leaving = new AbortController();
   fill(document.getElementById("outage"));
+  document.querySelector("dialog")?.close();
   view.removeAttribute("aria-busy");
   return leaving.signal;
 }
 
 const pathOf = (url) => url.pathname.slice(new URL(ROOT).pathname.length);
 const pageAt = (url) => [own, ...plugins].flatMap((one) => one.pages).find((page) => page.path.test(pathOf(url)));
+
+function decoded(part) {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
 
 async function show() {
   const [signal, page] = [leave(), pageAt(location)];
@@ -60,14 +69,14 @@ async function show() {
     const parts = page.path
       .exec(pathOf(location))
       .slice(1)
-      .map((part) => part && decodeURIComponent(part));
+      .map((part) => part && decoded(part));
     const name = (title) => (document.title = `${title} · gridcontainer`);
     await page.show(view, { parts, query: new URLSearchParams(location.search), signal, name });
   } catch (error) {
     if (signal.aborted) return;
     fill(view, heading("This page cannot be shown"), problem(error));
     if (!(error instanceof Fault)) throw error;
-    if (error.isPassing) sleep(RETRY_MS, signal).then(show, () => {});
+    if (error.isPassing) rest(RETRY_MS, signal).then(show, () => {});
   }
 }
 
@@ -117,6 +126,7 @@ async function enter() {
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href]");
+  if (link?.matches(".skip")) return (event.preventDefault(), view.focus()); // It is no step in the history.
   if (!link || !session.user || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)
     return;
   const url = new URL(link.getAttribute("href"), location.href);
@@ -133,9 +143,8 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
-addEventListener("popstate", () =>
-  location.hash.startsWith("#login=") ? enter() : session.user && !location.hash && show(),
-);
+addEventListener("popstate", () => (location.hash.startsWith("#login=") ? enter() : session.user && show()));
+session.addEventListener("replaced", enter);
 // A refusal may be a member's, or for one message. Only the container itself can say that the session is over.
 session.addEventListener("refused", () =>
   identify().catch((error) => error.status === 401 && session.user && askToSignIn("Your session has ended.")),

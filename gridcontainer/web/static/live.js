@@ -2,7 +2,7 @@
 
 import { fill, patch } from "./dom.js";
 import { may } from "./session.js";
-import { Fault } from "./soap.js";
+import { Fault, inView } from "./soap.js";
 import { problem } from "./widgets.js";
 import { CORE, WSA, WSNT, WSRF_RL, all, below, element, escape, localOf, namespaceOf, text } from "./xml.js";
 
@@ -20,6 +20,9 @@ export function sleep(milliseconds, signal) {
     setTimeout(() => resolve(signal.removeEventListener("abort", abort)), milliseconds);
   });
 }
+
+/** It lasts at least until the tab is in view. */
+export const rest = (milliseconds, signal) => sleep(milliseconds, signal).then(() => inView(signal));
 
 /**
  * Shows what `load` gives in `region`, and again each time that `wait` returns. With no `wait` it is shown once.
@@ -39,6 +42,7 @@ export async function follow(region, signal, load, wait) {
       if (!wait) return;
       await sleep(Math.max(LEAST_PAUSE_MS, PAUSE_PER_WORK * (performance.now() - began)), signal);
       await wait();
+      await inView(signal);
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof Fault)) throw error;
@@ -46,7 +50,7 @@ export async function follow(region, signal, load, wait) {
       if (!error.isPassing || !isShown) patch(region, problem(error));
       if (!error.isPassing) return;
       if (isShown) fill(document.getElementById("outage"), `Out of date: ${error.message}. Trying again.`);
-      await sleep(RETRY_MS, signal).catch(() => {});
+      await rest(RETRY_MS, signal).catch(() => {});
     }
   }
 }
@@ -69,11 +73,12 @@ export class Watch {
 
   constructor(service, topics) {
     Object.assign(this, { service, topics, isRefused: !may("write") || !topics.length });
-    const end = () =>
-      this.#subscription?.exchange(element(WSRF_RL, "Destroy"), { signal: null, keepalive: true }).catch(() => {});
-    service.signal.addEventListener("abort", end);
-    addEventListener("pagehide", end, { signal: service.signal });
+    service.signal.addEventListener("abort", this.#end);
+    addEventListener("pagehide", this.#end, { signal: service.signal });
   }
+
+  #end = () =>
+    this.#subscription?.exchange(element(WSRF_RL, "Destroy"), { signal: null, keepalive: true }).catch(() => {});
 
   get name() {
     return this.#subscription?.name;
@@ -81,11 +86,14 @@ export class Watch {
 
   wait = async () => {
     if (this.isRefused) return sleep(QUIET_SECONDS * 1000, this.service.signal);
+    await inView(this.service.signal);
     try {
       await (this.#subscription ? this.#pull() : this.#subscribe());
     } catch (error) {
       if (!(error instanceof Fault) || error.isPassing) throw error;
-      this.isRefused = !this.#subscription; // Otherwise it ran out while the tab was hidden.
+      // One that has worked ran out while the tab was hidden. Another that never did would fail as well.
+      this.isRefused = !this.#subscription || Date.now() - this.#renewed < RETRY_MS;
+      this.#end();
       this.#subscription = undefined;
     }
   };
@@ -100,10 +108,12 @@ export class Watch {
            >${topics.join("|")}</TopicExpression></Filter>
          <InitialTerminationTime>PT${LEASE_SECONDS}S</InitialTerminationTime>
        </Subscribe>`,
+      { signal: null }, // If the reader leaves meanwhile, its name is needed to end it.
     );
     this.#subscription = this.service.beside(below(reply, "Address")[0].textContent.split("/services/").pop());
     this.#after = undefined;
     this.#renewed = Date.now();
+    if (this.service.signal.aborted) this.#end();
   }
 
   async #pull() {

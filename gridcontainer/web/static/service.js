@@ -2,7 +2,7 @@
 
 import { fill, h, patch } from "./dom.js";
 import { duration, moment, number } from "./format.js";
-import { follow, sleep, successive } from "./live.js";
+import { RETRY_MS, follow, rest, sleep, successive } from "./live.js";
 import { showOperations } from "./operations.js";
 import { Description } from "./schema.js";
 import { showServiceData } from "./service-data.js";
@@ -69,11 +69,15 @@ export async function showService(view, { parts: [member, name], query, signal, 
       refusal ? problem(refusal) : card(null, identity(service, values, types)),
     );
   };
-  let refusal;
-  const values = await service
-    .data(...IDENTITY)
-    .catch((error) => (error instanceof Fault ? ((refusal = error), []) : Promise.reject(error)));
-  showHeading(values, refusal);
+  let refusal, values;
+  const identify = async () => {
+    refusal = undefined;
+    values = await service
+      .data(...IDENTITY)
+      .catch((error) => (error instanceof Fault ? ((refusal = error), []) : Promise.reject(error)));
+    showHeading(values, refusal);
+  };
+  await identify();
   const tabs = TABS.map(([id, label]) =>
     h("a", { href: service.url + (id && `?tab=${id}`), "aria-current": id === tab && "page" }, label),
   );
@@ -85,7 +89,9 @@ export async function showService(view, { parts: [member, name], query, signal, 
   else if (tab === "wsdl") fill(region, wsdl(service, description));
   else if (refusal)
     fill(region, card(null, empty("Its data cannot be read.", "Its operations and its WSDL are public.")));
-  else await showServiceData(region, service, description, showHeading);
+  while (refusal?.isPassing) await rest(RETRY_MS, signal).then(identify); // As a stopped service may be started.
+  if (!refusal && !TABS.some(([id]) => id && id === tab))
+    await showServiceData(region, service, description, showHeading);
 }
 
 function identity(service, values, types) {

@@ -9,6 +9,9 @@ export const session = new EventTarget();
 export const may = (level) => session.levels.includes(level);
 export const hasToken = () => localStorage.getItem(KEY) !== null;
 
+// All tabs send the same token, so each must follow when another signs in or out.
+addEventListener("storage", ({ key }) => key === KEY && session.dispatchEvent(new Event("replaced")));
+
 /** With no token, the browser may have a certificate or a password to present. */
 export function request(path, options = {}, token = localStorage.getItem(KEY)) {
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
@@ -30,7 +33,9 @@ export async function useToken(token) {
 }
 
 export async function identify() {
-  const response = await request("session");
+  const token = localStorage.getItem(KEY);
+  const response = await request("session", {}, token);
+  if (token !== localStorage.getItem(KEY)) return identify();
   if (response.status === 401) localStorage.removeItem(KEY);
   Object.assign(session, await json(response));
 }

@@ -4,6 +4,8 @@ import { ROOT, request, session } from "./session.js";
 import { OGSI, below, element, first, parse, text } from "./xml.js";
 
 const ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/";
+const LONG_POLLS = 4; // All of a browser's tabs share six connections to a container.
+const TURN_MS = 1000;
 
 export class Fault extends Error {
   /** `kind` is the fault's name in lower case, less "fault". */
@@ -55,7 +57,9 @@ export class Service {
     if (!response.headers.get("Content-Type")?.includes("xml")) {
       throw new Fault(response.status > 500 ? "unavailable" : "", `the container answered ${response.status}`);
     }
-    return first(parse(await response.text()), "Body").firstElementChild;
+    const source = await response.text();
+    whole.signal?.throwIfAborted(); // Or it would be shown over a newer answer.
+    return first(parse(source), "Body").firstElementChild;
   }
 
   async send(body, options) {
@@ -64,16 +68,20 @@ export class Service {
     return reply;
   }
 
-  /** A long poll is dropped while the tab is hidden, since all tabs share a few connections. */
+  /** A long poll is dropped while the tab is hidden, and is a short one if too many others are waiting. */
   async call(namespace, name, fields = {}) {
     const body = element(namespace, name, fields);
     if (!fields.wait) return this.send(body);
     for (;;) {
-      while (document.hidden) await visibilityChange(this.signal);
+      await inView(this.signal);
       const hidden = new AbortController();
       document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
       try {
-        return await this.send(body, { signal: AbortSignal.any([this.signal, hidden.signal]) });
+        const signal = AbortSignal.any([this.signal, hidden.signal]);
+        const reply = await ifRoom(() => this.send(body, { signal }));
+        if (reply) return reply;
+        await new Promise((resolve) => setTimeout(resolve, TURN_MS));
+        return await this.send(element(namespace, name, { ...fields, wait: 0 }), { signal });
       } catch (error) {
         if (!hidden.signal.aborted || this.signal.aborted) throw error;
       } finally {
@@ -113,7 +121,19 @@ export function faultIn(reply) {
   return Object.assign(new Fault(kind, text(reply, "faultstring")), { detail });
 }
 
-function visibilityChange(signal) {
-  signal.throwIfAborted();
-  return new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
+/** Without TLS, only a loopback address has locks. */
+async function ifRoom(poll) {
+  if (!navigator.locks) return poll();
+  for (let place = 0; place < LONG_POLLS; place++) {
+    const reply = await navigator.locks.request(`poll ${place}`, { ifAvailable: true }, (lock) => lock && poll());
+    if (reply) return reply;
+  }
+  return null;
+}
+
+export async function inView(signal) {
+  while (document.hidden) {
+    signal.throwIfAborted();
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
+  }
 }

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import json
 import time
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from gridcondor.classad import ClassAd
 from gridcondor.messages.common import CONDOR, AdFormat
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.view._series import Bucket, Levels, Series
@@ -20,6 +22,9 @@ _TOTALS = ogsi.QueryByServiceDataNames(
     tuple(CONDOR[name] for name in ("totalIdleJobs", "totalRunningJobs", "totalHeldJobs", "completedJobs"))
 )
 _SLOTS = QueryAds("Machine", projections=("State", "Cpus"), format=AdFormat.JSON, limit=2000)
+_FIGURES = ("TotalIdleJobs", "TotalRunningJobs", "TotalHeldJobs", "JobsCompleted")
+_QUEUES = QueryAds("Scheduler", "isUndefined(FlockedFrom)", ("Name", *_FIGURES), AdFormat.JSON, 2000)
+_OWN = ""
 _PAUSE_SECONDS = 1
 _PAUSE_PER_CPU = 0.002  # A large pool takes longer to read.
 _QUIET_SECONDS = 60  # A member has no events of the pool's slots.
@@ -34,7 +39,7 @@ class Sampler:
         self.series = Series()
         self.version = self._saved_version = 0
         self.sampled = Pulse()
-        self._completed = self._seen = 0
+        self._completed, self._seen = {_OWN: 0}, 0
 
     def load(self) -> None:
         rows = self._store.read("SELECT * FROM pool_load")
@@ -42,7 +47,8 @@ class Sampler:
         self.series = Series(stored)
 
     async def run(self) -> None:
-        self._completed, saved = (await self._queue() or [0])[-1], time.monotonic()
+        self._newly_completed(await self._queues() or {})
+        saved = time.monotonic()
         while True:
             self._seen = self._log.last
             await self._sample()
@@ -59,45 +65,65 @@ class Sampler:
             self._save()
 
     async def _sample(self) -> None:
-        before = self.series.levels
-        *jobs, completed = await self._queue() or (*before[:3], self._completed)
-        levels = Levels(*jobs, *(await self._cpus() or before[3:]))
-        ended = completed - self._completed if completed >= self._completed else completed  # It restarted.
-        self._completed = int(completed)
-        self.series.note(time.time(), levels, int(ended))
+        before, queues = self.series.levels, await self._queues()
+        jobs = before[:3] if queues is None else [sum(one[n] for one in queues.values()) for n in range(3)]
+        levels, ended = (
+            Levels(*jobs, *(await self._cpus() or before[3:])),
+            self._newly_completed(queues or {}),
+        )
+        self.series.note(time.time(), levels, ended)
         if ended or levels != before or not self.version:
             self.version = max(self.version + 1, time.time_ns() // 10**6)
             self.sampled.fire()
+
+    def _newly_completed(self, queues: dict[str, list[int]]) -> int:
+        ended = 0
+        for name, (*_, completed) in queues.items():
+            before, self._completed[name] = self._completed.get(name, completed), completed
+            ended += completed - before if completed >= before else completed  # It restarted.
+        return ended
 
     def _is_resting(self, name: str) -> bool:
         """A call would wake a service that has been deactivated."""
         deployment = self._container.deployments.get(name)
         return deployment is not None and deployment.state is not State.RUNNING
 
-    async def _queue(self) -> list[int] | None:
+    async def _queues(self) -> dict[str, list[int]] | None:
+        """This container's or, if it has none, those of its pool."""
         container = self._container
         with contextlib.suppress(Fault):
-            if "Scheduler" in container.deployments and not self._is_resting("Scheduler"):
+            if "Scheduler" not in container.deployments:
+                if self._is_resting("Collector"):
+                    return None
+                return {ad.get_str("Name"): [*map(ad.get_int, _FIGURES)] async for ad in self._ads(_QUEUES)}
+            if not self._is_resting("Scheduler"):
                 question = ogsi.FindServiceData(ogsi.Extensibility(AnyElement.of(_TOTALS)))
                 answer = await container.port(container.handle("Scheduler")).call(question)
-                return [one.decode(int) for one in answer.result.value.decode(ogsi.ServiceDataValues).values]
+                values = answer.result.value.decode(ogsi.ServiceDataValues).values
+                return {_OWN: [one.decode(int) for one in values]}
         return None
 
     async def _cpus(self) -> tuple[int, int] | None:
         """All of them, and those that are claimed."""
         if self._is_resting("Collector"):
             return None
-        total, claimed, cursor = 0, 0, None
+        total = claimed = 0
         with contextlib.suppress(Fault):
-            collector = self._container.port(self._container.peers.head_handle("Collector"))
-            while True:
-                page = await collector.call(replace(_SLOTS, cursor=cursor))
-                async for slot in sliced(page.parsed()):
-                    total += (cpus := slot.get_int("Cpus"))
-                    claimed += cpus if slot.get_str("State") in ("Claimed", "Preempting") else 0
-                if (cursor := page.next) is None:
-                    return total, claimed
+            async for slot in self._ads(_SLOTS):
+                total += (cpus := slot.get_int("Cpus"))
+                claimed += cpus if slot.get_str("State") in ("Claimed", "Preempting") else 0
+            return total, claimed
         return None
+
+    async def _ads(self, query: QueryAds) -> AsyncIterator[ClassAd]:
+        collector = self._container.port(self._container.peers.head_handle("Collector"))
+        while True:
+            page = await collector.call(query)
+            async for ad in sliced(page.parsed()):
+                yield ad
+            if page.next is None:
+                return
+            query = replace(query, cursor=page.next)
 
     def _save(self) -> None:
         changes, self._saved_version = list(self.series.take_unsaved(time.time())), self.version

@@ -160,6 +160,7 @@ class EmbeddedEngine:
             ad[ROUTED_TO] = self._grid.route_to
         for status in (JobStatus.IDLE, JobStatus.RUNNING, JobStatus.HELD):
             ad[f"Total{status.name.title()}Jobs"] = self.counts[status]
+        ad["JobsCompleted"] = self.events.completed
         return [ad]
 
     def _hold_for_log(self, job_id: JobId, problem: TransferError) -> None:

@@ -19,7 +19,7 @@ import {
   commandOf,
   idOf,
   isRunning,
-  literal,
+  literals,
   runTime,
   stateBadge,
   words,
@@ -143,8 +143,7 @@ function factsOf(job, queue) {
 }
 
 function attributes(job, wanted) {
-  const pairs = Object.entries(job).map(([name, value]) => [name, literal(value)]);
-  const shown = pairs
+  const shown = literals(job)
     .filter((pair) => pair.some((one) => one.toLowerCase().includes(wanted)))
     .sort(([a], [b]) => a.localeCompare(b));
   if (!shown.length) return empty("No attribute matches.");

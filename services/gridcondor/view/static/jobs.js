@@ -54,7 +54,7 @@ export async function showJobs(view, { query, signal, name }) {
   if (!query.has("scheduler") && !query.has("member")) remember(query, queues[0].place);
   const [states, actions, content] = [h("div"), h("div.actions"), h("div")];
   const [next, pages, chosen] = [successive(signal), new Pages(PAGE, show), new Set()];
-  const narrow = (changes) => (remember(query, changes), pages.rewind(), chosen.clear(), show());
+  const narrow = (changes) => (remember(query, changes), pages.rewind(), chosen.clear(), fill(actions), show());
   const state = () => (Object.hasOwn(STATES, query.get("state")) ? query.get("state") : "");
 
   function show() {

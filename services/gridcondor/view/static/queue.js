@@ -4,11 +4,19 @@ import { counted, sentence } from "../core/format.js";
 import { ROOT } from "../core/session.js";
 import { Fault, Service } from "../core/soap.js";
 import { badge, confirmed, toast } from "../core/widgets.js";
-import { all, text } from "../core/xml.js";
+import { all, element, text } from "../core/xml.js";
 
 export const CONDOR = "urn:gridcontainer:condor:1";
 export const [IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING, SUSPENDED] = [1, 2, 3, 4, 5, 6, 7];
 const QUIET_SECONDS = 10; // Others' events are not told, and nor is usage.
+
+// JavaScript would show 1.0 as 1, and round a large integer.
+const spellings = new WeakMap();
+function noteSpelling(key, value, context) {
+  if (typeof value === "number" && context?.source && context.source !== String(value))
+    spellings.set(this, (spellings.get(this) ?? new Map()).set(key, context.source));
+  return value;
+}
 
 /** A page of ads from any of the pool's queries. */
 export async function queryAds(service, operation, { before = {}, constraint, projection, limit, cursor }) {
@@ -20,7 +28,11 @@ export async function queryAds(service, operation, { before = {}, constraint, pr
     limit,
     cursor,
   });
-  return { ads: JSON.parse(text(reply, "json")), next: text(reply, "next"), sequence: text(reply, "sequence") };
+  return {
+    ads: JSON.parse(text(reply, "json"), noteSpelling),
+    next: text(reply, "next"),
+    sequence: text(reply, "sequence"),
+  };
 }
 
 export class Queue {
@@ -54,13 +66,13 @@ export class Queue {
     return this.scheduler.call(CONDOR, "GetEvents", { after, wait: QUIET_SECONDS, jobId, limit: 1, brief: true });
   }
 
-  /** Whether it was done. The reader is told either way. */
+  /** Whether it was done. The reader is told either way, even on another page. */
   async act({ label, operation, done }, jobIds) {
     const jobs = jobIds.length === 1 ? `job ${jobIds[0]}` : counted(jobIds.length, "job");
     const consequence = "A running job is stopped. This cannot be undone.";
     if (operation === "removeJobs" && !(await confirmed(`${label} ${jobs}?`, consequence, label))) return false;
     try {
-      const reply = await this.scheduler.call(CONDOR, operation, { jobId: jobIds });
+      const reply = await this.scheduler.send(element(CONDOR, operation, { jobId: jobIds }), { signal: null });
       const [count, [refusal]] = [all(reply, "jobId").length, all(reply, "refusal")];
       toast(
         [count && `${done} ${counted(count, "job")}.`, refusal && sentence(text(refusal, "reason"))]
@@ -86,8 +98,17 @@ export const idOf = (job) => `${job.ClusterId}.${job.ProcId}`;
 export const isRunning = (job) => [RUNNING, TRANSFERRING, SUSPENDED].includes(job.JobStatus);
 const expressionIn = (value) => (typeof value === "string" ? /^\/Expr\((.*)\)\/$/s.exec(value)?.[1] : undefined);
 
-/** A value as a ClassAd has it. */
-export const literal = (value) => (value === null ? "undefined" : (expressionIn(value) ?? JSON.stringify(value)));
+/** An ad's or a list's names, each with its value as a ClassAd has it. */
+export const literals = (holder) =>
+  Object.entries(holder).map(([key, value]) => [key, spellings.get(holder)?.get(key) ?? literal(value)]);
+
+function literal(value) {
+  if (value === null) return "undefined";
+  if (typeof value !== "object") return expressionIn(value) ?? JSON.stringify(value);
+  const items = literals(value).map(([key, item]) => (Array.isArray(value) ? item : `${key} = ${item}`));
+  return Array.isArray(value) ? `{${items.join(", ")}}` : `[${items.join("; ")}]`;
+}
+
 /** A value as words, whatever type a user gave it. */
 export const words = (value) =>
   value == null ? "" : typeof value === "string" ? (expressionIn(value) ?? value) : literal(value);

@@ -18,6 +18,12 @@ const KINDS = {
   Disconnected: ["Out of touch", "warn"],
   ShadowException: ["Could not start", "bad"],
   GridSubmit: ["Sent to its job manager", "plain"],
+  GridResourceDown: ["Its job manager is out of touch", "warn"],
+  GridResourceUp: ["Its job manager is back", "plain"],
+  NodeExecute: ["A node started", "busy"],
+  NodeTerminated: ["A node ended", "plain"],
+  Unsuspended: ["Continued", "busy"],
+  ReconnectFailed: ["Lost", "bad"],
 };
 
 export class Timeline {
@@ -42,7 +48,7 @@ export class Timeline {
       : [...fromDates(job).filter((one) => !this.#events.length || one.type === "Submit"), ...this.#events];
     const note = !this.isOwn
       ? "Only its owner gets its events, so these dates are from its ad."
-      : !isWhole && "Earlier events are no longer kept.";
+      : !isWhole && job.Materialized !== false && "Earlier events are no longer kept.";
     return [
       events.length > MOST_SHOWN &&
         h("p.muted.padded", `After ${counted(events.length - MOST_SHOWN, "earlier event")}:`),
@@ -82,7 +88,10 @@ function fromDates(job) {
 }
 
 function item(event, before) {
-  const [label, tone] = KINDS[event.type] ?? [event.type, "plain"];
+  const [label, tone] = KINDS[event.type] ?? [
+    event.type.replace(/\B[A-Z]/g, (one) => ` ${one.toLowerCase()}`),
+    "plain",
+  ];
   const result = event.exitSignal
     ? ` by signal ${event.exitSignal}`
     : event.exitCode
