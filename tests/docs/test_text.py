@@ -28,27 +28,7 @@ from tests.pool import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PUBLIC_KEY = {"kty": "OKP", "crv": "Ed25519", "kid": "one", "x": "A" * 43}
-TABLES = {
-    "access": "gridcontainer.hosting._guard:_Settings",
-    "accounts": "gridcontainer.security._accounts:AccountSettings",
-    "container": "gridcontainer.server._settings:ContainerSettings",
-    "dagman": "gridcondor.dagman._factory:DagmanSettings",
-    "gram": "gridcondor.gram._settings:GramSettings",
-    "grid": "gridcondor.common.grid:GridSettings",
-    "history": "gridcondor.scheduler._history:HistorySettings",
-    "htcondor": "gridcondor.site._settings:SiteSettings",
-    "idtokens": "gridcontainer.server._logins:IdTokenSettings",
-    "instances": "gridcontainer.hosting._instance_settings:InstanceSettings",
-    "log": "gridcontainer.logs:LogSettings",
-    "logins": "gridcontainer.server._logins:LoginSettings",
-    "network": "gridcontainer.server._network:NetworkSettings",
-    "notification": "gridcontainer.events._settings:NotificationSettings",
-    "policy": "gridcondor.policy:Policy",
-    "registry": "gridcontainer.core._listing_elsewhere:RegistrySettings",
-    "signatures": "gridcontainer.server._exchange:SignatureSettings",
-    "startd": "gridcondor.startd._settings:StartdSettings",
-    "tls": "gridcontainer.security._certificates:TlsSettings",
-}
+TABLES = PROJECT["entry-points"]["gridcontainer.settings"]
 
 
 def settings_class(table):
