@@ -11,13 +11,14 @@ from gridcontainer.security import account_name
 from tests.outside import need_module, need_program
 from tests.pool import ROOT, Pool
 
+SITE_OPTIONS = ("--slots", 4, "--service", f"{ROOT}/examples/counter/counter.py:Counter")
 OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.*",
 ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     api = need_module("playwright.sync_api")
     api.expect.set_options(timeout=30_000)
@@ -27,12 +28,12 @@ def chromium():
         browser.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def site(tmp_path_factory):
     """With a third party's service, and open to other users' jobs."""
     with contextlib.closing(Pool(tmp_path_factory.mktemp("browsed"))) as pool:
         pool.configure(f'[accounts]\nshared = "{account_name()}"')
-        pool.up("--slots", 4, "--service", f"{ROOT}/examples/counter/counter.py:Counter")
+        pool.up(*SITE_OPTIONS)
         with PoolClient(home=pool.home.path) as pool.jobs:
             yield pool
 

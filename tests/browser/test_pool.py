@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gridcondor.messages.scheduler import RemoveJobs
+from tests.browser.conftest import SITE_OPTIONS
 from tests.cli.support import Case
 from tests.outside import need_module
 from tests.pool import eventually
@@ -216,5 +217,5 @@ def test_a_page_says_when_it_is_out_of_date_and_a_restart_ends_its_session(site,
     expect(page.locator(".empty")).to_be_visible()
     site.cli("down")
     expect(page.locator("#outage")).to_contain_text("Out of date")
-    site.up()
+    site.up(*SITE_OPTIONS)
     expect(page.get_by_role("alert")).to_have_text("Your session has ended.")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
@@ -27,7 +27,8 @@ _QUEUES = QueryAds("Scheduler", "isUndefined(FlockedFrom)", ("Name", *_FIGURES),
 _OWN = ""
 _PAUSE_SECONDS = 1
 _PAUSE_PER_CPU = 0.002  # A large pool takes longer to read.
-_QUIET_SECONDS = 60  # A member has no events of the pool's slots.
+_QUIET_SECONDS = 60  # Not every change on another machine is an event here.
+_WATCHED_SECONDS = 2
 _SAVE_SECONDS = 60
 
 
@@ -40,6 +41,7 @@ class Sampler:
         self.version = self._saved_version = 0
         self.sampled = Pulse()
         self._completed, self._seen = {_OWN: 0}, 0
+        self._watchers = 0
 
     def load(self) -> None:
         rows = self._store.read("SELECT * FROM pool_load")
@@ -56,7 +58,23 @@ class Sampler:
                 self._save()
                 saved = time.monotonic()
             await asyncio.sleep(min(_PAUSE_SECONDS + _PAUSE_PER_CPU * self.series.levels.cpus, 10))
-            await self._log.appended.until(lambda: self._log.last > self._seen, _QUIET_SECONDS)
+            if not self._watchers:
+                await self._log.appended.until(lambda: self._has_news() or self._watchers, _QUIET_SECONDS)
+            else:
+                await self._log.appended.until(self._has_news, _WATCHED_SECONDS)
+
+    def _has_news(self) -> bool:
+        return self._log.last > self._seen
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """While someone waits for a change."""
+        self._watchers += 1
+        self._log.appended.fire()
+        try:
+            yield
+        finally:
+            self._watchers -= 1
 
     def finish(self) -> None:
         """No other service answers now, so jobs that have completed since the last sample go uncounted."""

@@ -35,7 +35,8 @@ class PoolView(Service):
     async def query_load(self, request: view.QueryLoad, caller: Caller) -> view.LoadHistory:
         sampler = self._sampler
         await sampler.sampled.until(lambda: sampler.version, _FIRST_SAMPLE_SECONDS)
-        await sampler.sampled.until(lambda: sampler.version != request.after, bounded_wait(request.wait))
+        with sampler.watched():
+            await sampler.sampled.until(lambda: sampler.version != request.after, bounded_wait(request.wait))
         step, points = sampler.series.points(now := time.time(), request.span)
         present = view.LoadPoint(now, *sampler.series.levels, sum(point.completed for point in points))
         return view.LoadHistory(present, tuple(points), step, sampler.version)
