@@ -51,6 +51,8 @@ class Organisation:
         self.administrator = administrator = Person(node, grid, name, node.url)
         self.member = Person(node, grid, member, f"https://127.0.0.1:{port}")
         grid.host().write(administrator.folder / "host.pem")
+        script = administrator.folder / "scheduler.sh"  # With DAG scripts, a member can make it use CPUs.
+        script.write_text(script.read_text().replace("[grid]\n", "[dagman]\nscripts = true\n[grid]\n"))
         (administrator.folder / "members").write_text(mapped(member))
         variables = {
             "CREDENTIAL": administrator.cli("delegate").stdout.strip(),
