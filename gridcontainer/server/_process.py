@@ -9,9 +9,10 @@ import os
 import resource
 import signal
 import socket
+import ssl
 import time
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import uvloop
@@ -63,6 +64,7 @@ async def _run(server: Server, helpers: dict[str, socket.socket], ready: Callabl
         asyncio.get_running_loop().add_signal_handler(
             number, lambda: server.shut_down(keep_work=server.stopping)
         )
+    asyncio.get_running_loop().set_exception_handler(_log_unless_abandoned)
     lost: list[str] = []
 
     def lose(name: str) -> None:
@@ -75,6 +77,14 @@ async def _run(server: Server, helpers: dict[str, socket.socket], ready: Callabl
     await server.run(ready)
     if lost:
         raise HomeError(f"the {lost[0]} has died, and only root can start another; start the container again")
+
+
+def _log_unless_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop reports a handshake that fails after its caller has given up."""
+    if type(context.get("future")) is not asyncio.Future or not isinstance(
+        context.get("exception"), ssl.SSLError
+    ):
+        loop.default_exception_handler(context)
 
 
 def _is_our_failure(record: logging.LogRecord) -> bool:
