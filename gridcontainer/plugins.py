@@ -6,20 +6,28 @@ from importlib.metadata import EntryPoint, entry_points
 _ENGINES = "gridcontainer.engines."
 
 
+_all = functools.cache(entry_points)  # Each reading opens a file of every installed package.
+
+
+def look_again() -> None:
+    """For packages that have been installed since."""
+    _all.cache_clear()
+
+
 def installed(kind: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=f"gridcontainer.{kind}")}
+    return {entry.name: entry for entry in _all().select(group=f"gridcontainer.{kind}")}
 
 
 @functools.cache
 def services_of(role: str) -> frozenset[str]:
     """A service that belongs to no role runs in every container."""
     return frozenset(
-        name for entry in entry_points(group="gridcontainer.roles", name=role) for name in entry.load()
+        name for entry in _all().select(group="gridcontainer.roles", name=role) for name in entry.load()
     )
 
 
 def engines() -> set[str]:
-    return {group.removeprefix(_ENGINES) for group in entry_points().groups if group.startswith(_ENGINES)}
+    return {group.removeprefix(_ENGINES) for group in _all().groups if group.startswith(_ENGINES)}
 
 
 def services(engine: str) -> dict[str, EntryPoint]:

@@ -35,6 +35,7 @@ class Catalogue:
     ) -> "Catalogue":
         """This imports other people's modules, so it may block."""
         mend_spyne_imports()
+        plugins.look_again()
         own = settings.table("container", ContainerSettings)
         try:
             settings.table("accounts", AccountSettings).check_effect(

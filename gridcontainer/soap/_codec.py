@@ -15,6 +15,7 @@ A message is a frozen dataclass whose fields follow its schema type in order:
 Writing joins escaped strings, which is ten times faster than building a tree.
 """
 
+import copy
 import dataclasses
 import re
 from collections.abc import Callable
@@ -90,6 +91,23 @@ def _repr(value: Any) -> str:
     return f"{type(value).__name__}({', '.join(shown)})"
 
 
+def _refuse_change(value: object, name: str, *_: object) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot change {name} in a {type(value).__name__}")
+
+
+def _reduce(value: Any) -> tuple[type, tuple[Any, ...]]:
+    return type(value), tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+
+
+def _initialiser(cls: Any) -> Callable[..., None]:
+    """That of a frozen dataclass with the same fields, which goes round `__setattr__`."""
+    fields = [(one.name, one.type, copy.copy(one)) for one in dataclasses.fields(cls)]
+    twin: Any = dataclasses.make_dataclass(
+        cls.__name__, fields, namespace={"__doc__": cls.__doc__}, frozen=True, eq=False, repr=False
+    )
+    return cast(Callable[..., None], twin.__init__)
+
+
 @dataclass_transform(frozen_default=True)
 def message(
     namespace: Namespace, element: str | None = None, *, xsi_type: str | None = None
@@ -97,16 +115,24 @@ def message(
     """Make a class a message. Standing alone, `HoldJobs` is the element `holdJobs`."""
 
     def declare(cls: type[T]) -> type[T]:
+        def first_init(self: object, /, *values: Any, **named: Any) -> None:
+            setattr(cls, "__init__", init := _initialiser(cls))  # noqa: B010
+            init(self, *values, **named)
+
         # Generating these for each of some hundreds of classes would be felt at every start.
         shared = {
             "__doc__": cls.__doc__ or cls.__name__,
             "__eq__": _equals,
             "__hash__": _hash,
             "__repr__": _repr,
+            "__setattr__": _refuse_change,
+            "__delattr__": _refuse_change,
+            "__reduce__": _reduce,
+            "__init__": first_init,
         }
         for name, member in shared.items():
             setattr(cls, name, member)
-        cls = dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
+        cls = dataclasses.dataclass(slots=True, init=False, eq=False, repr=False)(cls)
         _ELEMENT_NAMES[cls] = namespace[element] if element else namespace.named(cls.__name__)
         if xsi_type:
             _XSI_TYPES[cls] = namespace[xsi_type]
