@@ -111,7 +111,8 @@ async function meeting(services, dialect, expression) {
   const body = `<QueryResourceProperties xmlns="${WSRF_RP}">
     <QueryExpression Dialect="${escape(dialect)}">${escape(expression)}</QueryExpression></QueryResourceProperties>`;
   const met = new Set();
-  await inTurn(services, async (one) => {
+  const awake = services.filter((one) => one.state !== "deactivated"); // A call would wake the others.
+  await inTurn(awake, async (one) => {
     try {
       const answer = (await one.service.send(body)).firstElementChild;
       const isValue = answer.localName === "queryValue" && answer.namespaceURI === CORE;
