@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import AsyncIterator
-from dataclasses import replace
 
 from gridcondor.classad import (
     ERROR,
@@ -18,10 +16,6 @@ from gridcondor.classad import (
     unparse,
 )
 from gridcondor.messages.birdbath import AdStruct, Attr, AttrType
-from gridcondor.messages.common import AdFormat
-from gridcondor.messages.matchmaking import QueryAds
-from gridcondor.messages.scheduler import QueryHistory, QueryJobs
-from gridcontainer.hosting import Port, sliced
 from gridcontainer.soap import AnyElement, InvalidRequest, LimitExceeded, QName, encode
 
 MAX_REPLY_CHARACTERS = 2**27
@@ -105,14 +99,3 @@ class Items:
                 f"the reply is past the limit of {MAX_REPLY_CHARACTERS:,} characters; narrow the constraint"
             )
         return item
-
-
-async def each_ad(service: Port, query: QueryAds | QueryJobs | QueryHistory) -> AsyncIterator[ClassAd]:
-    query = replace(query, format=AdFormat.JSON)
-    while True:
-        page = await service.call(query)
-        async for ad in sliced(page.parsed()):
-            yield ad
-        if page.next is None:
-            return
-        query = replace(query, cursor=page.next)

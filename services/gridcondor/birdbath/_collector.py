@@ -1,9 +1,10 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from gridcondor.birdbath._ads import Items, each_ad, read_ad, read_constraint, write_ad
+from gridcondor.birdbath._ads import Items, read_ad, read_constraint, write_ad
 from gridcondor.birdbath._daemon import Daemon
 from gridcondor.birdbath._status import success
+from gridcondor.common.pages import each_ad
 from gridcondor.messages import birdbath
 from gridcondor.messages.birdbath import BIRDBATH, AdsReply, AdType, Array, InsertReply
 from gridcondor.messages.common import Ad

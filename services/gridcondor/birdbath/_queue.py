@@ -7,11 +7,11 @@ and a transaction sees its own new jobs and what it has asked for the others.
 import itertools
 from collections.abc import AsyncIterator, Collection, Iterable
 
-from gridcondor.birdbath._ads import each_ad
 from gridcondor.birdbath._drafts import Draft, Step, Verb
 from gridcondor.birdbath._job_ads import for_client, wants_to_stay
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.pages import each_ad
 from gridcondor.common.renumbering import PROVISIONAL
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import AdAttribute, JobStatus, UnknownJob, WrongState

@@ -1,14 +1,15 @@
 """Answering a query for ads: constraint, projection, format and paging."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, Expr, from_json_object, parse_expr, to_json_object
 from gridcondor.messages.accounting import QueryPriorities
 from gridcondor.messages.common import Ad, AdFormat, AdPage
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
-from gridcontainer.hosting import sliced
+from gridcontainer.hosting import Port, sliced
 from gridcontainer.soap import InvalidRequest
 
 Query = QueryAds | QueryJobs | QueryHistory | QueryPriorities
@@ -82,3 +83,14 @@ def numbers_in_cursor(cursor: str | None, length: int) -> tuple[int, ...]:
     ):
         raise InvalidRequest("the cursor is not one that this query gave")
     return tuple(map(int, parts))
+
+
+async def each_ad(service: Port, query: QueryAds | QueryJobs | QueryHistory) -> AsyncIterator[ClassAd]:
+    query = replace(query, format=AdFormat.JSON)
+    while True:
+        page = await service.call(query)
+        async for ad in sliced(page.parsed()):
+            yield ad
+        if page.next is None:
+            return
+        query = replace(query, cursor=page.next)

@@ -5,14 +5,14 @@ import contextlib
 import json
 import time
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.pages import each_ad
 from gridcondor.messages.common import CONDOR, AdFormat
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.view._series import Bucket, Levels, Series
 from gridcontainer.events import EventLog
-from gridcontainer.hosting import Container, Pulse, StoreFailed, sliced
+from gridcontainer.hosting import Container, Pulse, StoreFailed
 from gridcontainer.messages import ogsi
 from gridcontainer.messages.core import State
 from gridcontainer.soap import AnyElement, Fault
@@ -133,15 +133,8 @@ class Sampler:
             return total, claimed
         return None
 
-    async def _ads(self, query: QueryAds) -> AsyncIterator[ClassAd]:
-        collector = self._container.port(self._container.peers.head_handle("Collector"))
-        while True:
-            page = await collector.call(query)
-            async for ad in sliced(page.parsed()):
-                yield ad
-            if page.next is None:
-                return
-            query = replace(query, cursor=page.next)
+    def _ads(self, query: QueryAds) -> AsyncIterator[ClassAd]:
+        return each_ad(self._container.port(self._container.peers.head_handle("Collector")), query)
 
     def _save(self) -> None:
         changes, self._saved_version = list(self.series.take_unsaved(time.time())), self.version
