@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping
 
 from gridcontainer.core._listing_elsewhere import Listing, RegistrySettings
-from gridcontainer.core._search import search
+from gridcontainer.core._search import handle_and_url, search
 from gridcontainer.events import Subscriptions
 from gridcontainer.hosting import (
     Container,
@@ -194,8 +194,7 @@ class Registry(ServiceGroup):
                 continue
             if len(page) == limit:
                 return ServicePage(tuple(page), last)
-            handle = member.handles[0] if member.handles else ""
-            url = next((address for reference in member.references if (address := reference.address)), "")
+            handle, url = handle_and_url(member)
             name = (handle or url) if entry_id in self.added else entry_id.replace("~", "/", 1)
             page.append(ListedService(name, handle, url, member.interfaces))
             last = entry_id

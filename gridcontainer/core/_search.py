@@ -16,6 +16,7 @@ from gridcontainer.messages.core import (
     ServiceSummary,
     State,
 )
+from gridcontainer.messages.ogsi import Locator
 from gridcontainer.security import Caller
 from gridcontainer.soap import Fault, QName, element_name
 
@@ -80,10 +81,14 @@ def _hosted(
     return FoundService(path, container.handle(path), url, about, interfaces, state.value)
 
 
-def _added(entry: GroupEntry, caller: Caller) -> FoundService:
-    member = entry.member(caller)
+def handle_and_url(member: Locator) -> tuple[str, str]:
+    """The first of each, or an empty one."""
     handle = member.handles[0] if member.handles else ""
-    url = next((address for reference in member.references if (address := reference.address)), "")
+    return handle, next((address for reference in member.references if (address := reference.address)), "")
+
+
+def _added(entry: GroupEntry, caller: Caller) -> FoundService:
+    handle, url = handle_and_url(member := entry.member(caller))
     summary = ServiceSummary(handle or url, url)
     for content in entry.content(caller):
         if content.name == element_name(ServiceSummary):
