@@ -59,12 +59,12 @@ _COUNTS_DELAY_SECONDS = 1.0
 class EmbeddedEngine:
     def __init__(self, scheduler: Service, prefix: str, spool: Spool) -> None:
         self._container, self._scheduler = scheduler.container, scheduler
-        self.tables = self._tables = JobTables(self._container.store, prefix)
+        self.tables = JobTables(self._container.store, prefix)
         self._advertiser = Advertiser(self._container, scheduler.path, "Scheduler", self._own_ads)
         self._changed = Pulse()
-        self.events = JobEventLog(self._container, scheduler.path, self._tables)
-        self.files = FilesWithInputs(self._container, self._tables, spool)
-        self._queue = JobQueue(self._tables, self.events, self.files)
+        self.events = JobEventLog(self._container, scheduler.path, self.tables)
+        self.files = FilesWithInputs(self._container, self.tables, spool)
+        self._queue = JobQueue(self.tables, self.events, self.files)
         self._queue.observers.append(self._observe)
         self._name = f"{prefix}{self._container.id[:8]}@{HOST}"
         self.policy = policy = JobPolicy(Policy.of(self._container))
@@ -75,7 +75,7 @@ class EmbeddedEngine:
         )
         self._gangs = Gangs(self._container, prefix, self._queue, self.attempts, self.files, policy)
         self.crews = Crews(self._container, prefix, self._queue, self._gangs.nodes)
-        self._grid = GridManager(scheduler, self._tables, self._queue, self.files, policy)
+        self._grid = GridManager(scheduler, self.tables, self._queue, self.files, policy)
         self.dispatcher = GangDispatcher(
             self._container, self._name, self._queue, self.attempts, self._advertiser.changed, self._gangs
         )
@@ -90,7 +90,7 @@ class EmbeddedEngine:
         self._queue.observers.append(self._announce)
 
     def restored(self, restoration: Restoration) -> None:
-        self._tables.skip_clusters(restoration.skip)
+        self.tables.skip_clusters(restoration.skip)
         mark_queue(self._queue, restoration.restored)
         if self._scheduler.persistent and self._container.home.runner.exists():
             self._container.spawn(self._grid.end_forgotten_jobs())
@@ -179,7 +179,7 @@ class EmbeddedEngine:
         return len(self._queue)
 
     def reserve_cluster(self) -> int:
-        return self._tables.reserve_cluster()
+        return self.tables.reserve_cluster()
 
     async def admit(self, owner: str) -> None:
         self._container.shared(Accounts).account_for(owner)
@@ -208,7 +208,7 @@ class EmbeddedEngine:
         return job.attempt.id if (job := self._queue.get(job_id)) and job.attempt else None
 
     def inputs_of(self, cluster: int) -> Manifest:
-        return self._tables.inputs[cluster]
+        return self.tables.inputs[cluster]
 
     async def find(self, job_id: JobId, owner: Caller | None = None) -> JobId:
         if owner and not owner.owns(None):
@@ -228,15 +228,15 @@ class EmbeddedEngine:
         selection, after = Selection(request.job_ids), JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
         with_latent = _mentions(request, MATERIALIZED)
-        sieve = Sieve(parse_constraint(request.constraint), self._tables.common_of)
+        sieve = Sieve(parse_constraint(request.constraint), self.tables.common_of)
 
         def ad_of(job: Job, text: str) -> ClassAd | None:
             if job.stage in WITHOUT_ATTEMPT and sieve.rules_out(job.id.cluster, text):
                 return None  # The others have usage, which is not in the text.
-            stored = self._tables.ad_from(job.id.cluster, text)
+            stored = self.tables.ad_from(job.id.cluster, text)
             return as_understood(self._queue.with_usage(job.id, stored), request.projections)
 
-        queued = self._tables.queued(selection, after, latent=with_latent, stages=sieve.stages)
+        queued = self.tables.queued(selection, after, latent=with_latent, stages=sieve.stages)
         rows = ((str(job.id), ad_of(job, text)) for job, text in queued)
         page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
         await self.events.settled()  # The page may show what has happened since.
@@ -245,10 +245,10 @@ class EmbeddedEngine:
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         selection, (before,) = Selection(request.job_ids), numbers_in_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
-        sieve = Sieve(parse_constraint(request.constraint), self._tables.common_of)
+        sieve = Sieve(parse_constraint(request.constraint), self.tables.common_of)
         rows = (
-            (str(place), None if sieve.rules_out(cluster, text) else self._tables.ad_from(cluster, text))
-            for place, cluster, text in self._tables.finished(selection, before)
+            (str(place), None if sieve.rules_out(cluster, text) else self.tables.ad_from(cluster, text))
+            for place, cluster, text in self.tables.finished(selection, before)
         )
         page = await page_of(request, _shown(rows, caller), sequence)
         await self.events.settled()
