@@ -16,6 +16,7 @@ MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's grou
 
 ROLES = MANAGER, SUBMIT, EXECUTE = ("manager", "submit", "execute")  # In a container's own pool.
 GUEST_ROLES = FLOCK, GATEWAY = ("flock", "gateway")  # In another's.
+_LOCK_WAIT_SECONDS = 60
 
 
 class HomeError(Exception):
@@ -217,6 +218,18 @@ class Home:
             return None
         except OSError as error:
             raise HomeError(f"cannot read {self._address}: {error.strerror}") from None
+
+    def take_lock(self) -> IO[str]:
+        """Raises AlreadyUp. A holder with no address is starting, stopping or dying, which settles soon."""
+        lock = self.container_lock()
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while not try_lock(lock, fcntl.LOCK_EX):
+            if address := self.address():
+                raise AlreadyUp(f"a container is already up in {self.path}, at {address.url}")
+            if time.monotonic() > deadline:
+                raise HomeError(f"another process holds {lock.name} and does not answer")
+            time.sleep(0.02)
+        return lock
 
     def wait_until_gone(self, address: Address) -> None:
         """Wait for the process that published an address to end, or to publish another."""

@@ -26,7 +26,7 @@ from gridcontainer.backup._archive import (
     sync,
 )
 from gridcontainer.backup._skips import Ledger, Restore, next_restore
-from gridcontainer.home import MULTI_USER_MODE, Home, HomeError, try_lock
+from gridcontainer.home import MULTI_USER_MODE, AlreadyUp, Home, HomeError, try_lock
 from gridcontainer.hosting import RESTORES_SCHEMA, Store
 
 
@@ -55,9 +55,11 @@ def restore(home: Home, path: Path) -> Restored:
         archive = _opened(Archive(path, file))
         _refuse_unfit(home, archive)
         home.create()
-        with home.container_lock() as lock:
-            if not try_lock(lock, fcntl.LOCK_EX):
-                raise HomeError(f"a container is up in {home.path}; `gridcontainer down` stops it")
+        try:
+            lock = home.take_lock()
+        except AlreadyUp:
+            raise HomeError(f"a container is up in {home.path}; `gridcontainer down` stops it") from None
+        with lock:
             stage = home.restoring.with_suffix(".new")
             shutil.rmtree(stage, ignore_errors=True)
             stage.mkdir(mode=0o700)

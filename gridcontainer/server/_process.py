@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import gc
 import logging
 import os
@@ -10,9 +9,8 @@ import resource
 import signal
 import socket
 import ssl
-import time
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvloop
@@ -20,7 +18,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gridcontainer import logs
-from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
+from gridcontainer.home import Home, HomeError
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._root import give_up_root, wanted_account
 from gridcontainer.server._server import Server
@@ -28,8 +26,6 @@ from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import ContractError
-
-_LOCK_WAIT_SECONDS = 60
 
 
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
@@ -45,7 +41,7 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
     _lift_descriptor_limit()
     logging.getLogger("aiohttp.server").addFilter(_is_our_failure)
     try:
-        with _take_lock(home), listen(home, own_settings) as listener:
+        with home.take_lock(), listen(home, own_settings) as listener:
             home.refuse_if_half_restored()  # One may have failed while this waited for the lock.
             helpers = give_up_root(home, settings, account) if account else {}
             catalogue = catalogue or Catalogue.read(home, settings, Sources())
@@ -97,19 +93,6 @@ def _lift_descriptor_limit() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536) if hard > 0 else 65536, hard))
-
-
-def _take_lock(home: Home) -> IO[str]:
-    lock = home.container_lock()
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    while not try_lock(lock, fcntl.LOCK_EX):
-        # Its holder is up, or else is starting or stopping, which settles soon.
-        if address := home.address():
-            raise AlreadyUp(f"a container is already up in {home.path}, at {address.url}")
-        if time.monotonic() > deadline:
-            raise HomeError(f"another process holds {lock.name} and does not answer")
-        time.sleep(0.02)
-    return lock
 
 
 def listen(home: Home, settings: ContainerSettings) -> socket.socket:

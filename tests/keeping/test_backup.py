@@ -211,3 +211,13 @@ def test_what_is_refused_leaves_the_home_as_it_was(pool):
     assert (pool.home.path / "checkpoints" / os.fsdecode(b"odd \xff\n")).read_text() == "kept"
     assert os.readlink(pool.home.path / "checkpoints/link") == "nowhere"
     assert rows(pool, "SELECT count(*) FROM jobs") == [(1,)]
+
+
+def test_a_restore_waits_for_the_lock_of_a_container_that_is_dying(pool, monkeypatch):
+    back_up(pool.up().home, backup := pool.folder / "b.zip")
+    pool.kill()
+    with pool.home.take_lock() as lock:
+        # Its address has gone, and its lock goes only once the restore has found that out.
+        monkeypatch.setattr(pool.home, "address", lambda **_: lock.close())
+        assert restore(pool.home, backup).replaced
+        assert lock.closed
