@@ -12,6 +12,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
+from gridinput.text import NotText, text_of
+
 MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's group.
 
 ROLES = MANAGER, SUBMIT, EXECUTE = ("manager", "submit", "execute")  # In a container's own pool.
@@ -33,6 +35,7 @@ class Address:
     pid: int
     temporary: bool  # It stops when its last user leaves.
     fingerprint: str = field(default="", compare=False)  # Of the certificate that it presents today.
+    limits: dict[str, int] = field(default_factory=dict, compare=False)  # Those that are set.
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +161,9 @@ class Home:
 
     def token(self) -> str:
         try:
-            token = self._token.read_text("ascii", "replace").strip()
+            token = text_of(self._token.read_bytes()).strip()
+        except NotText as error:
+            raise HomeError(f"{self._token}: {error}; delete it to get a new token") from None
         except OSError as error:
             raise HomeError(f"cannot read {self._token}: {error.strerror}") from None
         if not token.isascii() or not token.isprintable():
@@ -210,10 +215,9 @@ class Home:
                     # Unlocked: its container is gone, or has just published another.
                     replaced = os.fstat(file.fileno()).st_ino != self._address.stat().st_ino
                     return self.address() if replaced else None
-                fields = json.load(file)
-                return Address(
-                    str(fields["url"]), fields["pid"], fields["temporary"], fields.get("fingerprint", "")
-                )
+                fields = dict(json.load(file))
+                later = fields.get("fingerprint", ""), dict(fields.get("limits", {}))
+                return Address(str(fields["url"]), fields["pid"], fields["temporary"], *later)
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
         except OSError as error:

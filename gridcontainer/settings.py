@@ -13,6 +13,7 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from gridcontainer import plugins
+from gridinput.text import NotText, text_of, with_lookalike
 
 T = TypeVar("T")
 
@@ -82,14 +83,11 @@ class Settings:
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
-            data = path.read_bytes()
+            self._text = text_of(path.read_bytes())
         except OSError as error:
             raise SettingsError(f"{path}: {error.strerror}") from None
-        try:
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")
-        self._text = re.sub(r"\r\n?", "\n", text)
+        except NotText as error:
+            raise SettingsError(f"{path}:{error.line}: {error}") from None
         try:
             tables = tomllib.loads(self._text)
         except tomllib.TOMLDecodeError as error:
@@ -98,7 +96,8 @@ class Settings:
             line = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
             cause = str(error)[: place.start() if place else None]
             # Quoted, so that a character that only looks like a space shows.
-            raise SettingsError(f"{path}:{line}: {cause}, in {lines[line - 1][:80]!r}") from None
+            cause = with_lookalike(f"{cause}, in {lines[line - 1][:80]!r}", lines[line - 1])
+            raise SettingsError(f"{path}:{line}: {cause}") from None
         except (ValueError, RecursionError):
             line = max(enumerate(self._text.split("\n"), 1), key=lambda item: len(item[1]))[0]
             raise SettingsError(f"{path}:{line}: a value is too long or too deeply nested") from None

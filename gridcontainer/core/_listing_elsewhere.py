@@ -21,6 +21,7 @@ from gridcontainer.messages.wsrf_groups import Add, Content
 from gridcontainer.messages.wsrf_lifetime import Destroy, SetTerminationTime
 from gridcontainer.settings import BadSetting
 from gridcontainer.soap import OGSI, AnyElement, Fault, Request, Unavailable
+from gridinput.text import NotText, text_of
 
 T = TypeVar("T")
 
@@ -108,7 +109,9 @@ class Listing:
 
     async def _call(self, service: str, request: Request[T]) -> T:
         try:
-            token = self._token_file.read_text("utf-8-sig", "replace").strip()
+            token = text_of(self._token_file.read_bytes()).strip()
+        except NotText:
+            token = ""
         except OSError as error:
             raise Unavailable(f"cannot read {self._token_file}: {error.strerror}") from None
         if not re.fullmatch(r"[!-~]+", token):

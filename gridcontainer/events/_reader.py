@@ -17,6 +17,7 @@ from gridcontainer.messages.ogsi import NoReferencesAvailable, NoSuchServiceStar
 from gridcontainer.queries import Query, compile_query
 from gridcontainer.security import Caller, Identity
 from gridcontainer.soap import AnyElement, LimitExceeded, Unavailable, element_name
+from gridinput.limits import already_accepted
 
 if TYPE_CHECKING:
     from gridcontainer.events._subscription import Subscription
@@ -74,7 +75,8 @@ class Reader:
         return self._compile(self._terms.properties)
 
     def _compile(self, sources: tuple[QuerySource, ...]) -> list[Query]:
-        return [compile_query(self._container, *source) for source in sources]
+        with already_accepted():
+            return [compile_query(self._container, *source) for source in sources]
 
     async def read(self, after: int, limit: int, wait: float | None, caller: Caller) -> Batch:
         """It holds no message if the events that were read are not for this subscriber."""

@@ -15,9 +15,11 @@ from typing import Any
 
 from lxml import etree
 
+from gridcontainer.limits import QUERY_MEMORY_BYTES
 from gridcontainer.queries._dialects import Atom, BadQuery, Expression, QueryFailed, load_dialect
-from gridcontainer.queries._workers import MAX_MEMORY, MAX_RESULT, Reply, Task, frame
+from gridcontainer.queries._workers import MAX_RESULT, Reply, Task, frame
 from gridcontainer.soap import Fault, QName, parse_xml
+from gridinput import limits
 
 
 @lru_cache(maxsize=256)
@@ -51,11 +53,12 @@ def _answer(task: Task, seconds: float) -> Reply:
     start = time.process_time()
     signal.setitimer(signal.ITIMER_PROF, seconds)  # Nothing handles SIGPROF, so it ends the process.
     try:
-        return Reply(_evaluate(task), None, time.process_time() - start)
+        with limits.already_accepted():  # The container has read the query, and the documents are its own.
+            return Reply(_evaluate(task), None, time.process_time() - start)
     except (BadQuery, QueryFailed, Fault) as error:
         return Reply([], str(error), 0)
     except MemoryError:
-        return Reply([], f"the query needs more than the limit of {MAX_MEMORY >> 20:,} MiB of memory", 0)
+        return Reply([], f"the query needs more than {QUERY_MEMORY_BYTES}", 0)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
@@ -64,14 +67,16 @@ def _serve(niceness: int) -> None:
     os.nice(niceness)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    with suppress(ValueError, OSError):  # There is a lower limit already, or the system has none.
-        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     tasks, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr  # What a dialect prints must not pass for a reply.
     while length := tasks.readline():
         if len(data := tasks.read(int(length))) < int(length):
             return
-        seconds, task = json.loads(data)
+        seconds, changed, task = json.loads(data)
+        limits.apply(changed)
+        with suppress(ValueError, OSError):  # There is a lower limit already, or the system has none.
+            hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+            resource.setrlimit(resource.RLIMIT_AS, (QUERY_MEMORY_BYTES.value, hard))
         replies.write(frame(_answer(Task(*task), seconds)))
         replies.flush()
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from gridcontainer.limits import QUERY_CHARACTERS
 from gridcontainer.queries._dialects import Atom, BadQuery, Outline, load_dialect
 from gridcontainer.queries._workers import Task, Workers
 from gridcontainer.soap import AnyElement, QName
 
 if TYPE_CHECKING:
     from gridcontainer.hosting import Container, Port
-
-MAX_QUERY_CHARACTERS = 16_384
 
 _NO_OUTLINE: Outline = MappingProxyType({})
 
@@ -68,8 +67,8 @@ def _tags(document: AnyElement) -> dict[str, bool]:
 def compile_query(container: "Container", dialect: str, text: str, scope: Mapping[str, str]) -> Query:
     """Raises UnknownDialect or BadQuery. `scope` has the namespace of each prefix."""
     load_dialect(dialect := dialect.strip())
-    if len(text := text.strip()) > MAX_QUERY_CHARACTERS:
-        raise BadQuery(f"the expression is past the limit of {MAX_QUERY_CHARACTERS:,} characters")
+    if len(text := text.strip()) > QUERY_CHARACTERS.allowed:
+        raise BadQuery(f"the expression is past {QUERY_CHARACTERS}")
     if not text:
         raise BadQuery("the expression is empty")
     # In XPath 1.0 a name without a prefix is in no namespace, whatever the default is.

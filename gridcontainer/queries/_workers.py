@@ -12,17 +12,18 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gridcontainer.children import keep_process, kill
+from gridcontainer.limits import QUERY_MILLISECONDS
 from gridcontainer.queries._dialects import QueryFailed
+from gridinput import limits
 
 if TYPE_CHECKING:
     from gridcontainer.hosting import Container
 
-MAX_MEMORY = 2**30
 MAX_RESULT = 32 * 2**20
 MAX_SLOW_QUERIES = 32
 
 # Processor time for one task, and more for each character of its documents.
-_QUICK_SECONDS, _SLOW_SECONDS, _SECONDS_PER_CHARACTER = 0.1, 2.0, 0.5 / 2**20
+_QUICK_SECONDS, _SECONDS_PER_CHARACTER = 0.1, 0.5 / 2**20
 _QUICK_CHARACTERS = 2**20
 _STUCK_SECONDS = 120  # By the wall clock, for a worker that waits instead of computing.
 _IDLE_SECONDS = 300
@@ -82,11 +83,11 @@ class _Lane:
         assert process.stdout
         # uvloop raises RuntimeError for a pipe that has closed.
         with suppress(OSError, RuntimeError, asyncio.IncompleteReadError):
-            process.stdin.write(frame((seconds, task)))
+            process.stdin.write(frame((seconds, limits.changed(), task)))
             if length := await process.stdout.readline():
                 return Reply(*json.loads(await process.stdout.readexactly(int(length))))
         if await process.wait() == -signal.SIGPROF:
-            raise _OutOfTime(f"the query was stopped at its limit of {seconds:.1f} seconds of processor time")
+            raise _OutOfTime(f"the query was stopped at {QUERY_MILLISECONDS}")
         raise QueryFailed(f"the process that evaluates queries ended with status {process.returncode}")
 
     async def _start(self) -> asyncio.subprocess.Process:
@@ -123,7 +124,7 @@ class Workers:
                 reply = await self._quick.run(task, _QUICK_SECONDS + allowance)
             except _OutOfTime:
                 self._note_costly(task.text)
-        reply = reply or await self._run_slowly(task, _SLOW_SECONDS + allowance)
+        reply = reply or await self._run_slowly(task, QUERY_MILLISECONDS.value / 1000 + allowance)
         if reply.error is not None:
             raise QueryFailed(reply.error)
         if reply.seconds < _QUICK_SECONDS + allowance:

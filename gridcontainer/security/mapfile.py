@@ -1,6 +1,5 @@
 """The first layer: from what a credential proves to user@domain, by Globus's or HTCondor's mapfile."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from gridcontainer.security._callers import Identity
 from gridcontainer.security._policy import is_user_name
 from gridcontainer.settings import SettingsError
 from gridcontainer.soap import NotAuthorized
+from gridinput.text import NotText, text_of, with_lookalike
 
 MAX_FILE_BYTES = 32 * 2**20
 _MATCH_SECONDS = 0.1
@@ -70,7 +70,7 @@ class Mapfile:
                 elif line and not line.startswith("#"):
                     self._add_condor_line(line)
             except ValueError as error:
-                raise SettingsError(f"{path}:{number}: {error}") from None
+                raise SettingsError(f"{path}:{number}: {with_lookalike(str(error), line)}") from None
 
     def _include(self, path: Path, name: str, *, nested: bool) -> None:
         if nested or not name:
@@ -131,12 +131,9 @@ def _lines(path: Path) -> Iterator[str]:
     if len(data) > MAX_FILE_BYTES:
         raise SettingsError(f"{path}: the file is past the limit of {MAX_FILE_BYTES:,} bytes")
     try:
-        text = data.decode(
-            "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
-    return map(str.strip, re.split(r"\r\n?|\n", text))
+        return map(str.strip, text_of(data).split("\n"))
+    except NotText as error:
+        raise SettingsError(f"{path}:{error.line}: {error}") from None
 
 
 def _field(text: str) -> tuple[str, str]:

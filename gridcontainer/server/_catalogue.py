@@ -8,7 +8,7 @@ from gridcontainer import plugins
 from gridcontainer.home import MANAGER, ROLES, Home, HomeError
 from gridcontainer.hosting import InstanceSettings, Service
 from gridcontainer.security import AccountSettings
-from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._settings import ContainerSettings, limits_of
 from gridcontainer.server._sources import Sources, deployable
 from gridcontainer.settings import BUILT_IN_ENGINE, BadSetting, Settings, SettingsError
 from gridcontainer.soap.contracts import Contracts
@@ -37,6 +37,7 @@ class Catalogue:
         mend_spyne_imports()
         plugins.look_again()
         own = settings.table("container", ContainerSettings)
+        limits_of(settings)
         try:
             settings.table("accounts", AccountSettings).check_effect(
                 runs_jobs=settings.engine == BUILT_IN_ENGINE

@@ -13,6 +13,7 @@ from aiohttp import hdrs, web
 from yarl import URL
 
 from gridcontainer.hosting import Container
+from gridcontainer.limits import INFLATED_BYTES, MESSAGE_BYTES
 from gridcontainer.security import HOME, Caller
 from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate
 from gridcontainer.server._replays import Replays
@@ -95,7 +96,7 @@ class Exchange:
                 sender: Caller | NotAuthorized = attempt.admit(await attempt.login())
             except NotAuthorized as refusal:
                 sender = refusal
-            data, body = await self._read(sender, settings.max_message_bytes)
+            data, body = await self._read(sender)
             security = SecurityHeader.take_from(self.envelope)
             self.has_own_credential = bool(security and security.has_credential)
             if security and security.signature is not None:
@@ -123,10 +124,10 @@ class Exchange:
                 "; a prefix that only text uses is signed only if InclusiveNamespaces lists it"
             )
 
-    async def _read(self, sender: Caller | NotAuthorized, limit: int) -> tuple[bytes, Element]:
+    async def _read(self, sender: Caller | NotAuthorized) -> tuple[bytes, Element]:
         request = self._request
         if isinstance(sender, Caller):
-            data = await bytes_of(request, limit)
+            data = await bytes_of(request)
             return data, split_envelope(parse_request(data, request.charset), self.envelope)
         if hdrs.CONTENT_ENCODING in request.headers:
             raise sender
@@ -239,8 +240,15 @@ def _normal(address: str) -> str:
         return address
 
 
-async def bytes_of(request: web.Request, limit: int) -> bytes:
-    too_large = LimitExceeded(f"the message is past the limit of {limit:,} bytes; send files in chunks")
+async def bytes_of(request: web.Request, limit: int | None = None) -> bytes:
+    """By default, up to the limit on a message."""
+    if limit is not None:
+        cause = f"the message is past the limit of {limit:,} bytes"
+    elif request.headers.get(hdrs.CONTENT_ENCODING, "identity").lower() == "identity":
+        limit, cause = MESSAGE_BYTES.value, f"the message is past {MESSAGE_BYTES}"
+    else:
+        limit, cause = INFLATED_BYTES.value, f"decompressed, the message is past {INFLATED_BYTES}"
+    too_large = LimitExceeded(f"{cause}; send files in chunks")
     if (request.content_length or 0) > limit:
         raise too_large
     if request.client_max_size != limit:

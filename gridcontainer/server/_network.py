@@ -16,10 +16,10 @@ from typing import TypeVar
 from aiohttp import hdrs
 
 from gridcontainer.hosting import Border, Container, Peer, Port
+from gridcontainer.limits import MESSAGE_BYTES
 from gridcontainer.messages.ogsi import NoReferencesAvailable
 from gridcontainer.security import Caller
 from gridcontainer.server._link import Link
-from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._vouching import RELAYED_FOR, vouch_for
 from gridcontainer.server._ways import Answer, Call, Line, Way, open_session, whole
 from gridcontainer.settings import BadSetting
@@ -71,7 +71,7 @@ class Network:
 
     @property
     def message_limit(self) -> int:
-        return self.container.settings.table("container", ContainerSettings).max_message_bytes
+        return MESSAGE_BYTES.value
 
     def port(
         self, container_id: str, path: str, caller: Caller | None = None, through: Peer | None = None

@@ -19,10 +19,11 @@ from aiohttp.http import HttpProcessingError
 
 from gridcontainer import logs
 from gridcontainer.home import Home, HomeError
+from gridcontainer.limits import set_own_limits
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._root import give_up_root, wanted_account
 from gridcontainer.server._server import Server
-from gridcontainer.server._settings import ContainerSettings, wants_tls
+from gridcontainer.server._settings import ContainerSettings, limits_of, wants_tls
 from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import ContractError
@@ -31,6 +32,7 @@ from gridcontainer.soap.contracts import ContractError
 def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[str], None]) -> None:
     """Run a container until it is told to stop. A temporary one also stops when its last user leaves."""
     logs.apply(settings.table("log", logs.LogSettings))
+    set_own_limits(limits_of(settings))
     home.refuse_if_half_restored()
     account = wanted_account(home, settings)
     # Other people's services are never imported by a root that is about to be given up.

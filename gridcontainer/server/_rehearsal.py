@@ -21,10 +21,11 @@ from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._network import NetworkSettings
 from gridcontainer.server._root import wanted_account
-from gridcontainer.server._settings import ContainerSettings, wants_tls
+from gridcontainer.server._settings import ContainerSettings, limits_of, wants_tls
 from gridcontainer.server._sources import Sources
 from gridcontainer.settings import Settings
 from gridcontainer.soap.contracts import ContractError
+from gridinput import limits
 
 
 class _NoSources(Sources):
@@ -47,6 +48,7 @@ def rehearse(
     settings.table("log", logs.LogSettings)
     settings.table("network", NetworkSettings)
     own = settings.table("container", ContainerSettings)
+    limits.apply(limits_of(settings))
     partly = wanted_account(home, settings) is not None and bool(own.extra_services)
     catalogue = Catalogue.read(home, settings, _NoSources() if partly else Sources())
     wants_tls(home, settings)

@@ -107,7 +107,7 @@ async def _cross_border(
     if request.method != hdrs.METH_POST or not (service := _SERVICE.fullmatch(target)):
         raise NotAuthorized("only SOAP calls pass between pools")
     border = await Border.of(container)
-    data, handle = await bytes_of(request, network.message_limit), f"gsh://{container_id}/{service[1]}"
+    data, handle = await bytes_of(request), f"gsh://{container_id}/{service[1]}"
     payload = read_envelope(data, envelope := Envelope(SOAP_11), request.charset)
     with container.guard.recording(caller, handle, name_of(payload).local, routine=True):
         if envelope.headers:

@@ -14,10 +14,11 @@ from gridcontainer.security import AccountSettings
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._effective import Values, listed, values_of
 from gridcontainer.server._exchange import check_signature_settings
-from gridcontainer.server._settings import ContainerSettings, wants_tls
+from gridcontainer.server._settings import ContainerSettings, limits_of, wants_tls
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Unavailable
 from gridcontainer.soap.contracts import ContractError
+from gridinput import limits
 
 T = TypeVar("T")
 
@@ -67,6 +68,7 @@ class Reloader:
 
         def as_written() -> Values:
             new = self._read_again(settings)
+            limits_of(new)
             new.succeed(settings, ())
             was, now = (one.table("container", ContainerSettings) for one in (settings, new))
             if all(getattr(was, key) == getattr(now, key) for key in _CHOOSING):  # Others may read more.
@@ -130,7 +132,9 @@ class Reloader:
                         "container", "engine", "container.engine changes only at a start"
                     )
                 self._wants_tls = await _off_the_loop(lambda: wants_tls(self._home, new.settings))
+                limits.apply(limits_of(new.settings))  # The new policy file may need them.
                 done = await _apply(container, new)
+                self.catalogue = new
             except _REFUSALS as error:
                 raise BadConfiguration(str(error)) from None
             except StoreFailed:
@@ -139,7 +143,8 @@ class Reloader:
                 with contextlib.suppress(Unavailable):
                     await _apply(container, old)
                 raise BadConfiguration(str(error.__cause__ or error)) from None
-            self.catalogue = new
+            finally:
+                limits.apply(limits_of(self.catalogue.settings))
             return done
 
 

@@ -28,6 +28,7 @@ from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._settings import wants_tls
 from gridcontainer.soap import Request, Unavailable
+from gridinput import limits
 
 if TYPE_CHECKING:
     from gridcontainer.server._tls import Listener
@@ -108,7 +109,9 @@ class Server:
         return await self._network.dial(url, request)
 
     async def reload(self) -> Reloaded:
-        done = await self._reloader.reload()
+        before, done = limits.changed(), await self._reloader.reload()
+        if limits.changed() != before:
+            self._publish()  # For the commands that read files themselves.
         logs.apply(self._reloader.catalogue.settings.table("log", logs.LogSettings))
         self.current().peers.read_flocks()
         self._current_links().dial_all()
@@ -141,7 +144,7 @@ class Server:
 
     def _publish(self) -> None:
         previous, fingerprint = self._published, self._tls.fingerprint if self._tls else ""
-        address = Address(self.url, os.getpid(), self._temporary, fingerprint)
+        address = Address(self.url, os.getpid(), self._temporary, fingerprint, limits.changed())
         self._published = self._home.publish(address)
         if previous:
             previous.close()

@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 
 from gridcontainer import plugins
 from gridcontainer.home import ROLES, Home, is_loopback
+from gridcontainer.limits import MESSAGE_BYTES, limits_in
 from gridcontainer.security import Certificates
 from gridcontainer.settings import BATCH_ENGINES, BUILT_IN_ENGINE, BadSetting, Settings, nearest
 
@@ -18,7 +19,7 @@ class ContainerSettings:
     extra_services: list[str] = field(default_factory=list)
     reload_code: bool = False
     force_soap: bool = False
-    max_message_bytes: int = 64 * 2**20
+    max_message_bytes: int = MESSAGE_BYTES.default  # The older name of limits.message_bytes.
 
     def __post_init__(self) -> None:
         if self.port is not None and not 0 <= self.port <= 65535:
@@ -48,12 +49,19 @@ class ContainerSettings:
             raise BadSetting(
                 "reload_code", "there is no file to watch; give one with --service FILE.py:Class"
             )
-        if self.max_message_bytes < 8 * 2**20:
+        if self.max_message_bytes < MESSAGE_BYTES.least:
             raise BadSetting("max_message_bytes", "must be at least 8388608, to hold a chunk of a file")
 
     @property
     def address(self) -> str:
         return "127.0.0.1" if self.host.lower() == "localhost" else self.host
+
+
+def limits_of(settings: Settings) -> dict[str, int]:
+    older = settings.table("container", ContainerSettings).max_message_bytes
+    return limits_in(
+        settings, older if "max_message_bytes" in settings.written.get("container", {}) else None
+    )
 
 
 def wants_tls(home: Home, settings: Settings) -> bool:

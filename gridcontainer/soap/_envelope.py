@@ -17,6 +17,7 @@ from gridcontainer.soap._xml import (
     qname_in,
     quote,
 )
+from gridinput.limits import already_accepted
 
 T = TypeVar("T")
 
@@ -192,7 +193,8 @@ def read_reply(data: bytes, request: type[Request[T]]) -> T:
         return cast(T, None)
     payload = _open(parse_xml(data), Envelope(SOAP_11))
     if name_of(payload) != ENVELOPE_11["Fault"]:
-        return decode(payload, response_type(request))
+        with already_accepted():
+            return decode(payload, response_type(request))
     description = payload.findtext("faultstring") or ""
     detail = payload.find("detail/*")
     if detail is None:

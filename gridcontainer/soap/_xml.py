@@ -3,21 +3,21 @@
 import codecs
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 from typing import TypeAlias
 
 from lxml import etree
 
+from gridcontainer.limits import XML_DEPTH, XML_NODES
 from gridcontainer.soap._faults import InvalidRequest, LimitExceeded
 from gridcontainer.soap._names import Prefixes, QName
 
 Element: TypeAlias = etree._Element
 
-MAX_DEPTH = 100  # What a request stores comes back a few levels deeper, and stock parsers stop at 256.
-MAX_TAGS = 4_000_000  # A tree takes up to forty times the memory of its text.
-
-_TOO_DEEP = f"elements are nested past the limit of {MAX_DEPTH} levels"
 _NO_DTD = "a document type declaration is not allowed"
-_is_too_deep = etree.XPath(f"boolean({'/*' * (MAX_DEPTH + 1)})")
+_DTD_IN_PROLOG = re.compile(rb"(?s)(?:[^<]++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE")
+_ATTRIBUTE_START = re.compile(rb"""=[\s\0]*+["']""")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -39,13 +39,14 @@ _PARSER = new_parser()
 
 
 def parse_xml(data: bytes, encoding: str | None = None) -> Element:
+    # Before libxml2 sees it, which would expand the entities in attributes. NULs are UTF-16's and 32's.
+    if _DTD_IN_PROLOG.match(data.replace(b"\0", b"") if b"\0" in data[:4] else data):
+        raise InvalidRequest(_NO_DTD)
     try:
         root = etree.fromstring(data, new_parser(encoding) if encoding else _PARSER)
     except etree.XMLSyntaxError as error:
-        if b"<!DOCTYPE" in data[:1024]:
-            raise InvalidRequest(_NO_DTD) from None
         if "Excessive depth" in error.msg:
-            raise LimitExceeded(_TOO_DEEP) from None
+            raise _too_deep() from None
         raise InvalidRequest(f"not well-formed XML: {error.msg}") from None
     except (LookupError, ValueError):
         raise InvalidRequest(f"unknown character set {encoding!r}") from None
@@ -56,13 +57,22 @@ def parse_xml(data: bytes, encoding: str | None = None) -> Element:
 
 def parse_request(data: bytes, charset: str | None, *, only_utf_8: bool = False) -> Element:
     """Parse what a client sent, with the character set that it claimed."""
-    tags = data.count(b"<")
-    if tags > MAX_TAGS:
-        raise LimitExceeded(f"the message is past the limit of {MAX_TAGS:,} tags")
+    tags, most = data.count(b"<"), XML_NODES.value
+    if tags > most or (data.count(b"=") > most and any(islice(_ATTRIBUTE_START.finditer(data), most, None))):
+        raise LimitExceeded(f"the message is past {XML_NODES}")
     root = parse_xml(data, "utf-8" if only_utf_8 else _encoding(data, (charset or "").lower()))
-    if tags > MAX_DEPTH and _is_too_deep(root):
-        raise LimitExceeded(_TOO_DEEP)
+    if tags > XML_DEPTH.value and _deeper_than(XML_DEPTH.value)(root):
+        raise _too_deep()
     return root
+
+
+@cache
+def _deeper_than(levels: int) -> etree.XPath:
+    return etree.XPath(f"boolean({'/*' * (levels + 1)})")
+
+
+def _too_deep() -> LimitExceeded:
+    return LimitExceeded(f"elements are nested past {XML_DEPTH}")
 
 
 def _encoding(data: bytes, charset: str) -> str | None:

@@ -14,7 +14,9 @@ from gridcondor.classad import (
     ClassAd,
     ClassAdSyntaxError,
     Expr,
+    LimitExceeded,
     Value,
+    parse_again,
     parse_expr,
     unparse,
 )
@@ -59,7 +61,7 @@ class ClassAdQuery(Expression):
     @cached_property
     def _may_read_any_name(self) -> bool:
         """As `eval` and `MY[name]` do. Reading the clock is the usual, and harmless, way to be volatile."""
-        return parse_expr(re.sub(r"(?i)\btime\(\)|\bCurrentTime\b(?!\()", "now", str(self._expr))).volatile
+        return parse_again(re.sub(r"(?i)\btime\(\)|\bCurrentTime\b(?!\()", "now", str(self._expr))).volatile
 
     def holds(self, root: Element, outline: Outline) -> bool:
         ad = _ad_of(root, outline)
@@ -70,7 +72,10 @@ class ClassAdQuery(Expression):
     def select(self, root: Element, outline: Outline) -> Sequence[Element | Atom]:
         if self._is_constraint(outline or {QName.from_tag(child.tag): False for child in root}):
             return self._matching(root, _ad_of(root, outline, only=self.attributes))
-        value = self._expr.evaluate(_ad_of(root, outline))
+        try:
+            value = self._expr.evaluate_strictly(_ad_of(root, outline))
+        except LimitExceeded as error:
+            raise QueryFailed(f"the ClassAd expression evaluates to error: {error}") from None
         if value is ERROR:
             raise QueryFailed("the ClassAd expression evaluates to error")
         return [_atom(value)]

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from gridcondor.languages.host import FileFacts, HostError
+from gridcondor.limits import FILE_BYTES
 
-MAX_INPUT_BYTES = 256 * 1024 * 1024
+_PIECE_BYTES = 2**20
 # A folder's size only feeds an estimate, so a huge tree is not walked to its end.
 _MAX_FILES_MEASURED = 100_000
 
@@ -40,13 +41,13 @@ class LocalHost:
     def read(self, path: str) -> bytes:
         # Remembered because the path may be a pipe, such as /dev/stdin.
         if path not in self._contents:
-            self._contents[path] = _within_limit(self.read_start(path, MAX_INPUT_BYTES + 1))
+            self._contents[path] = _within_limit(self.read_start(path, FILE_BYTES.allowed + 1))
         return self._contents[path]
 
     def read_start(self, path: str, size: int) -> bytes:
         try:
             with open(os.path.join(self.cwd, path), "rb") as file:
-                return file.read(size)
+                return _read_up_to(file, size)
         except (OSError, ValueError) as error:
             raise _explain(error) from None
 
@@ -111,12 +112,21 @@ def _sizes_under(folder: str) -> Iterator[int]:
 
 
 def _read_all(stream: IO[bytes]) -> bytes:
-    return _within_limit(stream.read(MAX_INPUT_BYTES + 1))
+    return _within_limit(_read_up_to(stream, FILE_BYTES.allowed + 1))
+
+
+def _read_up_to(stream: IO[bytes], size: int) -> bytes:
+    """In pieces, since one read would first set aside memory for the whole size."""
+    pieces = []
+    while size and (piece := stream.read(min(size, _PIECE_BYTES))):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
 
 
 def _within_limit(data: bytes) -> bytes:
-    if len(data) > MAX_INPUT_BYTES:
-        raise HostError(f"it is larger than the limit of {MAX_INPUT_BYTES:,} bytes")
+    if len(data) > FILE_BYTES.allowed:
+        raise HostError(f"it is larger than {FILE_BYTES}")
     return data
 
 

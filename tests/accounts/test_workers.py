@@ -19,7 +19,7 @@ from gridcondor.transfer import Draft, Source, WorkerFailed, append_logs, inline
 
 
 def through_a_reply(function, *arguments):
-    return read_reply(reply_to(pickle.dumps((function, arguments))), function)
+    return read_reply(reply_to(pickle.dumps(({}, function, arguments))), function)
 
 
 def test_results_and_errors_arrive_as_they_left(tmp_path):

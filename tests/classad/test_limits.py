@@ -15,7 +15,8 @@ from gridcondor.classad import (
     parse_ads,
     parse_expr,
 )
-from gridcondor.classad._limits import MAX_CONTAINERS, MAX_DEPTH, MAX_TOKENS
+from gridcondor.classad._limits import MAX_CONTAINERS
+from gridcondor.limits import CLASSAD_DEPTH, CLASSAD_TOKENS
 
 
 def ladder(first, step, count):
@@ -35,7 +36,7 @@ def test_deep_text_is_a_syntax_error(piece):
     ("before", "after"), [("(", ")"), ("int(", ")"), ("ifThenElse(false, 0, ", ")"), ("(0 + ", ")")]
 )
 def test_nesting_just_inside_the_limit_works(before, after):
-    depth = MAX_DEPTH - 1
+    depth = CLASSAD_DEPTH.value - 1
     expr = parse_expr(before * depth + "1" + after * depth)
     assert expr.evaluate() == 1
     assert parse_expr(str(expr)) == expr
@@ -70,7 +71,7 @@ def test_an_expression_cannot_carry_containers_past_the_limit():
 
 def test_very_long_text_is_a_syntax_error():
     with pytest.raises(ClassAdSyntaxError, match="longer than"):
-        parse_expr("a+" * MAX_TOKENS + "a")
+        parse_expr("a+" * CLASSAD_TOKENS.value + "a")
 
 
 def test_long_chains_work():

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridcondor.languages import InputError
-from gridcondor.languages.macros import _table
+from gridcondor.limits import EXPANDED_CHARACTERS
 from tests.languages.support import job, jobs, refusal, warnings
 
 
@@ -37,7 +37,7 @@ def test_runaway_input_is_refused_with_its_limit(lines, limit):
 
 
 def test_all_the_jobs_of_a_file_share_one_budget(monkeypatch):
-    monkeypatch.setattr(_table, "MAX_TOTAL_LENGTH", 1_000_000)
+    monkeypatch.setattr(EXPANDED_CHARACTERS, "value", 1_000_000)
     lines = f"arguments = {'x' * 1000} $(Process)\nqueue "
     assert len(jobs(lines + "500")) == 500
     assert "in all" in refusal(lines + "2000").cause

@@ -14,6 +14,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from gridcondor.messages.common import ChecksumMismatch, UnknownFile
 from gridcondor.transfer import TransferError, WorkerFailed
 from gridcontainer.soap import InvalidRequest
+from gridinput import limits
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_ITEMS = 500_000  # In all the lists and dictionaries of one reply.
@@ -30,7 +31,8 @@ def reply_to(request: bytes) -> bytes:
     """The worker's side. A request comes from the container, which it has no reason to doubt."""
     output = bytearray(1)
     try:
-        function, arguments = pickle.loads(request)
+        changed, function, arguments = pickle.loads(request)
+        limits.apply(changed)
         _write(output, function(*arguments), _result_type(function))
     except Exception as raised:
         error = raised if isinstance(raised, _ERRORS) else WorkerFailed(f"a worker failed: {raised!r}")

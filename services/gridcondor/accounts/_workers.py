@@ -17,6 +17,7 @@ from gridcondor.accounts._replies import MAX_REPLY_BYTES, Reply, read_reply
 from gridcondor.accounts.worker import LENGTH
 from gridcondor.runner import Spawner
 from gridcondor.transfer import WorkerFailed
+from gridinput import limits
 
 MAX_WORKERS = 64
 MAX_WORKERS_EACH = 4
@@ -59,7 +60,7 @@ class Workers:
 
     async def call(self, ids: Ids, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """As with a thread, cancelling does not stop work that has begun."""
-        request = pickle.dumps((function, arguments))
+        request = pickle.dumps((limits.changed(), function, arguments))
         turns = self._turns.setdefault(ids, asyncio.Semaphore(MAX_WORKERS_EACH))
         await turns.acquire()
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gridcondor.analysis._units import readable
-from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, parse_expr, unparse
+from gridcondor.classad import UNDEFINED, ClassAd, Expr, Value, parse_again, unparse
 from gridcondor.common.references import reachable
 
 # What a machine measures about itself, and so may differ in a minute.
@@ -20,7 +20,7 @@ _MOST_VALUES_SHOWN = 3
 
 def clauses_of(ad: ClassAd, attribute: str = "Requirements") -> tuple[Expr, ...]:
     value = ad.get(attribute, UNDEFINED)
-    return value.conjuncts() if isinstance(value, Expr) else (parse_expr(unparse(value)),)
+    return value.conjuncts() if isinstance(value, Expr) else (parse_again(unparse(value)),)
 
 
 def slot_clauses(slot: ClassAd) -> Iterator[tuple[str, Expr]]:

@@ -9,7 +9,7 @@ from gridcondor.analysis._gang_fit import fit_gang
 from gridcondor.analysis._matching import SLOTLESS_UNIVERSES
 from gridcondor.analysis._shapes import Shapes
 from gridcondor.analysis._units import as_written, readable
-from gridcondor.classad import ClassAd, Expr, Value, parse_expr
+from gridcondor.classad import ClassAd, Expr, Value, parse_again, parse_expr
 from gridcondor.common.resources import STANDARD, emptied, resources_of
 from gridcondor.languages.submit import Unsupported, needs_of, unsupported_features
 
@@ -43,7 +43,7 @@ class _Mend:
     def drop_clauses(self, dropped: Sequence[Expr]) -> None:
         if dropped:
             kept = [f"({clause})" for clause in clauses_of(self.job) if clause not in dropped]
-            self.edit({"Requirements": parse_expr(" && ".join(kept) or "true")})
+            self.edit({"Requirements": parse_again(" && ".join(kept) or "true")})
 
 
 def fit_jobs(jobs: Sequence[ClassAd], slots: Iterable[ClassAd], *, embedded: bool = True) -> Fitted:

@@ -26,6 +26,7 @@ from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import ListJobFiles, QueryHistory, QueryJobs
 from gridcontainer.api import Facade, Feed, awaitable, awaitable_as, home_of, public_errors, several
 from gridcontainer.client import PATIENCE_SECONDS, choose_container
+from gridcontainer.limits import take_limits_of
 
 Jobs: TypeAlias = str | Iterable[str] | Submission
 Location: TypeAlias = str | os.PathLike[str]
@@ -88,6 +89,7 @@ class PoolClient:
             and description.endswith((".sub", ".dag", ".rsl", ".xrsl", ".xml"))
         ):
             raise ValueError(f"a str is a submit file's text; to name a file, pass Path({description!r})")
+        take_limits_of(self._client.home)
         path = "<text>" if is_text else os.path.abspath(description)
         text = read_source(LocalHost(), path, os.fspath(description) if is_text else None)[1]
         if not is_text and is_dag(path, text):

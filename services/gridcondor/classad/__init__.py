@@ -1,8 +1,8 @@
 """The ClassAd language: text in, values out. See docs/classads.md."""
 
 from ._ad import ClassAd, Value, parse_value, symmetric_match, unparse
-from ._errors import ClassAdSyntaxError
-from ._expr import Expr, parse_expr
+from ._errors import ClassAdSyntaxError, LimitExceeded
+from ._expr import Expr, parse_again, parse_expr
 from ._forms import format_ads, parse_ads
 from ._json_object import from_json_object, to_json_object
 from ._literals import is_attribute_name
@@ -17,6 +17,7 @@ __all__ = [
     "ClassAd",
     "ClassAdSyntaxError",
     "Expr",
+    "LimitExceeded",
     "PackedAd",
     "RelTime",
     "Special",
@@ -25,6 +26,7 @@ __all__ = [
     "from_json_object",
     "is_attribute_name",
     "parse_ads",
+    "parse_again",
     "parse_expr",
     "parse_value",
     "symmetric_match",

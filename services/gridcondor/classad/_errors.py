@@ -1,5 +1,7 @@
 """What can go wrong in reading and in evaluating."""
 
+from gridinput.limits import Limit
+
 from ._limits import MAX_CONTAINERS
 
 TOO_MANY_CONTAINERS = f"lists and ads are nested more than {MAX_CONTAINERS} levels deep"
@@ -24,6 +26,9 @@ class ClassAdSyntaxError(ValueError):
 
 class LimitExceeded(Exception):
     """Abandons an evaluation, whose value is then `error` whatever encloses the costly part."""
+
+    def __init__(self, limit: Limit) -> None:
+        super().__init__(f"evaluating it goes past {limit}")
 
 
 def excerpt(text: str) -> str:

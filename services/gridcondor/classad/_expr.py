@@ -5,6 +5,9 @@ from __future__ import annotations
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from gridcondor.limits import CLASSAD_DEPTH, CLASSAD_TOKENS
+from gridinput.limits import already_accepted
+
 from ._parser import parse
 from ._references import CURRENT_TIME, References, find_references
 from ._tree import Chain, Node, walk, without_parentheses
@@ -40,10 +43,16 @@ class Expr:
         return hash(self._text)
 
     def __reduce__(self) -> tuple[Callable[[str], Expr], tuple[str]]:
-        return parse_expr, (self._text,)
+        return parse_again, (self._text,)
 
     def evaluate(self, my: ClassAd | None = None, target: ClassAd | None = None) -> Value:
         return _evaluator()(self, my, target)
+
+    def evaluate_strictly(self, my: ClassAd | None = None, target: ClassAd | None = None) -> Value:
+        """Past a limit it raises LimitExceeded, which names it, in place of giving `error`."""
+        from ._scope import evaluate
+
+        return evaluate(self, my, target, strictly=True)
 
     def is_true(self, my: ClassAd | None = None, target: ClassAd | None = None) -> bool:
         """Judge it as a constraint: true, or a number other than zero."""
@@ -121,10 +130,17 @@ def _evaluator() -> Callable[[Expr, ClassAd | None, ClassAd | None], Value]:
 def parse_expr(text: str, *, old_syntax: bool = False) -> Expr:
     """Parse an expression. With `old_syntax`, a backslash in a string escapes only a quote."""
     cached = _parse_short if len(text) <= 512 else _parse_long if len(text) <= 16_384 else _parse_huge
-    return cached(text, old_syntax)
+    return cached(text, old_syntax, CLASSAD_DEPTH.allowed, CLASSAD_TOKENS.allowed)
 
 
-def _parse(text: str, old_syntax: bool) -> Expr:
+def parse_again(text: str) -> Expr:
+    """For text that was accepted once, or is made of such. A limit that it has outgrown does not count."""
+    with already_accepted():
+        return parse_expr(text)
+
+
+def _parse(text: str, old_syntax: bool, *limits: int) -> Expr:
+    """The limits are a part of each cache's key."""
     return Expr(parse(text, old_syntax))
 
 

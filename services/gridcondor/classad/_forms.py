@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ._ad import ClassAd, from_record, parse_value, unparse
 from ._errors import ClassAdSyntaxError, excerpt
-from ._json_object import EXPR_END, from_json_object, is_marked_expr, to_json_object
+from ._json_object import EXPR_END, is_marked_expr, read_json_object, to_json_object
 from ._literals import spell_name, unescape
 from ._parser import parse_records
 
@@ -24,7 +24,7 @@ def parse_ads(text: str) -> list[ClassAd]:
         import json
 
         with contextlib.suppress(ValueError, RecursionError):  # The long way finds the place of an error.
-            return [from_json_object(json.loads(text))]
+            return [read_json_object(json.loads(text))]
     if "\0" in text[:4]:
         raise ClassAdSyntaxError("this looks like UTF-16 or binary data; save it as UTF-8")
     text = text.removeprefix("\ufeff")
@@ -103,7 +103,7 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
     while found := content.search(text, end):
         try:
             data, end = decoder.raw_decode(text, found.start())
-            yield from map(from_json_object, data if isinstance(data, list) else [data])
+            yield from map(read_json_object, data if isinstance(data, list) else [data])
         except json.JSONDecodeError as error:
             raise ClassAdSyntaxError(f"bad JSON: {error.msg}", error.lineno, error.colno) from None
         except ClassAdSyntaxError as error:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gridinput.limits import already_accepted
+
 from ._ad import ClassAd, Value, from_tree, held_form, list_of
 from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._expr import Expr, parse_expr
@@ -34,12 +36,17 @@ def to_json_object(ad: ClassAd, attributes: Iterable[str] | None = None) -> dict
 
 
 def from_json_object(data: Mapping[str, Any], *, parent: ClassAd | None = None) -> ClassAd:
-    """Undo `to_json_object`. Raises ClassAdSyntaxError for data that is not an ad."""
-    if type(data) is not dict and not isinstance(data, Mapping):
-        raise ClassAdSyntaxError("an ad in JSON must be an object")
-    ad = _decode_ad(data, 0)
+    """Undo `to_json_object`, for a stored ad. Raises ClassAdSyntaxError for data that is not an ad."""
+    with already_accepted():
+        ad = read_json_object(data)
     ad.parent = parent
     return ad
+
+
+def read_json_object(data: Mapping[str, Any]) -> ClassAd:
+    if type(data) is not dict and not isinstance(data, Mapping):
+        raise ClassAdSyntaxError("an ad in JSON must be an object")
+    return _decode_ad(data, 0)
 
 
 def is_marked_expr(text: str) -> bool:

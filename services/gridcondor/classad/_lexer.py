@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TypeAlias
 
+from gridinput.text import with_lookalike
+
 from ._errors import ClassAdSyntaxError, excerpt
 from ._literals import unescape
 from ._values import ERROR, MIN_INT, UNDEFINED, Scalar
@@ -98,4 +100,4 @@ def _explain_stray(character: str) -> str:
         return "the comment /* is never closed"
     if character in "\u201c\u201d\u2018\u2019":
         return f'the curly quote {character} cannot start a string; use "'
-    return f"unexpected character {character!r}"
+    return with_lookalike(f"unexpected character {character!r}", character)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from gridcondor.limits import CLASSAD_DEPTH, CLASSAD_TOKENS
+from gridinput.limits import make_room_to_recurse
+
 from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._lexer import END, KEYWORD, NAME, NUMBER, STRING, tokenize
-from ._limits import MAX_CONTAINERS, MAX_DEPTH, MAX_TOKENS
+from ._limits import MAX_CONTAINERS
 from ._literals import literal_from_call, spell, string_from_eval
 from ._tree import (
     Call,
@@ -27,7 +30,7 @@ _LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >
 _PRECEDENCE = {operator: level for level, row in enumerate(_LOOSEST_FIRST, 1) for operator in row.split()}
 _UNARY = frozenset("+-!~")
 _TOKENS_IN_A_TIME = 7
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_SHALLOW = 32  # Levels that fit in whatever room to recurse a program has.
 
 
 def parse(text: str, old_syntax: bool = False) -> Node:
@@ -58,6 +61,7 @@ class _Parser:
         self._tokens = tokenize(text, old_syntax)
         self._tokens_read = 0
         self._depth = 0
+        self._most_depth, self._most_tokens = CLASSAD_DEPTH.allowed, CLASSAD_TOKENS.allowed
         self._containers = 0
         self.kind, self._value, self._offset = next(self._tokens)
 
@@ -65,7 +69,7 @@ class _Parser:
         try:
             node = self._expression()
         except RecursionError:
-            raise self._error(_TOO_DEEP) from None
+            raise self._too_deep() from None
         self._check_height(node)
         return node
 
@@ -75,7 +79,7 @@ class _Parser:
         try:
             record = self._record()
         except RecursionError:
-            raise self._error(_TOO_DEEP) from None
+            raise self._too_deep() from None
         for _, value in record.attributes:
             self._check_height(value)
         return record
@@ -98,14 +102,19 @@ class _Parser:
         return ClassAdSyntaxError.at(self._text, self._offset, cause)
 
     def _check_height(self, node: Node) -> None:
-        if self._tokens_read > MAX_DEPTH and height(node) > MAX_DEPTH:
-            raise self._error(_TOO_DEEP)
+        if self._tokens_read > _SHALLOW and (levels := height(node)) > _SHALLOW:
+            make_room_to_recurse()
+            if levels > self._most_depth:
+                raise self._too_deep()
+
+    def _too_deep(self) -> ClassAdSyntaxError:
+        return self._error(f"nested deeper than {CLASSAD_DEPTH}")
 
     def _advance(self) -> Scalar:
         value = self._value
         self._tokens_read += 1
-        if self._tokens_read > MAX_TOKENS:
-            raise self._error(f"longer than {MAX_TOKENS:,} tokens")
+        if self._tokens_read > self._most_tokens:
+            raise self._error(f"longer than {CLASSAD_TOKENS}")
         self.kind, self._value, self._offset = next(self._tokens)
         return value
 
@@ -115,8 +124,10 @@ class _Parser:
         return self._advance()
 
     def _descend(self) -> None:
-        if self._depth > MAX_DEPTH:
-            raise self._error(_TOO_DEEP)
+        if self._depth > _SHALLOW:
+            make_room_to_recurse()
+            if self._depth > self._most_depth:
+                raise self._too_deep()
         self._depth += 1
 
     def _expression(self, loosest: int = 0) -> Node:

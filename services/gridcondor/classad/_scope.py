@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from gridcondor.limits import CLASSAD_DEPTH, CLASSAD_STEPS
+
 from ._ad import ClassAd, Value, from_tree, to_tree
 from ._errors import LimitExceeded
 from ._expr import Expr
-from ._limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, REGEX_SECONDS
+from ._limits import CHARACTERS_PER_STEP
 from ._references import CURRENT_TIME, MY_WORDS, SCOPE_WORDS, TARGET_WORDS
 from ._unparser import render
 from ._values import ERROR, UNDEFINED
@@ -35,14 +37,14 @@ class Run:
     def __init__(self, my: ClassAd, target: ClassAd | None, steps: int) -> None:
         self.ads = (my, target)
         self.steps = steps
-        self.regex_seconds = REGEX_SECONDS
+        self.regex_seconds = 0.0  # Spent so far.
         self.paid_patterns: tuple[object, ...] = ()
         self.waiting: set[tuple[int, str]] = set()
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
-            raise LimitExceeded
+            raise LimitExceeded(CLASSAD_STEPS)
 
     def spend_on_text(self, length: int) -> None:
         self.spend(1 + length // CHARACTERS_PER_STEP)
@@ -106,8 +108,8 @@ class Scope:
         if attribute in waiting:
             return UNDEFINED
         run.steps -= held._steps
-        if run.steps < 0 or len(waiting) > MAX_DEPTH:
-            raise LimitExceeded
+        if run.steps < 0 or len(waiting) > CLASSAD_DEPTH.value:
+            raise LimitExceeded(CLASSAD_STEPS if run.steps < 0 else CLASSAD_DEPTH)
         waiting.add(attribute)
         value = held._code(self)
         waiting.remove(attribute)
@@ -137,14 +139,16 @@ class Scope:
 _CONTAINERS = frozenset({tuple, Scope})
 
 
-def evaluate(expr: Expr, my: ClassAd | None, target: ClassAd | None) -> Value:
+def evaluate(expr: Expr, my: ClassAd | None, target: ClassAd | None, strictly: bool = False) -> Value:
     if my is None:
         my = _NO_AD
     try:
-        run = Run(my, target, MAX_STEPS - expr._steps)
+        run = Run(my, target, CLASSAD_STEPS.value - expr._steps)
         result: Value = expr._code(Scope(my, run, 0))
         return _unbind(result, run) if type(result) in _CONTAINERS else result
-    except (LimitExceeded, RecursionError):
+    except (LimitExceeded, RecursionError) as error:
+        if strictly:
+            raise error if isinstance(error, LimitExceeded) else LimitExceeded(CLASSAD_DEPTH) from None
         return ERROR
 
 

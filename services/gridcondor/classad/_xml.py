@@ -10,7 +10,7 @@ from ._ad import ClassAd, Value, from_tree, held_form, list_of, unparse
 from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._expr import Expr
 from ._json_object import parse_inside
-from ._limits import MAX_CONTAINERS, MAX_DEPTH
+from ._limits import MAX_CONTAINERS
 from ._literals import escape, spell_real, unescape
 from ._times import AbsTime, RelTime, parse_abs_time, parse_rel_time
 from ._tree import ListOf
@@ -20,6 +20,7 @@ _HEADER = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<cl
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"})
+_MOST_ELEMENTS = 2 * MAX_CONTAINERS + 8  # Inside one another: an ad takes two.
 _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 
 
@@ -52,8 +53,8 @@ def _read_elements(text: str, first_line: int) -> _Element:
         return parser.CurrentLineNumber + first_line - 1, parser.CurrentColumnNumber + 1
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(open_elements) > MAX_DEPTH:
-            raise ClassAdSyntaxError(f"nested more than {MAX_DEPTH} levels deep", *position())
+        if len(open_elements) > _MOST_ELEMENTS:
+            raise ClassAdSyntaxError(TOO_MANY_CONTAINERS, *position())
         element = _Element(tag, attributes, [], [], *position())
         open_elements[-1].children.append(element)
         open_elements.append(element)

@@ -12,6 +12,7 @@ from gridcondor.cli._completing import job_ids
 from gridcondor.client.jobs import checked_job_id
 from gridcontainer.cli import files, with_client
 from gridcontainer.client import Client
+from gridcontainer.limits import take_limits_of
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
@@ -114,6 +115,7 @@ def talking_to(service: str) -> Callable[[Callable[..., Any]], Callable[..., Any
     def decorate(verb: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(verb)
         def aimed(client: Client, private: str | None, **options: Any) -> Any:
+            take_limits_of(client.home)
             if private:
                 client.aliases[service] = private
             return verb(client, **options)

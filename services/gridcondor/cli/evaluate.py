@@ -2,11 +2,20 @@
 
 import click
 
-from gridcondor.classad import ClassAd, ClassAdSyntaxError, parse_ads, parse_expr, unparse
+from gridcondor.classad import (
+    ERROR,
+    ClassAd,
+    ClassAdSyntaxError,
+    LimitExceeded,
+    parse_ads,
+    parse_expr,
+    unparse,
+)
 from gridcondor.cli._parameters import EXPRESSION_ARGUMENTS, refuse_unknown_options
 from gridcondor.client.source import read_source
 from gridcondor.local_host import LocalHost
 from gridcontainer.cli import BadInput, printable
+from gridcontainer.limits import take_limits_of
 
 
 @click.command("eval", context_settings=EXPRESSION_ARGUMENTS)
@@ -16,6 +25,7 @@ from gridcontainer.cli import BadInput, printable
 def evaluate(texts: tuple[str, ...], my: str | None, target: str | None) -> None:
     """Evaluate ClassAd expressions, and print each value on a line."""
     refuse_unknown_options(texts)
+    take_limits_of(None)
     expressions = []
     for number, text in enumerate(texts, 1):
         try:
@@ -24,8 +34,13 @@ def evaluate(texts: tuple[str, ...], my: str | None, target: str | None) -> None
             raise _located(f"<expression {number}>", error) from None
     host = LocalHost()
     my_ad, target_ad = (None if path is None else _read_ad(host, path) for path in (my, target))
-    for expression in expressions:
-        click.echo(printable(unparse(expression.evaluate(my_ad, target_ad))))
+    for number, expression in enumerate(expressions, 1):
+        try:
+            value = expression.evaluate_strictly(my_ad, target_ad)
+        except LimitExceeded as error:
+            value = ERROR
+            click.echo(f"<expression {number}>: {error}", err=True)
+        click.echo(printable(unparse(value)))
 
 
 def _read_ad(host: LocalHost, path: str) -> ClassAd:

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Collection, Mapping
 
-from gridcondor.classad import ClassAd, Expr, Value, parse_expr
+from gridcondor.classad import ClassAd, Expr, Value, parse_again
 from gridcondor.client.jobs import ID_ATTRIBUTES
 from gridcondor.client.pool import Pool
 from gridcondor.common.holds import needs_a_person
@@ -29,7 +29,7 @@ def will_be_released(job: ClassAd, now: float, site: Mapping[str, Value | Expr])
     future, rules = ClassAd(site, parent=job), (_RELEASE, *site)
     for name in reachable(map(str.lower, rules), future):
         if isinstance(value := future.get(name), Expr) and value.volatile:
-            future[name] = parse_expr(_CLOCK.sub("CurrentTime", str(value)))
+            future[name] = parse_again(_CLOCK.sub("CurrentTime", str(value)))
     for seconds in _FUTURES:
         future["CurrentTime"] = int(now) + seconds
         if any(map(future.get_bool, rules)):

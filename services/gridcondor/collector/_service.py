@@ -1,7 +1,7 @@
 import time
 from typing import ClassVar
 
-from gridcondor.classad import ClassAd, parse_expr, unparse
+from gridcondor.classad import ClassAd, parse_again, unparse
 from gridcondor.collector._ads import (
     DEFAULT_AD_SECONDS,
     LONGEST_AD_SECONDS,
@@ -43,7 +43,7 @@ def reserve(slot: ClassAd, user: str) -> None:
         raise NotAuthorized(f"a worker of {user} may advertise only slots")
     try:
         own = unparse(slot.get("Requirements", False))
-        slot["Requirements"] = parse_expr(f"TARGET.User =?= {unparse(user)} && ({own})")
+        slot["Requirements"] = parse_again(f"TARGET.User =?= {unparse(user)} && ({own})")
     except ValueError as error:
         raise InvalidRequest(f"Requirements: {error}") from None
     if "RemoteUser" in slot:

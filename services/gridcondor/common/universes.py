@@ -1,6 +1,6 @@
 """Where a job may run, whatever its Requirements say."""
 
-from gridcondor.classad import ClassAd, parse_expr, unparse
+from gridcondor.classad import ClassAd, parse_again, unparse
 from gridcondor.languages.submit import needs_of, universe_of
 
 # In an Outcome's update: the job was matched to a universe that then failed its probe, and was not started.
@@ -27,4 +27,4 @@ def for_matching(job: ClassAd, own_startd: str) -> ClassAd:
     if not clauses:
         return job
     required = " && ".join((f"({unparse(job.get('Requirements', True))})", *clauses))
-    return ClassAd({"Requirements": parse_expr(required)}, parent=job)
+    return ClassAd({"Requirements": parse_again(required)}, parent=job)

@@ -21,6 +21,7 @@ from gridcondor.dagman._sandbox import in_sandbox, remove_sandbox
 from gridcondor.dagman._service import DAGMan
 from gridcondor.dagman._tables import DagTables, Progress
 from gridcondor.dagman._terms import Terms, terms_of
+from gridcondor.limits import SUBDAG_DEPTH
 from gridcondor.messages.common import CONDOR, FileInfo, InvalidJob, WrongState
 from gridcondor.messages.workflows import DagState, StartDag
 from gridcondor.transfer import as_user
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 
 MAX_RUNNING = 10_000
 MAX_RUNNING_PER_USER = 1000
-MAX_DEPTH = 20  # Of sub-DAGs.
 MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they have a sandbox.
 
 _EMPTY_SECONDS = 600
@@ -124,8 +124,8 @@ class DAGManFactory(Factory):
                 raise WrongState(f"{dagman.path} has had its DAG; a DAGMan runs only one")
 
     async def start_sub_dag(self, terms: Terms) -> Queued:
-        if terms.depth > MAX_DEPTH:
-            raise InvalidJob(f"sub-DAGs are nested past the limit of {MAX_DEPTH}")
+        if terms.depth > SUBDAG_DEPTH.value:
+            raise InvalidJob(f"sub-DAGs are nested past {SUBDAG_DEPTH}")
         earlier = _id_of(terms) in self._instances
         dagman = await self._find_or_make(terms, (), replace(self.container.own_caller, name=terms.owner))
         if record := dagman.record:

@@ -16,6 +16,7 @@ from gridcondor.transfer import TransferError, as_user
 from gridcondor.workflow import last_rescue_file, load_dag, retire_rescue_files
 from gridcontainer.hosting import Container, sliced
 from gridcontainer.soap import Fault
+from gridinput.limits import already_accepted
 
 MAX_FILES_BYTES = 256 * 2**20  # Of a DAG's own files together.
 
@@ -57,9 +58,10 @@ async def read_again(record: Record) -> Dag:
             raise HostError("it was not there when the DAG started")
         return files[name]
 
-    return await asyncio.to_thread(
-        load_dag, terms.file, read, terms.environment, terms.knobs, terms.resumed_from
-    )
+    with already_accepted():
+        return await asyncio.to_thread(
+            load_dag, terms.file, read, terms.environment, terms.knobs, terms.resumed_from
+        )
 
 
 async def workflow_of(record: Record, dag: Dag) -> Workflow:

@@ -3,13 +3,14 @@
 import asyncio
 import functools
 import hashlib
+import json
 import logging
 import time
 import uuid
 import weakref
 from typing import TYPE_CHECKING
 
-from gridcondor.classad import parse_ads
+from gridcondor.classad import from_json_object
 from gridcondor.gram._record import Record
 from gridcondor.gram._service import ManagedJob
 from gridcondor.gram._settings import GramSettings
@@ -294,5 +295,5 @@ class ManagedJobFactory(Factory):
 
 
 def _told(receipt: Receipt) -> ManagedJobCreated:
-    descriptions = tuple(parse_ads(text)[0] for text in receipt.descriptions)
+    descriptions = tuple(from_json_object(json.loads(text)) for text in receipt.descriptions)
     return ManagedJobCreated(descriptions=descriptions, warnings=tuple(receipt.warnings))

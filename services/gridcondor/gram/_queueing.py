@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
-from gridcondor.classad import ClassAd, parse_expr, unparse
+from gridcondor.classad import ClassAd, parse_again, unparse
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.grid import is_grid
 from gridcondor.common.job_ids import JobId
@@ -178,7 +178,7 @@ class Queueing:
                 ad.update(JobUniverse=_GRID_UNIVERSE, GridResource=part.grid_resource, Requirements=True)
             elif clauses := requirements_of(needs):
                 clauses.append(unparse(ad.get("Requirements", True)))
-                ad["Requirements"] = parse_expr(" && ".join(f"({clause})" for clause in clauses))
+                ad["Requirements"] = parse_again(" && ".join(f"({clause})" for clause in clauses))
         return made.jobs
 
     def _mark(self, jobs: list[ClassAd], part: Part) -> None:

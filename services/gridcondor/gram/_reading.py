@@ -40,6 +40,7 @@ from gridcondor.transfer import as_user
 from gridcontainer.hosting import Container
 from gridcontainer.security import Caller, account_name
 from gridcontainer.soap import InvalidRequest, LimitExceeded
+from gridinput.limits import already_accepted
 
 MAX_FILES = 100_000
 MAX_WARNINGS = 200
@@ -65,7 +66,8 @@ def _read(terms: Terms, order: Order) -> JobRequest:
 async def read_again(record: Record) -> Plan:
     terms, order = record.terms, record.tables.order(record.id)
     try:
-        jobs = (await asyncio.to_thread(_read, terms, order)).jobs
+        with already_accepted():
+            jobs = (await asyncio.to_thread(_read, terms, order)).jobs
     except InputError as error:
         record.cancel(f"this version of the container no longer takes the request: {error}")
         jobs = (JobDescription(Place(error.source, error.line), "/", terms.session),) * len(record.parts)

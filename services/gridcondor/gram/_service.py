@@ -1,6 +1,7 @@
+import json
 from typing import TYPE_CHECKING
 
-from gridcondor.classad import parse_ads
+from gridcondor.classad import from_json_object
 from gridcondor.gram import _files
 from gridcondor.gram._record import TOPICS, Record
 from gridcondor.gram._states import Part
@@ -109,7 +110,8 @@ class ManagedJob(Service):
 
     @service_data
     def job_descriptions(self, caller: Caller) -> tuple[AdText, ...]:
-        return tuple(parse_ads(text)[0] for text in self.record.tables.receipt(self.record.id).descriptions)
+        texts = self.record.tables.receipt(self.record.id).descriptions
+        return tuple(from_json_object(json.loads(text)) for text in texts)
 
     async def destroy(self) -> None:
         if not (record := self.record).state.has_ended:

@@ -29,6 +29,7 @@ from gridcontainer.soap import (
     is_xml_text,
     message,
 )
+from gridinput.limits import already_accepted
 
 CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
 
@@ -176,7 +177,8 @@ class AdPage:
 
     def parsed(self) -> list[ClassAd]:
         if self.json is None:
-            return [ad.parsed() for ad in self.ads]
+            with already_accepted():
+                return [ad.parsed() for ad in self.ads]
         return [from_json_object(item) for item in json.loads(self.json)]
 
 

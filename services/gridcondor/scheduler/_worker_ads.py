@@ -4,7 +4,7 @@ The running master chooses only a class and a number. What a class runs, reads a
 master is submitted, so the machine that runs it gains no way to queue other work in its owner's name.
 """
 
-from gridcondor.classad import ClassAd, parse_expr, unparse
+from gridcondor.classad import ClassAd, parse_again, unparse
 from gridcondor.common.parallel import environment_with
 from gridcondor.common.resources import STANDARD
 from gridcondor.common.universes import runs_at_home
@@ -50,7 +50,9 @@ def worker_ad(master: ClassAd, name: str, *, executor: bool) -> ClassAd:
     requested = (key[7:] for key in changes if key.lower().startswith("request"))
     clauses = [f"TARGET.{one} >= Request{one}" for one in requested if one.title() not in STANDARD]
     if clauses:
-        ad["Requirements"] = parse_expr(" && ".join((f"({unparse(ad.get('Requirements', True))})", *clauses)))
+        ad["Requirements"] = parse_again(
+            " && ".join((f"({unparse(ad.get('Requirements', True))})", *clauses))
+        )
     master_id = f"{master.get_int('ClusterId')}.{master.get_int('ProcId')}"
     variables = {"_CONDOR_MASTER_ID": master_id, "_CONDOR_WORKER_CLASS": name}
     ad.update(Environment=environment_with(ad, variables), WantRemoteUpdates=True)

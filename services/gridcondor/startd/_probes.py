@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from gridcondor.classad import ClassAd, Expr, is_attribute_name, parse_expr, parse_value, unparse
+from gridcondor.classad import ClassAd, Expr, is_attribute_name, parse_again, parse_value, unparse
 from gridcondor.languages.submit import job_arguments, job_environment
 from gridcondor.policy import Policy
 
@@ -182,7 +182,7 @@ class Probe:
         clauses = [form.format(unparse(ad.pop(key))) for key, form in forms.items() if key in ad][:1]
         if self._slots:
             clauses.append(f"member(SlotID, {{{','.join(self._slots)}}})")
-        return parse_expr(" && ".join(f"({one})" for one in clauses)) if clauses else None
+        return parse_again(" && ".join(f"({one})" for one in clauses)) if clauses else None
 
     def _complain(self, text: str) -> None:
         if text not in self._complaints and len(self._complaints) < 20:

@@ -6,7 +6,7 @@ Where both give a value the setting stands, and the knob is left unread, which g
 import math
 import re
 
-from gridcondor.classad import ClassAd, Expr, is_attribute_name, parse_expr
+from gridcondor.classad import ClassAd, Expr, is_attribute_name, parse_again, parse_expr
 from gridcondor.policy import Policy
 from gridcondor.startd._settings import StartdSettings
 
@@ -81,7 +81,7 @@ def _start(policy: Policy, settings: StartdSettings) -> Expr:
     setting, knob = parse_expr(settings.start), policy.expression("START")
     if knob is None or settings.start == StartdSettings.start:
         return knob or setting
-    return parse_expr(f"({setting}) && ({knob})")
+    return parse_again(f"({setting}) && ({knob})")
 
 
 def _custom_attributes(policy: Policy, settings: StartdSettings) -> ClassAd:

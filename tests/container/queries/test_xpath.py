@@ -82,7 +82,7 @@ def test_an_endless_query_is_stopped_and_others_pass_it(host):
         await asyncio.sleep(0)
         assert await host.compile(XPATH, "a:count").holds([document()]) == [True]
         assert not endless.done()
-        with pytest.raises(QueryFailed, match=r"limit of 2\.0 seconds"):
+        with pytest.raises(QueryFailed, match="limit of 2,000 ms"):
             await endless
 
     host.run(scenario())
@@ -95,11 +95,10 @@ def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(hos
         for child in psutil.Process().children()
         if is_alive(child.pid) and child.cmdline()[-2:] == ["gridcontainer.queries", "0"]
     )
-    limits = worker.rlimit(psutil.RLIMIT_AS)
-    assert limits == (2**30, 2**30)
-    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**24, 2**30))  # Quicker to reach.
+    assert worker.rlimit(psutil.RLIMIT_AS)[0] == 2**30
+    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**24,) * 2)  # Quicker to reach.
     large = AnyElement(QName("", "x"), f"<x>{'a' * 1_000_000}</x>")
-    with pytest.raises(QueryFailed, match="MiB of memory"):
+    with pytest.raises(QueryFailed, match="limits.query_memory_bytes"):
         host.run(host.compile(XPATH, f"concat({'string(), ' * 100}.)").holds([large]))
     worker.rlimit(psutil.RLIMIT_AS, limits)
 

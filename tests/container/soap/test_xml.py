@@ -89,7 +89,7 @@ def test_the_depth_limit(wire, depth, accepted):
         assert reply.texts("text") == ["hello"]
     else:
         assert reply.fault == "limitExceededFault"
-        assert reply.reason == "elements are nested past the limit of 100 levels"
+        assert reply.reason == "elements are nested past the limit of 100 levels (limits.xml_depth)"
 
 
 def test_the_size_limit_holds_however_the_message_is_sent(wire):
@@ -107,4 +107,6 @@ def test_the_size_limit_holds_however_the_message_is_sent(wire):
 
 
 def test_the_tag_limit(wire):
-    assert wire.post(b"<" * 4_000_001).reason == "the message is past the limit of 4,000,000 tags"
+    assert wire.post(b"<" * 4_000_001).reason.endswith(
+        "limit of 4,000,000 tags or attributes (limits.xml_nodes)"
+    )

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from gridcondor.limits import REGEX_CHARACTERS, REGEX_MILLISECONDS
+
 from .._errors import LimitExceeded
-from .._limits import MAX_PATTERN
 from .._scope import Run
 from .._values import to_bytes
 
@@ -61,17 +62,17 @@ class Pattern:
 
     def matches(self, subject: bytes) -> Iterator[regex.Match[bytes]]:
         run = self._run
-        if run.regex_seconds <= 0:
-            raise LimitExceeded
-        found = self._compiled.finditer(subject, concurrent=False, timeout=run.regex_seconds)
+        if (left := REGEX_MILLISECONDS.value / 1000 - run.regex_seconds) <= 0:
+            raise LimitExceeded(REGEX_MILLISECONDS)
+        found = self._compiled.finditer(subject, concurrent=False, timeout=left)
         while True:
             run.spend(_STEPS_PER_SEARCH)
             started = time.thread_time()
             try:
                 match = next(found, None)
             except (TimeoutError, MemoryError):
-                raise LimitExceeded from None
-            run.regex_seconds -= time.thread_time() - started
+                raise LimitExceeded(REGEX_MILLISECONDS) from None
+            run.regex_seconds += time.thread_time() - started
             if match is None:
                 return
             yield match
@@ -79,14 +80,16 @@ class Pattern:
 
 def compile_pattern(text: str, options: str, run: Run) -> Pattern | None:
     """None if the pattern is malformed. `options` may hold the letters i, m, s and x."""
-    if len(text) > MAX_PATTERN:
-        raise LimitExceeded
+    if len(text) > (most := REGEX_CHARACTERS.value):
+        raise LimitExceeded(REGEX_CHARACTERS)
     letters = "".join([letter for letter in "imsx" if letter in options])
-    compiled, size = (_compile_short if len(text) <= _SHORT_PATTERN else _compile_large)(text, letters)
+    compiled, size = (
+        _compile_short(text, letters, _SHORT_PATTERN) if len(text) <= _SHORT_PATTERN else (None, len(text))
+    )
     if size > _SHORT_PATTERN and compiled is None:
-        compiled, size = _compile_large(text, letters)
-    if size > MAX_PATTERN:
-        raise LimitExceeded
+        compiled, size = _compile_large(text, letters, most)
+    if size > most:
+        raise LimitExceeded(REGEX_CHARACTERS)
     if compiled is None or compiled not in run.paid_patterns:
         # Charged even when cached, so that the verdict does not depend on what ran before.
         run.spend(_STEPS_PER_PATTERN + _STEPS_PER_CHARACTER * max(size, len(text)))
@@ -94,21 +97,11 @@ def compile_pattern(text: str, options: str, run: Run) -> Pattern | None:
     return None if compiled is None else Pattern(compiled, run)
 
 
-@lru_cache(maxsize=512)
-def _compile_short(text: str, letters: str) -> tuple[regex.Pattern[bytes] | None, int]:
-    return _compile(text, letters, _SHORT_PATTERN)
-
-
-@lru_cache(maxsize=8)
-def _compile_large(text: str, letters: str) -> tuple[regex.Pattern[bytes] | None, int]:
-    return _compile(text, letters, MAX_PATTERN)
-
-
 def _compile(text: str, letters: str, largest: int) -> tuple[regex.Pattern[bytes] | None, int]:
     import regex
 
     pattern = to_bytes(text)
-    size = _unrolled_size(pattern, letters)
+    size = _unrolled_size(pattern, letters, largest)
     if size > largest:
         return None, size
     flags = regex.ASCII | regex.V0 | sum(getattr(regex, letter.upper()) for letter in letters)
@@ -119,13 +112,16 @@ def _compile(text: str, letters: str, largest: int) -> tuple[regex.Pattern[bytes
         return None, size
 
 
-def _unrolled_size(pattern: bytes, letters: str) -> int:
+_compile_short, _compile_large = lru_cache(maxsize=512)(_compile), lru_cache(maxsize=8)(_compile)
+
+
+def _unrolled_size(pattern: bytes, letters: str, largest: int) -> int:
     """A bound on the pattern's size once the regex library has written out its repeats, as it does."""
     # A comment can hide a bracket from the scan below, so then each repeat is taken to repeat everything.
     if re.search(_HIDES_STRUCTURE, pattern) or ("x" in letters and b"#" in pattern):
         size = len(pattern)
         for repeat in re.findall(rb"\{\d+,?|(?<![\w.\]])\+", pattern):
-            size = min(size * _copies(repeat), MAX_PATTERN + 1)
+            size = min(size * _copies(repeat), largest + 1)
         return size
     group_sizes = [0]
     last_size = 0
@@ -143,7 +139,7 @@ def _unrolled_size(pattern: bytes, letters: str) -> int:
         else:
             last_size = len(piece) if found["quoted"] else 1 + len(piece) // 8
             group_sizes[-1] += last_size
-        if group_sizes[-1] > MAX_PATTERN:
+        if group_sizes[-1] > largest:
             break
     return sum(group_sizes)
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
+from gridcondor.limits import CLASSAD_STRING
+
 from .._errors import LimitExceeded
-from .._limits import CHARACTERS_PER_STEP, MAX_STRING
+from .._limits import CHARACTERS_PER_STEP
 from .._scope import Code, Operand, Scope
 from .._tree import Node
 from .._values import ERROR, UNDEFINED, Special
@@ -86,8 +88,8 @@ def _steps_to_read(value: Operand) -> int:
 
 
 def check_length(length: int) -> None:
-    if length > MAX_STRING:
-        raise LimitExceeded
+    if length > CLASSAD_STRING.value:
+        raise LimitExceeded(CLASSAD_STRING)
 
 
 def first_special(*values: Operand) -> Special | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from gridcondor.bindings.queue import MOVED, ORIGINAL
-from gridcondor.classad import Expr, parse_expr, unparse
+from gridcondor.classad import Expr, parse_again, unparse
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import USER
 from gridcondor.common.renumbering import PROVISIONAL_IDS
@@ -37,7 +37,7 @@ def pushed_down(constraint: Expr | None, final_id: Callable[[int], int]) -> str:
         raise LimitExceeded(f"the constraint is past the limit of {MAX_CONSTRAINT_CHARACTERS:,} characters")
     if _NESTED_AD.search(_STRING.sub('""', text)):  # A nested ad may have such names of its own.
         return unparse(constraint, old_syntax=True)
-    return unparse(parse_expr(_TOKEN.sub(rewrite, text)), old_syntax=True)
+    return unparse(parse_again(_TOKEN.sub(rewrite, text)), old_syntax=True)
 
 
 def may_see_environments(constraint: Expr | None) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, is_attribute_name, parse_expr
+from gridcondor.limits import DAG_MENTIONS
 
 from .._errors import InputError, Place, Warnings, excerpt
 from .._text import with_lookalike
@@ -20,7 +21,6 @@ from ._settings import CHANGES, Change, read_script, read_script_options
 from ._sources import Sources, read_splice, under
 
 MAX_NAME_CHARACTERS = 1000
-MAX_MENTIONS = 20_000_000  # Of nodes by commands, with splices and ALL_NODES written out.
 
 # A backslash at its end would continue its line in a rescue file.
 _NAME = re.compile(r"(?i)(?!(PARENT|CHILD|ALL_NODES)$)[^+\s\"'\x00-\x1f\ufffe\uffff]+(?<!\\)")
@@ -188,8 +188,8 @@ class _Reader:
 
     def _mention(self, count: int, words: Words) -> None:
         self._mentions += count
-        if self._mentions > MAX_MENTIONS:
-            raise words.error(f"the commands name nodes more often than the limit of {MAX_MENTIONS:,} times")
+        if self._mentions > DAG_MENTIONS.allowed:
+            raise words.error(f"the commands name nodes more often than {DAG_MENTIONS}")
 
     def _change(self, nodes: Sequence[Node], change: Change, words: Words) -> None:
         self._mention(len(nodes), words)

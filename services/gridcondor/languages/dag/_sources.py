@@ -3,14 +3,12 @@
 import posixpath
 from collections.abc import Iterator
 
+from gridcondor.limits import DAG_COMMANDS, DAG_DEPTH, DAG_NODES
+
 from .._errors import InputError, Place, excerpt
 from .._text import decode_text
 from ..host import Host, HostError
 from ._lines import DESCRIBING, Command, Words, commands_of
-
-MAX_NODES = 1_000_000
-MAX_COMMANDS = 10_000_000  # With every splice written out.
-MAX_DEPTH = 50  # Of splices and includes.
 
 
 def under(folder: str, name: str) -> str:
@@ -59,16 +57,17 @@ class Sources:
             return self._sizes[path, folder]
         if named_at and posixpath.normpath(path) in self._open:
             raise named_at.error(f"{excerpt(path)} would contain itself")
-        if named_at and len(self._open) > MAX_DEPTH:
-            raise named_at.error(f"splices and includes are nested past the limit of {MAX_DEPTH}")
+        if named_at and len(self._open) > DAG_DEPTH.allowed:
+            raise named_at.error(f"splices and includes are nested past {DAG_DEPTH}")
         self._open.append(posixpath.normpath(path))
         nodes = commands = 0
+        most_nodes, most_commands = DAG_NODES.allowed, DAG_COMMANDS.allowed
         for command in self._commands_in(path, named_at):
             more_nodes, more_commands = self._count_one(command, path, folder)
             nodes, commands = nodes + more_nodes, commands + more_commands + 1
-            if nodes > MAX_NODES or commands > MAX_COMMANDS:
-                limit = f"{MAX_NODES:,} nodes" if nodes > MAX_NODES else f"{MAX_COMMANDS:,} commands"
-                raise InputError(path, command.line, f"the DAG is past the limit of {limit}")
+            if nodes > most_nodes or commands > most_commands:
+                limit = DAG_NODES if nodes > most_nodes else DAG_COMMANDS
+                raise InputError(path, command.line, f"the DAG is past {limit}")
         self._open.pop()
         self._sizes[path, folder] = nodes, commands
         return nodes, commands

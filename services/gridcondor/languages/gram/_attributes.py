@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gridcondor.limits import RSL_CHARACTERS
+
 from .._errors import InputError, Place, Warnings, excerpt
 from .._text import BLANKS, with_lookalike
-
-MAX_CHARACTERS = 2**20  # Of a request, and of all its values once they are filled in.
-MAX_JOBS = 1000  # In a multi-request.
 
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 
@@ -137,10 +136,10 @@ class Budget:
     """Variables can double a text at each step, and a multi-request repeats what its jobs share."""
 
     def __init__(self) -> None:
-        self._left = 8 * MAX_CHARACTERS
+        self._left = 8 * RSL_CHARACTERS.allowed
 
     def spend(self, text: str, place: Place) -> str:
         self._left -= len(text) + 8
         if self._left < 0:
-            raise place.error(f"the request grows past {8 * MAX_CHARACTERS:,} characters as it is filled in")
+            raise place.error(f"the request grows as it is filled in, past eight times {RSL_CHARACTERS}")
         return text

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
+from gridcondor.limits import RSL_DEPTH, RSL_JOBS
+
 from .._errors import Place, Warnings, excerpt
 from .._text import BLANKS, with_lookalike
-from ._attributes import MAX_JOBS, Attribute, Budget, Group, key_of
-from ._syntax import MAX_DEPTH
+from ._attributes import Attribute, Budget, Group, key_of
 
+_MOST_INHERITED = 10**6
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LISTS = {"argument": "arguments", "parameter": "parameters", "codebase": "codebases"}
 # Each has entries of one name, which have these children.
@@ -55,11 +57,13 @@ def job_elements(text: str, source: str) -> list[Element]:
     if root.key != "multijob":
         raise place.error(f"a GT4 job description is a <job> or a <multiJob>, and not <{excerpt(root.name)}>")
     jobs = [child for child in root.children if child.key == "job"]
-    if not 1 <= len(jobs) <= MAX_JOBS:
-        raise place.error(f"a multiJob holds from 1 to {MAX_JOBS:,} jobs, and this has {len(jobs):,}")
+    if not jobs:
+        raise place.error("a multiJob needs at least one <job>")
+    if len(jobs) > RSL_JOBS.allowed:
+        raise place.error(f"the request is past {RSL_JOBS}")
     shared = [child for child in root.children if child.key not in ("job", "factoryendpoint")]
-    if len(shared) * len(jobs) > MAX_JOBS**2:
-        raise place.error(f"its jobs would inherit more than {MAX_JOBS**2:,} elements in all")
+    if len(shared) * len(jobs) > _MOST_INHERITED:
+        raise place.error(f"its jobs would inherit more than {_MOST_INHERITED:,} elements in all")
     for job in jobs:
         own = {child.key for child in job.children}
         job.children += (child for child in shared if child.key not in own)
@@ -75,8 +79,8 @@ def _parse(text: str, source: str) -> Element:
         return Place(source, parser.CurrentLineNumber + skipped)
 
     def begin(name: str, attributes: dict[str, str]) -> None:
-        if len(path) > MAX_DEPTH:
-            raise place().error(f"elements are nested more than {MAX_DEPTH} deep")
+        if len(path) > RSL_DEPTH.allowed:
+            raise place().error(f"elements are nested past {RSL_DEPTH}")
         path[-1].children.append(Element(name.rpartition(":")[2], place().line, attributes))
         path.append(path[-1].children[-1])
 

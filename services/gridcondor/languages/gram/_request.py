@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 
+from gridcondor.limits import RSL_CHARACTERS
+
 from .._errors import InputError, Place, Warnings, excerpt
 from .._text import normalise_lines
 from ..submit import without_secrets
-from ._attributes import MAX_CHARACTERS, Attribute, Attributes, Budget, Group, key_of
+from ._attributes import Attribute, Attributes, Budget, Group, key_of
 from ._description import CLIENT, JobDescription, JobRequest, Site, scheme_of
 from ._files import joined
 from ._gt4 import Element, Translation, job_elements
@@ -36,8 +38,8 @@ def read_request(
     overrides: Mapping[str, str] = _NONE,
 ) -> JobRequest:
     """`variables` are defined before the request is read, and `overrides` replace attributes of every job."""
-    if len(text) > MAX_CHARACTERS:
-        raise Place(source, 1).error(f"a request may have {MAX_CHARACTERS:,} characters at most")
+    if len(text) > RSL_CHARACTERS.allowed:
+        raise Place(source, 1).error(f"the request is past {RSL_CHARACTERS}")
     text, reader = normalise_lines(text), _Reader(source, site, variables, overrides)
     if "\0" in text or any("\0" in value for value in (*variables.values(), *overrides.values())):
         raise Place(source, text.count("\n", 0, max(text.find("\0"), 0)) + 1).error(

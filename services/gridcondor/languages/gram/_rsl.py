@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from gridcondor.limits import RSL_JOBS
+
 from .._errors import Place, Warnings, excerpt
-from ._attributes import MAX_JOBS, Attribute, Budget, Group, key_of
+from ._attributes import Attribute, Budget, Group, key_of
 from ._needs import MATCHED
 from ._syntax import Compound, Relation, Sequence, Text, Variable
 
@@ -32,8 +34,8 @@ def subjobs(tree: Compound, source: str, warnings: Warnings) -> list[Subjob]:
         for part in inner:
             walk(part, scopes)
         if not inner:
-            if len(found) == MAX_JOBS:
-                raise Place(source, node.line).error(f"a request may hold {MAX_JOBS:,} jobs at most")
+            if len(found) == RSL_JOBS.allowed:
+                raise Place(source, node.line).error(f"the request is past {RSL_JOBS}")
             found.append(Subjob(scopes, node.line))
 
     walk(tree, ())

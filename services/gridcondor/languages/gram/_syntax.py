@@ -4,10 +4,10 @@ import bisect
 import re
 from typing import NamedTuple
 
+from gridcondor.limits import RSL_DEPTH
+
 from .._errors import InputError, Place, excerpt
 from .._text import name_lookalike
-
-MAX_DEPTH = 32
 
 _BLANK = re.compile(r"(?:[ \t\n\r\f\v]++|\(\*.*?\*\))*+", re.DOTALL)
 _NAME = re.compile(r"""[^ \t\n\r\f\v+&|()=<>!"'^#$]++""")
@@ -100,8 +100,8 @@ class _Parser:
             raise self._error(f"expected (NAME = VALUE), and found {self._ahead()}{advice}")
 
     def _open(self, depth: int) -> int:
-        if depth >= MAX_DEPTH:
-            raise self._error(f"parentheses are nested more than {MAX_DEPTH} deep")
+        if depth >= RSL_DEPTH.allowed:
+            raise self._error(f"parentheses are nested past {RSL_DEPTH}")
         self._at += 1
         return self._line
 

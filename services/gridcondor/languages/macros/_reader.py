@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from gridcondor.limits import INCLUDE_DEPTH, INCLUDES
+
 from .._errors import Place, Warnings, excerpt
 from .._text import BLANKS, decode_text, name_lookalike, normalise_lines, with_lookalike
 from ..host import HostError
 from ._conditions import Conditions
 from ._table import Definition, Macros
-
-MAX_INCLUDE_DEPTH = 20
-MAX_INCLUDES = 1000
 
 Lines: TypeAlias = Iterator[tuple[Place, str]]
 
@@ -102,10 +101,10 @@ class MacroReader:
             self._warnings.add(place, "warning", rest)
             return
         self._includes += 1
-        if depth >= MAX_INCLUDE_DEPTH:
-            raise place.error(f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}")
-        if self._includes > MAX_INCLUDES:
-            raise place.error(f"there are more includes than the limit of {MAX_INCLUDES:,}")
+        if depth >= INCLUDE_DEPTH.allowed:
+            raise place.error(f"includes nest deeper than {INCLUDE_DEPTH}")
+        if self._includes > INCLUDES.allowed:
+            raise place.error(f"there are more includes than {INCLUDES}")
         try:
             data = self._fetch(options.strip(BLANKS), rest, place)
         except HostError as error:

@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from gridcondor.limits import EXPANDED_CHARACTERS, MACRO_CHARACTERS, MACRO_DEPTH, MACRO_REFERENCES
+
 from .._errors import Place, excerpt
 from ..host import Host
 from . import _functions
 from ._template import (
-    MAX_DEPTH,
     Call,
     MacroError,
     Reference,
@@ -24,9 +25,6 @@ from ._template import (
     parse_template,
 )
 
-MAX_VALUE_LENGTH = 4_000_000
-MAX_REFERENCES = 200_000
-MAX_TOTAL_LENGTH = 500_000_000
 # What a reference or a call counts for towards the total, so that empty results are not free.
 _REFERENCE_COST = 20
 _CALL_COST = 100
@@ -39,7 +37,6 @@ _NAME = re.compile(r"[\w./]+", re.ASCII)
 # Where a file's own value goes when the name is pinned. A file cannot define names that start with a dot.
 _OVERRIDDEN = ".overridden."
 _BUILT_IN = Place("", 0)
-_TOO_LONG = f"a value expands past the limit of {MAX_VALUE_LENGTH:,} characters"
 
 
 @dataclass(frozen=True)
@@ -76,6 +73,8 @@ class Macros:
         self._depth = 0
         self._references = 0
         self._spent = 0
+        self._most_depth, self._most_references = MACRO_DEPTH.allowed, MACRO_REFERENCES.allowed
+        self._most_length, self._most_spent = MACRO_CHARACTERS.allowed, EXPANDED_CHARACTERS.allowed
 
     def define(self, name: str, text: str, place: Place) -> None:
         """Set a macro. Within the text, its own name means the value that it had before."""
@@ -126,7 +125,7 @@ class Macros:
         if pattern := self._patterns.get(key):
             text = pattern % self.live
             # A $ may be a macro within a live value, which only the long way expands.
-            if "$" not in text and len(text) <= MAX_VALUE_LENGTH:
+            if "$" not in text and len(text) <= self._most_length:
                 self.varying_reads += 1
                 self.spend(len(text) + _REFERENCE_COST, place)
                 return text
@@ -145,8 +144,8 @@ class Macros:
     def spend(self, length: int, place: Place) -> None:
         """Count work against the limit for the whole file."""
         self._spent += length
-        if self._spent > MAX_TOTAL_LENGTH:
-            raise place.error(f"the file expands past the limit of {MAX_TOTAL_LENGTH:,} characters in all")
+        if self._spent > self._most_spent:
+            raise place.error(f"the file expands past {EXPANDED_CHARACTERS}")
 
     def _value(self, key: str) -> str | None:
         text = self.live.get(key)
@@ -210,11 +209,11 @@ class Macros:
             self._place = outer_place
 
     def _render(self, template: Template) -> str:
-        if self._depth > MAX_DEPTH:
-            raise MacroError(f"macros nest deeper than the limit of {MAX_DEPTH}")
+        if self._depth > self._most_depth:
+            raise MacroError(f"macros nest deeper than {MACRO_DEPTH}")
         self._references += len(template)
-        if self._references > MAX_REFERENCES:
-            raise MacroError(f"one value takes more than the limit of {MAX_REFERENCES:,} macro references")
+        if self._references > self._most_references:
+            raise MacroError(f"one value takes more than {MACRO_REFERENCES}")
         result = ""
         self._depth += 1
         try:
@@ -225,8 +224,8 @@ class Macros:
                     result += self._value(part.key) or self._default_of(part)
                 else:
                     result += self._call(part)
-                if len(result) > MAX_VALUE_LENGTH:
-                    raise MacroError(_TOO_LONG)
+                if len(result) > self._most_length:
+                    raise MacroError(f"a value expands past {MACRO_CHARACTERS}")
         finally:
             self._depth -= 1
         self.spend(len(result) + _REFERENCE_COST * len(template), self._place)
@@ -257,6 +256,6 @@ class Macros:
             if found[1].lower() == key and close is not None and found.start() >= position:
                 result += text[position : found.start()] + (earlier or text[found.end() : close])
                 position = close + 1
-                if len(result) > MAX_VALUE_LENGTH:
-                    raise place.error(_TOO_LONG)
+                if len(result) > self._most_length:
+                    raise place.error(f"a value expands past {MACRO_CHARACTERS}")
         return result + text[position:]

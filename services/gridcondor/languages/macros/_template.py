@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
-MAX_DEPTH = 64
+from gridcondor.limits import MACRO_DEPTH
 
 FUNCTION_NAMES = "ENV RANDOM_CHOICE RANDOM_INTEGER CHOICE SUBSTR INT REAL STRING EVAL BASENAME DIRNAME"
 
@@ -55,8 +55,8 @@ def closing_parentheses(text: str) -> dict[int, int]:
 
 
 def _parse(text: str, start: int, end: int, closing: dict[int, int], depth: int) -> Template:
-    if depth > MAX_DEPTH:
-        raise MacroError(f"macros nest deeper than the limit of {MAX_DEPTH}")
+    if depth > MACRO_DEPTH.allowed:
+        raise MacroError(f"macros nest deeper than {MACRO_DEPTH}")
     parts: list[str | Reference | Call] = []
     position = start
     while found := _OPENING.search(text, position, end):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from gridcondor.classad import ClassAd
+from gridcondor.limits import SUBMIT_JOBS
 from gridcondor.machine import ARCH, OPSYS
 
 from .._errors import InputError, InputWarning, Place, Warnings, excerpt
@@ -20,7 +21,6 @@ from ._plan import Job, Plan, chained_ads
 from ._queue import Queue, is_queue, read_queue
 from ._steps import steps_for
 
-MAX_JOBS = 1_000_000
 # Past this many, all queue statements are counted before more jobs are made, so that a refusal is quick.
 _COUNT_FIRST_ABOVE = 20_000
 _COMMAND_LINE = "<command line>"
@@ -142,10 +142,8 @@ def _queues(text: str, source: str, macros: Macros, warnings: Warnings) -> Itera
             raise _not_a_statement(statement)
         queue = read_queue(statement, macros, warnings)
         total += queue.size
-        if total > MAX_JOBS:
-            raise statement.place.error(
-                f"{total:,} jobs are more than the limit of {MAX_JOBS:,} for one file"
-            )
+        if total > SUBMIT_JOBS.value:
+            raise statement.place.error(f"{total:,} jobs are more than {SUBMIT_JOBS} for one file")
         seen_queue, reader.last_definition = True, None
         yield statement.place, queue
     if assigned := macros.definitions.get("queue"):

@@ -2,12 +2,22 @@
 
 import re
 
-from gridcondor.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, Expr, Value, parse_expr, unparse
+from gridcondor.classad import (
+    ERROR,
+    UNDEFINED,
+    ClassAd,
+    ClassAdSyntaxError,
+    Expr,
+    LimitExceeded,
+    Value,
+    parse_again,
+    parse_expr,
+    unparse,
+)
+from gridcondor.limits import MACRO_CHARACTERS
 
 from .._errors import excerpt
 from ._environment import job_environment
-
-MAX_SUBSTITUTED_LENGTH = 4_000_000
 
 _OPENING = re.compile(r"\$\$\((\[|[\w.]+[:)])", re.ASCII)
 
@@ -50,7 +60,7 @@ def _change(name: str, value: Value | Expr, job: ClassAd, slot: ClassAd, changes
     elif isinstance(value, Expr) and "$$(" in (text := str(value)):
         text = _substitute(text, job, slot, changes, within_literal=True)
         try:
-            changes[name] = parse_expr(text)
+            changes[name] = parse_again(text)
         except ClassAdSyntaxError:
             raise ValueError(f"{name} is not an expression once its $$() are expanded") from None
 
@@ -69,8 +79,8 @@ def _substitute(text: str, job: ClassAd, slot: ClassAd, record: ClassAd, within_
             value = _expression(re.sub(r'\\(["\\])', r"\1", source) if within_literal else source, job, slot)
         result += text[position : found.start()] + (unparse(value)[1:-1] if within_literal else value)
         position = end + len(closing)
-        if len(result) > MAX_SUBSTITUTED_LENGTH:
-            raise ValueError(f"$$() macros expand past the limit of {MAX_SUBSTITUTED_LENGTH:,} characters")
+        if len(result) > MACRO_CHARACTERS.value:
+            raise ValueError(f"$$() macros expand past {MACRO_CHARACTERS}")
     return result + text[position:]
 
 
@@ -91,8 +101,8 @@ def _attribute(body: str, slot: ClassAd, record: ClassAd) -> str:
 
 def _expression(source: str, job: ClassAd, slot: ClassAd) -> str:
     try:
-        value = parse_expr(source).evaluate(job, slot)
-    except ClassAdSyntaxError as error:
+        value = parse_expr(source).evaluate_strictly(job, slot)
+    except (ClassAdSyntaxError, LimitExceeded) as error:
         raise ValueError(f"cannot expand $$([{excerpt(source)}]): {error}") from None
     if value is UNDEFINED or value is ERROR:
         raise ValueError(f"cannot expand $$([{excerpt(source)}]): it is {unparse(value)} on this slot")
