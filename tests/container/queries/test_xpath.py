@@ -7,6 +7,7 @@ from lxml import etree
 
 from gridcontainer.queries import XPATH, Atom, BadQuery, QueryFailed, UnknownDialect
 from gridcontainer.soap import AnyElement, QName
+from gridinput import limits
 from tests.pool import is_alive
 
 CHILDREN = {
@@ -88,7 +89,7 @@ def test_an_endless_query_is_stopped_and_others_pass_it(host):
     host.run(scenario())
 
 
-def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(host):
+def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(host, request):
     host.run(host.compile(XPATH, "1").select(document()))
     (worker,) = (
         child
@@ -96,11 +97,11 @@ def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(hos
         if is_alive(child.pid) and child.cmdline()[-2:] == ["gridcontainer.queries", "0"]
     )
     assert worker.rlimit(psutil.RLIMIT_AS)[0] == 2**30
-    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**24,) * 2)  # Quicker to reach.
+    limits.apply({"query_memory_bytes": worker.memory_info().vms + 2**24})  # Quicker to reach.
+    request.addfinalizer(lambda: limits.apply({}))
     large = AnyElement(QName("", "x"), f"<x>{'a' * 1_000_000}</x>")
     with pytest.raises(QueryFailed, match="limits.query_memory_bytes"):
         host.run(host.compile(XPATH, f"concat({'string(), ' * 100}.)").holds([large]))
-    worker.rlimit(psutil.RLIMIT_AS, limits)
 
 
 def test_a_cancelled_query_does_not_answer_the_next(host):
