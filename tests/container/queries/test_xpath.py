@@ -100,7 +100,7 @@ def test_a_query_that_wants_too_much_memory_fails_and_is_not_taken_for_false(hos
     limits.apply({"query_memory_bytes": worker.memory_info().vms + 2**24})  # Quicker to reach.
     request.addfinalizer(lambda: limits.apply({}))
     large = AnyElement(QName("", "x"), f"<x>{'a' * 1_000_000}</x>")
-    with pytest.raises(QueryFailed, match="limits.query_memory_bytes"):
+    with pytest.raises(QueryFailed, match="query_memory_bytes"):
         host.run(host.compile(XPATH, f"concat({'string(), ' * 100}.)").holds([large]))
 
 
