@@ -114,7 +114,8 @@ class Client:
             self.call(service, ogsi.FindServiceData(query)).result.value.decode(ogsi.ServiceDataValues).values
         )
 
-    def upload(self, service: str, name: str, size: int, blocks: Iterable[bytes]) -> None:
+    def upload(self, service: str, name: str, size: int, blocks: Callable[[], Iterable[bytes]]) -> None:
+        """`blocks` is called for each try."""
         path, headers = self._file_path(service, name), {"Content-Length": str(size)}
         with self._connections.exchange("PUT", path, blocks, headers) as response:
             if response.status != 201:

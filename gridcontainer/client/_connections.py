@@ -1,7 +1,8 @@
 """HTTP exchanges with one container, from any number of threads.
 
-A request is never sent twice, since nothing here knows whether that is safe. Instead, a connection is
-reused only while it is fresh and still open. Redirects are not followed, and proxy variables not read.
+A request is sent again only if the container says that it did nothing with it. A lost one may have been
+carried out, so a connection is reused only while it is fresh and still open. Redirects are not followed, and
+proxy variables not read.
 """
 
 import contextlib
@@ -17,9 +18,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
-from gridcontainer.client._interruption import interruptible
-from gridcontainer.soap import Unavailable
+from gridcontainer.client._backoff import Backoff
+from gridcontainer.client._interruption import interruptible, pause
+from gridcontainer.soap import SAFE_TO_RETRY, Unavailable
 
+Body = bytes | Callable[[], Iterable[bytes]] | None
+
+BUSY_SECONDS = 60
+_REFUSAL_BYTES = 2**16
 _TIMEOUT_SECONDS = 180  # Well past the longest wait that a service grants.
 _FRESH_SECONDS = 4  # A front-end server may close an idle connection after as little as five.
 _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's X509_V_ERR codes.
@@ -56,6 +62,19 @@ class _Connection:
         self.last_used = 0.0
         self._process = os.getpid()
 
+    def send(
+        self, method: str, path: str, body: bytes | Iterable[bytes] | None, headers: dict[str, str]
+    ) -> http.client.HTTPResponse:
+        try:
+            self.http.request(method, self.prefix + path, body, headers | self.credential)
+        except (ConnectionError, ssl.SSLEOFError):
+            # A container that refuses a long body does not read to its end, and has said why.
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                if (refusal := self.http.getresponse()).status >= 400:
+                    return refusal
+            raise
+        return self.http.getresponse()
+
     @property
     def reusable(self) -> bool:
         if self.http.sock is None or time.monotonic() - self.last_used > _FRESH_SECONDS:
@@ -87,6 +106,25 @@ class Connections:
 
     @contextlib.contextmanager
     def exchange(
+        self, method: str, path: str, body: Body, headers: dict[str, str]
+    ) -> Iterator[http.client.HTTPResponse]:
+        """A container that stays busy is given up on, and then its refusal is the response."""
+        backoff = Backoff(min(_longest_silence.get(), BUSY_SECONDS))
+        while True:
+            with self._one_try(method, path, body() if callable(body) else body, headers) as response:
+                wait = (
+                    backoff.next_wait(response.headers.get("Retry-After", ""))
+                    if SAFE_TO_RETRY in response.headers
+                    else None
+                )
+                if wait is None:
+                    yield response
+                    return
+                response.read(_REFUSAL_BYTES)
+            pause(wait)
+
+    @contextlib.contextmanager
+    def _one_try(
         self, method: str, path: str, body: bytes | Iterable[bytes] | None, headers: dict[str, str]
     ) -> Iterator[http.client.HTTPResponse]:
         connection, response = self._take(), None
@@ -96,10 +134,7 @@ class Connections:
                 connection.http.connect()
             connection.http.sock.settimeout(connection.http.timeout)
             with interruptible(connection.http.sock):
-                connection.http.request(
-                    method, connection.prefix + path, body, headers | self._headers | connection.credential
-                )
-                response = connection.http.getresponse()
+                response = connection.send(method, path, body, headers | self._headers)
                 self.answered |= response.status <= 500  # A gateway speaks in higher ones.
                 yield response
         except BaseException as error:

@@ -80,7 +80,7 @@ class Subscriptions(Observer):
         """Refuse what cannot be delivered, and otherwise complete the terms. Nothing changes yet."""
         if len(self._by_id) >= MAX_SUBSCRIPTIONS:
             raise LimitExceeded(f"the container is at its limit of {MAX_SUBSCRIPTIONS:,} subscriptions")
-        self.container.ownership.check_room(caller, "Subscription")
+        self.container.ownership.check_room(caller, "Subscription", "subscriptions")
         if len(terms.text()) > MAX_TERMS_CHARACTERS:
             raise LimitExceeded(f"the subscription is past the limit of {MAX_TERMS_CHARACTERS:,} characters")
         if not 0 <= (terms.start_after or 0) <= self.log.last:

@@ -22,11 +22,12 @@ from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._peers import Peer, visitor_subject
 from gridcontainer.hosting._ports import Port
+from gridcontainer.hosting._quotas import Quota, QuotaSettings
 from gridcontainer.hosting._restores import RESTORES_SCHEMA, Restoration
 from gridcontainer.hosting._service import Access, Service
-from gridcontainer.hosting._slices import sliced
 from gridcontainer.hosting._store import Store, StoreFailed
 from gridcontainer.hosting._threads import Threads
+from gridcontainer.hosting._turns import Turns, computed, sliced
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 
 __all__ = [
@@ -58,6 +59,8 @@ __all__ = [
     "Peer",
     "Port",
     "Pulse",
+    "Quota",
+    "QuotaSettings",
     "Restoration",
     "Service",
     "ServiceGroup",
@@ -65,7 +68,9 @@ __all__ = [
     "StoreFailed",
     "Threads",
     "Topic",
+    "Turns",
     "bounded_wait",
+    "computed",
     "operation",
     "refuse_large_service_data",
     "service_data",

@@ -23,6 +23,7 @@ from gridcontainer.hosting._ports import DirectPort, Port, Process
 from gridcontainer.hosting._restores import Restores
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import Store
+from gridcontainer.hosting._turns import Turns, TurnsByUser, current_turns
 from gridcontainer.hosting._waiting import Deadlines
 from gridcontainer.messages.core import State
 from gridcontainer.messages.ogsi import (
@@ -77,7 +78,7 @@ class Container:
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
             self.deployments, self.peers = Deployments(self), Peers(self)
-            self.ownership, self.guard = Ownership(self.store), Guard(self)
+            self.ownership, self.guard = Ownership(self), Guard(self)
         except BaseException:
             self.store.close_now()
             raise
@@ -94,6 +95,7 @@ class Container:
         self._endings: dict[str, None] = {}
         self.draining = False
         self.calls = Calls()
+        self._turns = TurnsByUser()
 
     @property
     def engine(self) -> str:
@@ -297,6 +299,9 @@ class Container:
             raise InvalidRequest(f"{service.path} has no operation that takes {request.tag}{hint}")
         return operations[request]
 
+    def turns_of(self, caller: Caller) -> Turns | None:
+        return None if caller.is_of_the_pool else self._turns[caller.name]
+
     async def serve(
         self, service: Service, operation: Operation, read: Callable[[], object], caller: Caller
     ) -> object:
@@ -312,17 +317,25 @@ class Container:
                 service.authorize(operation, caller)
                 await self.guard.consult(caller, service.path, service.owner, name)
                 facts.update(audited_facts(request := read()))
-                result = await self.call(service, operation, request, caller)
+                result = await self.call(service, operation, request, caller, self.turns_of(caller))
                 if not reading:
                     facts.update(audited_facts(result))
                 return result
         except Fault as fault:
             return service.reply_to_fault(operation, fault)
 
-    async def call(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
+    async def call(
+        self,
+        service: Service,
+        operation: Operation,
+        request: object,
+        caller: Caller,
+        turns: Turns | None = None,
+    ) -> object:
         """With no check of the caller: for `serve`, and for this container's services to call each other."""
 
         async def perform() -> object:
+            current_turns.set(turns)
             if not service.persistent:
                 self.find(service.path)  # It may have ended while this task waited to begin.
                 if service.lifetime.before <= time.time() and not self.lifetimes.is_outlived(service.path):

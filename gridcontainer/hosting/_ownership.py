@@ -1,11 +1,12 @@
 import sys
 from collections import Counter
+from typing import TYPE_CHECKING
 
-from gridcontainer.hosting._store import Store
-from gridcontainer.security import Caller, Level
-from gridcontainer.soap import LimitExceeded
+from gridcontainer.hosting._quotas import Quota, QuotaSettings
+from gridcontainer.security import Caller
 
-MAX_PER_USER = 2000
+if TYPE_CHECKING:
+    from gridcontainer.hosting._container import Container
 
 _SCHEMA = ["CREATE TABLE instance_owners (path TEXT PRIMARY KEY, owner TEXT NOT NULL) WITHOUT ROWID"]
 
@@ -17,20 +18,18 @@ def _kind(path: str, owner: str) -> tuple[str, str]:
 class Ownership:
     """Who made each instance. Those that the container's own account made are not listed."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, container: "Container") -> None:
+        self._container, self._store = container, (store := container.store)
         store.migrate("ownership", _SCHEMA)
-        self._store = store
+        container.settings.table("quotas", QuotaSettings)  # A mistake in it shows at the start.
         self._by_path = {
             path: sys.intern(owner) for path, owner in store.read("SELECT * FROM instance_owners")
         }
         self._counts = Counter(_kind(path, owner) for path, owner in self._by_path.items())
 
-    def check_room(self, caller: Caller, type_name: str) -> None:
-        """So that one user cannot fill a limit that all share."""
-        if Level.ADMINISTRATOR not in caller.levels and self._counts[type_name, caller.name] >= MAX_PER_USER:
-            raise LimitExceeded(
-                f"{caller.name} is at the limit of {MAX_PER_USER:,} instances of {type_name} for one user"
-            )
+    def check_room(self, caller: Caller, type_name: str, quota: str = "instances") -> None:
+        wanted = self._counts[type_name, caller.name] + 1
+        Quota.of(self._container.settings, caller).check(quota, wanted, f"instances of {type_name}")
 
     def get(self, path: str) -> str | None:
         return self._by_path.get(path)

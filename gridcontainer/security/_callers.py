@@ -86,6 +86,11 @@ class Caller:
     peer: str = ""
     origin: Origin | None = None
 
+    @property
+    def is_of_the_pool(self) -> bool:
+        """One of its containers, at work for everyone."""
+        return self.origin is not None and not self.origin.is_foreign and self.origin.user is None
+
     def require(self, level: Level) -> None:
         if level not in self.levels:
             raise NotAuthorized(f"{self.name} lacks the {level.value} level")

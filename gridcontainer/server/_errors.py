@@ -8,12 +8,14 @@ from aiohttp import hdrs, web
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import ogsi_detail
 from gridcontainer.soap import (
+    SAFE_TO_RETRY,
     Envelope,
     Fault,
     InvalidRequest,
     LimitExceeded,
     NotAuthorized,
     NotFound,
+    Overloaded,
     Unavailable,
     version_for,
     write_fault,
@@ -36,6 +38,12 @@ def as_fault(error: Exception) -> Fault:
     return Fault(f"internal error ({type(error).__name__}); the container's log has the details")
 
 
+def retry_advice(fault: Fault) -> dict[str, str]:
+    if not isinstance(fault, Unavailable):
+        return {}
+    return {hdrs.RETRY_AFTER: "1"} | ({SAFE_TO_RETRY: "true"} if isinstance(fault, Overloaded) else {})
+
+
 def soap_errors(handler: Handler) -> Handler:
     """For a relay, which answers with a fault of its own although it has not read the request."""
 
@@ -49,7 +57,7 @@ def soap_errors(handler: Handler) -> Handler:
         unknown = isinstance(fault, NotAuthorized) and hdrs.AUTHORIZATION not in request.headers
         return web.Response(
             status=401 if unknown else status,
-            headers=CHALLENGE if unknown else None,
+            headers=CHALLENGE if unknown else retry_advice(fault),
             body=reply,
             content_type=envelope.version.media_type,
             charset="utf-8",
@@ -77,7 +85,7 @@ def plain_errors(handler: Handler, challenge: Mapping[str, str] = CHALLENGE) -> 
         status = next((code for cls, code in statuses if isinstance(fault, cls)), None)
         return web.Response(
             status=status or (400 if fault.blames_sender else 500),
-            headers=challenge if status == 401 else None,
+            headers=challenge if status == 401 else retry_advice(fault),
             body=f"{fault.description}\n".encode(errors="replace"),
             content_type="text/plain",
             charset="utf-8",

@@ -18,6 +18,7 @@ from gridcontainer.security import HOME, Caller
 from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate
 from gridcontainer.server._replays import Replays
 from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._visits import current_visit
 from gridcontainer.soap import (
     CORE,
     WSA,
@@ -45,6 +46,10 @@ if TYPE_CHECKING:
 UNPROVEN_BYTES = 2**17
 UNPROVEN_MARKS = 2000  # Of < and =, since the work is in elements and attributes.
 UNPROVEN_SECONDS = 10
+
+# What a request takes as text, as a tree and as a message.
+_BYTES_PER_BYTE = 3
+_BYTES_PER_TAG = 200
 
 _CLIENT = CORE["onBehalfOf"]
 
@@ -127,7 +132,9 @@ class Exchange:
     async def _read(self, sender: Caller | NotAuthorized) -> tuple[bytes, Element]:
         request = self._request
         if isinstance(sender, Caller):
-            data = await bytes_of(request)
+            data, visit = await bytes_of(request), current_visit.get()
+            visit.grow(_BYTES_PER_BYTE * len(data) + _BYTES_PER_TAG * data.count(b"<"))
+            await visit.wait_for_turn()
             return data, split_envelope(parse_request(data, request.charset), self.envelope)
         if hdrs.CONTENT_ENCODING in request.headers:
             raise sender
@@ -251,9 +258,11 @@ async def bytes_of(request: web.Request, limit: int | None = None) -> bytes:
     too_large = LimitExceeded(f"{cause}; send files in chunks")
     if (request.content_length or 0) > limit:
         raise too_large
-    if request.client_max_size != limit:
-        request = request.clone(client_max_size=limit)
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+    (visit := current_visit.get()).hold(_BYTES_PER_BYTE * (request.content_length or 1))
+    pieces, size = [], 0
+    while piece := await request.content.readany():
+        if (size := size + len(piece)) > limit:
+            raise too_large
+        visit.grow(_BYTES_PER_BYTE * size)
+        pieces.append(piece)
+    return b"".join(pieces)

@@ -19,6 +19,7 @@ from gridcontainer.security import EVERY_LEVEL, HOME, Caller, Identity, Level
 from gridcontainer.server._logins import IdTokenSettings, LoginSettings, read_mapfile
 from gridcontainer.server._sessions import SESSION_PREFIX, Proof, Sessions
 from gridcontainer.server._sources import stamps_of
+from gridcontainer.server._visits import current_visit
 from gridcontainer.server._vouching import RELAYED_FOR, Login, vouched_login
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import NotAuthorized
@@ -197,6 +198,8 @@ class Attempt:
             caller = replace(
                 caller, origin=login.origin, portal=login.portal or caller.portal, clients=login.clients
             )
+        if visit := current_visit.get(None):  # A link is judged again long after its request.
+            visit.made_by(caller, self._container.turns_of(caller))
         return caller
 
     def refuse_other_sites(self) -> None:

@@ -38,15 +38,15 @@ class Scrapes:
         self._container = container
         self._reading: asyncio.Task[bytes] | None = None
 
-    async def text(self) -> bytes:
+    async def text(self, of_the_listener: list[Metric]) -> bytes:
         async def latest() -> bytes:
             if self._reading is None or self._reading.done():
-                self._reading = self._container.spawn(self._read(), awaited=True, shared=True)
+                self._reading = self._container.spawn(self._read(of_the_listener), awaited=True, shared=True)
             return await asyncio.shield(self._reading)
 
         return await self._container.answer(latest)
 
-    async def _read(self) -> bytes:
+    async def _read(self, of_the_listener: list[Metric]) -> bytes:
         container = self._container
         metrics = [
             *await _of_services(container),
@@ -54,6 +54,7 @@ class Scrapes:
             *_of_container(container),
             *_of_store(container),
             *container.calls.metrics(),
+            *of_the_listener,
         ]
         families: dict[str, Family] = {}
         for metric in metrics:  # Prometheus refuses a name that comes twice.

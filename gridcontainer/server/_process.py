@@ -20,6 +20,7 @@ from aiohttp.http import HttpProcessingError
 from gridcontainer import logs
 from gridcontainer.home import Home, HomeError
 from gridcontainer.limits import set_own_limits
+from gridcontainer.server._admission import most_descriptors
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._root import give_up_root, wanted_account
 from gridcontainer.server._server import Server
@@ -94,7 +95,7 @@ def _is_our_failure(record: logging.LogRecord) -> bool:
 def _lift_descriptor_limit() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536) if hard > 0 else 65536, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors(), hard))
 
 
 def listen(home: Home, settings: ContainerSettings) -> socket.socket:

@@ -17,12 +17,13 @@ from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller, Level
 from gridcontainer.server._browser import Browser
-from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, soap_errors
+from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, retry_advice, soap_errors
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._linking import LINK_PATH, Links
 from gridcontainer.server._relay import relay
 from gridcontainer.server._settings import ContainerSettings
+from gridcontainer.server._visits import Visits, current_visit
 from gridcontainer.server._vouching import RELAYED_BASE
 from gridcontainer.soap import (
     Element,
@@ -43,6 +44,8 @@ _BASE = re.compile(r"https?://[!-~]{1,500}")
 _INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
 _FILES = r"/services/{path:[^/]+(/[^/]+)??}/files/{name:[\s\S]+}"
 _RELAYED = r"/pool/{container:[\w.-]+}/{target:[\s\S]*}"
+_LARGE_REPLY_BYTES = 2**18
+_TRANSFER_BYTES = 2**21  # The most that a file in transit has in memory.
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +56,15 @@ class Routes:
         settings: Callable[[], ContainerSettings],
         current: Callable[[], Container],
         links: Callable[[], Links],
+        visits: Visits,
     ) -> None:
         """`current` and `links` raise Unavailable while there is no container to answer."""
         self._settings, self._current, self._links = settings, current, links
+        self._visits = visits
 
     def application(self) -> web.Application:
         browser = Browser(self._settings, self._current, self._base_url)
-        application = web.Application(
-            client_max_size=ContainerSettings.max_message_bytes, middlewares=[browser.refuse_rebinding]
-        )
+        application = web.Application(middlewares=[self._visits.attend, browser.refuse_rebinding])
         application.add_routes(
             [
                 *browser.routes(),
@@ -95,7 +98,9 @@ class Routes:
             caller = attempt.admit(await attempt.login())
             if of_files:
                 refuse_unsigned(self._current(), request.match_info["path"], caller)
-            return caller
+        if visit := current_visit.get(None):
+            await visit.wait_for_turn()
+        return caller
 
     async def _elsewhere(self, request: web.Request) -> web.Response:
         alias = request.path.removesuffix("/")
@@ -109,6 +114,7 @@ class Routes:
         raise NotFound(f"nothing answers {request.method} here; a service is at /services/NAME")
 
     async def _link(self, request: web.Request) -> web.StreamResponse:
+        current_visit.get().connection.is_duplex = True
         return await self._links().accept(request, partial(self._caller, request))
 
     async def _relayed(self, request: web.Request) -> web.StreamResponse:
@@ -148,7 +154,7 @@ class Routes:
             await container.guard.consult(caller, "Master", None, "metrics")
         from gridcontainer.server._metrics import CONTENT_TYPE, Scrapes
 
-        text = await container.shared(Scrapes).text()
+        text = await container.shared(Scrapes).text(self._visits.metrics())
         return web.Response(body=text, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
 
     async def _authority(self, request: web.Request) -> web.Response:
@@ -225,6 +231,8 @@ class Routes:
             if contract.output is None:
                 return web.Response(status=202)
             reply = await exchange.seal(write_reply(envelope, contract.output, result, contract.reply_action))
+            if len(reply) > _LARGE_REPLY_BYTES and operation.level is Level.READ:
+                current_visit.get().hold(len(reply))  # It can be asked for again.
             return web.Response(body=reply, content_type=envelope.version.media_type, charset="utf-8")
         except Exception as error:
             fault = as_fault(error)
@@ -237,7 +245,7 @@ class Routes:
         else:
             detail = ogsi_detail(fault, Locator((service.handle,) if service else ()), declared)
         status, reply = write_fault(envelope, fault, detail)
-        headers = {"Retry-After": "1"} if isinstance(fault, Unavailable) else {}
+        headers = retry_advice(fault)
         if isinstance(fault, NotAuthorized) and service is None and not exchange.has_own_credential:
             status, headers = 401, CHALLENGE
         media_type = envelope.version.media_type
@@ -258,6 +266,7 @@ class Routes:
     async def _upload(self, request: web.Request) -> web.Response:
         caller, host = await self._caller(request, of_files=True), await self._file_host(request)
         name = request.match_info["name"]
+        current_visit.get().hold(min(request.content_length or _TRANSFER_BYTES, _TRANSFER_BYTES))
         await host.transfer(
             "upload", partial(host.upload, name, request.content.iter_any(), caller), name, caller
         )
@@ -268,6 +277,7 @@ class Routes:
         name = request.match_info["name"]
         download = await host.transfer("download", partial(host.download, name, caller), name, caller)
         response, start, stop = _download_response(request, download)
+        current_visit.get().hold(min(stop - start, _TRANSFER_BYTES))
         await response.prepare(request)
         if request.method != hdrs.METH_HEAD:
             try:

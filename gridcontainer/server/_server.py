@@ -19,19 +19,22 @@ from gridcontainer.hosting import Container, Peer, Port
 from gridcontainer.messages.core import Reloaded, SettingList
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Caller, Certificates
+from gridcontainer.server._admission import Admission, OverloadSettings
 from gridcontainer.server._catalogue import ALWAYS_DEPLOYED, Catalogue
 from gridcontainer.server._exchange import check_signature_settings
 from gridcontainer.server._gate import Gate
 from gridcontainer.server._linking import Links
+from gridcontainer.server._listener import Listener
 from gridcontainer.server._network import Network
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
 from gridcontainer.server._settings import wants_tls
+from gridcontainer.server._visits import Visits
 from gridcontainer.soap import Request, Unavailable
 from gridinput import limits
 
 if TYPE_CHECKING:
-    from gridcontainer.server._tls import Listener
+    from gridcontainer.server._tls import ServerTls
 
 T = TypeVar("T")
 
@@ -47,9 +50,10 @@ class Server:
         self._home, self._listener, self._temporary = home, listener, temporary
         self._reloader = Reloader(home, catalogue, self.current)
         self.certificates = Certificates(home, lambda: self._reloader.catalogue.settings)
+        self._overload_settings()
         self._token = home.ensure_token()
         host, port = listener.getsockname()[:2]
-        self._tls: Listener | None = None
+        self._tls: ServerTls | None = None
         self._pinned: ssl.SSLContext | None = None
         if wants_tls(home, catalogue.settings):
             self._secure()
@@ -62,13 +66,13 @@ class Server:
 
     def _secure(self) -> None:
         from gridcontainer.security.dialling import pinning
-        from gridcontainer.server._tls import Listener
+        from gridcontainer.server._tls import ServerTls
 
         def renewed() -> None:
             if self._published and not self._published.closed:
                 self._publish()
 
-        tls = self._tls = Listener(self.certificates, renewed)
+        tls = self._tls = ServerTls(self.certificates, renewed)
         self._pinned = pinning(lambda: tls.fingerprint)
 
     def _url(self, host: str, port: int) -> str:
@@ -133,6 +137,9 @@ class Server:
     async def deploy_waiting(self, name: str) -> None:
         await self._reloader.deploy_waiting(name)
 
+    def _overload_settings(self) -> OverloadSettings:
+        return self._reloader.catalogue.settings.table("overload", OverloadSettings)
+
     def _current_links(self) -> Links:
         self.current()
         return self._links
@@ -150,11 +157,16 @@ class Server:
             previous.close()
 
     async def run(self, ready: Callable[[str], None]) -> None:
-        routes = Routes(lambda: self._reloader.catalogue.own_settings, self.current, self._current_links)
+        listener = Listener(self._listener, self._tls, self._overload_settings)
+        visits = Visits(listener, Admission(self._overload_settings))
+        routes = Routes(
+            lambda: self._reloader.catalogue.own_settings, self.current, self._current_links, visits
+        )
         runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
         await runner.setup()
+        assert runner.server
+        listener.start(runner.server)
         try:
-            await web.SockSite(runner, self._listener, ssl_context=self._tls, backlog=1024).start()
             await self._open()
             self._publish()
             log.info("up at %s", self.url)
@@ -166,6 +178,7 @@ class Server:
             await self._close("the container is stopping")
             if self._published:
                 self._published.close()
+            listener.stop()
             await runner.cleanup()
         log.info("stopped")
 

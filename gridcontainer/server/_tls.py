@@ -30,7 +30,7 @@ _USE_HTTPS = (
 )
 
 
-class Listener(ssl.SSLContext):
+class ServerTls(ssl.SSLContext):
     """Each connection gets the host certificate of that moment. `renewed` is told when that has changed."""
 
     def __new__(cls, *_: object) -> Self:

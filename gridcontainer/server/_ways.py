@@ -14,7 +14,7 @@ from aiohttp import hdrs
 from yarl import URL
 
 from gridcontainer.hosting import Container
-from gridcontainer.soap import Fault, LimitExceeded, Unavailable
+from gridcontainer.soap import SAFE_TO_RETRY, Fault, LimitExceeded, Unavailable
 
 PIECE_BYTES = 2**17
 
@@ -23,6 +23,7 @@ _LONGEST_PAUSE_SECONDS = 60
 _ANSWER_HEADERS = (
     *(hdrs.CONTENT_TYPE, hdrs.CONTENT_LENGTH, hdrs.CONTENT_RANGE, hdrs.ACCEPT_RANGES, hdrs.RETRY_AFTER),
     "Repr-Digest",
+    SAFE_TO_RETRY,
 )
 
 Body = bytes | AsyncIterable[bytes]  # A large one is passed on piece by piece, and never held whole.

@@ -34,11 +34,13 @@ from gridcontainer.soap._envelope import (
     write_request,
 )
 from gridcontainer.soap._faults import (
+    SAFE_TO_RETRY,
     Fault,
     InvalidRequest,
     LimitExceeded,
     NotAuthorized,
     NotFound,
+    Overloaded,
     Unavailable,
 )
 from gridcontainer.soap._names import (
@@ -99,6 +101,7 @@ __all__ = [
     "MAX_AGE_SECONDS",
     "OGSI",
     "ORIGIN_ONLY",
+    "SAFE_TO_RETRY",
     "SD",
     "SOAP_11",
     "SOAP_12",
@@ -135,6 +138,7 @@ __all__ = [
     "Nillable",
     "NotAuthorized",
     "NotFound",
+    "Overloaded",
     "QName",
     "Request",
     "Scalar",

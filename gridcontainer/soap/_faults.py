@@ -51,3 +51,10 @@ class NotAuthorized(Fault, namespace=CORE):
 
 class Unavailable(Fault, namespace=CORE):
     """The same request may succeed later."""
+
+
+class Overloaded(Unavailable):
+    """Nothing was done, so any request may be sent again. The header SAFE_TO_RETRY tells a client so."""
+
+
+SAFE_TO_RETRY = "Safe-To-Retry"

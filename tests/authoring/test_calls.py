@@ -165,8 +165,8 @@ def test_each_operation_needs_its_level(shared, library):
     assert library.service_data("name") == "Branch"
 
 
-def test_one_user_cannot_make_every_instance(shared, monkeypatch):
-    monkeypatch.setattr("gridcontainer.hosting._ownership.MAX_PER_USER", 1)
+def test_one_user_cannot_make_every_instance(shared):
+    shared.configure('[quotas.users."greedy@*"]\ninstances = 1')
     factory = shared.connect("LibraryFactory", caller="greedy")
     factory.create()
     with pytest.raises(ServiceFault, match="limit of 1 instances of Library for one user"):

@@ -45,12 +45,12 @@ def test_damaged_content_is_refused_and_not_kept(condor):
     with pytest.raises(ChecksumMismatch):
         condor.call(messages.UploadChunk(sha256(data), 10, 0, bytes(10)))
     with pytest.raises(Fault, match="send it again"):
-        condor.pool.client.upload("Scheduler", sha256(data), 10, [bytes(10)])
+        condor.pool.client.upload("Scheduler", sha256(data), 10, lambda: [bytes(10)])
     files = (FileInfo("in", sha256=sha256(data), data=b"other"),)
     with pytest.raises(ChecksumMismatch):
         condor.call(messages.Submit("executable = /bin/true\nqueue", files=files))
     with pytest.raises(Fault, match="not a SHA-256"):
-        condor.pool.client.upload("Scheduler", "../token", 10, [data])
+        condor.pool.client.upload("Scheduler", "../token", 10, lambda: [data])
     with pytest.raises(LimitExceeded):
         condor.call(messages.UploadChunk(sha256(data), 2**50, 0, data))
     assert received(condor, data) == (0, False)
@@ -58,7 +58,7 @@ def test_damaged_content_is_refused_and_not_kept(condor):
 
 def test_an_input_of_many_jobs_is_stored_once(condor):
     data, spool = os.urandom(3 * 2**20), condor.pool.home.path / "spool"
-    condor.pool.client.upload("Scheduler", sha256(data), len(data), [data])
+    condor.pool.client.upload("Scheduler", sha256(data), len(data), lambda: [data])
     text = "shell = cat data/*/* | wc -c\ntransfer_input_files = data\noutput = out\nqueue 3"
     files = (FileInfo("data/x/one", sha256=sha256(data)), FileInfo("data/y/two", sha256=sha256(data)))
     for job in (

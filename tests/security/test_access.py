@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gridcontainer import ServiceFault
-from gridcontainer.hosting import _guard, _ownership
+from gridcontainer.hosting import _guard
 from gridcontainer.security import AccessSettings, Audit, Identity, Level
 from gridcontainer.soap import NotAuthorized
 from tests.pool import eventually
@@ -128,9 +128,9 @@ def test_the_callout_may_refuse_and_a_broken_one_lets_nobody_in(gridcontainer_sa
     assert sandbox.connect("PullPointFactory").create().handle
 
 
-def test_an_instance_keeps_its_owner_and_one_user_cannot_make_them_all(gridcontainer_sandbox, monkeypatch):
+def test_an_instance_keeps_its_owner_and_one_user_cannot_make_them_all(gridcontainer_sandbox):
     sandbox = gridcontainer_sandbox
-    monkeypatch.setattr(_ownership, "MAX_PER_USER", 1)
+    sandbox.configure("[quotas]\ninstances = 1")
     factory = sandbox.connect("PullPointFactory", caller="ada")
     point = factory.create()
     sandbox.restart()

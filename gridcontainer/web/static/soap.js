@@ -6,6 +6,7 @@ import { OGSI, below, element, first, parse, text } from "./xml.js";
 const ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/";
 const LONG_POLLS = 4; // All of a browser's tabs share six connections to a container.
 const TURN_MS = 1000;
+const BUSY_TRIES = 4;
 
 export class Fault extends Error {
   /** `kind` is the fault's name in lower case, less "fault". */
@@ -101,6 +102,11 @@ export class Service {
     let response;
     try {
       response = await request(path, options);
+      for (let tries = 1; response.headers.has("Safe-To-Retry") && tries <= BUSY_TRIES; tries++) {
+        const seconds = Number(response.headers.get("Retry-After")) * (1 + Math.random() * tries);
+        await new Promise((resume) => setTimeout(resume, 1000 * seconds));
+        response = await request(path, options);
+      }
       response = new Response(response.status === 202 ? null : await response.blob(), response);
     } catch (error) {
       throw options.signal?.aborted ? error : new Fault("unavailable", "the container does not answer");

@@ -62,6 +62,7 @@ class Draft:
     steps: list[Step] = field(default_factory=list)  # For jobs that are queued already.
     steps_by_job: dict[JobId, list[Step]] = field(default_factory=dict)
     sealed: bool = False  # Some of it is with the Scheduler, which takes nothing back.
+    declared_bytes: int = 0
     _spent: Counter[str] = field(default_factory=Counter)
 
     def check_unsealed(self) -> None:
@@ -97,6 +98,7 @@ class Draft:
         self._spend("files")
         file = DeclaredFile(request, self.folder)
         job.files[file.name] = file
+        self.declared_bytes += file.size
 
     def steer(self, job: NewJob, verb: Verb) -> None:
         self.check_unsealed()

@@ -14,9 +14,11 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from gridcondor.birdbath._drafts import Draft
+from gridcondor.common.ownership import user_named
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import UnknownTransaction, WrongState
-from gridcontainer.hosting import Container, Port
+from gridcondor.spool import Spool
+from gridcontainer.hosting import Container, Port, Quota
 from gridcontainer.security import Caller
 from gridcontainer.soap import Fault
 
@@ -60,6 +62,14 @@ class Transactions:
         self._open[key] = Transaction(key, scheduler, begun.transaction_id, granted(duration), draft)
         self._wind(key)
         return self._open[key]
+
+    async def check_room(self, caller: Caller, size: int) -> None:
+        """Declared files go to the spool at the commit, and take room before that."""
+        drafts = (one.draft for (owner, _), one in self._open.items() if owner == caller.name)
+        content = self._container.shared(Spool).of(
+            user_named(caller.name), Quota.of(self._container.settings, caller)
+        )
+        await content.charge(0, later=size + sum(draft.declared_bytes for draft in drafts))
 
     @contextlib.asynccontextmanager
     async def turn(self, key: Key) -> AsyncIterator[None]:

@@ -89,7 +89,9 @@ def _hashed(file: FileInfo, read: _Read) -> FileInfo:
 
 
 def _upload(pool: Pool, file: FileInfo, read: _Read) -> None:
-    pool.retrying(lambda: pool.client.upload(SCHEDULER, file.sha256 or "", file.size or 0, read(file)))
+    pool.retrying(
+        lambda: pool.client.upload(SCHEDULER, file.sha256 or "", file.size or 0, lambda: read(file))
+    )
 
 
 def _blocks(file: FileInfo, keep_alive: Callable[[], None]) -> Iterator[bytes]:

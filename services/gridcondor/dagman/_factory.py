@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from gridcondor.common.following import Follower, Queued
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import user_named
 from gridcondor.dagman import _files
 from gridcondor.dagman._facts import Phase
 from gridcondor.dagman._record import Record
@@ -24,8 +25,9 @@ from gridcondor.dagman._terms import Terms, terms_of
 from gridcondor.limits import SUBDAG_DEPTH
 from gridcondor.messages.common import CONDOR, FileInfo, InvalidJob, WrongState
 from gridcondor.messages.workflows import DagState, StartDag
+from gridcondor.spool import accept
 from gridcondor.transfer import as_user
-from gridcontainer.hosting import FOREVER, Container, Factory, service_data
+from gridcontainer.hosting import FOREVER, Container, Factory, Quota, service_data
 from gridcontainer.security import Caller
 from gridcontainer.settings import BadSetting
 from gridcontainer.soap import Fault, LimitExceeded, NotAuthorized
@@ -118,7 +120,7 @@ class DAGManFactory(Factory):
         terms = self._terms_of(request, caller)
         async with self._turn(dagman.id):
             if dagman.record is None:
-                await self._begin(dagman, terms, request.files, None)
+                await self._begin(dagman, terms, await self._accept(request.files, caller), None)
                 self.container.grant(dagman, FOREVER)
             elif not terms.key or terms.key != dagman.record.terms.key:
                 raise WrongState(f"{dagman.path} has had its DAG; a DAGMan runs only one")
@@ -143,6 +145,7 @@ class DAGManFactory(Factory):
         async with self._turn(dag_id := _id_of(terms)):
             if not (dagman := self._instances.get(dag_id)):
                 await self._make_room(terms.owner, caller)
+                files = await self._accept(files, caller)
                 await self._begin(dagman := DAGMan(self, dag_id), terms, files, caller)
             return dagman
 
@@ -158,6 +161,10 @@ class DAGManFactory(Factory):
         for dagman in ended[:-MAX_ENDED_PER_USER]:
             await self.unlist(dagman)
         self.container.ownership.check_room(caller, "DAGMan")
+
+    async def _accept(self, files: Sequence[FileInfo], caller: Caller) -> list[FileInfo]:
+        quota = Quota.of(self.container.settings, caller)
+        return await accept(self.container, user_named(caller.name), quota, files)
 
     async def _begin(
         self, dagman: DAGMan, terms: Terms, files: Sequence[FileInfo], creator: Caller | None

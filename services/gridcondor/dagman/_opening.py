@@ -14,7 +14,7 @@ from gridcondor.languages.host import HostError
 from gridcondor.messages.common import InvalidJob
 from gridcondor.transfer import TransferError, as_user
 from gridcondor.workflow import last_rescue_file, load_dag, retire_rescue_files
-from gridcontainer.hosting import Container, sliced
+from gridcontainer.hosting import Container, computed, sliced
 from gridcontainer.soap import Fault
 from gridinput.limits import already_accepted
 
@@ -37,7 +37,7 @@ async def read_anew(container: Container, terms: Terms) -> tuple[Terms, Dag, dic
 
     rescue = None if terms.force else await as_user(account, last_rescue_file, terms.folder, terms.file)
     try:
-        dag = await asyncio.to_thread(load_dag, terms.file, read, terms.environment, terms.knobs, rescue)
+        dag = await computed(load_dag, terms.file, read, terms.environment, terms.knobs, rescue)
     except InputError as error:
         raise InvalidJob(str(error)) from None
     return replace(terms, resumed_from=rescue if dag.knobs.auto_rescue else None), dag, files
@@ -59,16 +59,14 @@ async def read_again(record: Record) -> Dag:
         return files[name]
 
     with already_accepted():
-        return await asyncio.to_thread(
-            load_dag, terms.file, read, terms.environment, terms.knobs, terms.resumed_from
-        )
+        return await computed(load_dag, terms.file, read, terms.environment, terms.knobs, terms.resumed_from)
 
 
 async def workflow_of(record: Record, dag: Dag) -> Workflow:
-    runs, unstored = await asyncio.to_thread(first_runs, dag), set(range(len(dag.nodes)))
+    runs, unstored = await computed(first_runs, dag), set(range(len(dag.nodes)))
     async for number, run in sliced(record.tables.runs(record.id)):
         runs[number] = run
         unstored.discard(number)
-    workflow = await asyncio.to_thread(Workflow, dag, runs, record.progress.course)
+    workflow = await computed(Workflow, dag, runs, record.progress.course)
     workflow.board.changed = dict.fromkeys((*sorted(unstored), *workflow.board.changed))
     return workflow

@@ -13,7 +13,7 @@ from gridcondor.common.ownership import user_named
 from gridcondor.dagman import _files
 from gridcondor.dagman._terms import Terms
 from gridcondor.messages.common import FileInfo
-from gridcondor.spool import accept, unpack
+from gridcondor.spool import unpack
 from gridcondor.transfer import Disk, as_user, open_regular
 from gridcontainer.hosting import Container
 from gridcontainer.soap import Fault
@@ -28,11 +28,12 @@ _LIST = f"{_OURS}sent"
 
 
 async def in_sandbox(container: Container, terms: Terms, files: Sequence[FileInfo], parent: str) -> Terms:
+    """The files are those that `accept` has given."""
+
     def rooted(name: str) -> str:
         return posixpath.normpath("/" + posixpath.join(terms.folder, name).lstrip("/"))
 
     account, user = terms.account(container), user_named(terms.owner)
-    files = await accept(container, user, files)
     try:
         sandbox = await as_user(account, _make, parent, rooted("."))
     except OSError as error:

@@ -81,6 +81,9 @@ class Engine(Protocol):
     def size(self) -> int:
         """All the jobs that it has accepted and not finished."""
 
+    def jobs_of(self, user: str) -> int:
+        """Of those."""
+
     def load(self, listener: Listener) -> None: ...
 
     def restored(self, restoration: Restoration) -> None:

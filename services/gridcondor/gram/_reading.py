@@ -1,6 +1,5 @@
 """From a request to a plan: its descriptions, where each goes, and what its submitter is told."""
 
-import asyncio
 import functools
 import os
 import posixpath
@@ -37,7 +36,7 @@ from gridcondor.messages.gram import CreateManagedJob, GramState
 from gridcondor.spool import accept
 from gridcondor.starter import NoProxy
 from gridcondor.transfer import as_user
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, Quota, computed
 from gridcontainer.security import Caller, account_name
 from gridcontainer.soap import InvalidRequest, LimitExceeded
 from gridinput.limits import already_accepted
@@ -67,7 +66,7 @@ async def read_again(record: Record) -> Plan:
     terms, order = record.terms, record.tables.order(record.id)
     try:
         with already_accepted():
-            jobs = (await asyncio.to_thread(_read, terms, order)).jobs
+            jobs = (await computed(_read, terms, order)).jobs
     except InputError as error:
         record.cancel(f"this version of the container no longer takes the request: {error}")
         jobs = (JobDescription(Place(error.source, error.line), "/", terms.session),) * len(record.parts)
@@ -87,10 +86,10 @@ class Reading:
         """Raises a Fault. For a dry run, what this site alone has against the request is a warning."""
         terms, order = await self._settle(request, caller)
         try:
-            read = await asyncio.to_thread(_read, terms, order)
+            read = await computed(_read, terms, order)
             self._obstacles += impossible_transfers(read, await self._transfers.methods())
             parts = [await self._part(terms, *one, request) for one in enumerate(read.jobs)]
-            ads = await asyncio.to_thread(self._ads, terms, read, parts, asking_the_pool(self._container))
+            ads = await computed(self._ads, terms, read, parts, asking_the_pool(self._container))
         except InputError as error:
             raise InvalidJob(str(error)) from None
         if terms.folder or not request.dry_run:
@@ -99,7 +98,7 @@ class Reading:
             raise InvalidJob(str(self._obstacles[0]))
         objections = (InputWarning(one.source, one.line, one.cause) for one in self._obstacles)
         warnings = list(dict.fromkeys(map(str, (*objections, *read.warnings, *self._warnings))))
-        descriptions = await asyncio.to_thread(lambda: list(map(_described, read.jobs, parts)))
+        descriptions = await computed(lambda: list(map(_described, read.jobs, parts)))
         return Plan(terms, order, read.jobs, parts, Receipt(descriptions, warnings[:MAX_WARNINGS]), ads)
 
     async def _settle(self, request: CreateManagedJob, caller: Caller) -> tuple[Terms, Order]:
@@ -114,7 +113,13 @@ class Reading:
         root = f"{self._settings.sessions.rstrip('/')}/gridcontainer-job-{secrets.token_hex(12)}"
         terms = Terms(caller.name, caller.identity.record(), root, request.folder)
         account = terms.account(self._container)
-        files = [] if request.dry_run else await accept(self._container, terms.user, request.files)
+        files = (
+            []
+            if request.dry_run
+            else await accept(
+                self._container, terms.user, Quota.of(self._container.settings, caller), request.files
+            )
+        )
         return terms, Order(
             request.text,
             request.source or "text",

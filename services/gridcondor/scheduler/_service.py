@@ -29,6 +29,7 @@ from gridcontainer.hosting import (
     Metric,
     Operation,
     Port,
+    Quota,
     Restoration,
     bounded_wait,
     operation,
@@ -52,6 +53,7 @@ _STARTING_JOBS = (
     "requestWorkers",
     "sendLetter",
 )
+_PIECE_BYTES = 2**20
 
 E = TypeVar("E", bound=Engine)
 Action = messages.HoldJobs | messages.ReleaseJobs | messages.RemoveJobs | messages.VacateJobs
@@ -129,7 +131,7 @@ class BaseScheduler(FileHost, Generic[E]):
 
     @operation(Level.WRITE)
     async def add_jobs(self, request: messages.AddJobs, caller: Caller) -> Done:
-        await self._transactions.add_jobs(caller.name, request)
+        await self._transactions.add_jobs(caller, request)
         return Done()
 
     @operation(Level.WRITE)
@@ -225,7 +227,8 @@ class BaseScheduler(FileHost, Generic[E]):
         if user is not None:
             caller.require(Level.DAEMON)
             caller.require_role(SUBMIT)
-        return self._spool.of(user or user_named(caller.name))
+            return self._spool.of(user)
+        return self._spool.of(user_named(caller.name), Quota.of(self.container.settings, caller))
 
     @operation(Level.WRITE)
     async def check_uploads(self, request: messages.CheckUploads, caller: Caller) -> messages.Uploads:
@@ -263,7 +266,9 @@ class BaseScheduler(FileHost, Generic[E]):
 
         async def read(start: int, stop: int) -> AsyncIterator[bytes]:
             while start < stop and (
-                data := (await as_user(account, read_chunk, path, start, stop - start)).data
+                data := (
+                    await as_user(account, read_chunk, path, start, min(stop - start, _PIECE_BYTES))
+                ).data
             ):
                 yield data[: stop - start]
                 start += len(data)

@@ -1,6 +1,5 @@
 """The one-call submit: a whole transaction of one cluster, from text or from ads."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from gridcondor.messages.common import InvalidJob, JobStatus
 from gridcondor.messages.scheduler import Submit, Submitted
 from gridcondor.scheduler._admission import shared_part
 from gridcondor.scheduler._transactions import Transaction, Transactions
-from gridcontainer.hosting import Container, sliced
+from gridcontainer.hosting import Container, computed, sliced
 from gridcontainer.security import Caller
 from gridcontainer.soap import InvalidRequest
 
@@ -31,11 +30,11 @@ async def submit_at_once(
     warnings: list[str] = []
     if request.submit_text is None:
         ads = [ad.parsed() async for ad in sliced(request.jobs)]
-        common = await asyncio.to_thread(shared_part, ads) if ads[1:] else ads[0]
+        common = await computed(shared_part, ads) if ads[1:] else ads[0]
         jobs = [ad.difference(common) async for ad in sliced(ads)]
         spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
-        common, jobs, warnings = await asyncio.to_thread(
+        common, jobs, warnings = await computed(
             _expand,
             request.submit_text,
             owner.partition("@")[0],
@@ -47,7 +46,7 @@ async def submit_at_once(
     if request.hold:
         for ad in (common, *jobs):
             ad["JobStatus"] = JobStatus.HELD
-    await transactions.stage(transaction, cluster_id, common, jobs, request.files, spool=spool)
+    await transactions.stage(transaction, cluster_id, common, jobs, request.files, caller, spool=spool)
     submitted = await transactions.commit(transaction, request.subscription, caller)
     return replace(submitted, warnings=(*warnings, *submitted.warnings))
 

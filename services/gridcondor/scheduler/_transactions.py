@@ -28,9 +28,10 @@ from gridcondor.messages.common import (
     WrongState,
 )
 from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ad
+from gridcondor.scheduler._census import Census
 from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import Manifest, Spool
-from gridcontainer.hosting import Service, sliced
+from gridcontainer.hosting import Quota, Service, sliced
 from gridcontainer.messages.wsn import Subscribe
 from gridcontainer.security import Caller
 from gridcontainer.settings import BUILT_IN_ENGINE
@@ -87,6 +88,10 @@ class Transaction:
     def user(self) -> str:
         return user_named(self.owner)
 
+    @property
+    def size(self) -> int:
+        return sum(len(cluster.jobs) for cluster in self.clusters.values())
+
     def message(self) -> messages.Transaction:
         return messages.Transaction(self.id, self.expires, self.prepared)
 
@@ -96,9 +101,10 @@ class Transactions:
         self._scheduler, self._subscribers = scheduler, Subscribers(scheduler, engine)
         self._store, self._deadlines = scheduler.container.store, scheduler.container.deadlines
         self._engine, self._spool = engine, spool
-        self._prefix = prefix
+        self._prefix, self._census = prefix, scheduler.container.shared(Census)
         self._store.migrate(f"{prefix}transactions", [step.format(prefix=prefix) for step in _SCHEMA])
         self._open: dict[str, Transaction] = {}
+        self._census.queues[prefix] = self
         self._receipts = RowCache(self._store, 1000, self._load_receipt)
         self._committing: dict[str, Receipt | None] = {}  # By transaction.
         self._submissions: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -193,7 +199,8 @@ class Transactions:
         transaction.clusters[cluster.id] = cluster
         return cluster
 
-    async def add_jobs(self, owner: str, request: messages.AddJobs) -> None:
+    async def add_jobs(self, caller: Caller, request: messages.AddJobs) -> None:
+        owner = caller.name
         async with self.find(owner, request.transaction_id).turn:
             transaction = self.find(owner, request.transaction_id)
             _refuse_if_prepared(transaction)
@@ -209,7 +216,9 @@ class Transactions:
             jobs = [
                 ad.parsed() async for ad in sliced(request.jobs[len(cluster.jobs) - request.first_proc_id :])
             ]
-            await self.stage(transaction, cluster.id, common, jobs, request.files, spool=request.spool)
+            await self.stage(
+                transaction, cluster.id, common, jobs, request.files, caller, spool=request.spool
+            )
             self.find(owner, request.transaction_id)
 
     async def stage(
@@ -219,6 +228,7 @@ class Transactions:
         common: ClassAd,
         jobs: Sequence[ClassAd],
         files: Sequence[FileInfo],
+        caller: Caller,
         *,
         spool: bool,
     ) -> None:
@@ -229,13 +239,12 @@ class Transactions:
             cluster = StagedCluster(
                 cluster_id, cluster_ad(common, cluster_id, transaction.user, spooled=spool), spool, held
             )
-        self._check_room(cluster, len(jobs), files)
+        _check_files(cluster, files)
+        quota = Quota.of(self._scheduler.container.settings, caller)
+        self.check_room(quota, len(jobs))
+        content = self._spool.of(transaction.user, quota)
         try:
-            inputs = (
-                Manifest([*cluster.inputs, *await self._spool.of(transaction.user).take(files)])
-                if files
-                else cluster.inputs
-            )
+            inputs = Manifest([*cluster.inputs, *await content.take(files)]) if files else cluster.inputs
         except UnknownFile as fault:
             raise InvalidJob(fault.description) from None
         admitted = [
@@ -244,19 +253,20 @@ class Transactions:
         ]
         if self._scheduler.container.engine == BUILT_IN_ENGINE:
             check_gang(cluster.jobs, admitted)
+        self.check_room(quota, len(jobs))  # Others may have been staged meanwhile.
         cluster.jobs += admitted
         cluster.inputs, transaction.clusters[cluster_id] = inputs, cluster
 
-    def _check_room(self, cluster: StagedCluster, jobs: int, files: Sequence[FileInfo]) -> None:
-        if files and not cluster.spooled:
-            raise InvalidRequest("files go only with spooled jobs")
-        if bad := [file.name for file in files if not file.name or "\0" in file.name]:
-            raise InvalidRequest(f"{bad[0]!r} is not the name of a file")
-        if len(cluster.inputs) + len(files) > MAX_FILES:
-            raise LimitExceeded(f"the cluster is past the limit of {MAX_FILES:,} files")
-        staged = sum(len(cluster.jobs) for one in self._open.values() for cluster in one.clusters.values())
-        if self._engine.size + staged + jobs > MAX_JOBS:
+    def check_room(self, quota: Quota, jobs: int) -> None:
+        if self.most_jobs() + jobs > MAX_JOBS:
             raise LimitExceeded(f"the queue would be past its limit of {MAX_JOBS:,} jobs")
+        self._census.check_room(quota, user_named(quota.user), jobs)
+
+    def most_jobs(self) -> int:
+        return self._engine.size + sum(one.size for one in self._open.values())
+
+    def jobs_of(self, user: str) -> int:
+        return self._engine.jobs_of(user) + sum(one.size for one in self._open.values() if one.user == user)
 
     # Ending
 
@@ -363,6 +373,15 @@ def _expiry(duration: int | None, default: int) -> float:
     if duration is not None and duration < 1:
         raise InvalidRequest("duration must be at least 1 second")
     return time.time() + min(duration or default, LONGEST_LEASE_SECONDS)
+
+
+def _check_files(cluster: StagedCluster, files: Sequence[FileInfo]) -> None:
+    if files and not cluster.spooled:
+        raise InvalidRequest("files go only with spooled jobs")
+    if bad := [file.name for file in files if not file.name or "\0" in file.name]:
+        raise InvalidRequest(f"{bad[0]!r} is not the name of a file")
+    if len(cluster.inputs) + len(files) > MAX_FILES:
+        raise LimitExceeded(f"the cluster is past the limit of {MAX_FILES:,} files")
 
 
 def _refuse_if_prepared(transaction: Transaction) -> None:

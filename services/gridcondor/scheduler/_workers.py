@@ -3,16 +3,16 @@
 from gridcondor.classad import ClassAd
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
+from gridcondor.common.ownership import user_named
 from gridcondor.engines import StagedCluster
 from gridcondor.engines.embedded import EmbeddedEngine
 from gridcondor.messages import workers as messages
 from gridcondor.messages.common import InvalidJob, WrongState
 from gridcondor.scheduler._admission import cluster_ad, job_ad
 from gridcondor.scheduler._service import BaseScheduler
-from gridcondor.scheduler._transactions import MAX_JOBS
 from gridcondor.scheduler._worker_ads import DEFAULT_CLASS, worker_ad
 from gridcontainer.home import SUBMIT
-from gridcontainer.hosting import bounded_wait, operation
+from gridcontainer.hosting import Quota, bounded_wait, operation
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import InvalidRequest, LimitExceeded
@@ -41,10 +41,11 @@ class SchedulerOfWorkers(BaseScheduler[EmbeddedEngine]):
         marks = {"MasterJobId": str(job.id), "MasterAttempt": request.attempt or "", "WorkerClass": name}
 
         def stage(count: int) -> StagedCluster:
-            if self._engine.size + count > MAX_JOBS:
-                raise LimitExceeded(f"the queue would be past its limit of {MAX_JOBS:,} jobs")
+            user = master.get_str("User")  # The caller may be its Shadow.
+            is_ours = user == user_named(self.container.own_caller.name)
+            self._transactions.check_room(Quota(self.container.settings, user, is_exempt=is_ours), count)
             number, spooled = self._engine.reserve_cluster(), master.get_bool("Spooled")
-            common = cluster_ad(worker, number, master.get_str("User"), spooled=spooled)
+            common = cluster_ad(worker, number, user, spooled=spooled)
             common.update(marks, MasterHasSlot=HOSTED_BY not in master)
             cluster = StagedCluster(number, common, spooled, inputs=self._engine.inputs_of(job.id.cluster))
             cluster.jobs = [job_ad(ClassAd(), cluster, proc, cluster.inputs) for proc in range(count)]

@@ -15,8 +15,9 @@ from dataclasses import replace
 
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, WrongState
 from gridcondor.messages.scheduler import Upload, UploadChunk
+from gridcondor.spool._allowance import Allowances
 from gridcondor.transfer import checksum, sync_files
-from gridcontainer.hosting import Container, sliced
+from gridcontainer.hosting import Container, Quota, sliced
 from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded
 
 MAX_CONTENT_BYTES = 2**40
@@ -47,6 +48,7 @@ class Spool:
         self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.prefix = ""
         self._staged: dict[str, Callable[[], set[str]]] = {}  # By prefix.
+        self.allowances = Allowances(self.store, self.folder, self._all_staged)
 
     def part(self, prefix: str) -> "Spool":
         """Content that is kept apart, so that it can be erased."""
@@ -54,12 +56,16 @@ class Spool:
         part.prefix = prefix
         return part
 
-    def of(self, user: str) -> "ContentStore":
-        return ContentStore(self, user)
+    def of(self, user: str, quota: Quota | None = None) -> "ContentStore":
+        """With the user's quota, for what the user sends."""
+        return ContentStore(self, user, quota)
 
     def keep(self, staged: Callable[[], set[str]]) -> None:
         """`staged` gives the keys of the content of jobs that are not queued yet."""
         self._staged[self.prefix] = staged
+
+    def _all_staged(self) -> set[str]:
+        return {key for staged in self._staged.values() for key in staged()}
 
     def held_by(self, holder: str) -> list[str]:
         return [
@@ -89,7 +95,7 @@ class Spool:
 
     async def sweep_forever(self) -> None:
         while True:
-            wanted = {key for staged in self._staged.values() for key in staged()}
+            wanted = self._all_staged()
             await self.store.committed()
             async for name in sliced(await asyncio.to_thread(os.listdir, self.folder)):
                 with contextlib.suppress(FileNotFoundError):
@@ -108,9 +114,14 @@ class Spool:
 class ContentStore:
     """One user's part of the spool. Were it shared, knowing a checksum would give away the content."""
 
-    def __init__(self, spool: Spool, user: str) -> None:
+    def __init__(self, spool: Spool, user: str, quota: Quota | None) -> None:
         self._store, self._folder, self._turns = spool.store, spool.folder, spool.turns
-        self._prefix = spool.prefix + hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
+        self._mark = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
+        self._prefix, self._allowances, self._quota = spool.prefix + self._mark, spool.allowances, quota
+
+    async def charge(self, size: int, *, later: int = 0) -> None:
+        if self._quota:
+            await self._allowances.charge(self._quota, self._mark, size, later=later)
 
     def path(self, sha256: str) -> str:
         if not re.fullmatch("[0-9a-f]{64}", sha256):
@@ -138,6 +149,8 @@ class ContentStore:
             if chunk.offset > upload.received:
                 raise WrongState(f"{upload.received:,} bytes are here; go on from that offset")
             self._check_room(chunk.size, chunk.size - upload.received)
+            fresh = max(chunk.offset + len(chunk.data) - upload.received, 0)
+            await self.charge(fresh, later=chunk.size - upload.received - fresh)
             part = f"{self.path(chunk.sha256)}.part"
             with _spooling():
                 await asyncio.to_thread(_write, part, chunk.data[upload.received - chunk.offset :])
@@ -153,8 +166,10 @@ class ContentStore:
                     block += piece
                     if len(block) >= _BLOCK_BYTES:
                         self._check_room(size := size + len(block), len(block))
+                        await self.charge(len(block))
                         await asyncio.to_thread(_write, draft, block)
                         block = bytearray()
+                await self.charge(len(block))
                 await asyncio.to_thread(_write, draft, block)
                 await asyncio.to_thread(self._publish, draft, sha256)
         finally:
@@ -180,6 +195,7 @@ class ContentStore:
                 fresh[sha256] = file.data
             described.append(replace(file, size=size, sha256=sha256, data=None))
         if fresh:
+            await self.charge(sum(map(len, fresh.values())))
             with _spooling():
                 await asyncio.to_thread(self._store_all, fresh)
         return described

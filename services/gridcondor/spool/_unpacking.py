@@ -6,13 +6,13 @@ from gridcondor.messages.common import FileInfo, InvalidJob, UnknownFile
 from gridcondor.messages.scheduler import ReadUpload
 from gridcondor.spool._content import Spool
 from gridcondor.transfer import Account, Source, receive
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, Quota
 
 
-async def accept(container: Container, user: str, files: Sequence[FileInfo]) -> list[FileInfo]:
+async def accept(container: Container, user: str, quota: Quota, files: Sequence[FileInfo]) -> list[FileInfo]:
     """Each by the checksum of what is now in the spool. Raises InvalidJob."""
     try:
-        return await container.shared(Spool).of(user).take(files)
+        return await container.shared(Spool).of(user, quota).take(files)
     except UnknownFile as fault:
         raise InvalidJob(fault.description) from None
 

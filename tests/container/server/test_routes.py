@@ -60,7 +60,7 @@ def check_calls_between_services(wire, direct):
 
 def test_files_go_up_and_come_down_with_their_digest(wire):
     client, name = wire.pool.client, "a folder/é?#%2F{x}.bin"
-    client.upload("Shelf", name, len(DATA), [DATA[:100], DATA[100:]])
+    client.upload("Shelf", name, len(DATA), lambda: [DATA[:100], DATA[100:]])
     assert b"".join(client.download("Shelf", name)) == DATA
     wire.http("PUT", "/services/Shelf/files/data", DATA)
     head = wire.http("HEAD", "/services/Shelf/files/data")
@@ -71,7 +71,7 @@ def test_files_go_up_and_come_down_with_their_digest(wire):
     with pytest.raises(NotFound, match="no file absent"):
         next(client.download("Shelf", "absent"))
     with pytest.raises(NotFound, match="Registry serves no files"):
-        client.upload("Registry", "data", 0, [])
+        client.upload("Registry", "data", 0, list)
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,9 @@ class EmbeddedEngine:
     def size(self) -> int:
         return len(self._queue)
 
+    def jobs_of(self, user: str) -> int:
+        return self._queue.by_user[user]
+
     def reserve_cluster(self) -> int:
         return self.tables.reserve_cluster()
 

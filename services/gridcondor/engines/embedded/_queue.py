@@ -26,6 +26,7 @@ class JobQueue:
         self._measured: dict[JobId, ClassAd] = {}  # Ads that are ahead of their rows, in usage alone.
         self._latent = 0
         self.counts: Counter[JobStatus] = Counter()  # Of all but the latent.
+        self.by_user: Counter[str] = Counter()
         self.observers: list[Callable[[Job, ClassAd], None]] = []
         self.followers: list[Callable[[Job, Stimulus], None]] = []  # Told last, so they may move jobs.
         # Told before those, when a job's attempt has ended, or it has been held or removed without one.
@@ -133,11 +134,14 @@ class JobQueue:
         cluster = self._clusters.setdefault(job.id.cluster, {})
         if job.stage in FINAL:
             del cluster[job.id.proc]
+            self.by_user[ad.get_str("User")] -= 1
             if not cluster:
                 del self._clusters[job.id.cluster]
                 self._files.drop_inputs(ad)
         else:
-            cluster[job.id.proc] = job
+            if job.id.proc not in cluster:
+                cluster[job.id.proc] = job
+                self.by_user[ad.get_str("User")] += 1
             self._count(job, 1)
         for observer in self.observers:
             observer(job, ad)

@@ -125,6 +125,9 @@ class HTCondorEngine:
     def size(self) -> int:
         return self.counts.total()
 
+    def jobs_of(self, user: str) -> int:
+        return self._ledger.jobs_of(user)
+
     def reserve_cluster(self) -> int:
         return self._tables.reserve_cluster()
 

@@ -25,6 +25,7 @@ class Ledger:
     ) -> None:
         self._container, self.tables, self.events, self._files = container, tables, events, files
         self._clusters: dict[int, dict[int, Job]] = {}
+        self._users: dict[int, str] = {}
         self.leaving: dict[JobId, Job] = {}
         self.lingering: dict[JobId, None] = {}  # Oldest first.
         self.counts: Counter[JobStatus] = Counter()
@@ -41,6 +42,17 @@ class Ledger:
 
     def size_of(self, cluster: int) -> int:
         return len(self._clusters.get(cluster, ()))
+
+    def jobs_of(self, user: str) -> int:
+        """Only quotas ask, and only of a long queue, so a cluster's user is looked up late."""
+        known = self._users
+        self._users = {
+            cluster: known[cluster]
+            if cluster in known
+            else self.tables.ads[next(iter(jobs.values())).id].get_str(USER)
+            for cluster, jobs in self._clusters.items()
+        }
+        return sum(len(self._clusters[cluster]) for cluster, owner in self._users.items() if owner == user)
 
     def get(self, job_id: JobId) -> Job | None:
         """A job whose end has not been told."""
@@ -65,6 +77,7 @@ class Ledger:
                 )
             self.lingering = {one: None for one in self.lingering if one.cluster != cluster}
             self.tables.drop_cluster(cluster)
+            self._users.pop(cluster, None)
 
     def introduce(self, job_id: JobId, ad: ClassAd, moment: float, *, silently: Stage | None = None) -> Job:
         """A job that was there before the container was begins at some stage, with no events."""

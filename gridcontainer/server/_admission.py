@@ -1,0 +1,125 @@
+"""What the requests under way may take between them: a place each, and memory.
+
+Nobody may have more of either than is left for the others. So one user alone can have half, two a third each,
+and a newcomer always finds room. The pool's own containers are not counted, or results would wait.
+"""
+
+import resource
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gridcontainer.security import Caller
+from gridcontainer.settings import BadSetting
+from gridcontainer.soap import Overloaded
+
+MAX_DESCRIPTORS = 65536
+
+_USUAL_CONNECTIONS = 8192
+_ASSURED_CALLS = 4
+_ASSURED_BYTES = 2**20
+
+
+def most_descriptors() -> int:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return min(hard, MAX_DESCRIPTORS) if hard > 0 else MAX_DESCRIPTORS
+
+
+@dataclass(frozen=True)
+class OverloadSettings:
+    connections: int = min(_USUAL_CONNECTIONS, most_descriptors() // 2)
+    memory_mib: int = 512
+    patience: float = 60  # Seconds for which a client may keep the container waiting.
+
+    def __post_init__(self) -> None:
+        if not 16 <= self.connections <= (most := most_descriptors() // 2):
+            raise BadSetting("connections", f"must be from 16 to {most}, half of the limit on open files")
+        if self.memory_mib < 16:
+            raise BadSetting("memory_mib", "must be at least 16")
+        if not 0.1 <= self.patience <= 86_400:
+            raise BadSetting("patience", "must be from 0.1 to 86400 seconds")
+
+
+class Shares:
+    def __init__(self, capacity: Callable[[], int], assured: int) -> None:
+        self._capacity, self._assured = capacity, assured
+        self._held: Counter[str] = Counter()
+        self.total = 0
+
+    @property
+    def free(self) -> int:
+        return self._capacity() - self.total
+
+    def has_room(self, user: str, amount: int) -> bool:
+        held = self._held[user]
+        if held + amount <= self._assured:
+            return True
+        free = self.free
+        # Or the largest message that is allowed might never get in.
+        return held + amount <= free - amount or (held <= self._assured and free > 0)
+
+    def add(self, user: str, amount: int) -> None:
+        self.total += amount
+        self._held[user] += amount
+        if not self._held[user]:
+            del self._held[user]
+
+
+class Admission:
+    def __init__(self, settings: Callable[[], OverloadSettings]) -> None:
+        # The other quarter is for connections that have yet to say whose they are.
+        self.calls = Shares(lambda: settings().connections * 3 // 4, _ASSURED_CALLS)
+        self.memory = Shares(lambda: settings().memory_mib * 2**20, _ASSURED_BYTES)
+
+
+class Ticket:
+    """One request's part of its sender's shares. Until the sender is known, the listener bounds it."""
+
+    __slots__ = ("_admission", "_bytes", "_user", "caller")
+
+    def __init__(self, admission: Admission) -> None:
+        self._admission, self._user, self._bytes = admission, "", 0
+        self.caller: Caller | None = None
+
+    def claim(self, caller: Caller) -> None:
+        """A credential inside the message may name another sender than the connection did."""
+        user, size = "" if caller.is_of_the_pool else caller.name, self._bytes
+        if user != self._user:
+            self.give_back()
+            if user and not self._admission.calls.has_room(user, 1):
+                raise _refusal(user, "the calls under way", "connections")
+            if user:
+                self._admission.calls.add(user, 1)
+                self._user = user
+                self.hold(size)
+        self.caller = caller
+
+    def hold(self, size: int, *, refusable: bool = True) -> None:
+        """That many bytes from now on, in place of what it held before."""
+        self._set_bytes(0)
+        if refusable and self._user and not self._admission.memory.has_room(self._user, size):
+            raise _refusal(self._user, "the memory for messages", "memory_mib")
+        self._set_bytes(size)
+
+    def grow(self, size: int) -> None:
+        """One that is let in may pass its share, or in a crowd each would be refused half way."""
+        if size > self._bytes:
+            self.hold(size, refusable=self._admission.memory.free <= 0)
+
+    def _set_bytes(self, size: int) -> None:
+        if self._user:
+            self._admission.memory.add(self._user, size - self._bytes)
+        self._bytes = size
+
+    def give_back(self) -> None:
+        self._set_bytes(0)
+        if self._user:
+            self._admission.calls.add(self._user, -1)
+        self._user, self.caller = "", None
+
+
+def _refusal(user: str, what: str, key: str) -> Overloaded:
+    return Overloaded(
+        f"the container is busy: {user} has a full share of {what} (overload.{key});"
+        " nothing was done, so send the request again in a moment"
+    )
