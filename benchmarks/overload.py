@@ -132,9 +132,8 @@ def main():
     parser.add_argument("--only", default="", help="the floods whose names have this")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    print(
-        "| Flood | Median, ms | Worst, ms | Peak memory, MiB | Answered | Refused |\n|---|---|---|---|---|---|"
-    )
+    print("| Flood | Median, ms | Worst, ms | Peak memory, MiB | Answered | Refused |")
+    print("|---" * 6 + "|")
     for name in FLOODS:
         if options.only in name:
             print(measure(name, options), flush=True)
