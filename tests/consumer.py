@@ -54,7 +54,7 @@ def notes_of_request(root):
 class Consumer:
     """`answer` gives the HTTP status for each request. Only what was acknowledged is in `notes`."""
 
-    def __init__(self, validate=lambda element: None, tls=None):
+    def __init__(self, validate=lambda element: None, tls=None, address=("127.0.0.1", 0)):
         self.requests, self.notes, self.answer = [], [], lambda: 202
         self.location = None
         self._validate = validate
@@ -77,12 +77,12 @@ class Consumer:
             def log_message(self, *arguments):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer(address, Handler)
         self._server.handle_error = lambda *arguments: None  # The container hangs up when it pauses.
         self.port = self._server.server_address[1]
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/notify"
+        self.url = f"{'https' if tls else 'http'}://{address[0]}:{self.port}/notify"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def wait(self, count):
