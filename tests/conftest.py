@@ -71,7 +71,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: run only with --slow, or when named")
     # The tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source.
     if not hasattr(config, "workerinput"):
-        for package in "gridcontainer", "services":
+        for package in "gridcontainer", "gridinput", "services":
             compileall.compile_dir(ROOT / package, quiet=2)
     # In the background or under nohup these are ignored, and the programs under test would inherit that.
     for number in signal.SIGINT, signal.SIGHUP, signal.SIGQUIT:

@@ -55,6 +55,7 @@ class Pool:
             **inherited,
             "GRIDCONTAINER_HOME": str(self.home.path),
             "TMPDIR": str(self.scratch),
+            "SSL_CERT_FILE": os.devnull,  # Reading the public CAs takes a tenth of a start.
         }
         self.client = Client(home=self.home)
 

@@ -52,6 +52,7 @@ def test_a_client_misses_and_repeats_no_event_across_a_kill_on_either_engine(poo
         (folder / "node_modules").symlink_to(request.getfixturevalue("node_modules"))
     pool.configure("[startd]\ncpus = 1")
     environment = tools.direct_environment(GRIDCONTAINER_URL=pool.up().url, GRIDCONTAINER_TOKEN=pool.token)
+    environment["JAVA_TOOL_OPTIONS"] = " ".join(tools.QUICK_JVM)
     run_across_a_kill(pool, COMMANDS[name], cwd=folder, env=environment)
 
     with Site(slots=1) as site:

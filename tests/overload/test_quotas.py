@@ -97,7 +97,10 @@ def test_at_the_quota_only_old_content_that_no_job_holds_makes_room(site, config
     kim = site.user("kim")
     held, spare = upload(kim, 2**20), upload(kim, 2**20)
     queue(kim, 1, files=(FileInfo("in", sha256=held),))
-    writes = IDLE.replace("true\n", "head\n", 1).replace("99", "1") + "arguments = -c 4000000 /dev/zero\noutput = o\nqueue"
+    writes = (
+        IDLE.replace("true\n", "head\n", 1).replace("99", "1")
+        + "arguments = -c 4000000 /dev/zero\noutput = o\nqueue"
+    )
     kim.condor.finish(job := kim.call(messages.Submit(writes)).job_ids[0])  # An output is never refused.
     for path in (site.pool.home.path / "spool").iterdir():
         os.utime(path, (time.time() - 4000,) * 2)
