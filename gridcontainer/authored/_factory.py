@@ -114,11 +114,11 @@ class AuthoredFactory(Factory):
     # Making and ending
 
     async def create(self, parameters: Any, caller: Caller) -> Service:
-        if len(self._ids) + self._being_made >= self.limits.max_count:
+        if (free := self.limits.max_count - len(self._ids) - self._being_made) <= 0:
             raise LimitExceeded(
                 f"{self.path} is at its limit of {self.limits.max_count:,} instances (instances.max_count)"
             )
-        self.container.ownership.check_room(caller, self.model.name)
+        self.container.ownership.check_room(caller, self.model.name, free=free)
         instance = self.creates(self, uuid.uuid4().hex)
         self._being_made += 1
         try:

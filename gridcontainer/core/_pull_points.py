@@ -118,9 +118,9 @@ class PullPointFactory(Factory):
             self.points[point_id] = PullPoint(self, point_id, count, size)
 
     async def create(self, parameters: object, caller: Caller) -> Service:
-        if len(self.points) >= MAX_PULL_POINTS:
+        if (free := MAX_PULL_POINTS - len(self.points)) <= 0:
             raise LimitExceeded(f"the container is at its limit of {MAX_PULL_POINTS:,} pull points")
-        self.container.ownership.check_room(caller, "PullPoint")
+        self.container.ownership.check_room(caller, "PullPoint", free=free)
         point_id = uuid.uuid4().hex
         self.container.store.write("INSERT INTO pull_points VALUES (?)", (point_id,))
         point = self.points[point_id] = PullPoint(self, point_id)

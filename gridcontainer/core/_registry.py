@@ -168,9 +168,9 @@ class Registry(ServiceGroup):
 
     def add(self, member: ogsi.Locator, content: AnyElement, caller: Caller) -> GroupEntry:
         row = (uuid.uuid4().hex, encode(member), content.xml)
-        self.container.ownership.check_room(caller, "RegistryEntry")
-        if len(self.added) >= MAX_ADDED_ENTRIES:
+        if (free := MAX_ADDED_ENTRIES - len(self.added)) <= 0:
             raise ogsi.AddRefused(f"the registry is at its limit of {MAX_ADDED_ENTRIES:,} added entries")
+        self.container.ownership.check_room(caller, "RegistryEntry", free=free)
         if sum(map(len, row)) > MAX_ENTRY_CHARACTERS:
             raise ogsi.AddRefused(
                 f"locator and content are past the limit of {MAX_ENTRY_CHARACTERS:,} characters"

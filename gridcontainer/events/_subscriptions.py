@@ -78,9 +78,9 @@ class Subscriptions(Observer):
 
     def prepare(self, service: Service, terms: Terms, caller: Caller) -> Terms:
         """Refuse what cannot be delivered, and otherwise complete the terms. Nothing changes yet."""
-        if len(self._by_id) >= MAX_SUBSCRIPTIONS:
+        if (free := MAX_SUBSCRIPTIONS - len(self._by_id)) <= 0:
             raise LimitExceeded(f"the container is at its limit of {MAX_SUBSCRIPTIONS:,} subscriptions")
-        self.container.ownership.check_room(caller, "Subscription", "subscriptions")
+        self.container.ownership.check_room(caller, "Subscription", "subscriptions", free=free)
         if len(terms.text()) > MAX_TERMS_CHARACTERS:
             raise LimitExceeded(f"the subscription is past the limit of {MAX_TERMS_CHARACTERS:,} characters")
         if not 0 <= (terms.start_after or 0) <= self.log.last:

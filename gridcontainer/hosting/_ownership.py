@@ -1,3 +1,4 @@
+import math
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -27,9 +28,14 @@ class Ownership:
         }
         self._counts = Counter(_kind(path, owner) for path, owner in self._by_path.items())
 
-    def check_room(self, caller: Caller, type_name: str, quota: str = "instances") -> None:
+    def check_room(
+        self, caller: Caller, type_name: str, quota: str = "instances", *, free: float = math.inf
+    ) -> None:
+        """`free` is how many more the container has room for. A kind with limits by user needs none."""
         wanted = self._counts[type_name, caller.name] + 1
-        Quota.of(self._container.settings, caller).check(quota, wanted, f"instances of {type_name}")
+        Quota.of(self._container.settings, caller).check(
+            quota, wanted, f"instances of {type_name}", left=free - 1
+        )
 
     def get(self, path: str) -> str | None:
         return self._by_path.get(path)

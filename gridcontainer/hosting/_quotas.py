@@ -10,12 +10,12 @@ from gridcontainer.soap import LimitExceeded
 
 @dataclass(frozen=True)
 class QuotaSettings:
-    """Each is enforced by the service that keeps such things. `inf` is no quota."""
+    """Each is enforced by the service that keeps such things. None is no more than is left for the others."""
 
-    instances: float = 2000  # Of each kind.
-    subscriptions: float = 2000
+    instances: float | None = None  # Of each kind.
+    subscriptions: float | None = None
     jobs: float = 1_000_000
-    spool_mib: float | None = None  # None: no more than stays free.
+    spool_mib: float | None = None
     users: dict[str, dict[str, float]] = field(default_factory=dict)  # By pattern: other values.
 
     def __post_init__(self) -> None:
@@ -51,9 +51,13 @@ class Quota:
     def __getitem__(self, key: str) -> float | None:
         return math.inf if self._is_exempt else self._table.amount(self.user, key)
 
-    def check(self, key: str, wanted: float, things: str) -> None:
-        """`wanted` is all that the user would then have."""
-        if (allowed := self[key]) is not None and wanted > allowed:
+    def check(self, key: str, wanted: float, things: str, *, left: float = math.inf) -> None:
+        """`wanted` is all that the user would then have, and `left` the room that there would then be."""
+        if (allowed := self[key]) is None and wanted > left:
+            raise LimitExceeded(
+                f"{self.user} would have more {things} than are left for the others (quotas.{key})"
+            )
+        if allowed is not None and wanted > allowed:
             raise LimitExceeded(
                 f"{self.user} would be past the limit of {allowed:,.10g} {things} for one user (quotas.{key})"
             )

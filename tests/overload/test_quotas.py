@@ -11,6 +11,7 @@ from gridcontainer.hosting import QuotaSettings
 from gridcontainer.settings import Settings, SettingsError
 from gridcontainer.soap import Fault, LimitExceeded
 from tests.birdbath.support import Schedd, ok, refused
+from tests.pool import ROOT
 
 IDLE = "executable = /bin/true\ntransfer_executable = false\nrequest_cpus = 99\n"
 
@@ -71,6 +72,26 @@ def test_subscriptions_and_instances_have_a_quota_each(site, configure):
     point.subscribe().close()
 
 
+def test_by_default_nobody_has_more_instances_than_are_left_for_the_others(pool):
+    pool.configure("[instances]\nmax_count = 8")
+    pool.up("--service", f"{ROOT}/examples/counter/counter.py:Counter")
+
+    def make_all(user):
+        factory = connect("CounterFactory", url=pool.url, token=pool.user(user))
+        for count in range(9):
+            try:
+                factory.create()
+            except ServiceFault as fault:
+                return count, fault.description.endswith("left for the others (quotas.instances)")
+        return None
+
+    assert [make_all(f"{name}@example.org") for name in ("ada", "bob", "eve")] == [
+        (4, True),
+        (2, True),
+        (1, True),
+    ]
+
+
 def test_every_way_into_the_spool_counts(site, configure):
     configure("[quotas]\nspool_mib = 3")
     eve, data = site.user("eve"), os.urandom(2**21)
@@ -115,7 +136,8 @@ def test_by_default_a_user_may_not_fill_most_of_the_disk(site):
         sha256="1" * 64, size=room.f_bavail * room.f_frsize * 2 // 3, offset=0, data=b"x"
     )
     with pytest.raises(
-        LimitExceeded, match=r"more in the spool than is left free .*quotas.spool_mib|past the limit of 1,099"
+        LimitExceeded,
+        match=r"in the spool than are left for the others .*quotas.spool_mib|past the limit of 1,099",
     ):
         site.user("ada").call(chunk)
 

@@ -117,9 +117,9 @@ class Allocations(dict[str, Allocation]):
         return [one for one in self.values() if one.waiting]
 
     def add(self, given: ClassAd, lifetime: Lifetime, caller: Caller) -> Allocation:
-        if len(self) >= MAX_ALLOCATIONS:
+        if (free := MAX_ALLOCATIONS - len(self)) <= 0:
             raise LimitExceeded(f"the Negotiator is at its limit of {MAX_ALLOCATIONS:,} allocations")
-        self._container.ownership.check_room(caller, "Allocation")
+        self._container.ownership.check_room(caller, "Allocation", free=free)
         if len(text := ad_to_text(ad := _as_request(given, user_named(caller.name)))) > MAX_CHARACTERS:
             raise LimitExceeded(f"the ad is past the limit of {MAX_CHARACTERS:,} characters")
         allocation_id, claim_id = uuid.uuid4().hex, secrets.token_hex(16)

@@ -41,11 +41,8 @@ class Allowances:
             self._at_most[mark] += size
 
     def _check(self, quota: Quota, held: float, coming: int) -> None:
-        quota.check("spool_mib", (held + coming) / 2**20, "MiB of files in the spool")
-        if quota["spool_mib"] is None and held + coming > shutil.disk_usage(self._folder).free - coming:
-            raise LimitExceeded(
-                f"{quota.user} would have more in the spool than is left free on its disk (quotas.spool_mib)"
-            )
+        left = shutil.disk_usage(self._folder).free - coming
+        quota.check("spool_mib", (held + coming) / 2**20, "MiB of files in the spool", left=left / 2**20)
 
     async def _count(self, quota: Quota, mark: str, coming: int) -> None:
         began = time.monotonic()

@@ -187,12 +187,12 @@ class Startd(Factory, EngineService):
         if known := self._starters.get(starter_id):
             known.access.require(caller, known.path)
             return known
-        if len(self._starters) >= MAX_STARTERS:
+        if (free := MAX_STARTERS - len(self._starters)) <= 0:
             raise LimitExceeded(f"this machine is at its limit of {MAX_STARTERS:,} Starters")
         if client := None if admission.is_daemon(caller) else caller:
             if not (order and order.claim_id):
                 raise NotAuthorized(f"{caller.name} lacks the daemon level, and so needs a job and a claim")
-            self.container.ownership.check_room(caller, "Starter")
+            self.container.ownership.check_room(caller, "Starter", free=free)
         starter = self._starters[starter_id] = Starter(self, starter_id)
         try:
             if order:
