@@ -267,7 +267,10 @@ async def _write_strides(
 async def _put_file(session: Session, path: str, mode: int, length: int) -> int:
     if length < 0:
         raise failure(errno.EINVAL)
-    file, _ = await _open_file(session, path, "wct", mode)
+    # A job in its submit folder may be sending this very file, which it has yet to read.
+    file, _ = await _open_file(session, path, "wc", mode)
+    if file.size not in (0, length):
+        file, _ = await _open_file(session, path, "wct", mode)
     await session.send(0)
     return await _write_in(session, file, length, 0, length, 0)
 
