@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import socket
 from collections.abc import Callable
 from typing import Annotated, Protocol, TypeVar, TypeVarTuple
@@ -20,6 +21,8 @@ from gridcontainer.soap import Fault, Namespace, Request, Unavailable, message
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+_PATIENCES_FOR_AN_ANSWER = 12
+_SLOWEST_BYTES_PER_SECOND = 5 * 2**20
 _SERVER = Namespace("checkpoint", "urn:gridcontainer:checkpoint:1")
 
 
@@ -109,16 +112,26 @@ class _Discard(Request[ogsi.Done]):
     serial: int
 
 
+async def _ask(container: Container, handle: str, request: Request[T], patience: float, size: int = 0) -> T:
+    """A server that hangs is given up too. It may have to read and sync `size` bytes before it answers."""
+    seconds = _PATIENCES_FOR_AN_ANSWER * patience + size / _SLOWEST_BYTES_PER_SECOND
+    try:
+        async with asyncio.timeout(None if seconds == math.inf else seconds):
+            return await PatientPort(container.port(handle), patience).call(request)
+    except TimeoutError:
+        raise Unavailable(f"{handle} has not answered in {seconds:.0f} s") from None
+
+
 class AtServer:
     def __init__(self, container: Container, handle: str, patience: float) -> None:
         self._container, self.handle, self._patience = container, handle, patience
 
-    async def _call(self, request: Request[T]) -> T:
-        return await PatientPort(self._container.port(self.handle), self._patience).call(request)
+    async def _call(self, request: Request[T], size: int = 0) -> T:
+        return await _ask(self._container, self.handle, request, self._patience, size)
 
     async def put(self, checkpoint: Checkpoint, offset: int, data: bytes) -> int:
         request = _Put(checkpoint.serial, checkpoint.size, checkpoint.sha256, offset, data)
-        return (await self._call(request)).received
+        return (await self._call(request, checkpoint.size)).received
 
     async def checkpoints(self) -> list[Checkpoint]:
         return [Checkpoint(one.serial, one.size, one.sha256) for one in (await self._call(_List())).held]
@@ -150,8 +163,7 @@ def _server_on(container: Container, host: str) -> str:
 async def open_at_server(container: Container, host: str, patience: float) -> AtServer:
     """A new instance at the server on a member's host, ours included, or with none named at the manager's."""
     server = _server_on(container, host)
-    port = PatientPort(container.port(server), patience)
-    instance = (await port.call(ogsi.CreateService())).locator.handles[0]
+    instance = (await _ask(container, server, ogsi.CreateService(), patience)).locator.handles[0]
     # Not the handle as it was answered: it could name anything, for us to destroy.
     return AtServer(
         container, f"{server.rpartition('/')[0]}/Checkpoints/{instance.rpartition('/')[2]}", patience
