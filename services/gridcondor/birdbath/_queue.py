@@ -5,7 +5,7 @@ and a transaction sees its own new jobs and what it has asked for the others.
 """
 
 import itertools
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 
 from gridcondor.birdbath._drafts import Draft, Step, Verb
 from gridcondor.birdbath._job_ads import for_client, wants_to_stay
@@ -51,6 +51,19 @@ class OpenSpools:
     def clusters_after(self, cluster: int) -> list[int]:
         sql = "SELECT DISTINCT cluster FROM birdbath_open_spools WHERE cluster > ? ORDER BY cluster LIMIT ?"
         return [one for (one,) in self._store.read(sql, (cluster, _IDS_PER_QUERY))]
+
+    async def drop_forgotten(self, scheduler: Port, is_being_made: Callable[[int], bool]) -> None:
+        """Those of jobs that have gone from the history too, or never reached the queue."""
+        clusters = [0]
+        while clusters := self.clusters_after(clusters[-1]):
+            if not (made := tuple(str(one) for one in clusters if not is_being_made(one))):
+                continue
+            known = set()
+            for query in messages.QueryJobs, messages.QueryHistory:  # In this order, none slips between.
+                async for job in each_ad(scheduler, query(made, None, ("ClusterId", PROVISIONAL))):
+                    known |= {job.get_int("ClusterId"), job.get_int(PROVISIONAL)}
+            if gone := [(int(one),) for one in made if int(one) not in known]:
+                self._store.write_many("DELETE FROM birdbath_open_spools WHERE cluster = ?", gone)
 
 
 def id_of(job: ClassAd) -> JobId:

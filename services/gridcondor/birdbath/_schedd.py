@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, ClassVar
@@ -21,8 +22,9 @@ from gridcondor.messages.common import Chunk, UnknownJob, WrongState
 from gridcondor.messages.matchmaking import Negotiate
 from gridcontainer.hosting import Container, Port, operation, sliced
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import QName
+from gridcontainer.soap import Fault, QName
 
+_TIDY_SECONDS = 3600
 _FLAGS_WITH_NO_EFFECT = ("force_removal", "email_user", "email_admin", "system_hold")
 
 
@@ -38,6 +40,13 @@ class BirdBathSchedd(Daemon):
 
     async def start(self) -> None:
         await self._transactions.clear_folder()
+
+    async def run(self) -> None:
+        scheduler = self.container.port(self.container.handle("Scheduler"))
+        while True:
+            with contextlib.suppress(Fault):  # The next pass will do.
+                await self._spools.drop_forgotten(scheduler, self._transactions.has_cluster)
+            await asyncio.sleep(_TIDY_SECONDS)
 
     def _scheduler(self, caller: Caller) -> Port:
         return self.container.port_as(caller, "Scheduler")

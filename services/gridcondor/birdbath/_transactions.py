@@ -95,6 +95,9 @@ class Transactions:
         self.forget(transaction.key)
         self._container.spawn(let_go())
 
+    def has_cluster(self, cluster: int) -> bool:
+        return any(cluster in one.draft.clusters for one in self._open.values())
+
     def find(self, key: Key) -> Transaction:
         if key not in self._open:
             raise UnknownTransaction(
