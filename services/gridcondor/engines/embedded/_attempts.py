@@ -14,6 +14,7 @@ from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import PatientPort
 from gridcondor.common.resources import offered
 from gridcondor.engines.embedded._effects import DISCONNECTED_SINCE
+from gridcondor.engines.embedded._ended import EndedStarters
 from gridcondor.engines.embedded._inputs import FilesWithInputs
 from gridcondor.engines.embedded._leases import Watch, lease_for
 from gridcondor.engines.embedded._policy import JobPolicy
@@ -77,7 +78,7 @@ class Attempts:
         self._queue, self._files, self._policy = queue, files, policy
         self.hosts = ShadowHosts(container)
         self._watches: dict[JobId, Watch] = {}
-        self.janitor = container.shared(Janitor)
+        self.janitor, self.ended = container.shared(Janitor), container.shared(EndedStarters)
         queue.observers.append(self._observe)
 
     def of_nodes(self, nodes: Lives) -> "Attempts":
@@ -290,7 +291,8 @@ class Attempts:
             try:
                 await self._save_outputs(job, attempt, outcome)
             except Unavailable:
-                raise
+                if job.stage is not Stage.STOPPING_TO_REMOVED:  # A removal must not wait for room.
+                    raise
             except Fault as fault:
                 outcome = Outcome(
                     Ending.FAILED, fault.description, HoldCode.TRANSFER_OUTPUT, update=outcome.update
@@ -321,3 +323,4 @@ class Attempts:
         if self._policy:
             ending = self._policy.at_end(job.stage, ad, ending, int(time.time()))
         self._queue.apply(job, ending)
+        self.ended.add(attempt.startd, attempt.id)

@@ -102,6 +102,7 @@ class EmbeddedEngine:
         self._container.spawn(self._grid.run())
         self.dispatcher.resume()
         self.attempts.janitor.resume()
+        self.attempts.ended.resume()
 
     def hear(self, report: ReportProgress) -> bool:
         """Whether the attempt is still the job's."""
