@@ -6,6 +6,7 @@ import ipaddress
 import json
 import os
 import secrets
+import shlex
 import stat
 import time
 from dataclasses import asdict, dataclass, field
@@ -19,6 +20,8 @@ MULTI_USER_MODE = 0o3770  # Sticky, and what root adds gets the container's grou
 ROLES = MANAGER, SUBMIT, EXECUTE = ("manager", "submit", "execute")  # In a container's own pool.
 GUEST_ROLES = FLOCK, GATEWAY = ("flock", "gateway")  # In another's.
 _LOCK_WAIT_SECONDS = 60
+_DYING_SECONDS = 1
+_REMEMBERED_BACKUPS = 20
 
 
 class HomeError(Exception):
@@ -80,6 +83,8 @@ class Home:
         self._flocks = self.path / "flocks"
         self.runner = self.path / "runner"
         self.restoring = self.path / "restoring"  # There while a restore moves files.
+        self.reserve = self.path / "reserve"  # Room that is given up when the disk is full.
+        self._backups = self.path / "backups.json"
         self._address = self.path / "address.json"
         self._membership = self.path / "pool.json"
         self._token = self.path / "token"
@@ -206,7 +211,56 @@ class Home:
 
     def publish(self, address: Address) -> IO[str]:
         """The address counts only while the returned file is open, so it dies with the container."""
-        return self._replace(self._address, json.dumps(asdict(address)))
+        text = json.dumps(asdict(address))
+        try:
+            return self._replace(self._address, text)
+        except OSError:
+            if not self.has_been_up or self.address():
+                raise
+        # On a full disk, the last container's file still has its room. Unlocked, it is believed by no one.
+        file = os.fdopen(os.open(self._address, os.O_WRONLY | os.O_NOFOLLOW), "w")
+        file.truncate(file.write(text))
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return file
+
+    @property
+    def has_been_up(self) -> bool:
+        return self._address.exists()
+
+    @property
+    def knows_of_backups(self) -> bool:
+        return bool(self._known_backups())
+
+    def _known_backups(self) -> list[tuple[float, str]]:
+        try:
+            with open(os.open(self._backups, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                return [(float(one["taken"]), str(one["file"])) for one in json.load(file)]
+        except (OSError, ValueError, KeyError, TypeError):
+            return []
+
+    def note_backup(self, file: Path, taken: float) -> None:
+        """The newest comes last."""
+        known = [*(one for one in self._known_backups() if one[1] != str(file)), (taken, str(file))]
+        fields = [{"taken": moment, "file": name} for moment, name in known[-_REMEMBERED_BACKUPS:]]
+        with contextlib.suppress(OSError):  # A full disk is no reason to be without a backup.
+            self._replace(self._backups, json.dumps(fields, indent=2)).close()
+
+    def how_to_restore(self) -> str:
+        known = self._known_backups()
+        present = [one for one in known if os.path.exists(one[1])]
+        if not known:
+            remedy = "This home knows of no backup; `gridcontainer restore FILE` puts one back."
+        else:
+            taken, file = (present or known)[-1]
+            moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(taken))
+            which = "The newest backup" + (
+                " that is still in its place" if present[-1:] != known[-1:] and present else ""
+            )
+            remedy = f"{which} is of {moment}: `gridcontainer restore {shlex.quote(file)}`"
+            remedy += "." if present else ", although that file has moved."
+        return (
+            f"{remedy} To begin with an empty store, move {self.store.name}* and {self._address.name} away."
+        )
 
     def address(self, *, stale_too: bool = False) -> Address | None:
         try:
@@ -227,13 +281,20 @@ class Home:
         """Raises AlreadyUp. A holder with no address is starting, stopping or dying, which settles soon."""
         lock = self.container_lock()
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-        while not try_lock(lock, fcntl.LOCK_EX):
+        while not try_lock(lock, fcntl.LOCK_EX) or self._is_up_without_lock():
             if address := self.address():
                 raise AlreadyUp(f"a container is already up in {self.path}, at {address.url}")
             if time.monotonic() > deadline:
                 raise HomeError(f"another process holds {lock.name} and does not answer")
             time.sleep(0.02)
         return lock
+
+    def _is_up_without_lock(self) -> bool:
+        """Someone has deleted its lock's file. One that is dying lets go of its two files a moment apart."""
+        deadline = time.monotonic() + _DYING_SECONDS
+        while (address := self.address()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return address is not None
 
     def wait_until_gone(self, address: Address) -> None:
         """Wait for the process that published an address to end, or to publish another."""
@@ -249,11 +310,17 @@ class Home:
         draft = path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w")
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                file.close()
+            raise
         return file
 
 

@@ -129,6 +129,6 @@ class Pool:
                 os.kill(address.pid, signal.SIGKILL)
                 raise
         # A runner whose folder is gone kills its jobs and leaves.
-        subprocess.run(["rm", "-rf", self.home.path / "runner"], check=True)
+        subprocess.run(["rm", "-rf", self.home.runner, self.home.reserve], check=True)
         log = self.home.log.read_text() if self.home.log.exists() else ""
         assert "Traceback" not in log, log

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple, get_type_hints
 
-from gridcontainer.home import HomeError
+from gridcontainer.home import Home, HomeError
+from gridcontainer.hosting import refuse_incomplete, untouching_mode
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -25,6 +26,7 @@ FILE, FOLDER, LINK = KINDS = ("file", "folder", "link")
 # A backup leaves them out, and a restore leaves them where they are.
 STAYING = re.compile(
     r"(container|audit)\.log(\..*)?|\w+\.lock|runner|grid-[0-9a-f]{12}-\d+|replaced-.*|restoring(\.new)?"
+    r"|reserve|backups\.json"
 )
 
 _BLOCK_BYTES = 2**20
@@ -121,9 +123,13 @@ def snapshot_of(store: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
             connection.close()
 
 
-def check_store(connection: sqlite3.Connection) -> None:
-    if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise sqlite3.DatabaseError(" ".join(verdict.split()))
+def as_it_lies(home: Home) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+    return snapshot_of(home.store, untouching_mode(home.store))
+
+
+def refuse_if_incomplete(home: Home) -> None:
+    """Raises StoreDamaged, or sqlite3.Error."""
+    refuse_incomplete(home.store, lambda: as_it_lies(home), used=home.has_been_up)
 
 
 class Archive:

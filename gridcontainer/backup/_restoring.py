@@ -20,14 +20,13 @@ from gridcontainer.backup._archive import (
     STORE,
     Archive,
     Manifest,
-    check_store,
     private,
     snapshot_of,
     sync,
 )
 from gridcontainer.backup._skips import Ledger, Restore, next_restore
 from gridcontainer.home import MULTI_USER_MODE, AlreadyUp, Home, HomeError, try_lock
-from gridcontainer.hosting import RESTORES_SCHEMA, Store
+from gridcontainer.hosting import RESTORES_SCHEMA, Store, check_pages
 
 
 class Restored(NamedTuple):
@@ -126,7 +125,10 @@ def _restore(home: Home, archive: Archive, stage: Path) -> Restored:
                     f"The container in {origin.path} is still up. Stop it before you start this one,"
                     " or both will run its jobs."
                 )
-    return Restored(manifest, _swap(home, stage, manifest.group, keep_runner=same), warnings)
+    replaced = _swap(home, stage, manifest.group, keep_runner=same)
+    if not home.knows_of_backups:
+        home.note_backup(archive.path.absolute(), manifest.taken)
+    return Restored(manifest, replaced, warnings)
 
 
 def _unpack(archive: Archive, stage: Path) -> None:
@@ -161,7 +163,7 @@ def _check_store(archive: Archive, store: Path) -> list[Restore]:
 
     try:
         with snapshot_of(store) as connection:
-            check_store(connection)
+            check_pages(connection)
             formats = dict(connection.execute("SELECT * FROM formats"))
             container, restores = _lineage(connection)
     except sqlite3.Error as error:

@@ -27,13 +27,14 @@ from gridcontainer.backup._archive import (
     STORE,
     Entry,
     Manifest,
-    check_store,
     copy,
     private,
+    refuse_if_incomplete,
     snapshot_of,
     sync,
 )
 from gridcontainer.home import Home, HomeError
+from gridcontainer.hosting import StoreDamaged, check_pages
 
 _NOT_COPIED = re.compile(rf"{re.escape(STORE)}(-.*)?|.*\.new")
 
@@ -56,6 +57,7 @@ def back_up(home: Home, target: Path) -> Manifest:
                 f"{target} is inside the home by way of {link}, so each backup would hold the last"
             )
     try:
+        refuse_if_incomplete(home)
         with tempfile.TemporaryDirectory(prefix=".gridcontainer-backup-", dir=target.parent) as folder:
             with open(draft := Path(folder, "backup"), "xb", opener=private) as file:
                 with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
@@ -64,10 +66,13 @@ def back_up(home: Home, target: Path) -> Manifest:
                 os.fsync(file.fileno())
             draft.replace(target)
         sync(target.parent)
+    except StoreDamaged as error:
+        raise HomeError(f"no backup was made: {error}") from None
     except sqlite3.Error as error:
         raise HomeError(f"no backup was made: cannot copy {home.store}: {error}") from None
     except OSError as error:
         raise HomeError(f"no backup was made in {target.parent}: {error}") from None
+    home.note_backup(target, manifest.taken)
     return manifest
 
 
@@ -91,7 +96,7 @@ def _fill(archive: zipfile.ZipFile, home: Home, scratch: Path) -> Manifest:
         with snapshot_of(home.store) as snapshot:
             entries = before | copier.look()
             snapshot.backup(duplicate)
-        check_store(duplicate)
+        check_pages(duplicate)
         if not (row := duplicate.execute("SELECT id FROM container").fetchone()):
             raise HomeError(f"no container has run in {home.path}, so there is nothing to back up")
     archive.compression = zipfile.ZIP_DEFLATED  # Ads shrink tenfold, where users' files may not at all.

@@ -7,7 +7,7 @@ from importlib import metadata
 from gridcontainer.core._joining import Joining
 from gridcontainer.core._tokens import IssuedToken, IssuedTokens
 from gridcontainer.home import EXECUTE, MANAGER
-from gridcontainer.hosting import Container, Deployment, Service, operation, service_data
+from gridcontainer.hosting import Container, Deployment, Operation, Service, operation, service_data
 from gridcontainer.messages import core
 from gridcontainer.messages.ogsi import Done, NoReferencesAvailable
 from gridcontainer.security import Caller, Level
@@ -28,6 +28,10 @@ class Master(Service):
         super().__init__(container, path)
         self._started = time.time()
         self._tokens, self._joining = container.shared(IssuedTokens), container.shared(Joining)
+
+    def only_reads(self, operation: Operation) -> bool:
+        name = operation.contract.name
+        return name in ("shutdown", "stayUp") or name.startswith("list") or super().only_reads(operation)
 
     @operation(Level.ADMINISTRATOR)
     async def shutdown(self, request: core.Shutdown, caller: Caller) -> Done:

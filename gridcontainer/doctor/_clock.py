@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+from gridcontainer.backup import as_it_lies
 from gridcontainer.client import Client
 from gridcontainer.doctor._patient import Finding, Patient, failure, fine, span, warning
-from gridcontainer.doctor._store import reading
 from gridcontainer.home import Home
 from gridcontainer.soap import Fault
 
@@ -41,7 +41,7 @@ def check_clock(client: Client, patient: Patient) -> Iterator[Finding]:
 
 def _against_the_store(home: Home) -> Finding:
     latest = None
-    with contextlib.suppress(sqlite3.Error, OSError), reading(home) as store:
+    with contextlib.suppress(sqlite3.Error, OSError), as_it_lies(home) as store:
         (latest,) = store.execute(_LATEST_EVENT).fetchone()
     now = f"It is {time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime())}"
     if latest is None:

@@ -2,6 +2,7 @@
 
 from gridcontainer.hosting._container import Container
 from gridcontainer.hosting._deployment import Deployment
+from gridcontainer.hosting._disk import NO_ROOM, Disk
 from gridcontainer.hosting._handles import split_handle
 from gridcontainer.hosting._instance_settings import InstanceSettings
 from gridcontainer.hosting._kinds import (
@@ -26,6 +27,13 @@ from gridcontainer.hosting._quotas import Quota, QuotaSettings
 from gridcontainer.hosting._restores import RESTORES_SCHEMA, Restoration
 from gridcontainer.hosting._service import Access, Service
 from gridcontainer.hosting._store import Store, StoreFailed
+from gridcontainer.hosting._store_health import (
+    StoreDamaged,
+    StoreUnwritable,
+    check_pages,
+    refuse_incomplete,
+    untouching_mode,
+)
 from gridcontainer.hosting._threads import Threads
 from gridcontainer.hosting._turns import Turns, computed, sliced
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
@@ -35,6 +43,7 @@ __all__ = [
     "FOREVER",
     "MAX_SERIES",
     "MAX_SERVICE_DATA_VALUES",
+    "NO_ROOM",
     "RESTORES_SCHEMA",
     "Access",
     "Adapter",
@@ -43,6 +52,7 @@ __all__ = [
     "DataElement",
     "Deadlines",
     "Deployment",
+    "Disk",
     "Download",
     "Durations",
     "Factory",
@@ -65,17 +75,22 @@ __all__ = [
     "Service",
     "ServiceGroup",
     "Store",
+    "StoreDamaged",
     "StoreFailed",
+    "StoreUnwritable",
     "Threads",
     "Topic",
     "Turns",
     "bounded_wait",
+    "check_pages",
     "computed",
     "operation",
+    "refuse_incomplete",
     "refuse_large_service_data",
     "service_data",
     "sliced",
     "split_handle",
     "topic_of",
+    "untouching_mode",
     "visitor_subject",
 ]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from gridcontainer.home import Home
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
+from gridcontainer.hosting._disk import Disk
 from gridcontainer.hosting._guard import Guard, audited_facts
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
@@ -62,10 +63,14 @@ class Container:
         contracts: Contracts,
         adapters: Sequence[type[Adapter[Any]]],
         process: Process,
+        disk: Disk | None = None,
+        read_only: str | None = None,
     ) -> None:
+        """One that is `read_only`, for that reason, answers questions from its store and does no work."""
         self.home, self.settings, self.contracts, self.process = home, settings, contracts, process
         self.owner = Owner("the container")
-        self.store = Store(home.store)
+        self.disk = disk or Disk(home)
+        self.store = Store(home.store, used=home.has_been_up, read_only=read_only)
         self.deadlines = Deadlines(self.owner)
         self.observers = Observers(self.owner)
         try:
@@ -141,14 +146,20 @@ class Container:
 
     async def start(self) -> None:
         await self.deployments.load_all()
+        self.store.check_the_rest()
+        if self.store.read_only:
+            return
+        self.store.touch()
         self.observers.tell(lambda observer: observer.started())
         await self.store.committed()
         self.lifetimes.start()
         self.deployments.run_all()
+        self.owner.spawn(self.disk.watch())
 
     async def drain(self) -> None:
         self.draining = True
-        await self.deployments.drain_all()
+        if not self.store.read_only:
+            await self.deployments.drain_all()
 
     async def stop(self) -> None:
         if not self.store.failure:
@@ -266,6 +277,8 @@ class Container:
             del self._endings[next(iter(self._endings))]
 
     async def _expire(self, path: str) -> None:
+        if self.store.read_only:
+            return
         try:
             service = await self.reach(path)
             await self.answer(service.destroy, service)
@@ -316,6 +329,8 @@ class Container:
                 service.screen(operation, caller)
                 service.authorize(operation, caller)
                 await self.guard.consult(caller, service.path, service.owner, name)
+                if service.takes_on_work(operation):
+                    self.disk.require_room()
                 facts.update(audited_facts(request := read()))
                 result = await self.call(service, operation, request, caller, self.turns_of(caller))
                 if not reading:
@@ -336,6 +351,8 @@ class Container:
 
         async def perform() -> object:
             current_turns.set(turns)
+            if self.store.read_only and not service.only_reads(operation):
+                raise Unavailable(self.store.read_only)
             if not service.persistent:
                 self.find(service.path)  # It may have ended while this task waited to begin.
                 if service.lifetime.before <= time.time() and not self.lifetimes.is_outlived(service.path):

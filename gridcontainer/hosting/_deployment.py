@@ -51,6 +51,8 @@ class Deployment:
         self._turn = asyncio.Lock()
 
     def absence(self) -> Unavailable:
+        if reason := self._container.store.read_only:
+            return Unavailable(reason)
         remedy = {
             State.STOPPED: f"; `gridcontainer master start {self.name}` starts it",
             State.FAILED: "; `gridcontainer master list` says why, and when it will be tried again",
@@ -95,6 +97,8 @@ class Deployment:
         self._enter(State.RUNNING)
 
     def run(self) -> None:
+        if self._container.store.read_only:
+            return
         if self._run_by is not self.owner:  # A retry may have come before the last service had loaded.
             self._run_by = self.owner
             self.owner.spawn(self._run(self._container.persistent[self.name], self.owner))

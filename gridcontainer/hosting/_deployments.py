@@ -85,8 +85,12 @@ class Deployments(Mapping[str, Deployment]):
                 continue
             try:
                 await deployment.load()
-            except (HomeError, SettingsError, ContractError, StoreFailed):
-                raise  # No pause would cure it, and whoever starts the container should hear of it.
+            except (HomeError, SettingsError, ContractError, StoreFailed) as error:
+                store = self._container.store
+                if store.failure or not store.read_only:
+                    raise  # No pause would cure it, and whoever starts the container should hear of it.
+                log.info("%s cannot start without writing: %s", name, error)
+                await deployment.stop()
             except Exception as error:
                 await deployment.fail(error)
 

@@ -59,6 +59,10 @@ class Factory(Service, ABC):
         else:
             super().authorize(operation, caller)
 
+    def takes_on_work(self, operation: Operation) -> bool:
+        creates = operation.contract.interface == OGSI["Factory"] and self.creates.survives_restart
+        return creates or super().takes_on_work(operation)
+
     @abstractmethod
     async def create(self, parameters: object, caller: Caller) -> Service:
         """Make an instance from one of `creation_parameters`, or from its defaults given None."""

@@ -123,6 +123,14 @@ class Service:
         if not admitted:
             raise NotAuthorized(f"{caller.name} works only for {caller.origin.user}")
 
+    def only_reads(self, operation: Operation) -> bool:
+        """Such an operation is answered even while the disk takes no writes."""
+        return operation.level is Level.READ
+
+    def takes_on_work(self, operation: Operation) -> bool:
+        """Such an operation is refused while the disk is nearly full."""
+        return operation.contract.name in ("subscribe", "Subscribe", "CreatePullPoint")
+
     def changed(self, *names: QName) -> None:
         """Service data may have changed. Name only those declared `gc:notify="latest"`: the rest is compared.
 

@@ -5,28 +5,38 @@ and its event commit together. Statements run on the loop and only COMMIT on a t
 thread beside a busy loop starves on the interpreter lock. Reads see committed rows only.
 
 After a failed commit, memory is ahead of the disk. The store then refuses all use, and its owner
-starts again from what is on disk.
+starts again from what is on disk: read-only, if the disk still takes no writes.
 """
 
 import asyncio
 import contextlib
+import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from gridcontainer.home import HomeError
 from gridcontainer.hosting._metrics import Durations
+from gridcontainer.hosting._store_health import (
+    APPLICATION_ID,
+    Mark,
+    StoreDamaged,
+    StoreError,
+    StoreUnwritable,
+    beside,
+    check_pages,
+    classify,
+    count_commits,
+    has_content,
+    untouching_mode,
+)
 from gridcontainer.soap import Unavailable
 
-_APPLICATION_ID = int.from_bytes(b"GrdC")
 _WAL_BYTES = 2**26  # It grows past this in a large commit or during a backup, and is then cut back.
-
-
-class StoreError(HomeError):
-    """The store cannot be opened or read."""
+_CHECKED_AT_ONCE_BYTES = 2**26  # A larger store is checked while it is in use.
 
 
 class StoreFailed(Unavailable):
@@ -34,40 +44,103 @@ class StoreFailed(Unavailable):
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, *, used: bool = False, read_only: str | None = None) -> None:
+        """`used` says that there must be one already. `read_only` is the reason to give for refusing writes."""
+        self._path, self.read_only = path, read_only
         self._pending: list[tuple[str, Sequence[Sequence[Any]]]] = []
         self._waiters: dict[int, list[asyncio.Future[None]]] = {}
         self._flusher: asyncio.Task[None] | None = None
         self._failure: str | None = None
         self._committer = ThreadPoolExecutor(1, "commit")
+        self._checking: tuple[sqlite3.Connection, threading.Thread] | None = None
+        self._is_damaged = False
+        self._files: list[int] = []  # Their inodes, once this object has committed.
         self.failed = asyncio.Event()
         self.open_batch = 1  # The batch that a write made now joins.
         self.committed_batch = 0
         self.commits = Durations()
         try:
+            self._mark = Mark(path)
             with contextlib.ExitStack() as opened:
-                self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-                opened.callback(self._writer.close)
-                self._initialise()
-                self._reader = sqlite3.connect(path, isolation_level=None)
+                opened.callback(self._mark.close)
+                self._mark.hold(create=False)
+                self._open_somehow(used)
                 opened.pop_all()
-        except sqlite3.Error as error:
+        except OSError as error:
             raise StoreError(f"cannot open the store {path}: {error}") from None
+        except sqlite3.Error as error:
+            raise self._error("open", error) from None
 
-    def _initialise(self) -> None:
-        (application,) = self._writer.execute("PRAGMA application_id").fetchone()
-        in_use = application or self._writer.execute("SELECT 1 FROM sqlite_master").fetchall()
-        if in_use and application != _APPLICATION_ID:
-            raise StoreError(f"{self._path} is not a gridcontainer store")
-        self._writer.execute("PRAGMA journal_mode = WAL")
-        self._writer.execute("PRAGMA synchronous = FULL")
-        self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
-        if application != _APPLICATION_ID:
-            self._writer.executescript(
-                f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
-                "CREATE TABLE formats (part TEXT PRIMARY KEY, version INTEGER NOT NULL); COMMIT;"
-            )
+    def _error(self, verb: str, error: sqlite3.Error) -> StoreError:
+        if (kind := classify(error)) is StoreDamaged:
+            return StoreDamaged(f"the store {self._path} is damaged: {error}")
+        return kind(f"cannot {verb} the store {self._path}: {error}")
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        if self._private:
+            mode = "rw&vfs=unix-excl"
+        uri = f"{self._path.absolute().as_uri()}?mode={mode}"
+        return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+    def _open_somehow(self, used: bool) -> None:
+        self._private = False
+        try:
+            self._open(used)
+        except sqlite3.Error as error:
+            if not self.read_only or classify(error) is not StoreUnwritable:
+                raise
+            self._private = True  # There is no room for the WAL's index, so that is kept in memory.
+            self._open(used)
+
+    def _open(self, used: bool) -> None:
+        self._count, self._is_checked, is_new = 0, True, True
+        self._leaves_wal = beside(self._path, "wal").exists()
+        if has_content(self._path, self._mark, used=used):
+            with contextlib.closing(self._connect(untouching_mode(self._path))) as connection:
+                is_new = self._examine(connection, used)
+        with contextlib.ExitStack() as opened:
+            self._writer = opened.enter_context(contextlib.closing(self._connect("rwc")))
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute("PRAGMA synchronous = FULL")
+            self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
+            if is_new:
+                self._writer.executescript(
+                    f"BEGIN; PRAGMA application_id = {APPLICATION_ID};"
+                    "CREATE TABLE formats (part TEXT PRIMARY KEY, version INTEGER NOT NULL); COMMIT;"
+                )
+            self._reader = opened.enter_context(contextlib.closing(self._connect("ro")))
+            for connection in self._writer, self._reader:
+                connection.execute("SELECT * FROM formats").fetchall()
+            opened.pop_all()
+
+    def _examine(self, connection: sqlite3.Connection, used: bool) -> bool:
+        """Whether it is blank, as when the first start was cut short."""
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        in_use = application or connection.execute("SELECT 1 FROM sqlite_master").fetchall()
+        if in_use and application != APPLICATION_ID:
+            kind = StoreDamaged if used or self._mark.commits else StoreError
+            raise kind(f"{self._path} is not a gridcontainer store")
+        self._is_checked = self._mark.suspect or self._path.stat().st_size <= _CHECKED_AT_ONCE_BYTES
+        if self._is_checked:
+            check_pages(connection, indexes_too=self._mark.suspect)
+        self._count = count_commits(self._path, connection, self._mark)
+        return not in_use
+
+    def check_the_rest(self) -> None:
+        """Begin to check a store that was too large to wait for. Damage makes it fail."""
+        if self._is_checked:
+            return
+        loop, connection = asyncio.get_running_loop(), self._connect("ro")
+
+        def check() -> None:
+            try:
+                check_pages(connection)
+            except sqlite3.Error as error:
+                if classify(error) is StoreDamaged and not self._failure:  # Or it was interrupted.
+                    loop.call_soon_threadsafe(self._fail, "read", error)
+
+        self._checking = connection, threading.Thread(target=check, name="check", daemon=True)
+        self._checking[1].start()
 
     def migrate(self, part: str, steps: Sequence[str]) -> None:
         """Bring one part's tables up to date. Each step makes a version and, once released, is fixed."""
@@ -80,7 +153,7 @@ class Store:
                 )
             if version < len(steps):
                 # A connection of its own, since the writer may be in the middle of a batch.
-                connection = sqlite3.connect(self._path, isolation_level=None)
+                connection = self._connect("rw")
                 try:
                     connection.executescript("BEGIN IMMEDIATE;" + ";".join(steps[version:]))
                     connection.execute("INSERT OR REPLACE INTO formats VALUES (?, ?)", (part, len(steps)))
@@ -88,13 +161,16 @@ class Store:
                 finally:
                     connection.close()
         except sqlite3.Error as error:
-            raise StoreError(f"cannot prepare the {part} tables of {self._path}: {error}") from None
+            raise self._error(f"prepare the {part} tables of", error) from None
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         self._refuse_if_failed()
         try:
             return self._reader.execute(sql, parameters).fetchall()
         except sqlite3.DatabaseError as error:
+            if classify(error) is StoreDamaged:
+                self._fail("read", error)
+                self._refuse_if_failed()
             raise StoreError(f"cannot read the store {self._path}: {error}") from error
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
@@ -106,9 +182,25 @@ class Store:
 
     def write_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._refuse_if_failed()
+        if self.read_only:
+            raise StoreFailed(self.read_only)
         self._pending.append((sql, list(rows)))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush())
+
+    def touch(self) -> None:
+        """Have a commit made, even if nothing changes."""
+        self.write_many("UPDATE commits SET count = count", ())
+
+    async def takes_writes(self) -> bool:
+        """For a read-only store: whether a commit reaches the disk again."""
+        try:
+            await self._commit([], settling=True)
+        except (sqlite3.Error, OSError, StoreError):
+            with contextlib.suppress(sqlite3.Error):
+                self._writer.rollback()
+            return False
+        return True
 
     async def committed(self) -> None:
         """Wait until every write made so far is on disk."""
@@ -127,24 +219,54 @@ class Store:
 
     async def _flush(self) -> None:
         try:
-            while self._pending:
+            while self._pending and not self._failure:
                 statements, self._pending = self._pending, []
                 self.open_batch += 1
                 began = time.perf_counter()
-                self._writer.execute("BEGIN IMMEDIATE")
-                for sql, rows in statements:
-                    self._writer.executemany(sql, rows)
-                await asyncio.get_running_loop().run_in_executor(self._committer, self._writer.commit)
+                await self._commit(statements, settling=not self._files)
                 self.commits.note(time.perf_counter() - began)
                 self.committed_batch += 1
                 self._wake(self.committed_batch)
         except Exception as error:
-            self._failure = f"the store could not be written: {error}"
-            self.failed.set()
-            for batch in list(self._waiters):
-                self._wake(batch)
+            self._fail("written", error)
         finally:
             self._flusher = None
+
+    async def _commit(self, statements: list[tuple[str, Sequence[Sequence[Any]]]], *, settling: bool) -> None:
+        self._writer.execute("BEGIN IMMEDIATE")
+        if settling:
+            self._writer.execute("CREATE TABLE IF NOT EXISTS commits (count INTEGER NOT NULL)")
+            self._writer.execute("INSERT INTO commits SELECT 0 WHERE NOT EXISTS (SELECT * FROM commits)")
+        if not self._writer.execute(
+            "UPDATE commits SET count = count + 1 WHERE count = ?", (self._count,)
+        ).rowcount:
+            raise StoreError("another container has written to it")
+        for sql, rows in statements:
+            self._writer.executemany(sql, rows)
+        await asyncio.get_running_loop().run_in_executor(self._committer, self._sync, settling)
+
+    def _sync(self, settling: bool) -> None:
+        self._writer.commit()
+        self._count += 1
+        if settling:
+            # The WAL may hold a commit whose sync failed, or never ran. The system can have given those pages
+            # up, and a later sync would succeed without them. A checkpoint writes them anew.
+            self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        files = [os.stat(path).st_ino for path in (self._path, beside(self._path, "wal"))]
+        if files != (self._files or files):
+            raise StoreError("its file has been replaced")
+        self._files, self._leaves_wal = files, False
+        self._mark.note(self._count)
+
+    def _fail(self, verb: str, error: Exception) -> None:
+        if self._failure:
+            return
+        self._failure = f"the store could not be {verb}: {error}"
+        if classify(error) is StoreDamaged:
+            self._is_damaged = True
+        self.failed.set()
+        for batch in list(self._waiters):
+            self._wake(batch)
 
     def _wake(self, batch: int) -> None:
         for waiter in self._waiters.pop(batch, ()):
@@ -165,5 +287,16 @@ class Store:
         self._pending.clear()
         self._failure = self._failure or "the container is stopping"
         self._committer.shutdown()
-        self._reader.close()
-        self._writer.close()
+        if self._checking:
+            connection, thread = self._checking
+            while thread.is_alive():
+                connection.interrupt()
+                thread.join(0.01)
+            connection.close()
+        if self._is_damaged:
+            self._mark.note(self._count, suspect=True)
+        # The last connection to close writes the WAL into the store, unless it is the one that only reads.
+        untouched = self._is_damaged or self._leaves_wal
+        for connection in (self._writer, self._reader) if untouched else (self._reader, self._writer):
+            connection.close()
+        self._mark.close()

@@ -142,7 +142,8 @@ class Routes:
         return await relay(self._links().network, request, head_id, request.raw_path, caller, "")
 
     async def _health(self, request: web.Request) -> web.Response:
-        self._current()
+        if reason := self._current().store.read_only:
+            raise Unavailable(reason)
         return web.Response(text="ok\n")
 
     async def _metrics(self, request: web.Request) -> web.Response:

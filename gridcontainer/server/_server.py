@@ -8,6 +8,7 @@ import os
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from typing import IO, TYPE_CHECKING, TypeVar
 
@@ -15,7 +16,16 @@ from aiohttp import web
 
 from gridcontainer import logs
 from gridcontainer.home import Address, Home, HomeError
-from gridcontainer.hosting import Container, Peer, Port
+from gridcontainer.hosting import (
+    NO_ROOM,
+    Container,
+    Disk,
+    Peer,
+    Port,
+    StoreDamaged,
+    StoreFailed,
+    StoreUnwritable,
+)
 from gridcontainer.messages.core import Reloaded, SettingList
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Caller, Certificates
@@ -38,6 +48,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_RETRY_SECONDS = 1
+_STEADY_SECONDS = 5  # A store that fails again within this is not reopened for writing at once.
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 log = logging.getLogger(__name__)
@@ -51,6 +63,9 @@ class Server:
         self._reloader = Reloader(home, catalogue, self.current)
         self.certificates = Certificates(home, lambda: self._reloader.catalogue.settings)
         self._overload_settings()
+        self._disk = Disk(home)
+        if self._disk.is_exhausted:
+            self._disk.spend_reserve()
         self._token = home.ensure_token()
         host, port = listener.getsockname()[:2]
         self._tls: ServerTls | None = None
@@ -167,13 +182,16 @@ class Server:
         assert runner.server
         listener.start(runner.server)
         try:
-            await self._open()
+            await self._open_somehow()
             self._publish()
             log.info("up at %s", self.url)
             if self._temporary:
                 self._stop_after_last_user()
             ready(self.named_url)
             await self._supervise()
+        except StoreDamaged as error:
+            log.error("%s", message := f"{error}. It is left as it is. {self._home.how_to_restore()}")
+            raise HomeError(message) from None
         finally:
             await self._close("the container is stopping")
             if self._published:
@@ -182,9 +200,29 @@ class Server:
             await runner.cleanup()
         log.info("stopped")
 
-    async def _open(self) -> None:
+    async def _open_somehow(self) -> None:
+        """For reading only, if the disk takes no writes."""
+        try:
+            await self._open()
+        except (StoreFailed, StoreUnwritable, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in NO_ROOM:
+                raise
+            self._disk.spend_reserve()
+            await self._open_for_reading(str(error))
+
+    async def _open_for_reading(self, failure: str) -> None:
+        reason = f"{self._disk.lack() or failure}, so the container only answers questions until it can write"
+        try:
+            await self._open(reason)
+        except StoreFailed:
+            raise HomeError(failure) from None
+        log.error("%s", reason)
+
+    async def _open(self, read_only: str | None = None) -> None:
         catalogue = self._reloader.catalogue
-        container = Container(self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self)
+        container = Container(
+            self._home, catalogue.settings, catalogue.contracts(), ADAPTERS, self, self._disk, read_only
+        )
         async with contextlib.AsyncExitStack() as opened:
             opened.push_async_callback(container.stop)
             self._network = Network(container, self._token, self._pinned)
@@ -212,20 +250,33 @@ class Server:
 
     async def _supervise(self) -> None:
         """Recovery from a failed commit is a restart: there is no second path to get wrong."""
+        failed_at = time.monotonic() - _STEADY_SECONDS
         while not self._stop_requested.is_set():
-            if self._container:
-                await _first(self._stop_requested.wait, self._container.store.failed.wait)
-                if failure := self._container.store.failure:
-                    log.error("%s; reloading from the last commit", failure)
-                    await self._close(failure)
-                continue
-            await _first(self._stop_requested.wait, lambda: asyncio.sleep(1))
-            try:
-                await self._open()
-            except (Unavailable, HomeError, OSError) as error:
-                self._absence = str(error)
+            store = self._container.store if self._container else None
+            if store and not store.read_only:
+                await _first(self._stop_requested.wait, store.failed.wait)
+            else:
+                await _first(self._stop_requested.wait, lambda: asyncio.sleep(_RETRY_SECONDS))
+            if store and (failure := store.failure):
+                log.error("%s; reloading from the last commit", failure)
+                again, failed_at = time.monotonic() - failed_at < _STEADY_SECONDS, time.monotonic()
+                self._disk.spend_reserve()
+                await self._reopen(failure, read_only=again)
+            elif self._stop_requested.is_set():
+                break
+            elif not store or (not self._disk.is_exhausted and await store.takes_writes()):
+                await self._reopen("the container is reloading", read_only=False)
         if self._container and not self._keep_work.is_set():
             await _first(self._container.drain, self._keep_work.wait, self._container.store.failed.wait)
+
+    async def _reopen(self, why: str, *, read_only: bool) -> None:
+        await self._close(why)
+        try:
+            await (self._open_for_reading(why) if read_only else self._open_somehow())
+        except StoreDamaged:
+            raise
+        except (Unavailable, HomeError, OSError) as error:
+            self._absence = str(error)
 
     def _stop_after_last_user(self) -> None:
         loop, lock = asyncio.get_running_loop(), self._home.users_lock()

@@ -1,5 +1,6 @@
 """The submit side of file transfer: the user's own folders, or the Scheduler's spool."""
 
+import contextlib
 import errno
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,19 +8,21 @@ from typing import Protocol
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
-from gridcondor.messages.common import Chunk, FileInfo, ReadFile, UnknownFile
+from gridcondor.messages.common import Chunk, FileInfo, ReadFile, UnknownFile, WrongState
 from gridcondor.messages.scheduler import CheckUploads, ReadUpload, UploadChunk
 from gridcondor.transfer import (
     Account,
     Disk,
     Source,
     TransferError,
+    WorkerFailed,
     as_user,
     destinations,
     inlined,
     plan_inputs,
     read_chunk,
     receive,
+    remove_drafts,
     submit_path,
     verified,
 )
@@ -55,8 +58,9 @@ def _inputs_on_disk(job: ClassAd) -> list[Source]:
 
 
 class UserFolders:
-    def __init__(self, job: ClassAd, accounts: Accounts) -> None:
-        self._job, self._accounts = job, accounts
+    def __init__(self, job: ClassAd, accounts: Accounts, attempt: str = "", *, resumed: bool = False) -> None:
+        """If the attempt is `resumed`, another may have been killed while it saved the outputs."""
+        self._job, self._accounts, self._attempt, self._resumed = job, accounts, attempt, resumed
         self._paths: dict[str, str] = {}
 
     @property
@@ -84,15 +88,25 @@ class UserFolders:
     async def save(self, outputs: Sequence[FileInfo], starter: Port) -> Saved:
         names = destinations(self._job, outputs)
         targets = [Source(submit_path(self._job, names[file.name]), file) for file in outputs]
+        if self._resumed:
+            with contextlib.suppress(WorkerFailed):
+                await as_user(self._account, remove_drafts, [one.path for one in targets], self._attempt)
         problem = await receive(
-            self._account, targets, lambda *place: starter.call(ReadFile(*place)), durable=True
+            self._account,
+            targets,
+            lambda *place: starter.call(ReadFile(*place)),
+            durable=True,
+            label=self._attempt,
         )
         return tuple(replace(file, name=names[file.name], data=None) for file in outputs), problem
 
 
 class Spool:
-    def __init__(self, job: ClassAd, inputs: tuple[FileInfo, ...], scheduler: Port) -> None:
-        self._job, self._inputs, self._scheduler = job, inputs, scheduler
+    def __init__(
+        self, job: ClassAd, inputs: tuple[FileInfo, ...], scheduler: Port, impatient: Port | None = None
+    ) -> None:
+        """With an `impatient` port to the Scheduler, an output that it cannot take yet fails with EAGAIN."""
+        self._job, self._inputs, self._scheduler, self._impatient = job, inputs, scheduler, impatient
         self._user = job.get_str("User")
         self._checksums = {file.name: file.sha256 for file in inputs if file.sha256}
 
@@ -125,13 +139,20 @@ class Spool:
         while not upload.complete:
             chunk = await starter.call(ReadFile(file.name, offset))
             try:
-                upload = await self._scheduler.call(
+                upload = await (self._impatient or self._scheduler).call(
                     UploadChunk(checksum, chunk.size, offset, verified(chunk), self._user)
                 )
-            except Unavailable:
-                raise
+            except WrongState:  # What the Scheduler had of it could not be kept.
+                (upload,) = (await self._scheduler.call(CheckUploads((checksum,), self._user))).uploads
+                if upload.received >= offset and not upload.complete:
+                    raise
+                offset = upload.received
+                continue
             except Fault as fault:
-                raise TransferError(f"cannot spool the output {file.name}: {fault}", errno.EIO) from None
+                if (passing := isinstance(fault, Unavailable)) and not self._impatient:
+                    raise
+                code = errno.EAGAIN if passing else errno.EIO
+                raise TransferError(f"cannot spool the output {file.name}: {fault}", code) from None
             if upload.received <= offset and not upload.complete:
                 raise TransferError(f"the output {file.name} shrank while it was being spooled", errno.EIO)
             offset = upload.received

@@ -12,7 +12,8 @@ from gridcondor.classad import ClassAd, from_json_object
 from gridcondor.common.event_ads import MAX_PROJECTION, chosen_attributes
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.pages import page_limit
-from gridcondor.engines._user_logs import Batch, UserLogs
+from gridcondor.engines._late_logs import Entry
+from gridcondor.engines._user_logs import Batch, Complain, UserLogs
 from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import CONDOR, Ad
 from gridcondor.messages.scheduler import GetEvents, JobEvent, JobEvents
@@ -60,11 +61,12 @@ _REPLY_CHARACTERS = 8 * 2**20
 class JobEventLog:
     def __init__(self, container: Container, source: str, tables: AdTables) -> None:
         self._log, self._store, self._source = container.shared(EventLog), container.store, source
+        self._container = container
         self._tables, self._consumer = tables, f"{source}/user logs"
         self._saved = self._written = self._log.cursor(self._consumer)
         self._appended = self._log.last  # No event for a user's log comes after this one.
         self._progress = Pulse()
-        self._user_logs = UserLogs(container)
+        self._user_logs = UserLogs(container, tables.prefix)
         self._payloads = container.shared(Payloads)
         self._payloads.writers[source, _ROOT.tag] = self._payload
         self._store.migrate("engines", _SCHEMA)
@@ -79,6 +81,7 @@ class JobEventLog:
             self._store.write("DELETE FROM engine_in_use")
             self._store.write("INSERT INTO engine_in_use VALUES (?, ?)", (self._engine, self._since))
         self._written = max(self._written, self._since)
+        self._user_logs.late.load()
         self._log.holds[self._source] = lambda: self._written if self._written < self._appended else self.last
         self._payloads.barriers[self._source] = self.settled
 
@@ -111,7 +114,8 @@ class JobEventLog:
         through = self.last if sequence is None else min(sequence, self.last)
         needed = min(through, self._appended)
         await self._store.committed()
-        await self._progress.until(lambda: self._written >= needed, _STUCK_LOG_SECONDS)
+        if not self._store.read_only:  # Then nothing writes the logs.
+            await self._progress.until(lambda: self._written >= needed, _STUCK_LOG_SECONDS)
         return through
 
     async def read(self, request: GetEvents, caller: Caller) -> JobEvents:
@@ -163,6 +167,19 @@ class JobEventLog:
     async def write_user_logs(
         self, account_of: Callable[[ClassAd], Account], unwritable: Callable[[JobId, TransferError], None]
     ) -> None:
+        def account_for(job_id: str) -> Account:
+            return account_of(self._tables.ad_from(JobId.parse(job_id).cluster, "{}"))
+
+        def complain(job_id: str, problem: TransferError) -> None:
+            unwritable(JobId.parse(job_id), problem)
+
+        catching_up = self._container.spawn(self._user_logs.catch_up(account_for, complain))
+        try:
+            await self._write_new_entries(account_for, complain)
+        finally:
+            catching_up.cancel()
+
+    async def _write_new_entries(self, account_for: Callable[[str], Account], complain: Complain) -> None:
         recovering = True
         while True:
             wait = 0 if self._written < self._appended else None
@@ -170,18 +187,17 @@ class JobEventLog:
             logs: dict[Account, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
             async for event in sliced(events):
                 if "UserLog" in event.details:
-                    job_id = JobId.parse(event.subject)
                     try:
-                        account = account_of(self._tables.ad_from(job_id.cluster, "{}"))
+                        account = account_for(event.subject)
                     except NotAuthorized as refusal:
-                        unwritable(job_id, TransferError(refusal.description, errno.EPERM))
+                        complain(event.subject, TransferError(refusal.description, errno.EPERM))
                     else:
                         logs[account][event.details["UserLog"]].append(event)
             if logs:
                 # After a crash, the batch must begin where this one does for its written part to be found.
                 self._save_cursor()
                 await self._store.committed()
-                batches = {account: await _batch(paths, unwritable) for account, paths in logs.items()}
+                batches = {account: await _batch(paths, complain) for account, paths in logs.items()}
                 await self._user_logs.append(batches, recovering)
             self._written, recovering = through, recovering and bool(events) and events[0].topic == GAP
             if logs or through - self._saved >= _EVENTS_PER_WRITE:
@@ -236,17 +252,13 @@ def _message(
     )
 
 
-async def _batch(logs: dict[str, list[Event]], unwritable: Callable[[JobId, TransferError], None]) -> Batch:
-    def complain(path: str, problem: TransferError) -> None:
-        for job_id in dict.fromkeys(event.subject for event in logs[path]):
-            unwritable(JobId.parse(job_id), problem)
-
+async def _batch(logs: dict[str, list[Event]], complain: Complain) -> Batch:
     return Batch({path: await _entries(events) for path, events in logs.items()}, complain)
 
 
-async def _entries(events: list[Event]) -> list[str]:
+async def _entries(events: list[Event]) -> list[Entry]:
     return [
-        text
+        Entry(event.sequence, event.subject, text)
         async for event in sliced(events)
         if (text := format_event(event.type, *JobId.parse(event.subject), event.time, event.details))
     ]

@@ -237,10 +237,12 @@ class BaseScheduler(FileHost, Generic[E]):
 
     @operation(Level.WRITE)
     async def upload_chunk(self, request: messages.UploadChunk, caller: Caller) -> messages.Upload:
+        if request.user is None:  # Or it is a job's output.
+            self.container.disk.require_room(len(request.data))
         return await self._content(caller, request.user).append(request)
 
     async def upload(self, name: str, chunks: AsyncIterator[bytes], caller: Caller) -> None:
-        await self._content(caller).receive(name, chunks)
+        await self._content(caller).receive(name, self.container.disk.while_room(chunks))
 
     @operation(Level.READ)
     async def list_job_files(self, request: messages.ListJobFiles, caller: Caller) -> messages.Files:

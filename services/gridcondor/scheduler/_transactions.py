@@ -189,6 +189,7 @@ class Transactions:
     # Staging
 
     async def new_cluster(self, transaction: Transaction) -> StagedCluster:
+        self._scheduler.container.disk.require_room()
         await self._engine.admit(transaction.owner)
         _refuse_if_prepared(transaction)
         if transaction.id in self._committing:
@@ -243,6 +244,7 @@ class Transactions:
         quota = Quota.of(self._scheduler.container.settings, caller)
         self.check_room(quota, len(jobs))
         content = self._spool.of(transaction.user, quota)
+        self._scheduler.container.disk.require_room(sum(len(file.data or b"") for file in files))
         try:
             inputs = Manifest([*cluster.inputs, *await content.take(files)]) if files else cluster.inputs
         except UnknownFile as fault:

@@ -2,14 +2,16 @@
 restart a new Shadow joins the two again and repeats whatever was left of the work."""
 
 import contextlib
+import errno
 import logging
 import math
+import time
 from dataclasses import replace
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.common.patience import PatientPort, tell
-from gridcondor.common.submit_side import InPlace, Spool, SubmitSide, UserFolders
+from gridcondor.common.submit_side import InPlace, Saved, Spool, SubmitSide, UserFolders
 from gridcondor.messages.claims import ReleaseClaim
 from gridcondor.messages.common import (
     CLAIM_REFUSED,
@@ -29,6 +31,7 @@ from gridcondor.messages.execution import (
     Ending,
     FollowJob,
     GetStatus,
+    Notice,
     Outcome,
     Phase,
     Progress,
@@ -38,19 +41,22 @@ from gridcondor.messages.execution import (
     Vacate,
     VacateWithSignal,
 )
+from gridcondor.messages.remote import JobNews
 from gridcondor.shadow._checkpoints import KeepsCheckpoints
 from gridcondor.shadow._line import GONE, Line, Superseded
 from gridcondor.shadow._remote_io import ServesRemoteIO
 from gridcondor.shadow._workers import ShadowOfWorkers
 from gridcondor.transfer import TransferError, chunk_of
 from gridcontainer.home import SUBMIT
-from gridcontainer.hosting import Operation, Port, Service, bounded_wait, operation
+from gridcontainer.hosting import NO_ROOM, Operation, Port, Service, bounded_wait, operation
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized, Unavailable
 
 _LONG_POLL_SECONDS = 60
 _TAIL_PATIENCE_SECONDS = 10
+_ROOM_SECONDS = 1800  # Less than a Starter keeps a result.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
 
 log = logging.getLogger(__name__)
 
@@ -92,11 +98,11 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
         self._order = order
         self.scheduler = scheduler = PatientPort(port, _patience(order) if self.is_guest else math.inf)
         if order.spooled:
-            self._files = Spool(order.job, order.inputs, scheduler)
+            self._files = Spool(order.job, order.inputs, scheduler, port)
         else:
-            self._files = (
-                UserFolders(order.job, self.container.shared(Accounts)) if transfers(order) else InPlace()
-            )
+            accounts = self.container.shared(Accounts)
+            folders = UserFolders(order.job, accounts, order.attempt, resumed=order.resume)
+            self._files = folders if transfers(order) else InPlace()
         self._line = Line(self.container, order, scheduler, self._changed.fire, self._pass_on_stop)
         self._take(order.job)
         self.container.spawn(self._see_through(order, self._files, self._line, scheduler))
@@ -173,11 +179,31 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
         if not outcome.outputs:
             return outcome
         self._enter(Phase.STAGING_OUT)
-        saved, problem = await files.save(outcome.outputs, line)
+        saved, problem = await self._save(outcome, files, line)
         if problem and outcome.ending is Ending.EXITED:
             code = HoldCode.TRANSFER_OUTPUT.value
             return Outcome(Ending.FAILED, problem.message, code, problem.code, outcome.update, saved)
         return replace(outcome, outputs=saved)
+
+    async def _save(self, outcome: Outcome, files: SubmitSide, line: Line) -> Saved:
+        """A result waits for room on a full disk, since a hold would have the job run again."""
+        waited, failures = 0.0, 0
+        while True:
+            saved, problem = await files.save(outcome.outputs, line)
+            may_wait = (
+                outcome.ending is Ending.EXITED and waited < _ROOM_SECONDS and self._stop_reason is None
+            )
+            if not (may_wait and problem and problem.code in (*NO_ROOM, errno.EAGAIN)):
+                return saved, problem
+            await line.report(self._started)
+            if (failures := failures + 1) == 2:  # The first may have been only a restart.
+                text = f"The job has ended, and its outputs wait for room: {problem}"
+                await line.report(self._started, None, (Notice(0, JobNews.GENERIC.value, time.time(), text),))
+            pause = min(
+                max(waited / 2, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS, line.lease / 4 or math.inf
+            )
+            await self._changed.until(lambda: self._stop_reason is not None, pause)
+            waited += pause
 
     async def _follow(self, line: Line) -> Outcome:
         question = FollowJob(
@@ -224,6 +250,7 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
         return await self.vacate(Vacate(request.reason), caller)
 
     def _pass_on_stop(self) -> None:
+        self._changed.fire()
         if self._order and self._line and self._has_starter and (reason := self._stop_reason) is not None:
             request = (
                 VacateWithSignal(reason, self._signal)

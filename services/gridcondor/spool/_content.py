@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import errno
 import hashlib
 import os
 import re
@@ -17,8 +18,8 @@ from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, 
 from gridcondor.messages.scheduler import Upload, UploadChunk
 from gridcondor.spool._allowance import Allowances
 from gridcondor.transfer import checksum, sync_files
-from gridcontainer.hosting import Container, Quota, sliced
-from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded
+from gridcontainer.hosting import NO_ROOM, Container, Quota, sliced
+from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded, Unavailable
 
 MAX_CONTENT_BYTES = 2**40
 UNUSED_SECONDS = (
@@ -26,6 +27,9 @@ UNUSED_SECONDS = (
 )
 _SWEEP_SECONDS = 3600
 _BLOCK_BYTES = 2**20
+_LEFT_FOR_THE_STORE_BYTES = 2**20
+_PROCESS = uuid.uuid4().hex[:8]  # In the names of drafts, so that those of a killed process can be told.
+_ABANDONED = re.compile(rf".*\.(gone|(?!{_PROCESS})[0-9a-f]{{32}})")
 
 _SCHEMA = [
     """
@@ -45,6 +49,7 @@ class Spool:
         if not self.folder.exists():
             self.folder.mkdir(mode=0o700)
             sync_files([str(container.home.path)])
+        self.unsynced: set[str] = set()  # Paths that have their content, and may yet lose it.
         self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.prefix = ""
         self._staged: dict[str, Callable[[], set[str]]] = {}  # By prefix.
@@ -99,7 +104,9 @@ class Spool:
             await self.store.committed()
             async for name in sliced(await asyncio.to_thread(os.listdir, self.folder)):
                 with contextlib.suppress(FileNotFoundError):
-                    if name not in wanted and self._is_unused(name):
+                    if _ABANDONED.fullmatch(name):
+                        await asyncio.to_thread(_unlink, f"{self.folder}/{name}")
+                    elif name not in wanted and self._is_unused(name):
                         # Out of sight at once; freeing a large file's blocks takes a while.
                         os.rename(f"{self.folder}/{name}", doomed := f"{self.folder}/{name}.gone")
                         await asyncio.to_thread(_unlink, doomed)
@@ -116,6 +123,7 @@ class ContentStore:
 
     def __init__(self, spool: Spool, user: str, quota: Quota | None) -> None:
         self._store, self._folder, self._turns = spool.store, spool.folder, spool.turns
+        self._unsynced = spool.unsynced
         self._mark = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
         self._prefix, self._allowances, self._quota = spool.prefix + self._mark, spool.allowances, quota
 
@@ -133,7 +141,7 @@ class ContentStore:
 
     def status(self, sha256: str) -> Upload:
         path = self.path(sha256)
-        for candidate in (path, f"{path}.part"):
+        for candidate in (f"{path}.part",) if path in self._unsynced else (path, f"{path}.part"):
             with contextlib.suppress(FileNotFoundError):
                 os.utime(candidate)  # The asker is about to rely on it.
                 return Upload(sha256, os.path.getsize(candidate), complete=candidate == path)
@@ -152,14 +160,14 @@ class ContentStore:
             fresh = max(chunk.offset + len(chunk.data) - upload.received, 0)
             await self.charge(fresh, later=chunk.size - upload.received - fresh)
             part = f"{self.path(chunk.sha256)}.part"
-            with _spooling():
+            with _spooling(part):
                 await asyncio.to_thread(_write, part, chunk.data[upload.received - chunk.offset :])
                 if max(upload.received, chunk.offset + len(chunk.data)) >= chunk.size:
                     await asyncio.to_thread(self._publish, part, chunk.sha256)
             return self.status(chunk.sha256)
 
     async def receive(self, sha256: str, stream: AsyncIterator[bytes]) -> None:
-        draft, block, size = f"{self.path(sha256)}.{uuid.uuid4().hex}", bytearray(), 0
+        draft, block, size = self._draft(sha256), bytearray(), 0
         try:
             with _spooling():
                 async for piece in stream:
@@ -203,30 +211,43 @@ class ContentStore:
     def move_in(self, path: str) -> str:
         """Take a file that lies in the home, and return its checksum. This blocks."""
         sha256 = checksum(path)
-        sync_files([path])
-        os.replace(path, self.path(sha256))
-        os.utime(self.path(sha256))  # Or it could be swept before a job holds it.
-        sync_files([str(self._folder)])
+        os.utime(path)  # Or it could be swept before a job holds it.
+        self._name(path, sha256)
         return sha256
 
     def _store_all(self, contents: dict[str, bytes]) -> None:
         for sha256, data in contents.items():
-            _write(draft := f"{self.path(sha256)}.{uuid.uuid4().hex}", data)
-            self._publish(draft, sha256)
+            try:
+                _write(draft := self._draft(sha256), data)
+                self._publish(draft, sha256)
+            finally:
+                _unlink(draft)
+
+    def _draft(self, sha256: str) -> str:
+        return f"{self.path(sha256)}.{_PROCESS}{uuid.uuid4().hex[len(_PROCESS) :]}"
 
     def _publish(self, draft: str, sha256: str) -> None:
         if (found := checksum(draft)) != sha256:
             _unlink(draft)
             raise ChecksumMismatch(f"what arrived has the sha256 {found}, not {sha256}; send it again")
+        self._name(draft, sha256)
+
+    def _name(self, draft: str, sha256: str) -> None:
+        """Until the folder has been synced, nobody is told that the content is here."""
         sync_files([draft])
-        os.replace(draft, self.path(sha256))
+        if not os.path.exists(path := self.path(sha256)):
+            self._unsynced.add(path)
+        os.replace(draft, path)
         sync_files([str(self._folder)])
+        self._unsynced.discard(path)
 
     def _check_room(self, size: int, still_to_come: int) -> None:
         if size > MAX_CONTENT_BYTES:
             raise LimitExceeded(f"the file is past the limit of {MAX_CONTENT_BYTES:,} bytes")
-        if still_to_come > (free := shutil.disk_usage(self._folder).free):
-            raise LimitExceeded(f"the spool has room for only {free:,} more bytes")
+        total, _, free = shutil.disk_usage(self._folder)
+        if still_to_come > (room := max(free - _LEFT_FOR_THE_STORE_BYTES, 0)):
+            kind = LimitExceeded if size > total else Unavailable
+            raise kind(f"the disk is full: the spool has room for only {room:,} more bytes")
 
     def hold(self, holder: str, checksums: Iterable[str]) -> None:
         """Keep exactly this content for the holder, in place of what it held before."""
@@ -237,13 +258,18 @@ class ContentStore:
 
 
 @contextlib.contextmanager
-def _spooling() -> Iterator[None]:
+def _spooling(part: str | None = None) -> Iterator[None]:
+    """A `part` goes if anything fails: a second sync of it could succeed without what the first has lost."""
     try:
         yield
     except ConnectionError:  # The sender's failure, not the disk's.
         raise
     except OSError as error:
-        raise Fault(f"cannot write to the spool: {error.strerror}") from None
+        if part:
+            _unlink(part)
+        cause = "the disk is full" if error.errno in NO_ROOM else error.strerror
+        kind = Unavailable if error.errno in (*NO_ROOM, errno.EIO) else Fault
+        raise kind(f"cannot write to the spool: {cause}") from None
 
 
 def _write(path: str, data: bytes | bytearray) -> None:

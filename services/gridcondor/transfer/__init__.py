@@ -10,6 +10,7 @@ from gridcondor.transfer._disk import (
     checksum,
     inlined,
     open_regular,
+    remove_drafts,
     sync_files,
     write_files,
 )
@@ -72,6 +73,7 @@ __all__ = [
     "read_answer",
     "read_chunk",
     "receive",
+    "remove_drafts",
     "standard_stream",
     "submit_path",
     "sync_files",

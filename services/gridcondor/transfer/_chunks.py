@@ -38,8 +38,8 @@ def verified(chunk: Chunk) -> bytes:
     return chunk.data
 
 
-def _append(draft: Draft, chunk: Chunk) -> None:
-    draft.append(verified(chunk))
+def _append(draft: Draft, chunk: Chunk, first: bool) -> None:
+    draft.append(verified(chunk), first=first)
 
 
 async def receive(
@@ -48,23 +48,28 @@ async def receive(
     read: Callable[[str, int], Awaitable[Chunk]],
     *,
     durable: bool,
+    label: str = "",
 ) -> TransferError | None:
     """Write each file at its path, reading by name and offset those that are not inline."""
     try:
-        return await _receive_all(account, targets, read, durable) if targets else None
+        return await _receive_all(account, targets, read, durable, label) if targets else None
     except WorkerFailed as fault:
         return TransferError(fault.description, errno.EIO)
 
 
 async def _receive_all(
-    account: Account, targets: Sequence[Source], read: Callable[[str, int], Awaitable[Chunk]], durable: bool
+    account: Account,
+    targets: Sequence[Source],
+    read: Callable[[str, int], Awaitable[Chunk]],
+    durable: bool,
+    label: str,
 ) -> TransferError | None:
-    problem = await as_user(account, write_files, targets, durable)
+    problem = await as_user(account, write_files, targets, durable, label)
     for path, file in targets:
         if file.directory or file.data is not None:
             continue
         try:
-            await _receive_one(account, Source(path, file), read, durable)
+            await _receive_one(account, Source(path, file), read, durable, label)
         except (NotFound, ChecksumMismatch) as fault:
             problem = problem or TransferError(fault.description, errno.EIO)
         except (OSError, ValueError) as error:
@@ -73,14 +78,14 @@ async def _receive_all(
 
 
 async def _receive_one(
-    account: Account, target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool
+    account: Account, target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool, label: str
 ) -> None:
-    draft = await as_user(account, Draft, target.path, target.file.executable)
+    draft = await as_user(account, Draft, target.path, target.file.executable, label)
     try:
         offset = 0
         while True:
             chunk = await read(target.file.name, offset)
-            await as_user(account, _append, draft, chunk)
+            await as_user(account, _append, draft, chunk, not offset)
             offset += len(chunk.data)
             if offset >= chunk.size or not chunk.data:
                 break

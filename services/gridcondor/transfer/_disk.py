@@ -84,7 +84,8 @@ class Draft:
     _mode: int
     _in_place: bool
 
-    def __init__(self, path: str, executable: bool) -> None:
+    def __init__(self, path: str, executable: bool, label: str = "") -> None:
+        """By its `label`, `remove_drafts` finds one whose writer was killed."""
         self._path = os.path.realpath(path)  # Write through a link, as opening it would.
         self._mode = 0o777 if executable else 0o666
         # A device such as /dev/null is written to, never replaced.
@@ -93,11 +94,12 @@ class Draft:
             # No one gains access to a file by its being replaced.
             self._mode &= _widest_mode(os.stat(self._path).st_mode)
         folder = os.path.dirname(self._path)
-        self._draft = self._path if self._in_place else f"{folder}/.gridcontainer-{uuid.uuid4().hex}"
+        self._draft = self._path if self._in_place else f"{folder}/{_draft_prefix(label)}{uuid.uuid4().hex}"
         os.makedirs(folder, exist_ok=True)
 
-    def append(self, data: bytes) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+    def append(self, data: bytes, *, first: bool = True) -> None:
+        """One that has been removed since its `first` piece is not begun again in the middle."""
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if first else 0)
         with open(os.open(self._draft, flags, self._mode), "wb") as file:
             file.write(data)
 
@@ -116,7 +118,21 @@ class Draft:
                 os.unlink(self._draft)
 
 
-def write_files(targets: Sequence[Source], durable: bool) -> TransferError | None:
+def _draft_prefix(label: str) -> str:
+    return ".gridcontainer-" + (label and f"{hashlib.sha256(label.encode()).hexdigest()[:16]}-")
+
+
+def remove_drafts(paths: Iterable[str], label: str) -> None:
+    """Those with this label that lie beside any of these paths."""
+    prefix = _draft_prefix(label)
+    for folder in {os.path.dirname(os.path.realpath(path)) for path in paths if "\0" not in path}:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                if name.startswith(prefix):
+                    os.unlink(f"{folder}/{name}")
+
+
+def write_files(targets: Sequence[Source], durable: bool, label: str = "") -> TransferError | None:
     """Make the folders and inline files among `targets`. One that fails does not stop the others."""
     problem = None
     for path, file in targets:
@@ -125,7 +141,7 @@ def write_files(targets: Sequence[Source], durable: bool) -> TransferError | Non
             if file.directory:
                 os.makedirs(path, exist_ok=True)
             elif file.data is not None:
-                draft = Draft(path, file.executable)
+                draft = Draft(path, file.executable, label)
                 draft.append(file.data)
                 draft.finish(durable)
         except (OSError, ValueError) as error:
@@ -170,22 +186,32 @@ def append_logs(texts: dict[str, list[str]], skip_present: bool) -> dict[str, Tr
 def _append_text(path: str, blocks: Sequence[str], skip_present: bool) -> None:
     """Append durably. `skip_present` leaves out blocks that a write cut short by a crash got in already."""
     encoded = [block.encode(errors="replace") for block in blocks]
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK, 0o666), "wb") as file:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+    with open(descriptor := os.open(path, flags, 0o666), "wb", buffering=0):
+        text, size, done = b"".join(encoded), os.fstat(descriptor).st_size, 0
         if skip_present and os.path.isfile(path):
             with open_regular(path) as existing:
-                existing.seek(max(0, os.path.getsize(path) - sum(map(len, encoded))))
-                tail = existing.read()
-            encoded = _after_overlap(tail, encoded)
-        file.write(b"".join(encoded))
-        file.flush()
-        _sync(file.fileno())
+                existing.seek(max(0, size - len(text) - 1))
+                text = text[_overlap(existing.read(), text, encoded[0], size) :]
+        try:
+            while done < len(text):
+                done += os.write(descriptor, text[done:])
+            _sync(descriptor)
+        except OSError:
+            # No half entry stays, nor any that a later sync could pass over. Another writer's must.
+            with contextlib.suppress(OSError):
+                if os.fstat(descriptor).st_size == size + done:
+                    os.ftruncate(descriptor, size)
+            raise
 
 
-def _after_overlap(tail: bytes, blocks: list[bytes]) -> list[bytes]:
-    text = b"".join(blocks)
-    start = tail.find(blocks[0])
+def _overlap(tail: bytes, text: bytes, first_block: bytes, file_size: int) -> int:
+    """How much of the text the file ends with. The cut may lie within its first block."""
+    opening = first_block[:1]
+    start = tail.find(opening)
     while start >= 0:
-        if text.startswith(tail[start:]):
-            return [text[len(tail) - start :]]
-        start = tail.find(blocks[0], start + 1)
-    return blocks
+        begins_line = tail[start - 1 : start] == b"\n" if start else len(tail) == file_size
+        if (begins_line or tail.startswith(first_block, start)) and text.startswith(memoryview(tail)[start:]):
+            return len(tail) - start
+        start = tail.find(opening, start + 1)
+    return 0
