@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gridcontainer.events._courier import ConsumerEnded, NotDelivered
 from gridcontainer.events._terms import Form
-from gridcontainer.hosting import StoreFailed
+from gridcontainer.hosting import StoreFailed, steady_time, wall_time
 from gridcontainer.queries import QueryFailed
 from gridcontainer.soap import Fault
 
@@ -57,22 +57,22 @@ class _Pusher:
             subscription.container,
             subscription.terms,
         )
-        self._last_sent = time.time()
+        self._last_sent = steady_time()
         # After a restart, the last message may have gone a moment ago.
         self._not_before = self._last_sent + (
             self._terms.min_interval if subscription.cursor != self._terms.start else 0
         )
 
     def _remind(self) -> None:
-        self._last_sent = time.time()
+        self._last_sent = steady_time()
         self._subscription.table.recorder.remind(self._terms.source, self._subscription.id)
 
     async def push(self, limit: int) -> None:
         subscription, terms, deadlines = self._subscription, self._terms, self._container.deadlines
-        await deadlines.sleep_until(self._not_before)
+        await deadlines.sleep_until(wall_time(self._not_before))
         caller = subscription.reader.subscriber
         if terms.max_interval and not subscription.error:
-            deadlines.set(self, self._last_sent + terms.max_interval, self._remind)
+            deadlines.set(self, wall_time(self._last_sent + terms.max_interval), self._remind)
         try:
             batch = await subscription.reader.read(subscription.cursor, limit, None, caller)
         finally:
@@ -85,7 +85,7 @@ class _Pusher:
                 await subscription.offer(messages[-1].sequence)
             await subscription.table.courier.send(subscription, subscription.reader.wrap(messages, caller))
             subscription.advance(messages[-1].sequence, acknowledged=True)
-            self._last_sent = time.time()
+            self._last_sent = steady_time()
             self._not_before = self._last_sent + terms.min_interval
             if terms.names and batch.after_loss:
                 self._remind()  # A sink has no other way to learn the values that it missed.

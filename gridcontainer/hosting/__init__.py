@@ -1,5 +1,6 @@
 """Instances, handles, lifetimes, service data and the store: one model, whatever the dialect. Private."""
 
+from gridcontainer.hosting._clock import jumped, steady_time, wall_time
 from gridcontainer.hosting._container import Container
 from gridcontainer.hosting._deployment import Deployment
 from gridcontainer.hosting._disk import NO_ROOM, Disk
@@ -84,13 +85,16 @@ __all__ = [
     "bounded_wait",
     "check_pages",
     "computed",
+    "jumped",
     "operation",
     "refuse_incomplete",
     "refuse_large_service_data",
     "service_data",
     "sliced",
     "split_handle",
+    "steady_time",
     "topic_of",
     "untouching_mode",
     "visitor_subject",
+    "wall_time",
 ]

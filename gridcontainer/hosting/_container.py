@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, 
 from typing import Any, TypeVar, cast
 
 from gridcontainer.home import Home
+from gridcontainer.hosting._clock import Calendar
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
 from gridcontainer.hosting._disk import Disk
@@ -78,7 +79,7 @@ class Container:
             stored_id = self.store.value("SELECT id FROM container")
             # Such a home was promised that its records stay, so no default may drop them.
             self.predates_retention = bool(self.store.value("SELECT predates_retention FROM container"))
-            self.restores = Restores(self.store)
+            self.restores, self.calendar = Restores(self.store), Calendar(self.store)
             self.lifetimes = Lifetimes(
                 self.store, self.deadlines, lambda path: self.spawn(self._expire(path))
             )
@@ -149,12 +150,14 @@ class Container:
         self.store.check_the_rest()
         if self.store.read_only:
             return
+        self.calendar.save()
         self.store.touch()
         self.observers.tell(lambda observer: observer.started())
         await self.store.committed()
         self.lifetimes.start()
         self.deployments.run_all()
         self.owner.spawn(self.disk.watch())
+        self.owner.spawn(self.calendar.watch(self.lifetimes.save_moved))
 
     async def drain(self) -> None:
         self.draining = True

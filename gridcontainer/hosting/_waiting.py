@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from gridcontainer.hosting._clock import jumped, steady_time
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._store import StoreFailed
 
@@ -51,15 +52,19 @@ class Pulse:
 
 
 class _Deadline(NamedTuple):
-    when: float
+    when: float  # In steady time.
     order: int  # Settles ties, so that nothing after it is compared.
     key: Hashable
     callback: Callable[[], object]
     owner: Owner
+    by_calendar: bool
 
 
 class Deadlines:
-    """Callbacks at wall-clock times, at most one for each key. They share a heap and one timer."""
+    """Callbacks at wall-clock times, at most one for each key. They share a heap and one timer.
+
+    If the clock is set, each keeps the time that it had left.
+    """
 
     _RECHECK_SECONDS = 60  # The loop's clock stands still while a laptop sleeps.
 
@@ -69,15 +74,27 @@ class Deadlines:
         self._heap: list[_Deadline] = []  # Also those since cleared, until they surface or pile up.
         self._order = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
+        self._jumped = jumped()
 
     def set(
-        self, key: Hashable, when: float, callback: Callable[[], object], *, shared: bool = False
+        self,
+        key: Hashable,
+        when: float,
+        callback: Callable[[], object],
+        *,
+        shared: bool = False,
+        by_calendar: bool = False,
     ) -> None:
-        """The deadline goes when the service that sets it stops, unless it is `shared`."""
+        """The deadline goes when the service that sets it stops, unless it is `shared`.
+
+        One that is `by_calendar` is called early if the clock is set, and must then look at the time itself.
+        """
         self.clear(key)
         owner = self._container if shared else current_owner.get(self._container)
         if when != math.inf:
-            deadline = self._by_key[key] = _Deadline(when, next(self._order), key, callback, owner)
+            deadline = self._by_key[key] = _Deadline(
+                when - jumped(), next(self._order), key, callback, owner, by_calendar
+            )
             heapq.heappush(self._heap, deadline)
             if self._heap[0] is deadline:
                 self._wind()
@@ -110,12 +127,15 @@ class Deadlines:
             self._timer.cancel()
             self._timer = None
         if self._heap:
-            delay = min(max(self._heap[0].when - time.time(), 0.001), self._RECHECK_SECONDS)
+            delay = min(max(self._heap[0].when - steady_time(), 0.001), self._RECHECK_SECONDS)
             self._timer = asyncio.get_running_loop().call_later(delay, self.ring)
 
     def ring(self) -> None:
         """Run what is due. What that sets in turn waits for the next round."""
-        now, due = time.time(), []
+        now, due = steady_time(), []
+        if self._jumped != jumped():
+            self._jumped = jumped()
+            due += (deadline for deadline in self._by_key.values() if deadline.by_calendar)
         while self._heap and self._heap[0].when <= now:
             due.append(heapq.heappop(self._heap))
         for deadline in due:

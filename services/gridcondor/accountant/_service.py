@@ -11,7 +11,7 @@ from gridcondor.common.pages import page_of
 from gridcondor.messages import accounting
 from gridcondor.messages.common import Ad, AdPage
 from gridcondor.policy import Policy
-from gridcontainer.hosting import Container, operation, service_data, sliced
+from gridcontainer.hosting import Container, jumped, operation, service_data, sliced
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 
@@ -41,6 +41,7 @@ class Accountant(BaseAccountant):
         self._using: set[str] = set()
         self._unsaved: set[str] = set()
         self._pool_weight = 0.0
+        self._jumped = jumped()
         container.store.migrate("accounts", _SCHEMA)
 
     def priority(self, account: Account) -> float:
@@ -60,6 +61,11 @@ class Accountant(BaseAccountant):
             self._save()
 
     def _account(self, name: str) -> Account:
+        if jump := jumped() - self._jumped:  # Nobody has used a slot in the time that the clock has skipped.
+            self._jumped += jump
+            self._accounts = {
+                key: replace(one, as_of=one.as_of + jump) for key, one in self._accounts.items()
+            }
         now = time.time()
         return aged(
             self._accounts.get(name) or Account(name, self._factors.of(name), as_of=now), now, self._half_life

@@ -12,7 +12,7 @@ from gridcondor.dagman._workflow import Workflow
 from gridcondor.languages.dag import NodeReport, NodeState, dot_text, rescue_text, status_text
 from gridcondor.transfer import TransferError, append_logs, as_user
 from gridcondor.workflow import next_rescue_file
-from gridcontainer.hosting import Container, sliced
+from gridcontainer.hosting import Container, sliced, steady_time
 from gridcontainer.soap import Fault
 
 _SHARE_OF_TIME = 0.1  # For the files that have every node in them.
@@ -51,11 +51,11 @@ class Reports:
     async def write_what_is_due(self, *, last: bool = False) -> None:
         if last:
             self.nodes_changed()
-        for name in [one for one in self._stale if last or self._not_before[one] <= time.time()]:
+        for name in [one for one in self._stale if last or self._not_before[one] <= steady_time()]:
             self._stale.discard(name)
-            began = time.time()
+            began = steady_time()
             seconds = await (self._write_status() if name == "status" else self._write_dot())
-            self._not_before[name] = began + max(seconds, (time.time() - began) / _SHARE_OF_TIME)
+            self._not_before[name] = began + max(seconds, (steady_time() - began) / _SHARE_OF_TIME)
         lines, self._lines = self._lines, []
         try:
             account = self._terms.account(self._container)

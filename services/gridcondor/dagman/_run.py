@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 from typing import Protocol
 
 from gridcondor.common.following import News, Queued
@@ -17,7 +16,7 @@ from gridcondor.dagman._submitting import queue_dag
 from gridcondor.dagman._workflow import Workflow
 from gridcondor.languages.dag import NodeState
 from gridcondor.messages import scheduler as messages
-from gridcontainer.hosting import Pulse
+from gridcontainer.hosting import Pulse, steady_time
 from gridcontainer.soap import Fault
 
 _REPORT_SECONDS = 1
@@ -84,7 +83,7 @@ class Run:
         )
         reporter = self._container.spawn(self._keep_reporting())
         while await self._step():
-            wait = workflow.scripts.next_due - time.time()
+            wait = workflow.scripts.next_due - steady_time()
             await self._stirred.until(
                 lambda: self._has_news, None if wait == math.inf or workflow.paused else wait
             )
@@ -102,7 +101,7 @@ class Run:
         workflow, self._has_news = self._workflow, False
         if self._container.draining:
             workflow.paused = True
-        actions = workflow.advance(time.time())
+        actions = workflow.advance(steady_time())
         over = workflow.course.phase is Phase.OVER
         await self._store()
         for action in actions:
@@ -131,7 +130,7 @@ class Run:
             return self._workflow.course.phase is Phase.OVER
 
         def is_due() -> bool:
-            return self._job.is_behind or self._reports.next_due <= time.time()
+            return self._job.is_behind or self._reports.next_due <= steady_time()
 
         while not is_over():
             if self._job.is_behind:
@@ -139,7 +138,7 @@ class Run:
             await self._reports.write_what_is_due()
             await self._stirred.until(is_over, _REPORT_SECONDS)
             due = self._reports.next_due
-            wait = None if due == math.inf else due - time.time()
+            wait = None if due == math.inf else due - steady_time()
             await self._stirred.until(lambda: is_over() or is_due() or self._reports.next_due < due, wait)  # noqa: B023
 
     async def _carry_out(self, action: Action) -> None:
@@ -181,7 +180,7 @@ class Run:
         if result.returned and (printed := result.output[-_LOGGED_OUTPUT_CHARACTERS:].rstrip()):
             self._reports.log(f"Node {order.node.name}: its {order.script.type} script printed:\n{printed}")
         if self._record.workflow:
-            self._workflow.script_ended(order, result.returned, result.problem, time.time())
+            self._workflow.script_ended(order, result.returned, result.problem, steady_time())
             await self._store()
             self.scripts.forget(order)
             self._stir()

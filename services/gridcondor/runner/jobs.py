@@ -36,6 +36,7 @@ class Job:
         self.meter = Meter(request["memory_limit_kib"])
         self.cgroup: Cgroup | None = None
         self.exit = blank_exit(started, started)
+        self._began = lease_clock() - (time.time() - started)
 
     def kill(self, **why: object) -> None:
         self.exit.update(why)
@@ -60,7 +61,9 @@ class Job:
         self.exit["max_rss_kib"] = max(self.exit["max_rss_kib"], usage.ru_maxrss // _RSS_UNITS_PER_KIB)
 
     def record_status(self, status: int) -> None:
-        self.exit["ended"] = time.time()
+        self.exit["ended"] = ended = time.time()
+        if abs((started := ended - (lease_clock() - self._began)) - self.exit["started"]) >= 1:
+            self.exit["started"] = started  # the clock was set meanwhile, and the job is not charged for that
         if os.WIFSIGNALED(status):
             self.exit.update(signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
         else:

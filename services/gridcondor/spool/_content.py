@@ -8,7 +8,6 @@ import hashlib
 import os
 import re
 import shutil
-import time
 import uuid
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
@@ -49,6 +48,7 @@ class Spool:
         if not self.folder.exists():
             self.folder.mkdir(mode=0o700)
             sync_files([str(container.home.path)])
+        self._now = container.calendar.sure_time
         self.unsynced: set[str] = set()  # Paths that have their content, and may yet lose it.
         self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.prefix = ""
@@ -113,7 +113,7 @@ class Spool:
             await asyncio.sleep(_SWEEP_SECONDS)
 
     def _is_unused(self, name: str) -> bool:
-        if os.path.getmtime(f"{self.folder}/{name}") > time.time() - UNUSED_SECONDS:
+        if os.path.getmtime(f"{self.folder}/{name}") > self._now() - UNUSED_SECONDS:
             return False
         return not self.store.value("SELECT 1 FROM spool_references WHERE key = ? LIMIT 1", (name,))
 

@@ -106,6 +106,7 @@ class Claim(Place):
         self.scheduler = request.get_str("ScheddName")
         self.tenant: Tenant | None = None
         self.lapses = math.inf  # If it is unused.
+        self.clock_jumped: float | None = None  # How far the clock had been set, by its times.
         self.eviction: Eviction | None = None
         self.successor: Successor | None = None
         self.direct = False  # Made for a client, whose jobs no Scheduler has checked.

@@ -13,7 +13,7 @@ from gridcondor.startd._situation import Situation
 from gridcondor.startd._slots import Slot, Slots
 from gridcondor.startd._states import Eviction, Stage, ground_against, next_stage, vacant_stage
 from gridcondor.starter import Note, Seat, Starter
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, jumped
 
 UNUSED_CLAIM_SECONDS = 60
 _ACTIVITY_DELAY_SECONDS = 0.25
@@ -34,6 +34,7 @@ class Warden:
     # Orders
 
     def accept(self, claim: Claim) -> None:
+        _follow_clock(claim)
         claim.accepted, claim.lapses = True, time.time() + UNUSED_CLAIM_SECONDS
         self.review(claim)
 
@@ -58,6 +59,7 @@ class Warden:
 
     def seat(self, claim: Claim, starter_id: str, job: ClassAd) -> Seat:
         """The Starter is listed already."""
+        _follow_clock(claim)
         claim.request = job if "User" in job else claim.request
         seat = self._occupy(claim, Tenant(starter_id, job, time.time()))
         self.review(claim)
@@ -97,6 +99,7 @@ class Warden:
         self._review_vacancies(self._slots.all)
 
     def review(self, claim: Claim, *, polled: bool = False) -> None:
+        _follow_clock(claim)
         now, first = time.time(), claim.stage
         if first is Stage.GONE:
             return
@@ -167,6 +170,19 @@ class Warden:
                 slot.enter(stage, time.time())
                 self._changed(0.0)
         return None
+
+
+def _follow_clock(claim: Claim) -> None:
+    """When the clock is set, a claim's times move with it, so that it neither ages nor grows young."""
+    before, claim.clock_jumped = claim.clock_jumped, jumped()
+    if before is not None and (jump := claim.clock_jumped - before):
+        claim.began, claim.lapses = claim.began + jump, claim.lapses + jump
+        claim.entered_state += jump
+        claim.entered_activity += jump
+        if tenant := claim.tenant:
+            tenant.began += jump
+            tenant.suspended_since = tenant.suspended_since and tenant.suspended_since + jump
+        claim.touch()
 
 
 def _add_eviction(claim: Claim, eviction: Eviction) -> bool:

@@ -11,7 +11,7 @@ from gridcondor.runner import lease_clock
 from gridcondor.starter._lease import Lease
 from gridcondor.starter._legs import process_name
 from gridcondor.starter._seat import Site
-from gridcontainer.hosting import Service, bounded_wait, operation, service_data
+from gridcontainer.hosting import Service, bounded_wait, jumped, operation, service_data
 from gridcontainer.security import Caller, Level
 
 _KEPT_NOTICES = 100
@@ -26,6 +26,7 @@ class FollowedAttempt(JobAttempt, ABC):
         self._notices: deque[Notice] = deque(maxlen=_KEPT_NOTICES)
         self._updates = 0
         self._leg = 0
+        self._jumped = jumped()
         self._account = site.accounts.with_ids(None)
         self._shadow: str | None = None  # Only if the job calls it.
 
@@ -34,7 +35,10 @@ class FollowedAttempt(JobAttempt, ABC):
         return process_name(self.id, self._leg)
 
     def _start_time(self) -> float:
-        return self._started.get_float("JobCurrentStartDate") if self._started else time.time()
+        """By the clock as it is set now."""
+        if not self._started:
+            return time.time()
+        return self._started.get_float("JobCurrentStartDate") + jumped() - self._jumped
 
     @abstractmethod
     def usage(self) -> ClassAd | None:

@@ -2,16 +2,22 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
-from gridcondor.runner import Runner, Usage
+from gridcondor.runner import Exit, Runner, Usage
 from gridcondor.starter._legs import Next, process_name, what_next
 from gridcondor.starter._sandbox import Sandbox
 from gridcontainer.home import HomeError
 
 _FORMAT = 2
 _PLAIN_FORMAT = 1  # For a job that the last release could take over too.
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+BOOT = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else ""
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,13 @@ class Note:
     shadow: str | None = None  # Only if the job calls it.
     leg: int = 0
     earlier: Usage = field(default_factory=Usage)  # Of the legs before.
+    boot: str = ""
+
+    def predates_boot(self, exit: Exit) -> bool:
+        """Times are the last resort, since setting the clock moves that of the boot."""
+        if self.boot and BOOT:
+            return self.boot != BOOT
+        return exit.ended < psutil.boot_time()
 
     def text(self) -> str:
         job, started = to_json_object(self.job), to_json_object(self.started)
@@ -32,6 +45,7 @@ class Note:
             "claim": self.claim,
             "sandbox": vars(self.sandbox),
             "started": started,
+            "boot": self.boot,
         }
         fields = {"format": _PLAIN_FORMAT, "account": self.account, **fields}
         if self.shadow or self.leg:
@@ -46,7 +60,15 @@ class Note:
         job, started = from_json_object(fields["job"]), from_json_object(fields["started"])
         account = tuple(fields.get("account") or ()) or None
         more = (fields.get("shadow"), fields.get("leg", 0), Usage(**fields.get("earlier", {})))
-        return cls(job, fields["claim"], Sandbox(**fields["sandbox"]), started, account, *more)
+        return cls(
+            job,
+            fields["claim"],
+            Sandbox(**fields["sandbox"]),
+            started,
+            account,
+            *more,
+            fields.get("boot", ""),
+        )
 
 
 class Survivor(NamedTuple):

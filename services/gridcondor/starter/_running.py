@@ -6,8 +6,6 @@ import time
 from abc import ABC
 from dataclasses import replace
 
-import psutil
-
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import HoldCode, WrongState
 from gridcondor.messages.execution import Ending, NoticeType, Outcome, Phase
@@ -24,13 +22,13 @@ from gridcondor.starter._steering import Stopped
 from gridcondor.starter._usage import over_memory, usage_ad
 from gridcondor.starter._with_chirp import AttemptWithChirp
 from gridcondor.transfer import TransferError, WorkerFailed, as_user
+from gridcontainer.hosting import steady_time
 from gridcontainer.soap import Fault
 
 KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
 _REJOIN_SECONDS = 60  # However old a result is, its Shadow has this long after a restart to claim it.
 _FAILED_TO_CHECKPOINT = 36  # HTCondor's hold code.
 _LEASE_EXPIRED = "the job's lease expired, with no word from its Shadow"
-_BOOT_TIME = psutil.boot_time()
 
 
 def lease_expired() -> Outcome:
@@ -86,11 +84,12 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         """The status, or None if the next leg has begun."""
         job, sandbox, execution = note.job, note.sandbox, self._execution
         await execution.clean_up(sandbox)
-        cut_short, status = self._cut_short(exit, sandbox), None
+        rebooted = note.predates_boot(exit)
+        cut_short, status = self._cut_short(exit, sandbox, rebooted=rebooted), None
         if not cut_short:
             status = await execution.result_of(exit, sandbox, lambda: self._final_usage(exit, sandbox))
         stopping = self._stop_reason is not None or self._seat is None
-        step = what_next(job, as_judged(exit, status), stopping=stopping, rebooted=exit.ended < _BOOT_TIME)
+        step = what_next(job, as_judged(exit, status), stopping=stopping, rebooted=rebooted)
         if step is not Next.GO_ON:
             await self._settle_chirp()
         if step is Next.END:
@@ -139,7 +138,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         stopped = self._stopped()
         return replace(stopped, reason=f"{stopped.reason}; {reason}")
 
-    def _cut_short(self, exit: Exit, sandbox: Sandbox) -> Outcome | None:
+    def _cut_short(self, exit: Exit, sandbox: Sandbox, *, rebooted: bool) -> Outcome | None:
         def update(**more: bool) -> ClassAd:
             return self._final_usage(exit, sandbox, **more)
 
@@ -154,7 +153,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
             return outcome
         if exit.signalled_by_us:
             return self._stopped(update())
-        if exit.ended < _BOOT_TIME:  # Its files were never synced, so they may be hollow.
+        if rebooted:  # Its files were never synced, so they may be hollow.
             reason = "the machine restarted before the job's outputs were saved"
             return Outcome(Ending.EVICTED, reason, update=update(AttemptLost=True))
         return None
@@ -179,7 +178,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
     def _on_usage(self) -> None:
         """Followers hear often of a young job, and ever more seldom as it goes on."""
         self._note_suspension()
-        if self._sandbox and time.time() >= self._next_update:
+        if self._sandbox and steady_time() >= self._next_update:
             self._next_update = math.inf
             self.container.spawn(self._update(self._sandbox))
 
@@ -187,5 +186,5 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         with contextlib.suppress(WorkerFailed):
             self._disk_kib = max(self._disk_kib, await as_user(self._account, sandbox.disk_kib))
         age = time.time() - self._start_time()
-        self._next_update = time.time() + min(age / 2, self._site.usage_knobs.update_seconds)
+        self._next_update = steady_time() + min(age / 2, self._site.usage_knobs.update_seconds)
         self._announce_usage()

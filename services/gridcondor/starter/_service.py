@@ -24,7 +24,7 @@ from gridcondor.runner import lease_clock
 from gridcondor.starter._execution import Setback
 from gridcondor.starter._last_words import last_words
 from gridcondor.starter._lease import Lease, LeaseExpired
-from gridcondor.starter._note import Note
+from gridcondor.starter._note import BOOT, Note
 from gridcondor.starter._process import check_input, started_ad
 from gridcondor.starter._proxy import JobProxy, NoProxy
 from gridcondor.starter._running import KEEP_RESULT_SECONDS, RunningAttempt, lease_expired
@@ -50,7 +50,7 @@ from gridcondor.transfer import (
     receive,
     uploads,
 )
-from gridcontainer.hosting import Operation, Service, operation, service_data
+from gridcontainer.hosting import Operation, Service, jumped, operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
@@ -151,9 +151,9 @@ class Starter(RunningAttempt):
         await self._open_chirp(job, sandbox)
         await self._until(lambda: not self._lease or self._lease.echoed)
         started = started_ad(slot, sandbox, time.time())
-        note = Note(job, seat.claim, sandbox, started, self._account.ids, self._shadow)
+        note = Note(job, seat.claim, sandbox, started, self._account.ids, self._shadow, boot=BOOT)
         await self._spawn(note, slot, seat, append=resumes)
-        self._started = started
+        self._started, self._jumped = started, jumped()
         return await self._await_exit(note, proxy)
 
     async def _stage_in(self, order: StartJob, job: ClassAd, slot: ClassAd) -> Sandbox | Outcome:

@@ -74,7 +74,9 @@ class Dispatcher:
         elif (moment := offered_from(ad, now := time.time())) > now:
             self._idle.discard(job.id)
             self._deferred.add(job.id)
-            self._container.deadlines.set((self, job.id), moment, partial(self._look_again, job))
+            self._container.deadlines.set(
+                (self, job.id), moment, partial(self._look_again, job), by_calendar=True
+            )
         else:
             self._idle.add(job.id, ad)
             self._ask(0.0)

@@ -28,7 +28,7 @@ from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._stages import Cause, IllegalMove, Stage, Stimulus
 from gridcondor.engines.embedded._tables import Attempt, Job
 from gridcondor.spool import Manifest
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, steady_time, wall_time
 
 _ORDERS = (Cause.HOLD, Cause.POLICY_HOLD, Cause.REMOVE, Cause.POLICY_REMOVE, Cause.VACATE, Cause.RELEASE)
 _USAGE_SECONDS = 1
@@ -148,7 +148,7 @@ class Gangs:
             if all(one.started for one in nodes):
                 self._note_start(cluster := node.id.cluster)
                 if cluster in self._stops:  # The last to start has as long as the others had.
-                    self._stops[cluster] = self._stops[cluster][0], time.time() + GRACE_SECONDS
+                    self._stops[cluster] = self._stops[cluster][0], steady_time() + GRACE_SECONDS
                     self._settle(cluster)
         elif cause in (Cause.POLICY_VIOLATION, Cause.SUSPENDED, Cause.RECONNECT_FAILED) or (
             cause is Cause.DISCONNECTED and DISCONNECTED_SINCE not in self._queue.ad(job.id)
@@ -180,7 +180,7 @@ class Gangs:
     def _note_end(self, node: Node) -> None:
         cluster = node.id.cluster
         if found := cause_to_stop(node, waits_for_all=waits_for_all(self.nodes.gangs[cluster][0].ad)):
-            reason, moment = found[0], time.time() + found[1]
+            reason, moment = found[0], steady_time() + found[1]
             if cluster not in self._stops or moment < self._stops[cluster][1]:
                 self._stops[cluster] = reason, moment
 
@@ -190,8 +190,8 @@ class Gangs:
             self._finish(cluster, nodes)
         elif cluster in self._stops:
             reason, moment = self._stops[cluster]
-            if moment > time.time():
-                self._deadlines.set((self, cluster), moment, partial(self._settle, cluster))
+            if moment > steady_time():
+                self._deadlines.set((self, cluster), wall_time(moment), partial(self._settle, cluster))
             elif all(node.started for node in nodes) or not all(one.succeeded for one in nodes if one.ending):
                 for node in nodes:  # After a success, not before each has had its start.
                     if node.attempt and node.attempt.stop is None:

@@ -60,4 +60,4 @@ class Reviewer:
             if (cost := time.thread_time() - began) > _COSTLY_SECONDS:
                 self._costly.add(job_id)
                 again = max(again, now + cost * len(self._costly) / _COSTLY_SHARE)
-            self._deadlines.set((self, job_id), again, partial(self._make_due, job_id))
+            self._deadlines.set((self, job_id), again, partial(self._make_due, job_id), by_calendar=True)

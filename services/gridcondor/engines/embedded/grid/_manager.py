@@ -155,7 +155,9 @@ class GridManager:
         if (moment := max(offered_from(ad, now), start_time(ad))) <= now:
             self._line_up(job_id)
         elif moment != math.inf:
-            self._container.deadlines.set((self, job_id), moment, partial(self._line_up, job_id))
+            self._container.deadlines.set(
+                (self, job_id), moment, partial(self._line_up, job_id), by_calendar=True
+            )
 
     def _line_up(self, job_id: JobId) -> None:
         job, ad = self._queue.get(job_id), self._queue.ad(job_id)
