@@ -19,7 +19,10 @@ _SAVE_SECONDS = 3600
 _WATCH_SECONDS = 5
 
 _SCHEMA = [
-    "CREATE TABLE clock (seen REAL NOT NULL); CREATE TABLE clock_leaps (landed REAL NOT NULL, seconds REAL NOT NULL)"
+    """
+    CREATE TABLE clock (seen REAL NOT NULL);
+    CREATE TABLE clock_leaps (landed REAL NOT NULL, seconds REAL NOT NULL)
+    """
 ]
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """Soft-state lifetimes, kept apart from the instances so that an idle one need not be in memory.
 
-If the clock is set forwards, each keeps the time that it had left. None ends before the time that was granted.
+If the clock is set forwards, each keeps the time that it had left. None ends before its granted time.
 """
 
 import math

@@ -45,7 +45,7 @@ class StoreFailed(Unavailable):
 
 class Store:
     def __init__(self, path: Path, *, used: bool = False, read_only: str | None = None) -> None:
-        """`used` says that there must be one already. `read_only` is the reason to give for refusing writes."""
+        """`used` says that there must be one already. `read_only` is the reason for refusing writes."""
         self._path, self.read_only = path, read_only
         self._pending: list[tuple[str, Sequence[Sequence[Any]]]] = []
         self._waiters: dict[int, list[asyncio.Future[None]]] = {}

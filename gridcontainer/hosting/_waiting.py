@@ -132,7 +132,8 @@ class Deadlines:
 
     def ring(self) -> None:
         """Run what is due. What that sets in turn waits for the next round."""
-        now, due = steady_time(), []
+        now = steady_time()
+        due: list[_Deadline] = []
         if self._jumped != jumped():
             self._jumped = jumped()
             due += (deadline for deadline in self._by_key.values() if deadline.by_calendar)

@@ -16,11 +16,11 @@ _NOBODY = "02:00:00:00:00:99"  # Packets sent to this hardware address vanish, w
 
 
 class Namespace:
-    def __init__(self, hidden=None):
-        """The folder `hidden` looks empty from inside."""
+    def __init__(self, hidden=None, size="50%"):
+        """The folder `hidden` looks empty from inside, where it is a disk of that `size`."""
         for program in "ip", "unshare", "nsenter":
             need_program(program)
-        hide = 'mount -t tmpfs none "$0" && ' if hidden else ""
+        hide = f'mount -t tmpfs -o size={size} none "$0" && ' if hidden else ""
         self._holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "sh", "-c", f"{hide}echo ready && exec cat", str(hidden)],
             stdin=subprocess.PIPE,

@@ -126,7 +126,7 @@ def test_a_home_from_before_its_first_start_to_its_ruin(pool):
     pool.configure("[container")
     text = pool.cli("doctor", expect=1).stdout
     assert "FAIL  configuration  `up` would be refused" in text
-    assert "To mend: Keep a copy of the home, and `gridcontainer restore`" in text
+    assert "To mend: This home knows of no backup; `gridcontainer restore FILE`" in text
 
 
 @slow

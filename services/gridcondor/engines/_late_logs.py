@@ -10,7 +10,7 @@ from gridcontainer.hosting import Pulse, Store
 
 _MOST_WAITING = 100_000  # For one log.
 _ENTRIES_PER_WRITE = 2000
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
 
 _SCHEMA = [
     """
@@ -77,9 +77,8 @@ class LateLogs:
             return False
         through = entries[-1].sequence
         self._store.write(f"DELETE FROM {self._table} WHERE name = ? AND sequence <= ?", (name, through))
-        await (
-            self._store.committed()
-        )  # Nothing may follow them in the log while a crash could bring them back.
+        # Nothing may follow them in the log while a crash could bring them back.
+        await self._store.committed()
         count, last = self._waiting.pop(name)
         if last > through:
             self._waiting[name] = count - len(entries), last

@@ -101,13 +101,13 @@ class UserLogs:
         try:
             problems = await _append(account, merged, recovering)
         except WorkerFailed as fault:
-            return Batch(merged, complain).fail(fault.description)
+            Batch(merged, complain).fail(fault.description)
+            return
         for path, problem in problems.items():
             if not (
                 problem.code in _PASSING and self.late.add(_log_of(account, path), merged[path], problem)
             ):
                 _tell(complain, merged[path], problem)
-        return None
 
     async def catch_up(self, account_of: Callable[[str], Account], complain: Complain) -> None:
         """For ever, with the logs that are late. `account_of` is given a job's id."""

@@ -153,5 +153,5 @@ def test_a_damaged_table_is_reported_with_the_file(path):
     async def scenario(store):
         store.read("SELECT * FROM sheep")
 
-    with pytest.raises(HomeError, match=r"cannot read the store .*store.sqlite: .*malformed"):
+    with pytest.raises(HomeError, match=r"the store .*store.sqlite is damaged: "):
         with_store(path, scenario)

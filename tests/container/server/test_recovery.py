@@ -70,8 +70,7 @@ def test_a_failed_commit_is_never_acknowledged_and_the_container_reloads(own):
     usual = process.rlimit(resource.RLIMIT_FSIZE)
 
     def fill_the_disk():
-        size = pool.home.store.with_name("store.sqlite-wal").stat().st_size
-        process.rlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+        process.rlimit(resource.RLIMIT_FSIZE, (4096, usual[1]))  # Less than one page of the WAL takes.
 
     def recover():
         process.rlimit(resource.RLIMIT_FSIZE, usual)

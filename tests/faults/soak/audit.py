@@ -24,7 +24,12 @@ LOG_CODES = {
 }
 _NEXT = {
     "new": {"Submit": "idle"},
-    "idle": {"Execute": "running", "Held": "held", "Aborted": "over", "ShadowException": "idle"},
+    "idle": {
+        **dict.fromkeys(("Evicted", "ShadowException"), "idle"),  # Lost before its start was heard of.
+        "Execute": "running",
+        "Held": "held",
+        "Aborted": "over",
+    },
     "running": {
         **dict.fromkeys(("Evicted", "ShadowException"), "idle"),
         "Terminated": "over",
@@ -166,8 +171,7 @@ class Audit:
             if kind in _NEXT[state]:
                 state = _NEXT[state][kind]
             elif kind in LOG_CODES and (kind not in _ANY_TIME or state in ("new", "over")):
-                if not (kind == "Evicted" and state == "idle"):  # It was lost before its start was heard of.
-                    return f"{job_id} had {types}"
+                return f"{job_id} had {types}"
         return None
 
     def _read_logs(self):

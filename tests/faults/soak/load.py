@@ -38,6 +38,13 @@ echo "$name $token"
 echo "end $name $token" >>"{evidence}/ledger"
 exit "$3"
 """
+NODE = """JOB {0} {{
+executable = job.sh
+arguments = {1}-{0} 0.1 0
+output = out/{1}-{0}
+log = jobs.log
+}}
+"""
 
 
 @dataclass
@@ -55,9 +62,7 @@ class Acknowledged:
     holds: list[tuple[str, str]] = field(default_factory=list)  # A job and a reason.
     removals: set[str] = field(default_factory=set)
     uploads: dict[str, int] = field(default_factory=dict)  # Sizes, by checksum.
-    subscriptions: dict[str, tuple[int, str]] = field(
-        default_factory=dict
-    )  # Since which event, and its path.
+    subscriptions: dict[str, tuple[int, str]] = field(default_factory=dict)  # Since which event; its path.
 
 
 class Load:
@@ -149,10 +154,8 @@ class Load:
     def _run_dag(self, kind, name, chance):
         if self._is_crowded() or chance.random() < 0.7 * bool(self.acknowledged.dags):
             return
-        node = "JOB {0} {{\nexecutable = job.sh\narguments = {1}-{0} 0.1 0\noutput = out/{1}-{0}\nlog = jobs.log\n}}\n"
-        text = (
-            "".join(node.format(one, name) for one in DAG_NODES) + "PARENT a CHILD b c\nPARENT b c CHILD d\n"
-        )
+        text = "".join(NODE.format(one, name) for one in DAG_NODES)
+        text += "PARENT a CHILD b c\nPARENT b c CHILD d\n"
         (job_id,) = self.api.submit(self.head.write(f"{name}.dag", text), folder=self.head.folder).job_ids
         self.acknowledged.dags[job_id] = name
 
@@ -204,13 +207,12 @@ class Load:
 
     def pull(self):
         for name, notes in self.pulled.items():
-            while more := notes_in(
-                self.send(
-                    self.acknowledged.subscriptions[name][1],
-                    f"<gc:pullEvents><gc:after>{notes[-1].sequence if notes else 0}</gc:after></gc:pullEvents>",
-                )
-            ):
+            while more := self._pull_after(name, notes[-1].sequence if notes else 0):
                 notes += more
+
+    def _pull_after(self, name, sequence):
+        body = f"<gc:pullEvents><gc:after>{sequence}</gc:after></gc:pullEvents>"
+        return notes_in(self.send(self.acknowledged.subscriptions[name][1], body))
 
     def take_from_pull_points(self):
         """Only once the killing is over: GetMessages has no way to ask again for a reply that was lost."""
