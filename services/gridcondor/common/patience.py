@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Iterator
 from typing import TypeVar
 
 from gridcontainer.hosting import Container, Port
@@ -50,3 +51,11 @@ async def tell(container: Container, handle: str, request: Request[T], seconds: 
             pass
     else:
         await asyncio.wait([container.spawn(insist())], timeout=_ONE_TRY_SECONDS)
+
+
+def pauses_for_room(seconds: float) -> Iterator[float]:
+    """Between tries to write to a disk that is full, for so long in all."""
+    waited = 0.0
+    while waited < seconds:
+        yield (pause := min(max(waited / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
+        waited += pause

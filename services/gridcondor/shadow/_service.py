@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
-from gridcondor.common.patience import PatientPort, tell
+from gridcondor.common.patience import PatientPort, pauses_for_room, tell
 from gridcondor.common.submit_side import InPlace, Saved, Spool, SubmitSide, UserFolders
 from gridcondor.messages.claims import ReleaseClaim
 from gridcondor.messages.common import (
@@ -56,7 +56,6 @@ from gridcontainer.soap import AnyElement, Fault, InvalidRequest, NotAuthorized,
 _LONG_POLL_SECONDS = 60
 _TAIL_PATIENCE_SECONDS = 10
 _ROOM_SECONDS = 1800  # Less than a Starter keeps a result.
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
 
 log = logging.getLogger(__name__)
 
@@ -187,23 +186,19 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
 
     async def _save(self, outcome: Outcome, files: SubmitSide, line: Line) -> Saved:
         """A result waits for room on a full disk, since a hold would have the job run again."""
-        waited, failures = 0.0, 0
-        while True:
+        pauses = pauses_for_room(_ROOM_SECONDS if outcome.ending is Ending.EXITED else 0)
+        for failures, pause in enumerate(pauses):
             saved, problem = await files.save(outcome.outputs, line)
-            may_wait = (
-                outcome.ending is Ending.EXITED and waited < _ROOM_SECONDS and self._stop_reason is None
-            )
-            if not (may_wait and problem and problem.code in (*NO_ROOM, errno.EAGAIN)):
+            if not (problem and problem.code in (*NO_ROOM, errno.EAGAIN)) or self._stop_reason is not None:
                 return saved, problem
             await line.report(self._started)
-            if (failures := failures + 1) == 2:  # The first may have been only a restart.
+            if failures == 2:  # The first may have been only a restart.
                 text = f"The job has ended, and its outputs wait for room: {problem}"
                 await line.report(self._started, None, (Notice(0, JobNews.GENERIC.value, time.time(), text),))
-            pause = min(
-                max(waited / 2, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS, line.lease / 4 or math.inf
+            await self._changed.until(
+                lambda: self._stop_reason is not None, min(pause, line.lease / 4 or math.inf)
             )
-            await self._changed.until(lambda: self._stop_reason is not None, pause)
-            waited += pause
+        return await files.save(outcome.outputs, line)
 
     async def _follow(self, line: Line) -> Outcome:
         question = FollowJob(

@@ -1,6 +1,7 @@
 """A job from its first process to its last exit, with the checkpoints between, and what it has used."""
 
 import contextlib
+import errno
 import math
 import time
 from abc import ABC
@@ -9,7 +10,7 @@ from dataclasses import replace
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import HoldCode, WrongState
 from gridcondor.messages.execution import Ending, NoticeType, Outcome, Phase
-from gridcondor.runner import Exit, SpawnFailure, Usage
+from gridcondor.runner import Exit, Spawn, SpawnFailure, Usage
 from gridcondor.starter._checkpoints import CheckpointingAttempt
 from gridcondor.starter._execution import Execution, Setback
 from gridcondor.starter._lease import LeaseExpired
@@ -22,7 +23,7 @@ from gridcondor.starter._steering import Stopped
 from gridcondor.starter._usage import over_memory, usage_ad
 from gridcondor.starter._with_chirp import AttemptWithChirp
 from gridcondor.transfer import TransferError, WorkerFailed, as_user
-from gridcontainer.hosting import steady_time
+from gridcontainer.hosting import NO_ROOM, steady_time
 from gridcontainer.soap import Fault
 
 KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
@@ -56,15 +57,20 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         spawn = replace(
             spawn,
             environment=self._with_chirp(spawn.environment, note.sandbox),
-            lease_ends=self._lease.ends if self._lease else None,
             memory_limit_kib=knobs.memory_limit_kib(job, slot) if seat.metered else None,
             cgroup=knobs.cgroup,
             append=append,
         )
         execution = self._execution
-        answer = await self._site.runner.start(await execution.in_universe(spawn, slot, note.sandbox))
-        if isinstance(answer, SpawnFailure):
-            raise Setback(await execution.failure_outcome(answer))
+        spawn = await execution.in_universe(spawn, slot, note.sandbox)
+        while isinstance(answer := await self._start_process(spawn), SpawnFailure):
+            passing = answer.what == "runner" and answer.errno in (*NO_ROOM, errno.EIO)
+            if not (passing and await self._wait_for_disk(answer.message)):
+                raise Setback(await execution.failure_outcome(answer))
+
+    async def _start_process(self, spawn: Spawn) -> int | SpawnFailure:
+        lease_ends = self._lease.ends if self._lease else None
+        return await self._site.runner.start(replace(spawn, lease_ends=lease_ends))
 
     async def _run_legs(self, note: Note) -> tuple[Exit, ClassAd]:
         """The program's last exit, and its status for the job's ad. Raises Setback if it has no result."""

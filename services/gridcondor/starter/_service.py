@@ -50,7 +50,7 @@ from gridcondor.transfer import (
     receive,
     uploads,
 )
-from gridcontainer.hosting import Operation, Service, jumped, operation, service_data
+from gridcontainer.hosting import NO_ROOM, Operation, Service, jumped, operation, service_data
 from gridcontainer.messages.ogsi import Done
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import Fault
@@ -158,21 +158,29 @@ class Starter(RunningAttempt):
 
     async def _stage_in(self, order: StartJob, job: ClassAd, slot: ClassAd) -> Sandbox | Outcome:
         ads = {JOB_AD_FILE: format_ads([job], "long"), MACHINE_AD_FILE: format_ads([slot], "long")}
-        self._sandbox = sandbox = Sandbox(
-            await as_user(self._account, self._site.scratch.make, ads), order.transfer
-        )
+        self._sandbox = sandbox = Sandbox(await self._make_scratch(ads), order.transfer)
         if order.inputs:
             targets = [Source(f"{sandbox.scratch}/{file.name}", file) for file in order.inputs]
-            if problem := await receive(
+            while problem := await receive(
                 self._account, targets, lambda *place: self._read_input(order, *place), durable=False
             ):
-                return Outcome(Ending.FAILED, problem.message, HoldCode.TRANSFER_INPUT.value, problem.code)
+                if not (problem.code in NO_ROOM and await self._wait_for_disk(problem.message)):
+                    code = HoldCode.TRANSFER_INPUT.value
+                    return Outcome(Ending.FAILED, problem.message, code, problem.code)
             marks, size = (
                 await as_user(self._account, mark_inputs, sandbox.scratch),
                 sum(file.size or 0 for file in order.inputs),
             )
             self._sandbox = sandbox = replace(sandbox, inputs=marks, bytes_received=size)
         return sandbox
+
+    async def _make_scratch(self, files: dict[str, str]) -> str:
+        while True:
+            try:
+                return await as_user(self._account, self._site.scratch.make, files)
+            except OSError as error:
+                if not (error.errno in NO_ROOM and await self._wait_for_disk(error)):
+                    raise
 
     def _proxy_for(self, job: ClassAd, sandbox: Sandbox) -> JobProxy | None:
         if CREDENTIAL_ATTRIBUTE not in job:

@@ -1,11 +1,14 @@
 """Stopping, suspending and continuing a job. An order that comes before its process does waits for it."""
 
+import asyncio
+import logging
 import signal
 from abc import ABC
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.patience import pauses_for_room
 from gridcondor.messages.execution import Ending, NoticeType, Outcome, Phase, VacateWithSignal
 from gridcondor.runner import lease_clock
 from gridcondor.starter._following import FollowedAttempt
@@ -19,6 +22,10 @@ from gridcontainer.soap import InvalidRequest
 
 T = TypeVar("T")
 
+_ROOM_SECONDS = 300  # Then the job may do better on another machine.
+
+log = logging.getLogger(__name__)
+
 
 class Stopped(Exception):
     pass
@@ -28,6 +35,7 @@ class SteeredAttempt(FollowedAttempt, ABC):
     _seat: Seat | None = None
     _signal: int | None = None  # In place of the job's KillSig.
     _hold: tuple[int, int] | None = None  # The code and subcode, if being stopped is to hold it.
+    _pauses: Iterator[float] | None = None
     _suspension: str | None = None  # Why it is to be suspended.
     _told_suspended = False
 
@@ -63,6 +71,15 @@ class SteeredAttempt(FollowedAttempt, ABC):
             return task.result()
         finally:
             task.cancel()
+
+    async def _wait_for_disk(self, trouble: object) -> bool:
+        """Whether to try again. To fail at once would have one full disk hold every job in the queue."""
+        if self._pauses is None:
+            log.warning("%s waits for its disk: %s", self.path, trouble)
+            self._pauses = pauses_for_room(_ROOM_SECONDS)
+        if pause := next(self._pauses, 0):
+            await self._while_wanted(asyncio.sleep(pause))
+        return bool(pause)
 
     def _pass_on_stop(self) -> None:
         if self._stop_reason is None:
