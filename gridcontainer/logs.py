@@ -94,7 +94,8 @@ class _RotatedFile(logging.Handler):
             size = os.fstat(self._descriptor).st_size
             if size and size + len(line) > _settings.file_bytes:
                 self._rotate()
-            os.write(self._descriptor, line)
+            if (written := os.write(self._descriptor, line)) < len(line):  # The next must begin a line.
+                os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
 
     def _rotate(self) -> None:
         draft = Path(f"{self._path}.new")

@@ -1,9 +1,11 @@
 """Who did what, as lines of JSON."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import os
+import sys
 import time
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
@@ -18,12 +20,25 @@ _LONGEST_TEXT = 1000
 _LONGEST_LIST = 100
 # Anyone can be refused, and must not be able to push the other records out by it.
 _REFUSALS_A_SECOND = 20
+_COMPLAINT_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 
 class _PrivateFile(RotatingFileHandler):
+    _next_complaint = 0.0
+
     def _open(self) -> Any:
         file: IO[str] = open(self.baseFilename, "a", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
         return file
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, what fits in the file's buffer is written later."""
+        if not isinstance(error := sys.exception(), OSError):
+            super().handleError(record)
+        elif time.monotonic() >= self._next_complaint:
+            self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
+            log.warning("cannot write %s: %s", self.baseFilename, error.strerror)
 
 
 class Audit:
@@ -60,7 +75,8 @@ class Audit:
 
     def close(self) -> None:
         self._count_omitted(now=True)
-        self._file.close()
+        with contextlib.suppress(OSError):
+            self._file.close()
 
 
 def _short(value: object) -> object:

@@ -26,7 +26,8 @@ class _Log:
         with contextlib.suppress(OSError):  # Jobs matter more.
             if (size := os.fstat(2).st_size) and size + len(line) > self.file_bytes:
                 self._rotate()
-            os.write(2, line)
+            if (written := os.write(2, line)) < len(line):  # The next must begin a line.
+                os.ftruncate(2, os.fstat(2).st_size - written)
 
     def _rotate(self) -> None:
         """The runner's folder is its working directory."""
