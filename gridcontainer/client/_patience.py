@@ -63,7 +63,9 @@ class Patience:
                 if lost is None:
                     lost = time.monotonic()
                     self.outages += 1
-                    self.warn(f"Lost the container ({fault}). Trying again for {self._patience:g} s.")
+                    self.warn(
+                        f"The container is unavailable ({fault}). Trying again for {self._patience:g} s."
+                    )
                 elif time.monotonic() - lost > self._patience:
                     raise
                 pause(min(_RETRY_SECONDS, self.time_to_wait()))

@@ -33,7 +33,7 @@ def test_a_run_outlives_its_container(pool):
     with case.popen("run", "job.sub") as run:
         read_until(run.stdout, "is running")
         pool.kill()
-        read_until(run.stderr, "Lost the container")
+        read_until(run.stderr, "The container is unavailable")
         case.go()
         assert run.wait() == 0
     assert (case.read("starts"), case.read("out")) == ("started\n", "done\n")

@@ -235,7 +235,7 @@ def test_a_submit_member_keeps_its_jobs_at_home_or_with_a_lent_shadow_and_outlas
             case.go()
             assert "exited with code 0" in read_until(waiter.stdout, "exited")
             mine.call(RemoveJobs((idle,)))
-            assert "Lost the container" not in waiter.communicate(timeout=30)[1]
+            assert "The container is unavailable" not in waiter.communicate(timeout=30)[1]
     finally:
         site.head.up()
     assert [job["NumJobStarts"] for job in case.finished(cluster)] == [1, 1]

@@ -87,7 +87,7 @@ def test_watch_goes_on_through_a_kill_and_ends_its_subscription(own):
             read_until(watch.stderr, "Watching")
             first = change()
             pool.kill()
-            read_until(watch.stderr, "Lost the container")
+            read_until(watch.stderr, "The container is unavailable")
             own.up()
             assert [one["value"]["NewValues"] for one in (first, change())] == [
                 {"value": [1]},
