@@ -157,7 +157,11 @@ class Container:
         self.lifetimes.start()
         self.deployments.run_all()
         self.owner.spawn(self.disk.watch())
-        self.owner.spawn(self.calendar.watch(self.lifetimes.save_moved))
+        self.owner.spawn(self.calendar.watch(self._follow_clock))
+
+    def _follow_clock(self) -> None:
+        self.lifetimes.save_moved()
+        self.deadlines.ring()
 
     async def drain(self) -> None:
         self.draining = True

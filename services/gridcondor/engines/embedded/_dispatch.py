@@ -27,7 +27,7 @@ from gridcondor.messages.common import ClaimRefused
 from gridcondor.messages.execution import Ending
 from gridcondor.messages.matchmaking import Match, ResourceRequest
 from gridcondor.messages.scheduler import ClaimState
-from gridcontainer.hosting import Container, Pulse, sliced
+from gridcontainer.hosting import Container, Pulse, sliced, steady_time
 from gridcontainer.security import Caller
 from gridcontainer.soap import Fault
 
@@ -209,9 +209,12 @@ class Dispatcher:
             self._look_again(job)
         return kept
 
-    async def _keep(self, claim: Claim, moment: float, enough: Callable[[], object]) -> bool:
+    async def _keep(
+        self, claim: Claim, moment: float, enough: Callable[[], object], *, steady: bool = False
+    ) -> bool:
         """Keep an unused claim from lapsing, until the moment at most. False if it is of no more use."""
-        while self._is_usable(claim) and not enough() and (left := moment - time.time()) > 0:
+        now = steady_time if steady else time.time
+        while self._is_usable(claim) and not enough() and (left := moment - now()) > 0:
             woken = await self._changed.until(
                 lambda: not self._is_usable(claim) or enough(), min(left, _RENEWAL_SECONDS)
             )
@@ -248,7 +251,9 @@ class Dispatcher:
                 unfit.add(shape)
             return None
 
-        while await self._keep(claim, time.time() + _UNUSED_SECONDS, fitting) and (shape := fitting()):
+        while await self._keep(claim, steady_time() + _UNUSED_SECONDS, fitting, steady=True) and (
+            shape := fitting()
+        ):
             if not await self._run(shape.first, claim):
                 return
             claim.job_id = None
