@@ -1,8 +1,11 @@
 import time
 
+import pytest
+
 from gridcondor.messages.common import CONDOR
 from gridcontainer.messages.core import StartService, StopService
 from tests.birdbath.support import COMPLETED, HELD, IDLE, NEVER, Schedd, code, ok, refused
+from tests.keeping.support import ads, rows
 from tests.pool import eventually
 
 
@@ -135,3 +138,22 @@ def test_a_kill_or_a_stop_aborts_open_transactions_and_loses_nothing_that_was_co
     assert refused(schedd.getJobAds()).startswith("Try again: Scheduler is stopped")
     pool.client.call("Master", StartService("Scheduler"))
     refused(schedd.newCluster(transaction), "INVALIDTRANSACTION")
+
+
+@pytest.mark.slow
+def test_a_spool_that_is_never_closed_is_forgotten_with_its_job(pool):
+    pool.configure("[history]\nkeep_jobs = 1\ngrace_minutes = 0")
+    schedd = Schedd(pool.up().url, pool.token)
+    for _ in range(2):
+        finished = schedd.add(transaction := schedd.begin())
+        ok(schedd.commitTransaction(transaction))
+        schedd.finish(finished)
+    queued = schedd.add(transaction := schedd.begin(), cmd="/bin/sleep", args="600")
+    ok(schedd.commitTransaction(transaction))
+    eventually(lambda: len(ads(pool, history=True)) == 1)
+    spools = "SELECT * FROM birdbath_open_spools"
+    assert len(rows(pool, spools)) == 3
+    pool.kill()
+    pool.up()  # It looks at each start, and then hourly.
+    eventually(lambda: rows(pool, spools) == [tuple(finished), tuple(queued)])
+    assert schedd.state(finished) == COMPLETED

@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from gridcondor.messages import claims, scheduler
@@ -121,6 +122,20 @@ def test_the_shadow_keeps_what_the_server_cannot(condor, machines):
             head.client.call("Master", core.StartService("CheckpointServer"))
         assert "the checkpoint server failed" in job.remarks()[0]
         assert (len(kept(head, AT_THE_SERVER)), len(kept(submit)), job.vacate()) == (1, 1, 2)
+
+
+def test_a_server_that_hangs_is_given_up_too(condor, machines):
+    _, submit, (named, _) = machines
+    server = psutil.Process(named.home.address().pid)
+    with policy_of(submit, f"CKPT_SERVER_HOST = {named.name}\nCKPT_SERVER_CLIENT_TIMEOUT = 0.1"):
+        job = Stepper(condor, f'{ON_EXIT}requirements = Machine != "{named.name}"')
+        server.suspend()
+        try:
+            assert job.checkpoint() == 1
+        finally:
+            server.resume()
+        assert "has not answered in 1 s" in job.remarks()[0]
+        assert (len(kept(submit)), job.vacate()) == (1, 1)
 
 
 def test_a_job_that_has_flocked_keeps_its_checkpoints_and_its_chirp(pool, machines):

@@ -248,6 +248,16 @@ def test_a_job_that_runs_in_its_submit_folder_does_not_copy_a_file_over_itself(c
     assert [one.reason for one in condor.events(job_id) if one.type == "Generic"] == ["--done--"]
 
 
+def test_putting_a_file_replaces_it_whatever_its_size_and_keeps_one_that_is_put_onto_itself(condor, tmp_path):
+    data, other = condor.folder / "data", tmp_path / "other"
+    with chirping(condor, "want_io_proxy = true") as (_, chirp):
+        data.write_bytes(content := os.urandom(2 * protocol.PIECE_BYTES + 5))
+        assert (chirp.put(str(data), "data"), data.read_bytes()) == (len(content), content)
+        for content in b"shorter", b"as long", b"a little longer", b"":
+            other.write_bytes(content)
+            assert (chirp.put(str(other), "data"), data.read_bytes()) == (len(content), content)
+
+
 def test_a_spooled_job_is_told_that_it_has_no_folder(condor):
     condor.write("secret", "x")
     text = "shell = condor_chirp ulog hello && ! condor_chirp fetch secret -\n" + WANTS
