@@ -15,6 +15,7 @@ from gridcontainer.hosting import Container, Service
 from gridcontainer.messages.core import SettingList
 from gridcontainer.ports import ADAPTERS
 from gridcontainer.security import Certificates
+from gridcontainer.server._admission import OverloadSettings
 from gridcontainer.server._catalogue import Catalogue
 from gridcontainer.server._effective import listed, values_of
 from gridcontainer.server._exchange import check_signature_settings
@@ -47,6 +48,7 @@ def rehearse(
     """The settings and the store's formats that a start would have. Raises as that start would."""
     settings.table("log", logs.LogSettings)
     settings.table("network", NetworkSettings)
+    settings.table("overload", OverloadSettings)
     own = settings.table("container", ContainerSettings)
     limits.apply(limits_of(settings))
     partly = wanted_account(home, settings) is not None and bool(own.extra_services)

@@ -12,11 +12,12 @@ from lxml import etree
 from gridcontainer.limits import XML_DEPTH, XML_NODES
 from gridcontainer.soap._faults import InvalidRequest, LimitExceeded
 from gridcontainer.soap._names import Prefixes, QName
+from gridinput.patterns import runs_of
 
 Element: TypeAlias = etree._Element
 
 _NO_DTD = "a document type declaration is not allowed"
-_DTD_IN_PROLOG = re.compile(rb"(?s)(?:[^<]++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE")
+_DTD_IN_PROLOG = re.compile((runs_of(r"[^<]++|<\?.*?\?>|<!--.*?-->") + "<!DOCTYPE").encode(), re.DOTALL)
 _ATTRIBUTE_START = re.compile(rb"""=[\s\0]*+["']""")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

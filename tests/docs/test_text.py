@@ -179,9 +179,9 @@ def test_the_files_modules_and_extras_that_are_named_exist():
     for page in manual().values():
         for place, span in page.spans():
             paths = re.findall(r"(?<![\w/.])(?:benchmarks|examples|services|tests|wsdl|\.ci)/[\w./-]*", span)
-            paths += [
-                f"{name.replace('.', '/')}.py" for name in re.findall(r"-m ((?:benchmarks|tests)\.\S+)", span)
-            ]
+            for name in re.findall(r"-m ((?:benchmarks|tests)\S*)", span):
+                path = name.replace(".", "/")
+                paths.append(f"{path}/__main__.py" if (ROOT / path).is_dir() else f"{path}.py")
             absent += [(place, path) for path in paths if "*" not in span and not (ROOT / path).exists()]
             extras = re.findall(r"gridcontainer\[(\w+)\]", span)
             absent += [(place, name) for name in extras if name not in PROJECT["optional-dependencies"]]

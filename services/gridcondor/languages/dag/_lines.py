@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gridinput.patterns import runs_of
+
 from .._errors import InputError, Place, excerpt
 from .._text import BLANKS, with_lookalike
 from ._graph import Inline
@@ -13,8 +15,8 @@ MAX_LINE_CHARACTERS = 16 * 2**20
 
 DESCRIBING = frozenset({"JOB", "FINAL", "SERVICE", "PROVISIONER", "SUBMIT_DESCRIPTION"})
 
-_QUOTED = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
-_WORD = rf"""(?:[^ \t"']++|{_QUOTED})++"""
+_QUOTED = "(?:{})".format("|".join(mark + runs_of(rf"[^{mark}\\]++|\\.") + mark for mark in "\"'"))
+_WORD = runs_of(rf"""[^ \t"']++|{_QUOTED}""", at_least_one=True)
 _CLOSED = re.compile(_WORD)
 _TOKEN = re.compile(rf"{_WORD}(?![^ \t])|[^ \t].*")
 _ASSIGNMENT = re.compile(rf""" ?([^ ="']++) ?= ?(?![\u2018\u201c\u201d])({_WORD})(?![^ ])""")

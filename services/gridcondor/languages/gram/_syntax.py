@@ -5,14 +5,15 @@ import re
 from typing import NamedTuple
 
 from gridcondor.limits import RSL_DEPTH
+from gridinput.patterns import runs_of
 
 from .._errors import InputError, Place, excerpt
 from .._text import name_lookalike
 
-_BLANK = re.compile(r"(?:[ \t\n\r\f\v]++|\(\*.*?\*\))*+", re.DOTALL)
+_BLANK = re.compile(runs_of(r"[ \t\n\r\f\v]++|\(\*.*?\*\)"), re.DOTALL)
 _NAME = re.compile(r"""[^ \t\n\r\f\v+&|()=<>!"'^#$]++""")
 # Globus wants an = quoted. Within a word it can mean nothing else, and people write -Dname=value.
-_WORD = re.compile(rf"{_NAME.pattern}(?:=++(?:{_NAME.pattern})?)*+")
+_WORD = re.compile(_NAME.pattern + runs_of(f"=++(?:{_NAME.pattern})?"))
 _OPERATOR = re.compile(r"[!<>]=|[=<>]")
 
 

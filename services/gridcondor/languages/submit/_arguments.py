@@ -8,14 +8,15 @@ import re
 from collections.abc import Iterable
 
 from gridcondor.classad import UNDEFINED, ClassAd
+from gridinput.patterns import runs_of
 
 from .._errors import excerpt
 from .._text import BLANKS
 
 _OLD_WORD = re.compile(r"[^ \t\r\n]+")
-_NEW_WORD = re.compile(r"(?:[^ \t\r\n']++|'[^']*+')++|(')")
-_SINGLE_QUOTED = re.compile(r"'((?:[^']++|'')*+)'")
-_DOUBLE_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_NEW_WORD = re.compile(runs_of(r"[^ \t\r\n']++|'[^']*+'", at_least_one=True) + "|(')")
+_SINGLE_QUOTED = re.compile("'({})'".format(runs_of("[^']++|''")))
+_DOUBLE_QUOTED = re.compile('"({})"'.format(runs_of('[^"]++|""')))
 _NEEDS_QUOTES = re.compile(r"[ \t\r\n']+")
 _BARE_DOUBLE_QUOTE = re.compile(r'(?<!\\)"')
 _SHELL_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")

@@ -3,6 +3,7 @@
 import re
 
 from gridcondor.classad import ClassAd
+from gridinput.patterns import runs_of
 
 from .._errors import excerpt
 from .._text import BLANKS
@@ -19,8 +20,8 @@ URL_COMMANDS = {
 }
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://.")
-_REMAP = re.compile(r"(?:\\.|[^;])++", re.DOTALL)
-_REMAP_SIDES = re.compile(r"((?:\\.|[^=])*+)=(.*)", re.DOTALL)
+_REMAP = re.compile(runs_of(r"\\.|[^;]", at_least_one=True), re.DOTALL)
+_REMAP_SIDES = re.compile("({})=(.*)".format(runs_of(r"\\.|[^=]")), re.DOTALL)
 _ESCAPE = re.compile(r"\\([;=\\])")
 
 
