@@ -77,7 +77,8 @@ class Consumer:
         self._turn = asyncio.Lock()
         application = web.Application(client_max_size=MAX_MESSAGE_BYTES)
         application.router.add_post("/{path:.*}", self._receive)
-        self._runner = web.AppRunner(application, access_log=None)
+        # While it lingers after a refusal, aiohttp inflates all that a sender has compressed.
+        self._runner = web.AppRunner(application, access_log=None, lingering_time=0)
         await self._runner.setup()
         await web.SockSite(self._runner, listener).start()
         return self

@@ -5,7 +5,7 @@ A credential inside the message outranks that of the connection, and a signature
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from gridcontainer.hosting import Container
 from gridcontainer.limits import INFLATED_BYTES, MESSAGE_BYTES
 from gridcontainer.security import HOME, Caller
 from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate
+from gridcontainer.server._inflating import inflated, is_compressed
 from gridcontainer.server._replays import Replays
 from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._visits import current_visit
@@ -248,21 +249,26 @@ def _normal(address: str) -> str:
 
 
 async def bytes_of(request: web.Request, limit: int | None = None) -> bytes:
-    """By default, up to the limit on a message."""
-    if limit is not None:
-        cause = f"the message is past the limit of {limit:,} bytes"
-    elif request.headers.get(hdrs.CONTENT_ENCODING, "identity").lower() == "identity":
-        limit, cause = MESSAGE_BYTES.value, f"the message is past {MESSAGE_BYTES}"
-    else:
-        limit, cause = INFLATED_BYTES.value, f"decompressed, the message is past {INFLATED_BYTES}"
-    too_large = LimitExceeded(f"{cause}; send files in chunks")
-    if (request.content_length or 0) > limit:
-        raise too_large
+    """By default, up to the limits on a message."""
+    most_sent, most_inflated = limit or MESSAGE_BYTES.value, limit or INFLATED_BYTES.value
+    given = limit and f"the limit of {limit:,} bytes"
+    too_large = f"the message is past {given or MESSAGE_BYTES}; send files in chunks"
+    if (request.content_length or 0) > most_sent:
+        raise LimitExceeded(too_large)
     (visit := current_visit.get()).hold(_BYTES_PER_BYTE * (request.content_length or 1))
+    content = _at_most(most_sent, request.content.iter_any(), too_large)
+    if is_compressed(request):
+        cause = f"decompressed, the message is past {given or INFLATED_BYTES}; send files in chunks"
+        content = _at_most(most_inflated, inflated(request, content), cause)
     pieces, size = [], 0
-    while piece := await request.content.readany():
-        if (size := size + len(piece)) > limit:
-            raise too_large
-        visit.grow(_BYTES_PER_BYTE * size)
+    async for piece in content:
+        visit.grow(_BYTES_PER_BYTE * (size := size + len(piece)))
         pieces.append(piece)
     return b"".join(pieces)
+
+
+async def _at_most(size: int, pieces: AsyncIterator[bytes], cause: str) -> AsyncIterator[bytes]:
+    async for piece in pieces:
+        if (size := size - len(piece)) < 0:
+            raise LimitExceeded(cause)
+        yield piece

@@ -15,6 +15,7 @@ from gridcontainer.hosting import Border, Container
 from gridcontainer.messages.ogsi import NoReferencesAvailable
 from gridcontainer.security import Caller
 from gridcontainer.server._exchange import bytes_of, refuse_unsigned
+from gridcontainer.server._inflating import inflated, is_compressed
 from gridcontainer.server._network import Network
 from gridcontainer.server._vouching import NOBODY, RELAYED_BASE, vouch_for
 from gridcontainer.server._ways import Answer, Body, Call, body_of
@@ -80,8 +81,9 @@ async def _write(response: web.StreamResponse, piece: bytes) -> None:
 async def _body_of(request: web.Request) -> Body:
     if not request.body_exists:
         return b""
-    packed = hdrs.CONTENT_ENCODING in request.headers
-    return await body_of(request.content, None if packed else request.content_length)
+    if is_compressed(request):
+        return inflated(request, request.content.iter_any())
+    return await body_of(request.content, request.content_length)
 
 
 def _response_to(answer: Answer, method: str) -> web.StreamResponse:

@@ -20,6 +20,7 @@ from gridcontainer.server._browser import Browser
 from gridcontainer.server._errors import CHALLENGE, as_fault, plain_errors, retry_advice, soap_errors
 from gridcontainer.server._exchange import Exchange, refuse_unsigned
 from gridcontainer.server._gate import Gate
+from gridcontainer.server._inflating import inflated
 from gridcontainer.server._linking import LINK_PATH, Links
 from gridcontainer.server._relay import relay
 from gridcontainer.server._settings import ContainerSettings
@@ -268,9 +269,8 @@ class Routes:
         caller, host = await self._caller(request, of_files=True), await self._file_host(request)
         name = request.match_info["name"]
         current_visit.get().hold(min(request.content_length or _TRANSFER_BYTES, _TRANSFER_BYTES))
-        await host.transfer(
-            "upload", partial(host.upload, name, request.content.iter_any(), caller), name, caller
-        )
+        content = inflated(request, request.content.iter_any())
+        await host.transfer("upload", partial(host.upload, name, content, caller), name, caller)
         return web.Response(status=201)
 
     async def _download(self, request: web.Request) -> web.StreamResponse:

@@ -177,7 +177,9 @@ class Server:
         routes = Routes(
             lambda: self._reloader.catalogue.own_settings, self.current, self._current_links, visits
         )
-        runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(
+            routes.application(), access_log=None, shutdown_timeout=1, auto_decompress=False
+        )
         await runner.setup()
         assert runner.server
         listener.start(runner.server)

@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import os
+import zlib
 
 import pytest
 
@@ -104,6 +105,39 @@ def test_the_size_limit_holds_however_the_message_is_sent(wire):
     ):
         assert reply.fault == "limitExceededFault"
         assert "8,388,608 bytes" in reply.reason
+
+
+def raw_deflate(data):
+    return zlib.compress(data)[2:-4]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack"),
+    [
+        ("GZIP", gzip.compress),
+        ("gzip", lambda data: gzip.compress(data[:100]) + gzip.compress(data[100:])),
+        ("deflate", zlib.compress),
+        ("deflate", raw_deflate),
+        ("UTF-8", bytes),
+    ],
+)
+def test_a_message_or_a_file_may_be_compressed(wire, encoding, pack):
+    data, headers = MESSAGE.encode().ljust(2**19), {"Content-Encoding": encoding}
+    assert wire.post(pack(data), headers=headers).texts("text") == [TEXT]
+    assert wire.http("PUT", "/services/Shelf/files/packed", pack(data), headers).status == 201
+    assert wire.http("GET", "/services/Shelf/files/packed").body == data
+
+
+@pytest.mark.parametrize(
+    ("encoding", "data", "cause"),
+    [
+        ("gzip", b"nope", "not valid gzip"),
+        ("gzip", gzip.compress(b"<a/>", mtime=0)[:-4], "cut short"),
+        ("br", b"nope", "gzip or deflate"),
+    ],
+)
+def test_bad_compression_is_named(wire, encoding, data, cause):
+    assert cause in wire.post(data, headers={"Content-Encoding": encoding}).reason
 
 
 def test_the_tag_limit(wire):
