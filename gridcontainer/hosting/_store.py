@@ -166,7 +166,7 @@ class Store:
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         self._refuse_if_failed()
         try:
-            return self._reader.execute(sql, parameters).fetchall()
+            return self._reader.execute(sql, _storable(parameters)).fetchall()
         except sqlite3.DatabaseError as error:
             if classify(error) is StoreDamaged:
                 self._fail("read", error)
@@ -184,7 +184,7 @@ class Store:
         self._refuse_if_failed()
         if self.read_only:
             raise StoreFailed(self.read_only)
-        self._pending.append((sql, list(rows)))
+        self._pending.append((sql, list(map(_storable, rows))))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush())
 
@@ -300,3 +300,13 @@ class Store:
         for connection in (self._writer, self._reader) if untouched else (self._reader, self._writer):
             connection.close()
         self._mark.close()
+
+
+def _storable(row: Sequence[Any]) -> Sequence[Any]:
+    """SQLite takes only UTF-8, and one lone surrogate would fail everybody's commit. It is spelt out."""
+    for value in row:
+        if isinstance(value, str) and not value.isascii():
+            return [
+                one.encode(errors="backslashreplace").decode() if isinstance(one, str) else one for one in row
+            ]
+    return row

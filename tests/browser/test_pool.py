@@ -58,6 +58,7 @@ def test_a_job_whose_name_and_output_are_html_is_followed_live(site, tabs, case)
         "output = out",
         "error = err",
         f"+Odd = {ODD}",
+        '+Raw = "\x01\x1b\ufffe"',
     )
     page, overview = tabs(site, "/view/jobs"), tabs(site, "/view/pool")
     (job_id,) = submit(case)
@@ -68,6 +69,7 @@ def test_a_job_whose_name_and_output_are_html_is_followed_live(site, tabs, case)
     expect(page.get_by_role("log")).to_have_text(MARKUP)
     expect(page.locator("[data-key=Note] dd")).to_have_text(f'"{MARKUP}"')
     expect(page.locator("[data-key=Odd] dd")).to_have_text(ODD)
+    expect(page.locator("[data-key=Raw] dd")).to_be_visible()
     case.go()
     expect(state(page)).to_have_text("Exit 3")
     expect(page.get_by_role("log")).to_have_text(f"{MARKUP} café red")

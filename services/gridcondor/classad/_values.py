@@ -40,7 +40,7 @@ def to_bytes(text: str) -> bytes:
     try:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
-        return text.encode("utf-8", "surrogatepass")
+        return b"".join(map(to_bytes, text)) if text[1:] else text.encode("utf-8", "surrogatepass")
 
 
 def from_bytes(data: bytes) -> str:

@@ -155,3 +155,14 @@ def test_a_damaged_table_is_reported_with_the_file(path):
 
     with pytest.raises(HomeError, match=r"the store .*store.sqlite is damaged: "):
         with_store(path, scenario)
+
+
+def test_half_a_character_in_one_row_fails_nobodys_commit(path):
+    async def scenario(store):
+        store.write("INSERT INTO sheep VALUES (1, ?)", ("gr\udcffy",))
+        store.write("INSERT INTO sheep VALUES (2, ?)", ("écru",))
+        await store.committed()
+        assert store.read("SELECT number FROM sheep WHERE colour = ?", ("gr\udcffy",)) == [(1,)]
+
+    with_store(path, scenario, (FIRST, SECOND))
+    assert query(path, "SELECT colour FROM sheep") == [("gr\\udcffy",), ("écru",)]
