@@ -6,9 +6,11 @@ They belong to the process. One that reads input for another is sent its `change
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
+from typing import IO
 
 # Enough for every depth at its ceiling, and well within a stack of 8 MiB.
 _FRAMES = 5000
+_PIECE_BYTES = 2**20
 
 _declared: list["Limit"] = []
 _changed: dict[str, int] = {}
@@ -55,6 +57,15 @@ def apply(values: Mapping[str, int]) -> None:
     for limit in _declared:
         limit.value = values.get(limit.key, limit.default)
     make_room_to_recurse()
+
+
+def read_up_to(stream: IO[bytes], size: int) -> bytes:
+    """In pieces, since one read would first set aside memory for the whole size."""
+    pieces = []
+    while size and (piece := stream.read(min(size, _PIECE_BYTES))):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
 
 
 def make_room_to_recurse() -> None:

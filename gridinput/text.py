@@ -42,6 +42,14 @@ def text_of(data: bytes) -> str:
     return text
 
 
+def plain_pem(data: bytes) -> bytes:
+    """As OpenSSL reads it. What is not text is left alone, to be read as DER or refused."""
+    try:
+        return text_of(data).encode()
+    except NotText:
+        return data
+
+
 def normalise_lines(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 

@@ -11,9 +11,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from gridcontainer.client import BadFile
+from gridcontainer.limits import MESSAGE_BYTES
 from gridcontainer.soap import Element, Fault, parse_xml
+from gridinput.limits import read_up_to
+from gridinput.text import NotText, text_of, with_lookalike
 
-_MAX_FILE_BYTES = 64 * 2**20
+_NAMES_ITS_ENCODING = re.compile(rb"""\s*<\?xml[^>]{,40}encoding=["'](?!(?i:utf))""")
 _ASSIGNMENT = re.compile(r"((?:\{[^}]*\})?[\w.:-]+?)(:?=)(.*)", re.DOTALL)
 
 
@@ -28,30 +31,37 @@ def parse_arguments(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
         try:
             named.setdefault(name, []).append(text if sign == "=" else json.loads(text))
         except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(f"the value of {name} is not JSON: {error}") from None
+            raise ValueError(with_lookalike(f"the value of {name} is not JSON: {error}", text)) from None
     return positional, {name: values if values[1:] else values[0] for name, values in named.items()}
 
 
 def read_request(path: str) -> Element | dict[str, Any]:
     """A file with a JSON object of arguments, or with the request's XML element."""
-    source = "<stdin>" if path == "-" else path
+    source, text = "<stdin>" if path == "-" else path, ""
     try:
         with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-        if len(data) > _MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {_MAX_FILE_BYTES:,} bytes")
-        if data.lstrip(b"\xef\xbb\xbf\xfe\xff\x00 \t\r\n").startswith(b"<"):
-            return parse_xml(data.lstrip(b" \t\r\n"))
-        if not isinstance(arguments := json.loads(data), dict):
+            data = read_up_to(file, MESSAGE_BYTES.value + 1)
+        if len(data) > MESSAGE_BYTES.value:
+            raise ValueError(f"it is larger than {MESSAGE_BYTES}")
+        text = text_of(data)
+        if _NAMES_ITS_ENCODING.match(data):
+            return parse_xml(data.lstrip())
+        if text.lstrip().startswith("<"):
+            return parse_xml(text.lstrip().encode(), "utf-8")
+        if not isinstance(arguments := json.loads(text), dict):
             raise ValueError("it must hold a JSON object or an XML element")
         return arguments
     except OSError as error:
         raise BadFile(f"{source}: {error.strerror}") from None
+    except NotText as error:
+        line, cause = error.line, error.cause
     except json.JSONDecodeError as error:
-        raise BadFile(f"{source}:{error.lineno}: {error.msg}, at column {error.colno}") from None
+        line, cause = error.lineno, f"{error.msg}, at column {error.colno}"
     except (Fault, ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise BadFile(f"{source}:{line[1] if line else 1}: {error}") from None
+        found = re.search(r"line (\d+)", cause := str(error))
+        line = int(found[1]) if found else 1
+    shown = "".join(text.split("\n")[line - 1 : line])
+    raise BadFile(f"{source}:{line}: {with_lookalike(cause, shown)}")
 
 
 def to_json(value: object, indent: int | None = None) -> str:

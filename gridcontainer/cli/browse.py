@@ -24,6 +24,7 @@ from gridcontainer.cli._support import (
 )
 from gridcontainer.cli._values import parse_arguments, read_request, to_json, to_text
 from gridcontainer.client import Client, choose_service
+from gridcontainer.limits import take_limits_of
 from gridcontainer.messages.core import ListedService, ListServices
 
 if TYPE_CHECKING:
@@ -154,6 +155,8 @@ def call(
 
     `inspect NAME --operations` lists the operations. Repeat an argument to give it several values.
     """
+    if file is not None:
+        take_limits_of(None)
     request = {} if file is None else read_request(file)
     with api_errors():
         positional, named = parse_arguments(arguments)

@@ -9,6 +9,7 @@ from gridcontainer.hosting import Container, Service, ServiceGroup, Topic
 from gridcontainer.messages import wsn
 from gridcontainer.soap import WSRF_RL, WSRF_RP, WSRF_SG, QName, usual_prefixes
 from gridcontainer.soap.contracts import Notify
+from gridinput.text import with_lookalike
 
 ANY_CHANGE = WSRF_RP["AnyResourcePropertyValueChange"]
 TERMINATION = WSRF_RL["ResourceTermination"]
@@ -60,7 +61,8 @@ def parse_topics(expression: wsn.Expression) -> tuple[Pattern, ...]:
     grammar, example = _GRAMMARS[dialect]
     if not grammar.fullmatch(text):
         name = dialect.rpartition("/")[2]
-        raise wsn.InvalidTopicExpression(f"{text!r} is not a {name} topic expression, such as {example}")
+        cause = f"{text!r} is not a {name} topic expression, such as {example}"
+        raise wsn.InvalidTopicExpression(with_lookalike(cause, text))
     scope = usual_prefixes() | dict(expression.scope)
     return tuple(_pattern(path.strip(), scope) for path in text.split("|"))
 

@@ -10,6 +10,7 @@ from lxml import etree
 from gridcontainer.queries._dialects import Atom, BadQuery, Expression, Outline, QueryFailed
 from gridcontainer.queries._xpath_reach import Kind, Token, reach_of, tokens_of
 from gridcontainer.soap import Element, QName
+from gridinput.text import with_lookalike
 
 _CORE_FUNCTIONS = frozenset(
     {"last", "position", "count", "id", "local-name", "namespace-uri", "name"}
@@ -28,7 +29,7 @@ class XPath(Expression):
             self._top = self._compile(f"({text})[not(..)]/*")
             tokens = tokens_of(text)
         except (etree.XPathError, ValueError) as error:
-            raise BadQuery(f"not an XPath 1.0 expression: {error}") from None
+            raise BadQuery(with_lookalike(f"not an XPath 1.0 expression: {error}", text)) from None
         for token in tokens:
             self._check(token)
         self._reach = reach_of(tokens)

@@ -1,16 +1,19 @@
 """TLS for whoever dials: whom to believe, and what to present. It needs cryptography only to read CRLs."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import ssl
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 from gridcontainer.home import Home
 from gridcontainer.security._certificates import GRID_CA_FOLDER, ca_folders, stamp
 from gridcontainer.soap import NotAuthorized
+from gridinput.text import plain_pem
 
 
 def fingerprint(der: bytes) -> str:
@@ -72,6 +75,10 @@ def _verifying(
     context = _context(_revocation_check(folders) if has_crls else lambda der: None)
     for folder in folders:
         context.load_verify_locations(capath=folder)
+        for path in folder.glob("????????.[0-9]"):
+            with contextlib.suppress(OSError), _as_openssl_reads(path) as readable:
+                if readable != path:
+                    context.load_verify_locations(readable)
     if system_too:
         context.load_default_certs()
     if credential:
@@ -125,6 +132,17 @@ def _context(check: Callable[[bytes], None]) -> ssl.SSLContext:
     return context
 
 
+@contextlib.contextmanager
+def _as_openssl_reads(path: Path) -> Iterator[Path]:
+    """It takes only paths, and no UTF-16. The copy has no name."""
+    if (pem := plain_pem(data := path.read_bytes())) == data:
+        yield path
+        return
+    with tempfile.TemporaryFile(buffering=0) as copy:
+        copy.write(pem)
+        yield Path(f"/proc/self/fd/{copy.fileno()}")
+
+
 def _present(context: ssl.SSLContext, certificate: Path, key: Path) -> None:
     def locked() -> NoReturn:
         raise NotAuthorized(f"{key} needs a pass phrase; `gridcontainer cert proxy` makes a proxy from it")
@@ -132,7 +150,8 @@ def _present(context: ssl.SSLContext, certificate: Path, key: Path) -> None:
     try:
         if key.stat().st_mode & 0o007:
             raise NotAuthorized(f"{key} is open to other accounts; `chmod 600` it")
-        context.load_cert_chain(certificate, key, locked)
+        with _as_openssl_reads(certificate) as chain, _as_openssl_reads(key) as secret:
+            context.load_cert_chain(chain, secret, locked)
     except OSError as error:
         cause = error.strerror
         if isinstance(error, ssl.SSLError):

@@ -1,5 +1,6 @@
 """The first layer: from what a credential proves to user@domain, by Globus's or HTCondor's mapfile."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from gridcontainer.security._callers import Identity
 from gridcontainer.security._policy import is_user_name
 from gridcontainer.settings import SettingsError
 from gridcontainer.soap import NotAuthorized
-from gridinput.text import NotText, text_of, with_lookalike
+from gridinput.text import NotText, name_lookalike, text_of, with_lookalike
 
 MAX_FILE_BYTES = 32 * 2**20
 _MATCH_SECONDS = 0.1
@@ -29,6 +30,8 @@ _METHOD_NAMES = {
     "SCITOKEN": "SCITOKENS",
 }
 _OLD_DN_NAMES = {"e": "emailAddress", "email": "emailAddress", "userid": "UID"}
+
+log = logging.getLogger(__name__)
 
 
 class _Rule(NamedTuple):
@@ -71,6 +74,8 @@ class Mapfile:
                     self._add_condor_line(line)
             except ValueError as error:
                 raise SettingsError(f"{path}:{number}: {with_lookalike(str(error), line)}") from None
+            if not line.startswith("#") and (lookalike := name_lookalike(line)):
+                log.warning("%s:%d: %s unless it is meant", path, number, lookalike)
 
     def _include(self, path: Path, name: str, *, nested: bool) -> None:
         if nested or not name:

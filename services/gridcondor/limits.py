@@ -17,6 +17,9 @@ EXPANDED_CHARACTERS = Limit("expanded_characters", 500_000_000, "characters in a
 INCLUDE_DEPTH = Limit("include_depth", 20, "levels", 0, 100)
 INCLUDES = Limit("includes", 1000, "includes", 0, 10**6)
 SUBMIT_JOBS = Limit("submit_jobs", 1_000_000, "jobs", 1, 2_000_000)  # No queue holds more.
+SUBMIT_ATTRIBUTES = Limit(
+    "submit_attributes", 50_000_000, "attributes that differ between jobs", 1000, 10**10
+)
 
 DAG_DEPTH = Limit("dag_depth", 50, "levels", 0, 200)
 DAG_NODES = Limit("dag_nodes", 1_000_000, "nodes", 1, 10**8)

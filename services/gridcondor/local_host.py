@@ -14,8 +14,8 @@ from typing import IO
 
 from gridcondor.languages.host import FileFacts, HostError
 from gridcondor.limits import FILE_BYTES
+from gridinput.limits import read_up_to
 
-_PIECE_BYTES = 2**20
 # A folder's size only feeds an estimate, so a huge tree is not walked to its end.
 _MAX_FILES_MEASURED = 100_000
 
@@ -47,7 +47,7 @@ class LocalHost:
     def read_start(self, path: str, size: int) -> bytes:
         try:
             with open(os.path.join(self.cwd, path), "rb") as file:
-                return _read_up_to(file, size)
+                return read_up_to(file, size)
         except (OSError, ValueError) as error:
             raise _explain(error) from None
 
@@ -112,16 +112,7 @@ def _sizes_under(folder: str) -> Iterator[int]:
 
 
 def _read_all(stream: IO[bytes]) -> bytes:
-    return _within_limit(_read_up_to(stream, FILE_BYTES.allowed + 1))
-
-
-def _read_up_to(stream: IO[bytes], size: int) -> bytes:
-    """In pieces, since one read would first set aside memory for the whole size."""
-    pieces = []
-    while size and (piece := stream.read(min(size, _PIECE_BYTES))):
-        pieces.append(piece)
-        size -= len(piece)
-    return b"".join(pieces)
+    return _within_limit(read_up_to(stream, FILE_BYTES.allowed + 1))
 
 
 def _within_limit(data: bytes) -> bytes:

@@ -10,6 +10,7 @@ import jwt
 
 from gridcontainer.security._certificates import Certificates
 from gridcontainer.security.dialling import verifying
+from gridinput.text import text_of, with_lookalike
 
 FETCH_SECONDS = 10
 MAX_DOCUMENT_BYTES = 2**18
@@ -81,7 +82,10 @@ def _object_in(data: bytes) -> dict[str, Any]:
     if len(data) > MAX_DOCUMENT_BYTES:
         raise ValueError(f"it is past the limit of {MAX_DOCUMENT_BYTES:,} bytes")
     try:
-        document = json.loads(data)
+        document = json.loads(text_of(data))
+    except json.JSONDecodeError as error:
+        line = error.doc.split("\n")[error.lineno - 1]
+        raise ValueError(with_lookalike(f"it is not JSON: {error}", line)) from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(document, dict):

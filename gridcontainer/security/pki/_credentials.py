@@ -13,6 +13,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from gridinput.text import plain_pem
+
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 _LARGEST_FILE = 2**20
@@ -117,7 +119,7 @@ def _read(path: Path, *, private: bool) -> bytes:
             # A group may share a host's key, as Debian's ssl-cert does.
             if private and os.fstat(file.fileno()).st_mode & stat.S_IRWXO:
                 raise BadCredential(f"{path} is open to other accounts; `chmod 600` it")
-            return file.read(_LARGEST_FILE)
+            return plain_pem(file.read(_LARGEST_FILE))
     except OSError as error:
         raise BadCredential(f"cannot read {path}: {error.strerror}") from None
 

@@ -20,6 +20,7 @@ from gridcontainer.security.pki._credentials import BadCredential, chain_pem, re
 from gridcontainer.security.pki._names import slash_form, when
 from gridcontainer.security.pki._namespaces import namespaces, within
 from gridcontainer.soap import NotAuthorized
+from gridinput.text import plain_pem, text_of
 
 RESCAN_SECONDS = 1.0
 _HASHED = re.compile(r"[0-9a-f]{8}\.(r?\d+|signing_policy)")
@@ -91,7 +92,7 @@ class Anchors:
         name, authority = slash_form(certificate.subject), slash_form(issuer.subject)
         if issuer not in self._namespaces:
             try:
-                texts = (path.read_text("utf-8-sig", "replace") for path in self._files_of(issuer, "signing"))
+                texts = (text_of(path.read_bytes()) for path in self._files_of(issuer, "signing"))
                 self._namespaces[issuer] = [namespaces(text, authority) for text in texts]
             except (OSError, ValueError):
                 raise NotAuthorized(f"the signing policy of {authority} cannot be read") from None
@@ -160,7 +161,8 @@ def _changes_the_meaning(extension: x509.Extension[x509.ExtensionType]) -> bool:
 
 def _read_crl(path: Path) -> x509.CertificateRevocationList:
     data = path.read_bytes()
-    return x509.load_pem_x509_crl(data) if b"-----BEGIN" in data else x509.load_der_x509_crl(data)
+    pem = plain_pem(data)
+    return x509.load_pem_x509_crl(pem) if b"-----BEGIN" in pem else x509.load_der_x509_crl(data)
 
 
 def _signed(crl: x509.CertificateRevocationList, issuer: x509.Certificate) -> bool:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from gridinput.text import name_lookalike
+
 from ._ad import ClassAd, from_record, parse_value, unparse
 from ._errors import ClassAdSyntaxError, excerpt
 from ._json_object import EXPR_END, is_marked_expr, read_json_object, to_json_object
@@ -14,6 +16,7 @@ from ._parser import parse_records
 _LEADING_COMMENTS = r"(?s)(?:\s+|(?:#|//)[^\n]*|/\*.*?\*/)*"
 _JSON_START = r'\[\s*(?:\{|\]\s*\Z)|\{\s*"'
 _LONG_LINE = r"\s*(?:([A-Za-z_][\w.]*)|'((?:[^'\\]|\\.)+)')\s*=(?!=|[?!]=)\s*"
+_UNSAFE_IN_JSON = "[\x7f-\x9f\ud800-\udfff]"
 # What HTCondor's tools print between ads, besides blank lines.
 _BANNERS = ("***", "---", "-- ")
 
@@ -30,6 +33,16 @@ def parse_ads(text: str) -> list[ClassAd]:
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return _parse_any_form(text)
+    except ClassAdSyntaxError as error:
+        lookalike = name_lookalike("".join(text.split("\n", error.line)[error.line - 1 : error.line]))
+        if not lookalike or "curly" in error.cause or lookalike in error.cause:
+            raise
+        raise ClassAdSyntaxError(f"{error.cause}; {lookalike}", error.line, error.column) from None
+
+
+def _parse_any_form(text: str) -> list[ClassAd]:
     comments = re.match(_LEADING_COMMENTS, text)
     start = comments.end() if comments else 0
     body = text[start:]
@@ -140,6 +153,6 @@ def _format_json(data: Any, indent: str) -> str:
 def _json_scalar(data: object) -> str:
     import json
 
-    # HTCondor misreads \u escapes above 127, so they are kept for what UTF-8 cannot carry.
-    plain = type(data) is not str or data.isascii() or not re.search("[\ud800-\udfff]", data)
-    return json.dumps(data, ensure_ascii=not plain)
+    # HTCondor misreads \u escapes above 127, so they are kept for what UTF-8 or a terminal cannot take.
+    text = json.dumps(data, ensure_ascii=False)
+    return text if text.isprintable() else re.sub(_UNSAFE_IN_JSON, lambda one: f"\\u{ord(one[0]):04x}", text)

@@ -22,6 +22,7 @@ from gridcontainer.client import Client, start_detached
 from gridcontainer.home import EXECUTE, GATEWAY, GUEST_ROLES, MANAGER, SUBMIT, Home, Membership
 from gridcontainer.messages.core import InviteMember, ListDeployments, ListMembers, ReloadConfiguration
 from gridcontainer.soap import CORE, Unavailable
+from gridinput.text import text_of
 
 if TYPE_CHECKING:
     from gridcontainer.client.joining import Secret
@@ -114,7 +115,7 @@ def join(
     if click.get_current_context().find_root().params.get("url"):
         raise click.UsageError("the secret names the manager, so `join` takes no --url")
     try:
-        parsed = joining.Secret.parse(sys.stdin.read(10_000) if secret == "-" else secret)
+        parsed = joining.Secret.parse(text_of(sys.stdin.buffer.read(40_000)) if secret == "-" else secret)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     roles = parsed.roles.split(",")
@@ -147,8 +148,7 @@ def _join_as_member(home: Home, secret: "Secret", chosen: dict[str, dict[str, ob
     if not home.path.is_dir():
         home.create()
     membership = joining.join(home, secret)
-    with home.config.open("a") as config:
-        config.write(addition)
+    _add_settings(home, addition)
     click.echo(f"Joined {membership.head_url} as {membership.name}.")
     url = start_detached(home, home.config, {})
     if os.geteuid() == 0 and not home.multi_user and EXECUTE in roles:
@@ -164,6 +164,16 @@ def _join_as_member(home: Home, secret: "Secret", chosen: dict[str, dict[str, ob
             query = QueryAds(ad_type, f'MyAddress == "gsh://{container_id}/{service}"', ("Name",))
             _await(home, membership, f"no ad of this {service}", partial(_has_ads, own, query))
     click.echo(f"Up at {url}, and {' and '.join(_SIGNS[role][2] for role in roles)}.")
+
+
+def _add_settings(home: Home, addition: str) -> None:
+    with home.config.open("a+b") as config:
+        config.seek(0)
+        saved = config.read()
+        if addition and (b"\0" in saved or saved.endswith(b"\x1a")):  # Nothing can follow these in UTF-8.
+            addition = text_of(saved) + addition
+            config.truncate(0)
+        config.write(addition.encode())
 
 
 def _join_as_guest(home: Home, secret: "Secret", users: tuple[str, ...]) -> None:

@@ -24,14 +24,18 @@ MAX_FILES_BYTES = 256 * 2**20  # Of a DAG's own files together.
 async def read_anew(container: Container, terms: Terms) -> tuple[Terms, Dag, dict[str, bytes]]:
     """Its files are read as their owner, for a thread that parses them here. Raises InvalidJob."""
     account, loop, files = terms.account(container), asyncio.get_running_loop(), dict[str, bytes]()
+    total = 0
 
     def read(name: str) -> bytes:
+        nonlocal total
+        if name in files:
+            return files[name]
         reading = as_user(account, _files.read_source, terms.path(name))
         try:
             files[name] = asyncio.run_coroutine_threadsafe(reading, loop).result()
         except (OSError, ValueError, Fault) as error:
             raise HostError(TransferError.wrap("", error).message.removeprefix(": ")) from None
-        if sum(map(len, files.values())) > MAX_FILES_BYTES:
+        if (total := total + len(files[name])) > MAX_FILES_BYTES:
             raise HostError(f"the DAG's files are past the limit of {MAX_FILES_BYTES:,} bytes")
         return files[name]
 

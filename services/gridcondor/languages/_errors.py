@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gridinput.text import name_lookalike
+
 MAX_WARNINGS = 100
 
 _CONTROLS = {code: " " if chr(code) in "\t\n" else f"\\x{code:02x}" for code in range(32)}
@@ -55,6 +57,10 @@ class Warnings:
     def add(self, place: Place, topic: str, message: str, *, limitation: bool = False) -> None:
         if not self.full and (place, topic) not in self._found:
             self._found[place, topic] = InputWarning(place.source, place.line, message, limitation)
+
+    def add_lookalike(self, place: Place, text: str, where: str = "") -> None:
+        if lookalike := name_lookalike(text):
+            self.add(place, "lookalike", f"{where}{lookalike} unless it is meant")
 
     def in_file_order(self) -> list[InputWarning]:
         return sorted(self._found.values(), key=lambda warning: (warning.source, warning.line))

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gridcondor.classad import ClassAd
 
 from .._errors import InputWarning, Place
 from ._knobs import Knobs
+
+T = TypeVar("T")
 
 _MOST_NAMED = 10
 
@@ -61,7 +63,7 @@ class Node:
     noop: bool = False
     done: bool = False
     scripts: tuple[Script, ...] = ()
-    variables: tuple[Variable, ...] = ()
+    vars_lines: tuple[()] | list[tuple[Variable, ...]] = ()  # Never joined, since many nodes may share one.
     retries: int = 0
     unless_exit: int | None = None
     pre_skip: int | None = None
@@ -71,6 +73,13 @@ class Node:
     category: str | None = None
     links_in: tuple[int, ...] | list[int] = ()
     links_out: tuple[int, ...] | list[int] = ()
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for line in self.vars_lines for variable in line)
+
+    def add_variables(self, line: tuple[Variable, ...]) -> None:
+        self.vars_lines = _with(self.vars_lines, line)
 
     def script(self, type: ScriptType) -> Script | None:
         return next((script for script in self.scripts if script.type is type), None)
@@ -160,8 +169,8 @@ class Dag:
                 return
 
 
-def _with(numbers: tuple[int, ...] | list[int], number: int) -> list[int]:
-    if isinstance(numbers, tuple):
-        return [number]
-    numbers.append(number)
-    return numbers
+def _with(items: tuple[T, ...] | list[T], item: T) -> list[T]:
+    if isinstance(items, tuple):
+        return [item]
+    items.append(item)
+    return items

@@ -18,12 +18,14 @@ from ._knobs import read_knobs
 from ._lines import Command, Words
 from ._scope import Scope
 from ._settings import CHANGES, Change, read_script, read_script_options
-from ._sources import Sources, read_splice, under
+from ._sources import Sources, read_splice, too_deep, under
 
 MAX_NAME_CHARACTERS = 1000
 
 # A backslash at its end would continue its line in a rescue file.
 _NAME = re.compile(r"(?i)(?!(PARENT|CHILD|ALL_NODES)$)[^+\s\"'\x00-\x1f\ufffe\uffff]+(?<!\\)")
+_FOR_ALL = re.compile(r"(?i)ALL_NODES(?!\S)")
+_QUOTED = re.compile(r'"[^"]*"')
 _DEFINING = ("JOB", "SUBDAG", "FINAL", "SERVICE", "SPLICE", "SUBMIT_DESCRIPTION")
 _REFUSED = {
     "REJECT": "this DAG says that it is not to be run",
@@ -42,7 +44,10 @@ def read_dag(
     rescue_file: str | None = None,
 ) -> Dag:
     """Raises InputError. Paths start from the host's folder and not from the file's, as in HTCondor."""
-    return _Reader(host).read(path, knobs, rescue_file)
+    try:
+        return _Reader(host).read(path, knobs, rescue_file)
+    except RecursionError:  # A file is counted once, where it is first named, and may be named deeper later.
+        raise too_deep(Place(path, 1)) from None
 
 
 class _Reader:
@@ -51,6 +56,7 @@ class _Reader:
         self._dag, self._warnings = Dag(), Warnings()
         self._config: tuple[str, Place] | None = None
         self._mentions = 0
+        self._headers: dict[str, str] = {}
         self._others: dict[str, Callable[[Words, Scope], None]] = {
             "PARENT": self._parent,
             "SCRIPT": self._script,
@@ -84,6 +90,8 @@ class _Reader:
     def _read_file(self, path: str, scope: Scope) -> None:
         later = []
         for command, source in self._sources.commands(path, scope.folder):
+            if not command.rest.isascii():
+                self._warnings.add_lookalike(Place(source, command.line), _QUOTED.sub("", command.rest))
             if command.keyword in _DEFINING:
                 self._define(command, Words(command, source), scope)
             else:
@@ -91,15 +99,25 @@ class _Reader:
         for node in scope.nodes.values() if scope.descriptions else ():
             if isinstance(node.description, str) and node.kind is not Kind.SUBDAG:
                 node.description = scope.descriptions.get(node.description, node.description)
+        self._foresee_mentions(later, scope)
         for command, source in later:
             self._obey(command, Words(command, source), scope)
+
+    def _foresee_mentions(self, commands: Sequence[tuple[Command, str]], scope: Scope) -> None:
+        """So that the refusal comes before the work."""
+        for_all = [one for one in commands if _FOR_ALL.match(one[0].rest) and one[0].keyword in CHANGES]
+        if each := for_all and sum(node.kind.is_ordinary for node in scope.nodes.values()):
+            room = (DAG_MENTIONS.allowed - self._mentions) // each
+            if len(for_all) > room:
+                self._mention((room + 1) * each, Words(*for_all[room]))
 
     def _read_rescue(self, path: str, scope: Scope) -> None:
         self._sources.count(path)
         for command, source in self._sources.commands(path, ""):
             words = Words(command, source)
             if command.keyword not in ("DONE", "RETRY"):
-                raise words.error(f"a rescue file has only DONE and RETRY, not {excerpt(command.keyword)}")
+                cause = f"a rescue file has only DONE and RETRY, not {excerpt(command.keyword)}"
+                raise words.place.error(with_lookalike(cause, command.keyword))
             if node := scope.find(name := words.word("a node")):
                 CHANGES[command.keyword](words, scope)(node)
             elif not name.startswith("_condor_join_node") and "+_condor_join_node" not in name:
@@ -259,7 +277,9 @@ class _Reader:
         dot = Dot(words.word("a file"), update=False, overwrite=True, header="")
         while option := words.take("UPDATE", "DONT_UPDATE", "OVERWRITE", "DONT_OVERWRITE", "INCLUDE"):
             if option == "INCLUDE":
-                dot = dot._replace(header=self._sources.text(words.word("a file after INCLUDE"), words.place))
+                if (file := words.word("a file after INCLUDE")) not in self._headers:
+                    self._headers[file] = self._sources.text(file, words.place)
+                dot = dot._replace(header=self._headers[file])
             elif option.endswith("UPDATE"):
                 dot = dot._replace(update=option == "UPDATE")
             else:

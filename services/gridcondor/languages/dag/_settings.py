@@ -50,11 +50,7 @@ def _vars(words: Words, scope: Scope) -> Change:
             raise words.error(f"{excerpt(name)} cannot be the name of a variable")
         found.append(Variable(sys.intern(name), value, append))
     variables = tuple(found)
-
-    def change(node: Node) -> None:
-        node.variables += variables
-
-    return change
+    return lambda node: node.add_variables(variables)
 
 
 CHANGES: dict[str, Callable[[Words, Scope], Change]] = {

@@ -1,14 +1,20 @@
 """The files of a DAG. Each is read once, and all are counted before any node is made."""
 
+import operator
 import posixpath
 from collections.abc import Iterator
+from itertools import compress
+from typing import TypeAlias
 
-from gridcondor.limits import DAG_COMMANDS, DAG_DEPTH, DAG_NODES
+from gridcondor.limits import DAG_COMMANDS, DAG_DEPTH, DAG_NODES, EXPANDED_CHARACTERS
 
 from .._errors import InputError, Place, excerpt
 from .._text import decode_text
 from ..host import Host, HostError
 from ._lines import DESCRIBING, Command, Words, commands_of
+
+_Size: TypeAlias = tuple[int, int, int]  # Of a file with its splices written out, as these count it:
+_LIMITS = (DAG_NODES, DAG_COMMANDS, EXPANDED_CHARACTERS)
 
 
 def under(folder: str, name: str) -> str:
@@ -27,7 +33,7 @@ class Sources:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._commands: dict[str, list[Command]] = {}
-        self._sizes: dict[tuple[str, str], tuple[int, int]] = {}
+        self._sizes: dict[tuple[str, str], _Size] = {}
         self._open: list[str] = []
 
     def text(self, path: str, named_at: Place | None) -> str:
@@ -51,35 +57,40 @@ class Sources:
             else:
                 yield command, path
 
-    def count(self, path: str, folder: str = "", named_at: Place | None = None) -> tuple[int, int]:
-        """Its nodes and its commands. Raises InputError past a limit, and for a file that names itself."""
+    def count(self, path: str, folder: str = "", named_at: Place | None = None) -> _Size:
+        """Raises InputError past a limit, and for a file that names itself."""
         if (path, folder) in self._sizes:
             return self._sizes[path, folder]
         if named_at and posixpath.normpath(path) in self._open:
             raise named_at.error(f"{excerpt(path)} would contain itself")
         if named_at and len(self._open) > DAG_DEPTH.allowed:
-            raise named_at.error(f"splices and includes are nested past {DAG_DEPTH}")
+            raise too_deep(named_at)
         self._open.append(posixpath.normpath(path))
-        nodes = commands = 0
-        most_nodes, most_commands = DAG_NODES.allowed, DAG_COMMANDS.allowed
+        nodes = commands = characters = 0
+        most_nodes, most_commands, most_characters = most = [limit.allowed for limit in _LIMITS]
         for command in self._commands_in(path, named_at):
-            more_nodes, more_commands = self._count_one(command, path, folder)
+            more_nodes, more_commands, more_characters = self._count_one(command, path, folder)
             nodes, commands = nodes + more_nodes, commands + more_commands + 1
-            if nodes > most_nodes or commands > most_commands:
-                limit = DAG_NODES if nodes > most_nodes else DAG_COMMANDS
+            characters += more_characters + len(command.rest)
+            if nodes > most_nodes or commands > most_commands or characters > most_characters:
+                limit = next(compress(_LIMITS, map(operator.gt, (nodes, commands, characters), most)))
                 raise InputError(path, command.line, f"the DAG is past {limit}")
         self._open.pop()
-        self._sizes[path, folder] = nodes, commands
-        return nodes, commands
+        self._sizes[path, folder] = nodes, commands, characters
+        return nodes, commands, characters
 
-    def _count_one(self, command: Command, path: str, folder: str) -> tuple[int, int]:
+    def _count_one(self, command: Command, path: str, folder: str) -> _Size:
         if command.keyword == "INCLUDE":
             return self.count(_included(words := Words(command, path), folder), folder, words.place)
         if command.keyword == "SPLICE":
             _, file, inner = read_splice(words := Words(command, path))
             inner = under(folder, inner) if inner else folder
             return self.count(under(inner, file), inner, words.place)
-        return command.keyword in DESCRIBING or command.keyword == "SUBDAG", 0
+        return command.keyword in DESCRIBING or command.keyword == "SUBDAG", 0, 0
+
+
+def too_deep(place: Place) -> InputError:
+    return place.error(f"splices and includes are nested past {DAG_DEPTH}")
 
 
 def _included(words: Words, folder: str) -> str:

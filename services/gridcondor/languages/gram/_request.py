@@ -27,6 +27,8 @@ _ONLY_IN_ARC = (
 _LISTS = """arguments parameters environment stagein stageout executables input_files output_files
     library_path file_stage_in file_stage_in_shared file_stage_out file_clean_up condor_submit"""
 _SUBMIT_COMMAND = re.compile(r"(?i)request_|\+|my\.")
+_XML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
+_QUOTED_OR_COMMENT = re.compile(r"""(?s)"[^"]*"?|'[^']*'?|\(\*.*?(?:\*\)|\Z)""")
 
 
 def read_request(
@@ -46,9 +48,18 @@ def read_request(
             "it holds a NUL character"
         )
     if text.lstrip().startswith("<"):
+        _warn_of_lookalikes(text, _XML_COMMENT, source, reader.warnings)
         return reader.request([partial(reader.gt4, one) for one in job_elements(text, source)])
     tree = parse_rsl(text, source)
+    _warn_of_lookalikes(text, _QUOTED_OR_COMMENT, source, reader.warnings)
     return reader.request([partial(reader.rsl, one) for one in subjobs(tree, source, reader.warnings)])
+
+
+def _warn_of_lookalikes(text: str, harmless: re.Pattern[str], source: str, warnings: Warnings) -> None:
+    if not text.isascii():
+        bare = harmless.sub(lambda found: "\n" * found[0].count("\n"), text)
+        for number, line in enumerate(bare.split("\n"), 1):
+            warnings.add_lookalike(Place(source, number), line)
 
 
 class _Reader:

@@ -80,7 +80,7 @@ class MacroReader:
             # At either end it cannot be meant, and nobody would find it in a file name.
             if name_lookalike(value[0] + value[-1]) and value != value.strip():
                 raise place.error(lookalike)
-            self._warnings.add(place, "lookalike", lookalike + " unless it is meant")
+            self._warnings.add_lookalike(place, value)
         if operator.startswith("+") and (earlier := self._macros.unexpanded(name)):
             separator = operator[1:]
             value = earlier + (f" {separator} " if len(separator) == 2 else separator or " ") + value
@@ -104,11 +104,12 @@ class MacroReader:
         if depth >= INCLUDE_DEPTH.allowed:
             raise place.error(f"includes nest deeper than {INCLUDE_DEPTH}")
         if self._includes > INCLUDES.allowed:
-            raise place.error(f"there are more includes than {INCLUDES}")
+            raise place.error(f"the file is past {INCLUDES}")
         try:
             data = self._fetch(options.strip(BLANKS), rest, place)
         except HostError as error:
             raise place.error(f"cannot include '{excerpt(rest)}': {error}") from None
+        self._macros.spend(len(data), place)
         yield from self.read(decode_text(data, rest), rest, depth + 1)
 
     def _fetch(self, options: str, target: str, place: Place) -> bytes:

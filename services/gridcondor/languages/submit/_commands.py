@@ -215,6 +215,10 @@ def steps_for(keys: list[str]) -> list[Step]:
     return [partial(_apply, command) for command in commands]
 
 
+def is_command(key: str) -> bool:
+    return _command_named(key) is not None
+
+
 def _command_named(key: str) -> _Command | None:
     if key not in _BY_NAME and (found := _CLOUD_PAIR.fullmatch(key)):
         return _Command((key,), _CLOUD_FAMILIES[found[1]] + key[found.end(1) :], _text, GRID)

@@ -8,6 +8,7 @@ each step touches, which lets a plan run only the steps that can differ from one
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 from gridcondor.classad import ClassAdSyntaxError, Expr, Value, parse_value
@@ -78,11 +79,15 @@ class Draft:
         self,
         macros: Macros,
         warnings: Warnings,
+        is_command: Callable[[str], bool] = bool,
         *,
         owner: str,
         check_files: bool,
         site_universes: Callable[[], Iterable[str]] = tuple,
     ) -> None:
+        self._is_command = is_command
+        self._commands: list[str] = []
+        self._definitions_seen = 0
         self.site_universes = site_universes
         self.macros = macros
         self.host = macros.host
@@ -129,7 +134,12 @@ class Draft:
         return setting.boolean() if setting else default
 
     def command_keys(self) -> list[str]:
-        return list(dict.fromkeys((*self.macros.definitions, *self.macros.live)))
+        """Those that `is_command` takes. Each is judged once, since a file may define one for every job."""
+        definitions = self.macros.definitions
+        new = list(islice(reversed(definitions), len(definitions) - self._definitions_seen))
+        self._commands += filter(self._is_command, reversed(new))
+        self._definitions_seen = len(definitions)
+        return list(dict.fromkeys((*self._commands, *self.macros.live)))
 
     def set(self, name: str, value: Stored, origin: Setting | None = None) -> Stored:
         """Set the attribute unless it is set already, and return the value that it then has."""

@@ -17,9 +17,9 @@ from ..host import Host
 from ..macros import MacroReader, Macros, Statement, canonical_name
 from ._advice import warn_of_unused_names, warn_of_unused_variables
 from ._draft import Draft
-from ._plan import Job, Plan, chained_ads
+from ._plan import Job, Plan, chained_ads, refuse_too_many_attributes
 from ._queue import Queue, is_queue, read_queue
-from ._steps import steps_for
+from ._steps import is_sought, steps_for
 
 # Past this many, all queue statements are counted before more jobs are made, so that a refusal is quick.
 _COUNT_FIRST_ABOVE = 20_000
@@ -61,9 +61,9 @@ def expand_submit(
         overrides = {**overrides, "hold": "true"}
     macros, warnings = _starting_macros(host, defaults, variables, overrides), Warnings()
     known = functools.cache(lambda: tuple(site_universes()))
-    draft = Draft(macros, warnings, owner=owner, check_files=check_files, site_universes=known)
+    draft = Draft(macros, warnings, is_sought, owner=owner, check_files=check_files, site_universes=known)
     jobs: list[Job] = []
-    plan, planned_for, counted = None, None, False
+    plan, planned_for, counted, attributes = None, None, False, 0
     for draft.place, queue in _queues(text, source, macros, warnings):
         if not counted and len(jobs) + queue.size > _COUNT_FIRST_ABOVE:
             counted = True
@@ -78,13 +78,16 @@ def expand_submit(
                 plan = Plan(draft, steps_for(draft, cluster_id))
                 planned_for = (len(macros.definitions), queue.variables)
             jobs.append(plan.next_job())
+            if position == 0:  # The others will have as many.
+                attributes += len(jobs[-1][1]) * queue.size
+                refuse_too_many_attributes(attributes, draft.place)
         if queue.size:
             warn_of_unused_variables(draft, queue.variables)
     if jobs:
         warn_of_unused_names(draft, queue.variables)
     else:
         draft.warn(None, "the file queues no jobs")
-    return Submission(list(chained_ads(jobs)), warnings.in_file_order(), ".cluster" in macros.used)
+    return Submission(list(chained_ads(jobs, draft)), warnings.in_file_order(), ".cluster" in macros.used)
 
 
 def _built_in_macros(source: str, cluster_id: int, now: float) -> dict[str, str]:

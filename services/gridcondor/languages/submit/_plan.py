@@ -6,10 +6,13 @@ given a new value between two queue statements, or it touched an attribute that 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TypeAlias
 
 from gridcondor.classad import ClassAd
+from gridcondor.limits import SUBMIT_ATTRIBUTES
 
+from .._errors import Place
 from ._draft import Draft, Entry, Step
 
 Entries: TypeAlias = dict[str, Entry]
@@ -110,9 +113,26 @@ def _same(one: Entry | None, other: Entry | None) -> bool:
     return repr(first) == repr(second) if isinstance(first, tuple) else first == second
 
 
-def chained_ads(jobs: list[Job]) -> Iterator[ClassAd]:
+def refuse_too_many_attributes(count: int, place: Place) -> None:
+    if count > SUBMIT_ATTRIBUTES.value:
+        raise place.error(f"the file is past {SUBMIT_ATTRIBUTES}")
+
+
+def _pay_for_copies(jobs: list[Job], common: Entries, draft: Draft) -> None:
+    """What only some jobs share was made once, and goes into the ad of each."""
+    count = 0
+    for _, group in groupby(jobs, lambda job: id(job[0])):
+        alike = list(group)
+        copied = [entry for key, entry in alike[0][0].items() if key not in common]
+        refuse_too_many_attributes(count := count + len(copied) * len(alike), draft.place)
+        characters = sum(len(setting.text) for *_, setting in copied if setting)
+        draft.macros.spend(characters * (len(alike) - 1), draft.place)
+
+
+def chained_ads(jobs: list[Job], draft: Draft) -> Iterator[ClassAd]:
     """Give each job an ad with its ProcId, chained to one that holds what all have in common."""
     common = _common_entries(jobs)
+    _pay_for_copies(jobs, common, draft)
     cluster = ClassAd({name: value for name, value, _, _ in common.values()})
     current: Entries | None = None
     inherited = {}

@@ -141,6 +141,10 @@ def _set_accounting(job: Draft) -> None:
         job.set("AcctGroup", group.text)
 
 
+def is_oauth_handle(key: str) -> bool:
+    return _OAUTH_HANDLE.fullmatch(key) is not None
+
+
 def _set_credentials(job: Draft) -> None:
     """Only the wish is recorded: nothing here can carry a credential to a job."""
     for command, attribute in (("use_x509userproxy", "UseX509UserProxy"), ("use_scitokens", "UseScitokens")):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .._errors import Place, Warnings, excerpt
-from .._text import BLANKS, decode_text, with_lookalike
+from .._text import BLANKS, decode_text, name_lookalike, with_lookalike
 from .._values import as_boolean, as_integer
 from ..host import Host, HostError
 from ..macros import Macros, Statement, canonical_name
@@ -74,6 +74,8 @@ def read_queue(statement: Statement, macros: Macros, warnings: Warnings) -> Queu
             queue.items = _matches(queue.items, kind, macros.host, place, warnings)
     except HostError as error:
         raise place.error(f"queue {mode} {excerpt(rest)}: {error}") from None
+    if mode != "matching" and (odd := next(filter(name_lookalike, queue.items), None)):
+        warnings.add_lookalike(place, odd, f"in the item '{excerpt(odd)}', ")
     if table is not None:
         _read_table(table, queue, place)
     macros.spend(sum(map(len, queue.items)), place)

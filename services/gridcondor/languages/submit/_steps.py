@@ -12,6 +12,11 @@ from ._requirements import set_requirements
 _SET_BY_THE_POOL = ("clusterid", "procid", "owner", "jobstatus", "mytype")
 
 
+def is_sought(key: str) -> bool:
+    """Whether a step may look for it among `command_keys`, and not by its name."""
+    return key.startswith(("my.", "request")) or _commands.is_command(key) or _policy.is_oauth_handle(key)
+
+
 def steps_for(job: Draft, cluster_id: int) -> list[Step]:
     keys = job.command_keys()
     return [
