@@ -46,6 +46,10 @@ class already_accepted:
         _accepted.reset(self._token)
 
 
+def is_reading_again() -> bool:
+    return _accepted.get()
+
+
 def changed() -> dict[str, int]:
     return dict(_changed)
 

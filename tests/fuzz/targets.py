@@ -134,8 +134,7 @@ def _travels(ad):
     with our_own_text():
         assert from_json_object(json.loads(json.dumps(to_json_object(ad), allow_nan=False))) == ad
         assert decode(AnyElement.of(Ad(text=ad)).element(), Ad).text == ad
-        if all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and unparse(ad) for name in ad):
-            decode(AnyElement.of(Ad.typed(ad)).element(), Ad)
+        decode(AnyElement.of(Ad.typed(ad)).element(), Ad).parsed()
 
 
 @target(ClassAdSyntaxError)

@@ -61,7 +61,7 @@ def ask_everything(condor, birdbath, job_ids):
     for service in "Scheduler", "Collector", "Accountant", "Negotiator", "Startd":
         for body in DOCUMENT, query("//*[contains(., 'title')]"), query("true", CLASSAD):
             assert (reply := wire.send(body, service)).status == 200, reply.reason
-    assert [ad.parsed() for ad in wire.data("Scheduler", CONDOR["job"], Ad)]
+    assert len(wire.data("Scheduler", CONDOR["job"], Ad)) == len(condor.queue())
     events = wire.call("Scheduler", messages.GetEvents(projections=("Mine", "Args"))).events
     assert {event.job_id for event in events} == set(job_ids)
     assert len(items(ok(birdbath.getJobAds(None, "true")).classAdArray)) == len(condor.queue())
@@ -89,6 +89,8 @@ def test_in_attributes_file_names_and_output(condor, consumer):
     described = dict.fromkeys(DESCRIPTIONS.split(), ODD) | {
         "Inside": ((ODD,), ClassAd({ODD: ODD})),
         "Computed": parse_expr(r"""strcat("\001\377", '\033')"""),
+        ODD: 1,
+        "two words": 2,
         "OnlyC1": "\x9b\u00e9",
     }
     condor.write("echo.sh", '#!/bin/sh\nprintf "%s\\0" "$1"; echo made > "made$1"', executable=True)

@@ -14,6 +14,7 @@ from gridcondor.accounts._replies import reply_to
 from gridcondor.classad import parse_expr
 from gridcondor.languages import InputError
 from gridcondor.limits import SUBMIT_JOBS
+from gridcondor.local_host import LocalHost
 from gridcondor.messages.common import InvalidJob
 from gridcondor.messages.scheduler import Submit
 from gridcontainer.limits import declared
@@ -24,7 +25,7 @@ from tests.container.wire import Wire, envelope
 from tests.dag.test_language import read as read_dag
 from tests.docs.pages import manual, names_in
 from tests.input.capped import CASES, CPU_SECONDS, MORE_MEMORY_BYTES, lines
-from tests.languages.support import job
+from tests.languages.support import job, refusal
 from tests.pool import ROOT
 from tests.services.support import Condor
 
@@ -168,6 +169,16 @@ def test_files_that_are_first_met_near_the_top_cannot_nest_without_end(setting):
     files = {f"f{n}": f"INCLUDE f{n + 1}" for n in range(6000)} | {"f6000": ""}
     with pytest.raises(InputError, match=r"limits\.dag_depth"):
         read_dag("\n".join(f"INCLUDE f{n}" for n in range(6000, -1, -40)), **files)
+
+
+def test_a_file_counts_each_time_that_it_is_included(setting, tmp_path):
+    setting({"expanded_characters": 10**6})
+    (tmp_path / "comments").write_text("#" * 10**5)
+    assert job("include : comments\n" * 9, LocalHost(tmp_path), check_files=False)
+    assert (
+        naming("expanded_characters", 10**6)
+        in refusal("include : comments\n" * 11, LocalHost(tmp_path)).cause
+    )
 
 
 def test_nodes_share_the_variables_that_are_given_to_all():

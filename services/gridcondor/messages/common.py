@@ -29,7 +29,7 @@ from gridcontainer.soap import (
     is_xml_text,
     message,
 )
-from gridinput.limits import already_accepted
+from gridinput.limits import already_accepted, is_reading_again
 
 CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
 
@@ -130,7 +130,8 @@ class AdAttribute:
         return AdAttribute(name, text, kind or AttributeType.EXPRESSION)
 
     def parsed(self) -> Value | Expr:
-        if not is_attribute_name(self.name):
+        # An ad that came as text may have any name, in quotes, which must not spoil the page that it is on.
+        if not is_attribute_name(self.name) and not is_reading_again():
             raise InvalidRequest(f"{self.name!r} is not an attribute name")
         if self.type in (None, AttributeType.STRING):
             return self.value
