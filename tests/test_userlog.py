@@ -5,6 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gridcondor.transfer import append_logs
 from gridcondor.userlog import format_event
 from tests.outside import need_module
 
@@ -182,3 +183,13 @@ def test_no_value_breaks_or_forges_an_event(text, figure):
     unindented = [line[:3] for line in log.splitlines() if not line.startswith(("\t", " "))]
     assert unindented == [start for number in EVENT_NUMBERS for start in (f"{number:03d}", "...")]
     assert [int(event.type) for event in read_with_htcondor(log)] == EVENT_NUMBERS
+
+
+def test_entries_that_a_crash_cut_at_any_byte_are_completed_and_not_repeated(tmp_path):
+    entries = [f"00{code} (001.000.000) happened\n\tto 000\n...\n" for code in (0, 1, 5)]
+    whole, log = "".join(entries), tmp_path / "log"
+    for earlier in "", "008 (000.000.000) before\n...\n":
+        for cut in range(len(whole) + 1):
+            log.write_text(earlier + whole[:cut])
+            assert append_logs({str(log): entries}, True) == {}
+            assert log.read_text() == earlier + whole

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 static struct mishaps {
     int64_t clock_ahead;
     int64_t failed_syncs;
+    int64_t fatal; /* The sync is done, and then the process is killed. */
     char failing[1024]; /* A pattern of paths. */
 } none, *mishaps = &none;
 
@@ -35,6 +37,8 @@ static int sync_unless_failing(long call, int descriptor) {
     if (readlink(link, path, sizeof path - 1) < 0 || fnmatch(mishaps->failing, path, 0))
         return syscall(call, descriptor);
     __atomic_add_fetch(&mishaps->failed_syncs, 1, __ATOMIC_SEQ_CST);
+    if (mishaps->fatal && !syscall(call, descriptor))
+        raise(SIGKILL);
     errno = EIO;
     return -1;
 }

@@ -15,7 +15,7 @@ class Mishaps:
 
     def __init__(self, pool, library):
         self._file = pool.folder.with_name("mishaps")
-        self._file.write_bytes(bytes(16 + 1024))
+        self._file.write_bytes(bytes(24 + 1024))
         preload = {"LD_PRELOAD": str(library), "MISHAPS": str(self._file)}
         # The runner inherits no such variables, so the Python that it is started with sets them again.
         assignments = shlex.join(f"{name}={value}" for name, value in preload.items())
@@ -35,12 +35,12 @@ class Mishaps:
         return struct.unpack_from("q", self._file.read_bytes(), 8)[0]
 
     @contextlib.contextmanager
-    def failing_syncs(self, pattern):
-        self._put(8, bytes(8) + pattern.encode() + b"\0")
+    def failing_syncs(self, pattern, *, fatal=False):
+        self._put(8, struct.pack("qq", 0, fatal) + pattern.encode() + b"\0")
         try:
             yield
         finally:
-            self._put(16, b"\0")
+            self._put(24, b"\0")
         assert self.failed_syncs, f"nothing like {pattern} was synced"
 
 

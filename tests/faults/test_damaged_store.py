@@ -10,6 +10,7 @@ import sqlite3
 import pytest
 
 from gridcondor.messages.scheduler import QueryJobs
+from gridcontainer.hosting import Store, StoreDamaged
 from gridcontainer.soap import Unavailable
 from tests.faults.support import TRUE
 from tests.keeping.support import ads, submit
@@ -69,17 +70,22 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("kind", DAMAGES)
-def test_a_damaged_store_is_refused_untouched_and_its_backup_is_named(pool, home, killed, kind):
+def test_each_kind_of_damage_is_found_with_nothing_touched(home, kind):
     damage, verdict = DAMAGES[kind]
     damage(home)
-    before, remedy = content(home), shlex.join(["gridcontainer", "restore", str(killed[1])])
-    refusal = pool.cli("up", expect=1).stderr
-    assert re.search(f"the store {home.store} {verdict}", refusal), refusal
-    assert (f"`{remedy}`" in refusal, content(home) == before, home.address()) == (True, True, None)
+    before = content(home)
+    with pytest.raises(StoreDamaged, match=f"the store {home.store} {verdict}"):
+        Store(home.store, used=home.has_been_up)
+    assert content(home) == before
 
 
-def test_the_backup_is_not_replaced_by_a_copy_of_the_damage_and_brings_the_home_back(pool, home, killed):
+def test_a_start_is_refused_and_names_the_backup_which_brings_the_home_back(pool, home, killed):
     wal_of(home).unlink()
+    before, remedy = content(home), shlex.join(["gridcontainer", "restore", str(killed[1])])
+    refusal = pool.cli("up", "--detach", expect=1).stderr
+    assert re.search(f"lacks its last .* It is left as it is.* `{remedy}`", refusal), refusal
+    assert (content(home) == before, home.address()) == (True, None)
+
     backup = killed[1].read_bytes()
     assert "no backup was made" in pool.cli("backup", "--force", killed[1], expect=1).stderr
     assert killed[1].read_bytes() == backup

@@ -1,5 +1,6 @@
 """fsync and fdatasync return EIO to SQLite, the spool, the runner and whatever writes users' files."""
 
+import contextlib
 import hashlib
 import os
 
@@ -8,18 +9,34 @@ import pytest
 from gridcondor.messages.common import FileInfo
 from gridcondor.messages.scheduler import Submit, UploadChunk
 from gridcontainer.soap import Unavailable
+from tests.faults.mishaps import Mishaps
 from tests.faults.support import TRUE, codes_in, gated_writer, health, upload, upload_of, when_available
-from tests.pool import eventually
+from tests.pool import Pool, eventually
+from tests.services.support import Condor
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, library):
+    with contextlib.closing(Pool(tmp_path_factory.mktemp("syncs"))) as pool:
+        pool.configure("[startd]\ncpus = 2")
+        mishaps = Mishaps(pool, library)
+        yield pool.up(), mishaps
 
 
 @pytest.fixture
-def condor(fresh, mishaps):
-    fresh.pool.up("--slots", 2)
-    return fresh
+def mishaps(site):
+    return site[1]
+
+
+@pytest.fixture
+def condor(site, tmp_path):
+    yield (condor := Condor(site[0], tmp_path))
+    condor.clear()
+    eventually(lambda: not os.listdir(condor.pool.scratch))
 
 
 def test_nothing_is_acknowledged_or_told_while_the_store_cannot_be_synced(condor, mishaps):
-    running = gated_writer(condor, "out", 5, "log = log")
+    running, finished = gated_writer(condor, "out", 5, "log = log"), len(condor.history())
 
     def submit():
         return condor.submit(TRUE, submission_id="the same")
@@ -34,7 +51,7 @@ def test_nothing_is_acknowledged_or_told_while_the_store_cannot_be_synced(condor
         assert when_available(lambda: condor.types(running)) == ["Submit", "Execute"]
     condor.finish(when_available(submit))
     condor.finish(running)
-    assert (len(condor.history()), len(condor.starts("out"))) == (2, 1)
+    assert (len(condor.history()), len(condor.starts("out"))) == (finished + 2, 1)
     assert codes_in(condor.folder / "log") == ["000", "001", "005"]
 
 
@@ -74,7 +91,7 @@ def test_a_job_has_not_completed_until_its_outputs_are_synced(condor, mishaps):
 
 
 def test_a_log_entry_that_was_not_synced_is_written_again_once(condor, mishaps):
-    with mishaps.failing_syncs("*/work/log"):
+    with mishaps.failing_syncs(f"{condor.folder}/log"):
         condor.finish(condor.submit(f"{TRUE}log = log"))
     eventually(lambda: "005" in condor.read("log"))
     assert codes_in(condor.folder / "log") == ["000", "001", "005"]
@@ -89,3 +106,15 @@ def test_a_job_does_not_start_until_the_runner_has_synced_its_intent(condor, mis
     condor.let_go()
     condor.finish(job_id)
     assert len(condor.starts()) == 1
+
+
+@pytest.mark.parametrize("synced", ["*/.gridcontainer-*", "*/store.sqlite-wal"], ids=["output", "result"])
+def test_a_kill_just_after_a_sync_at_a_jobs_end_leaves_no_draft_or_scratch_folder(condor, mishaps, synced):
+    job_id = gated_writer(condor, "out", 5)
+    with mishaps.failing_syncs(synced, fatal=True):
+        condor.let_go("out")
+        eventually(lambda: not condor.pool.home.address())
+    condor.pool.up()
+    condor.finish(job_id)
+    assert (len(condor.starts("out")), condor.read("out")) == (1, "\0" * 5)
+    assert sorted(os.listdir(condor.folder)) == ["out", "out.go", "out.starts"]

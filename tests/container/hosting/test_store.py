@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from gridcontainer.home import HomeError
-from gridcontainer.hosting import Store, StoreFailed
+from gridcontainer.hosting import Store, StoreFailed, _store
 
 FIRST = "CREATE TABLE sheep (number INTEGER PRIMARY KEY)"
 SECOND = "ALTER TABLE sheep ADD COLUMN colour TEXT DEFAULT 'white'; CREATE INDEX by_colour ON sheep (colour)"
@@ -166,3 +166,31 @@ def test_half_a_character_in_one_row_fails_nobodys_commit(path):
 
     with_store(path, scenario, (FIRST, SECOND))
     assert query(path, "SELECT colour FROM sheep") == [("gr\\udcffy",), ("écru",)]
+
+
+def test_a_large_store_is_checked_while_it_is_in_use_and_wholly_after_damage(path, monkeypatch):
+    monkeypatch.setattr(_store, "_CHECKED_AT_ONCE_BYTES", 0)
+    with_store(path)
+    path.write_bytes(damaged := path.read_bytes()[:-4096] + b"\xff" * 4096)
+
+    async def scenario(store):
+        store.check_the_rest()
+        await asyncio.wait_for(store.failed.wait(), 30)
+
+    with_store(path, scenario)
+    with pytest.raises(HomeError, match="is damaged"):
+        with_store(path)
+    assert path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize("ending", ["", "-wal"])
+def test_a_commit_to_a_file_that_has_been_deleted_is_not_acknowledged(path, ending):
+    async def scenario(store):
+        store.write(INSERT, (1,))
+        await store.committed()
+        path.with_name(path.name + ending).unlink()
+        store.write(INSERT, (2,))
+        with pytest.raises(StoreFailed):
+            await store.committed()
+
+    with_store(path, scenario)
