@@ -2,6 +2,9 @@
 
 import os
 import signal
+import time
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -13,11 +16,15 @@ from gridcondor.messages.execution import (
     Ending,
     FollowJob,
     GetStatus,
+    NoticeType,
     Phase,
     StartJob,
     Vacate,
 )
+from gridcondor.starter import Starter
 from gridcondor.starter._lease import Lease
+from gridcontainer.messages import ogsi
+from gridcontainer.soap import OGSI
 from tests.owner.support import FAMILY, UNTIL_TOLD
 from tests.pool import eventually, is_alive
 from tests.services.support import creation
@@ -47,6 +54,49 @@ def test_a_long_lease_waits_only_a_minute_for_its_first_echo():
     lease = Lease.of(ClassAd({LEASE_ATTRIBUTE: 2400}), now=100)
     assert lease.ends == 160
     assert (lease.renew(101, now=102), lease.ends) == (True, 2501)
+
+
+def test_late_copies_of_its_calls_do_not_run_an_attempt_again(machine):
+    runs = machine.pool.folder / "runs"
+    job = {"Cmd": "/bin/sh", "Args": "runs.sh", "Iwd": str(machine.pool.folder), LEASE_ATTRIBUTE: 3}
+    machine.pool.write("runs.sh", "echo ran >> runs")
+    order = creation(StartJob(ClassAd(job), "copied", transfer=False))
+    starter = SimpleNamespace(call=lambda request: machine.call(request, "Starter/copied"))
+    machine.startd(order)
+    stamp = follow(starter, lambda progress: progress.status.outcome).stamp
+    starter.call(ogsi.Destroy())
+
+    machine.startd(order)
+    starter.call(FollowJob(stamp=stamp))
+    outcome = eventually(lambda: starter.call(GetStatus(Phase.STAGING_IN, 30)).outcome)
+    starter.call(ogsi.Destroy())
+    assert (outcome.ending, runs.read_text()) == (Ending.EVICTED, "ran\n")
+
+
+def test_a_starter_that_takes_over_accepts_the_stamps_of_the_last():
+    lease = Lease.of(ClassAd({LEASE_ATTRIBUTE: 2400}), now=100, taken_over=True)
+    assert (lease.renew(90, now=102), lease.ends) == (True, 2490)
+
+
+@pytest.mark.parametrize(("lease", "kept"), [(20, 2400), (7200, 7200)])
+def test_a_result_is_kept_for_a_whole_lease(machine, lease, kept):
+    job = leased(machine, lease, "exit 3")
+    began = time.time()
+    follow(job, lambda progress: progress.status.outcome)
+    (ends,) = machine.pool.client.service_data(job.path, OGSI["terminationTime"])
+    assert began - 1 <= ends.decode(ogsi.TerminationTime).before - kept <= time.time() + 1
+
+
+def test_notices_are_numbered_upwards_across_a_restart_with_the_clock_set_back(monkeypatch):
+    now, numbers = time.time(), []
+    for moment in (now, now - 86_400):
+        monkeypatch.setattr(time, "time", lambda moment=moment: moment)
+        monkeypatch.setattr(time, "time_ns", lambda moment=moment: int(moment * 1e9))
+        starter = Starter(MagicMock(), "attempt")
+        starter._started = ClassAd({"JobCurrentStartDate": int(now)})
+        starter.tell(NoticeType.SUSPENDED)
+        numbers += [notice.number for notice in starter._notices]
+    assert now * 1e6 < numbers[0] < numbers[1]
 
 
 def test_a_starter_that_waits_for_a_silent_shadow_can_still_be_vacated(machine):
@@ -113,3 +163,8 @@ def test_suspensions_work_on_demand_and_a_drain_outlast_the_container(own_machin
     eventually(lambda: paused.stopped() == {False} and paused.told() == ["Suspended", "Unsuspended"])
     assert paused.notices()[0].number > before.number
     assert paused.call(FollowJob()).usage["TotalSuspensions"] == 1
+
+    before = paused.notices()[-1]
+    machine.pool.kill()  # Perhaps before any follower has heard that the job goes on.
+    machine.restart()
+    assert [(one.type, one.number > before.number) for one in paused.notices()] == [("Unsuspended", True)]

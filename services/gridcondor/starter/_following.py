@@ -16,6 +16,8 @@ from gridcontainer.security import Caller, Level
 
 _KEPT_NOTICES = 100
 _ANSWERS_IN_A_LEASE = 3
+_KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
+_REJOIN_SECONDS = 60  # However old a result is, its Shadow has this long after a restart to claim it.
 
 
 class FollowedAttempt(JobAttempt, ABC):
@@ -40,6 +42,11 @@ class FollowedAttempt(JobAttempt, ABC):
             return time.time()
         return self._started.get_float("JobCurrentStartDate") + jumped() - self._jumped
 
+    def _keep_result(self, since: float) -> None:
+        """A follower may be away for as long as the lease, and will still want it."""
+        least = max(self._lease.seconds if self._lease else 0, _REJOIN_SECONDS)
+        self._live_until(max(since + _KEEP_RESULT_SECONDS, time.time() + least))
+
     @abstractmethod
     def usage(self) -> ClassAd | None:
         """None until something has been measured."""
@@ -49,8 +56,13 @@ class FollowedAttempt(JobAttempt, ABC):
         self._changed.fire()
 
     def tell(self, kind: NoticeType, reason: str | None = None) -> None:
-        """Numbered by the clock, so that a Starter that takes over after a restart goes on from above."""
-        number = max(time.time_ns() // 1000, self._last_number() + 1)
+        """A Starter that takes over after a restart numbers on from above, even if the clock was set back.
+
+        The time since boot does that. With the job's start added, it is also past the time of day, by which
+        an earlier release counted.
+        """
+        count = self._started.get_float("JobCurrentStartDate") + 1 + lease_clock() if self._started else 0
+        number = max(int(count * 1e6), self._last_number() + 1)
         self._notices.append(Notice(number, kind.value, time.time(), reason))
         self._changed.fire()
         self.changed()

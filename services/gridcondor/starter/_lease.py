@@ -5,6 +5,7 @@ The lease runs from the stamp, which was made before the follower got it. So a f
 for the length of the lease knows that it has ended, however late its last call arrives, with no common clock.
 """
 
+import math
 from dataclasses import dataclass
 
 from gridcondor.classad import ClassAd
@@ -22,16 +23,18 @@ class LeaseExpired(Exception):
 class Lease:
     seconds: float
     ends: float
+    began: float  # An older stamp was made by another Starter, which has run this attempt already.
     echoed: bool = False  # Until then nothing runs: the order may have come after its sender gave up.
 
     @classmethod
-    def of(cls, job: ClassAd, now: float) -> "Lease | None":
+    def of(cls, job: ClassAd, now: float, *, taken_over: bool = False) -> "Lease | None":
         seconds = min(job.get_float(LEASE_ATTRIBUTE), _LONGEST_SECONDS)
-        return cls(seconds, now + min(seconds, _FIRST_ECHO_SECONDS)) if seconds > 0 else None
+        began = -math.inf if taken_over else now
+        return cls(seconds, now + min(seconds, _FIRST_ECHO_SECONDS), began) if seconds > 0 else None
 
     def renew(self, stamp: float, now: float) -> bool:
         """A stamp from the future is none of ours, and an old one shortens nothing."""
-        if not stamp <= now or (self.echoed and stamp + self.seconds <= self.ends):
+        if not self.began <= stamp <= now or (self.echoed and stamp + self.seconds <= self.ends):
             return False
         self.ends, self.echoed = stamp + self.seconds, True
         return True

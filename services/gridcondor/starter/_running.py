@@ -26,8 +26,6 @@ from gridcondor.transfer import TransferError, WorkerFailed, as_user
 from gridcontainer.hosting import NO_ROOM, steady_time
 from gridcontainer.soap import Fault
 
-KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
-_REJOIN_SECONDS = 60  # However old a result is, its Shadow has this long after a restart to claim it.
 _FAILED_TO_CHECKPOINT = 36  # HTCondor's hold code.
 _LEASE_EXPIRED = "the job's lease expired, with no word from its Shadow"
 
@@ -83,7 +81,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
                 if (status := await self._after_exit(note, exit)) is not None:
                     return exit, status
         except Exception:
-            self._live_until(time.time() + KEEP_RESULT_SECONDS)
+            self._keep_result(time.time())
             raise
 
     async def _after_exit(self, note: Note, exit: Exit) -> ClassAd | None:
@@ -101,7 +99,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         if step is Next.END:
             if cut_short:
                 raise Setback(cut_short)
-            self._live_until(max(exit.ended + KEEP_RESULT_SECONDS, time.time() + _REJOIN_SECONDS))
+            self._keep_result(exit.ended)
             return status
         try:
             await self._save_and_go_on(note, exit, step)

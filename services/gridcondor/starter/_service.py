@@ -27,7 +27,7 @@ from gridcondor.starter._lease import Lease, LeaseExpired
 from gridcondor.starter._note import BOOT, Note
 from gridcondor.starter._process import check_input, started_ad
 from gridcondor.starter._proxy import JobProxy, NoProxy
-from gridcondor.starter._running import KEEP_RESULT_SECONDS, RunningAttempt, lease_expired
+from gridcondor.starter._running import RunningAttempt, lease_expired
 from gridcondor.starter._sandbox import (
     CREDENTIAL_ATTRIBUTE,
     JOB_AD_FILE,
@@ -94,11 +94,10 @@ class Starter(RunningAttempt):
         """A job that has ended needs no seat."""
         self._attempt, self._sandbox, self._started = self.id, note.sandbox, note.started
         self._account = self._site.accounts.with_ids(note.account)
-        self._seat, self._lease = seat, Lease.of(note.job, lease_clock())
+        self._seat, self._lease = seat, Lease.of(note.job, lease_clock(), taken_over=True)
         self._shadow, self._leg, self._earlier = note.shadow, note.leg, note.earlier
         self._take(note.job)
-        if self._site.runner.usage(self._process).suspended_since:
-            self.suspend("it was suspended when its container restarted")
+        self._take_over_suspension()
         self.container.spawn(self._see_through(self._take_over(note)))
 
     async def _take_over(self, note: Note) -> Outcome:
@@ -131,7 +130,7 @@ class Starter(RunningAttempt):
             self._seat = None
             seat.leave()
         if self._started is None:
-            self._live_until(time.time() + KEEP_RESULT_SECONDS)
+            self._keep_result(time.time())
         self._end(outcome)
 
     async def _run(self, order: StartJob, job: ClassAd, seat: Seat) -> Outcome:
@@ -245,7 +244,7 @@ class Starter(RunningAttempt):
     async def read_file(self, request: ReadFile, caller: Caller) -> Chunk:
         if request.name not in self._outputs:
             raise UnknownFile(f"{self.path} has no output {request.name}")
-        self._live_until(time.time() + KEEP_RESULT_SECONDS)
+        self._keep_result(time.time())
         return await as_user(
             self._account, read_chunk, self._outputs[request.name], request.offset, request.length
         )

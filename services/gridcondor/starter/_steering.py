@@ -112,6 +112,14 @@ class SteeredAttempt(FollowedAttempt, ABC):
         self._suspension = reason
         self._pass_on_suspension()
 
+    def _take_over_suspension(self) -> None:
+        """The last Starter's notices died with it, perhaps unheard, so the present state is told again."""
+        usage = self._site.runner.usage(self._process)
+        if usage.suspended_since:
+            self.suspend("it was suspended when its container restarted")
+        elif usage.suspensions:
+            self.tell(NoticeType.UNSUSPENDED)
+
     def resume(self) -> None:
         self._suspension = None
         self._site.runner.suspend(self._process, False)
