@@ -74,6 +74,16 @@ def test_a_gang_rides_out_a_restart_of_its_manager(cluster, condor):
     assert condor.finish(gang.id)["NumJobStarts"] == 1
 
 
+def test_a_gang_is_disconnected_until_its_last_node_is_given_up(cluster, condor):
+    gang = Gang(condor, 2, "request_cpus = 2", "+JobLeaseDuration = 3").until_started()
+    cluster.head.kill()
+    until(lambda: not gang.alive())
+    cluster.head.up()
+    until(lambda: "Evicted" in condor.types(gang.id))
+    told = [kind for kind in condor.types(gang.id) if "connect" in kind]
+    assert told == ["Disconnected", "ReconnectFailed"] * 2
+
+
 def test_a_gang_and_an_executor_lose_a_machine(cluster, condor, monkeypatch):
     """Each machine has one node, and room for one worker."""
 

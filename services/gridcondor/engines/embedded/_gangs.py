@@ -150,7 +150,12 @@ class Gangs:
                 if cluster in self._stops:  # The last to start has as long as the others had.
                     self._stops[cluster] = self._stops[cluster][0], steady_time() + GRACE_SECONDS
                     self._settle(cluster)
-        elif cause in (Cause.POLICY_VIOLATION, Cause.SUSPENDED, Cause.RECONNECT_FAILED) or (
+        elif cause is Cause.RECONNECT_FAILED:
+            self._try(job, replace(stimulus, reason=about))
+            silent = (one for one in nodes if one.job_id == job.id and DISCONNECTED_SINCE in one.ad)
+            if another := next(silent, None):  # The job is disconnected while any node is.
+                self._try(job, Stimulus(Cause.DISCONNECTED, f"node {another.number}: still out of reach"))
+        elif cause in (Cause.POLICY_VIOLATION, Cause.SUSPENDED) or (
             cause is Cause.DISCONNECTED and DISCONNECTED_SINCE not in self._queue.ad(job.id)
         ):
             self._try(job, replace(stimulus, reason=about))
