@@ -33,6 +33,7 @@ def test_expressions_are_equal_by_canonical_text():
 def test_canonical_text_reads_back_as_itself():
     generator = Generator(7)
     awkward = ["- 1", "- -1", "1 .a", "a.'b c'", "'true'", ".a.b", "0.30000000000000004", "a ?: -b ?: c"]
+    awkward += ["--0", "a - --0 ?: 1", "--0[1]", r'"\302" "\240" + a', '"\udcc2\\\udca0" + a']
     for text in awkward + [generator.expression() for _ in range(500)]:
         expr = parse_expr(text)
         assert parse_expr(str(expr)) == expr

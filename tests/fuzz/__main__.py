@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import logging
 import os
 import sys
 import tempfile
@@ -72,6 +73,7 @@ def main():
     parser.add_argument("--findings", type=Path, default=Path("fuzz-findings"), help="where to keep them")
     given = parser.parse_args()
     limits.apply(LOW_LIMITS)
+    logging.disable()  # A mapfile's warnings would bury the findings.
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         if child := os.fork():  # libFuzzer ends its process, and would leave the folders behind.
             sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))

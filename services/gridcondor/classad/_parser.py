@@ -24,7 +24,7 @@ from ._tree import (
     Unary,
     height,
 )
-from ._values import MAX_INT, Scalar
+from ._values import MAX_INT, Scalar, rejoined
 
 _LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, row in enumerate(_LOOSEST_FIRST, 1) for operator in row.split()}
@@ -196,7 +196,7 @@ class _Parser:
             pieces = [str(self._advance())]
             while self.kind == STRING and not self._old_syntax:
                 pieces.append(str(self._advance()))
-            return Constant("".join(pieces))
+            return Constant(rejoined("".join(pieces)))
         if kind in (NUMBER, KEYWORD):
             if isinstance(self._value, int) and self._value > MAX_INT:
                 raise self._error(f"the integer '{self._value}' does not fit in 64 bits")

@@ -42,7 +42,9 @@ def render(node: Node, old_syntax: bool = False) -> str:
         case Call(name, arguments):
             return f"{spell_name(name)}({','.join([render(item, old_syntax) for item in arguments])})"
         case Unary(operator, operand):
-            return f" {operator}{render(operand, old_syntax)}"
+            text = render(operand, old_syntax)
+            # A minus before a digit is read as the number's own, so this zero was written with another.
+            return f" --{text}" if operator == "-" and text[0].isdigit() else f" {operator}{text}"
         case Subscript(base, key):
             return f"{render(base, old_syntax)}[{render(key, old_syntax)}]"
         case Conditional(branches, otherwise):

@@ -1,5 +1,6 @@
 """The scalar values, and the ways in which C treats them and Python does not."""
 
+import re
 from enum import Enum
 from typing import Final, TypeAlias
 
@@ -45,6 +46,13 @@ def to_bytes(text: str) -> bytes:
 
 def from_bytes(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
+
+
+def rejoined(text: str) -> str:
+    """Bytes that came apart, and together make a character, become that character."""
+    if text.isascii():
+        return text
+    return re.sub("[\udc80-\udcff]{2,}", lambda run: from_bytes(to_bytes(run[0])), text)
 
 
 def fold_case(text: str) -> str:
