@@ -242,8 +242,9 @@ class Home:
         """The newest comes last."""
         known = [*(one for one in self._known_backups() if one[1] != str(file)), (taken, str(file))]
         fields = [{"taken": moment, "file": name} for moment, name in known[-_REMEMBERED_BACKUPS:]]
-        with contextlib.suppress(OSError):  # A full disk is no reason to be without a backup.
-            self._replace(self._backups, json.dumps(fields, indent=2)).close()
+        # A full disk is no reason to be without a backup.
+        with contextlib.suppress(OSError), self._replace(self._backups, json.dumps(fields, indent=2)) as kept:
+            os.fchmod(kept.fileno(), 0o640)  # In a multi-user home, root writes it for the container.
 
     def how_to_restore(self) -> str:
         known = self._known_backups()

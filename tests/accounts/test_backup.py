@@ -32,3 +32,7 @@ def test_root_backs_up_and_restores_a_multi_user_home(new_site):
     site.up()
     alice.cli("release", "1")
     eventually(lambda: "1.0" in ads(site, history=True))
+
+    site.cli("down")
+    site.home.store.write_bytes(b"ruined" * 1000)
+    assert f"gridcontainer restore {site.folder}/b.zip" in site.cli("up", "--detach", expect=1).stderr
