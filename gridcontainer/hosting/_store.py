@@ -244,6 +244,8 @@ class Store:
         for sql, rows in statements:
             self._writer.executemany(sql, rows)
         await asyncio.get_running_loop().run_in_executor(self._committer, self._sync, settling)
+        if not self._failure:  # Or it may be closed. Not on the thread, where each call waits for the lock.
+            self._note_commit()
 
     def _sync(self, settling: bool) -> None:
         self._writer.commit()
@@ -252,7 +254,9 @@ class Store:
             # The WAL may hold a commit whose sync failed, or never ran. The system can have given those pages
             # up, and a later sync would succeed without them. A checkpoint writes them anew.
             self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-        files = [os.stat(path).st_ino for path in (self._path, beside(self._path, "wal"))]
+
+    def _note_commit(self) -> None:
+        files = [os.stat(path).st_ino for path in (self._path, f"{self._path}-wal")]
         if files != (self._files or files):
             raise StoreError("its file has been replaced")
         self._files, self._leaves_wal = files, False
