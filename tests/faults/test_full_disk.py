@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from gridcondor.messages.scheduler import RemoveJobs
+from gridcondor import PoolClient
+from gridcondor.messages.scheduler import ReleaseJobs, RemoveJobs
 from gridcontainer.client import Client
 from gridcontainer.home import Home
 from gridcontainer.soap import Unavailable
@@ -25,7 +26,7 @@ from tests.faults.support import (
     when_available,
 )
 from tests.pool import Pool, eventually
-from tests.services.support import Condor
+from tests.services.support import GATED, Condor
 
 LARGE = 6 * 2**20  # More than the reserve frees.
 
@@ -87,6 +88,27 @@ def test_new_work_is_refused_while_the_old_is_finished(cramped, disk):
     waiting.communicate(timeout=30)
     eventually(lambda: len(cramped.history()) == 3)
     assert (waiting.returncode, cramped.queue()) == (0, [])
+
+
+def test_queued_jobs_still_start_and_a_dag_waits_to_submit_its_next_node(cramped, disk):
+    pool = cramped.pool
+    queued = cramped.submit(f"{TRUE}{TRANSFERRED}", hold=True)
+    cramped.write("gated.sh", GATED, executable=True)
+    node = "JOB {0} {{\nexecutable = gated.sh\narguments = {0}\n}}\n"
+    dag = cramped.write("two.dag", f"{node.format('a')}{node.format('b')}PARENT a CHILD b\n")
+    with PoolClient(home=pool.home.path) as client:
+        (dag_id,) = client.submit(dag, folder=cramped.folder).job_ids
+    eventually(lambda: cramped.starts("a"))
+    disk.fill(leaving=3 * 2**20)
+    cramped.let_go("a")
+    cramped.let_go("b")
+    eventually(cramped.history)
+    cramped.call(ReleaseJobs((queued,)))
+    cramped.finish(queued)
+    assert cramped.starts("b") == []
+    disk.clear()
+    cramped.finish(dag_id)
+    assert (len(cramped.starts("a")), len(cramped.starts("b"))) == (1, 1)
 
 
 def test_with_no_byte_free_questions_are_answered_even_after_a_kill_and_no_result_is_lost(cramped, disk):

@@ -23,6 +23,7 @@ class PatientPort:
 
     def __init__(self, port: Port, seconds: float = math.inf) -> None:
         self._port, self._seconds = port, seconds
+        self.repeats = 0
 
     async def call(self, request: Request[T]) -> T:
         began = time.monotonic()
@@ -32,6 +33,7 @@ class PatientPort:
             except Unavailable:
                 if (waited := time.monotonic() - began) >= self._seconds:
                     raise
+            self.repeats += 1
             await asyncio.sleep(min(max(waited / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
 
 

@@ -39,12 +39,14 @@ async def queue_once(
     """`stage` fills the transaction, unless one with this key has been committed. Raises a Fault."""
     while True:
         transaction = await scheduler.call(messages.BeginTransaction(submission_id=key))
+        repeats = scheduler.repeats
         try:
             if not transaction.committed:
                 await stage(transaction.transaction_id)
             return await scheduler.call(messages.CommitTransaction(transaction.transaction_id))
         except UnknownTransaction:
-            if time.time() < transaction.expires:  # The Scheduler has restarted.
+            # The Scheduler has restarted, or has kept us waiting past the lease, as on a full disk.
+            if time.time() < transaction.expires or scheduler.repeats > repeats:
                 continue
             raise InvalidJob("its submit description took too long to read") from None
         except Fault:
