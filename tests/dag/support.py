@@ -4,6 +4,8 @@ import textwrap
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+from gridcontainer.messages import ogsi
+from gridcontainer.soap import AnyElement
 from tests.dag.scenarios import JOB, SCENARIOS, STEP, ending_in
 from tests.pool import eventually
 
@@ -66,6 +68,11 @@ class Folder:
 
     def rescued(self):
         return ending_in(self.path, None).rescued
+
+
+def create(client, request):
+    creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(request)))
+    return client.call("DAGManFactory", creation).locator.handles[0]
 
 
 def endings_of(name, pool):

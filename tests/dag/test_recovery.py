@@ -1,8 +1,12 @@
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.dag.support import Folder
+from gridcondor.messages.common import CONDOR
+from gridcondor.messages.workflows import QueryNodes, StartDag
+from gridcontainer.client import Client
+from tests.dag.support import Folder, create
 from tests.pool import eventually
 
 pytestmark = pytest.mark.slow
@@ -99,3 +103,24 @@ def test_a_script_that_down_stops_runs_again_and_the_startd_can_restart_beside_o
     folder.let_go("pre")
     folder.cli("wait", cluster)
     assert (len(folder.trace("pre")), len(folder.trace("a"))) == (2, 1)
+
+
+def test_a_repeated_submission_is_answered_only_once_the_dag_is_queued(pool):
+    """The first try is cut short between storing the DAG and queueing its job."""
+    folder = Folder(pool.up()).dag("JOB a job.sub")
+    request = StartDag("x.dag", str(folder.path), submission_id="once")
+    pool.cli("master", "stop", "Scheduler")
+    with ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(create, Client(url=pool.url, token=pool.token), request)
+            eventually(
+                lambda: pool.client.service_data("DAGManFactory", CONDOR["instanceCount"])[0].decode(int)
+            )
+            pool.cli("master", "stop", "DAGManFactory")
+            pool.cli("master", "start", "DAGManFactory")
+            again = threads.submit(create, Client(url=pool.url, token=pool.token), request)
+            assert not wait([again], timeout=1).done
+        finally:
+            pool.cli("master", "start", "Scheduler")
+        folder.cli("wait", pool.client.call(again.result(), QueryNodes(-1)).status.job_id)
+    assert len(folder.trace("a")) == 1

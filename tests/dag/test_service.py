@@ -8,8 +8,8 @@ from gridcondor.messages.scheduler import ReadJobFile
 from gridcondor.messages.workflows import DagState, NodeStatus, QueryNodes, StartDag
 from gridcontainer.client import Client
 from gridcontainer.messages import ogsi
-from gridcontainer.soap import AnyElement, NotAuthorized
-from tests.dag.support import Folder
+from gridcontainer.soap import NotAuthorized
+from tests.dag.support import Folder, create
 from tests.pool import eventually
 
 DAG = b"""
@@ -23,11 +23,6 @@ JOB c missing.sub
 PARENT a CHILD b
 PARENT b CHILD c
 """
-
-
-def create(client, request):
-    creation = ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(request)))
-    return client.call("DAGManFactory", creation).locator.handles[0]
 
 
 def test_node_states_are_events_and_service_data(embedded_pool):

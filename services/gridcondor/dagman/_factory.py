@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from gridcondor.common.following import Follower, Queued
-from gridcondor.common.job_ids import JobId
 from gridcondor.common.ownership import user_named
 from gridcondor.dagman import _files
 from gridcondor.dagman._facts import Phase
@@ -124,17 +123,18 @@ class DAGManFactory(Factory):
                 self.container.grant(dagman, FOREVER)
             elif not terms.key or terms.key != dagman.record.terms.key:
                 raise WrongState(f"{dagman.path} has had its DAG; a DAGMan runs only one")
+            elif not await dagman.is_queued():
+                raise InvalidJob(
+                    f"the Scheduler refused the job of {terms.file}; the container's log says why"
+                )
 
     async def start_sub_dag(self, terms: Terms) -> Queued:
         if terms.depth > SUBDAG_DEPTH.value:
             raise InvalidJob(f"sub-DAGs are nested past {SUBDAG_DEPTH}")
         earlier = _id_of(terms) in self._instances
         dagman = await self._find_or_make(terms, (), replace(self.container.own_caller, name=terms.owner))
-        if record := dagman.record:
-            await record.changed.until(lambda: record.progress.job_id or not dagman.record)
-        if not (record and record.progress.job_id):
-            raise InvalidJob(f"the Scheduler refused the job of {terms.file}; the container's log says why")
-        return Queued(JobId.parse(record.progress.job_id).cluster, 1, earlier)
+        assert dagman.record, "it has just been queued"
+        return Queued(dagman.record.cluster, 1, earlier)
 
     def _terms_of(self, request: StartDag, caller: Caller) -> Terms:
         if caller.identity.limited:
@@ -143,7 +143,7 @@ class DAGManFactory(Factory):
 
     async def _find_or_make(self, terms: Terms, files: Sequence[FileInfo], caller: Caller) -> DAGMan:
         async with self._turn(dag_id := _id_of(terms)):
-            if not (dagman := self._instances.get(dag_id)):
+            if not ((dagman := self._instances.get(dag_id)) and await dagman.is_queued()):
                 await self._make_room(terms.owner, caller)
                 files = await self._accept(files, caller)
                 await self._begin(dagman := DAGMan(self, dag_id), terms, files, caller)

@@ -78,6 +78,12 @@ class DAGMan(Service):
             raise LimitExceeded(f"its links are past the limit of {MAX_LINK_ENDS:,} parents and children")
         return DagLinks(links)
 
+    async def is_queued(self) -> bool:
+        """A restart may have come between storing the DAG and queueing its job, which may yet be refused."""
+        if record := self.record:
+            await record.changed.until(lambda: record.progress.job_id or not self.record)
+        return self.record is not None
+
     def _started(self) -> Record:
         if not self.record:
             raise WrongState(f"{self.path} has no DAG yet")
@@ -123,7 +129,7 @@ class DAGMan(Service):
         """A DAG that is running is removed first, and so writes its rescue file."""
         if (record := self.record) and not record.has_ended:
             self.container.lifetimes.outlive(self.path)
-            await record.changed.until(lambda: record.progress.job_id or not self.record)
+            await self.is_queued()
             removal = RemoveJobs((record.progress.job_id or "",), reason="its DAGMan was destroyed")
             with contextlib.suppress(Fault):
                 await own_scheduler(self.container).call(removal)
