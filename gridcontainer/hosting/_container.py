@@ -366,7 +366,7 @@ class Container:
                     raise ServiceHasTerminated(f"{service.path} has reached its termination time")
             return await service.perform(operation, request, caller)
 
-        return await self.answer(perform, service)
+        return await self.answer(perform, service, shielded=not operation.is_long_poll)
 
     async def durably(self, work: Awaitable[T]) -> T:
         """No answer leaves before the changes behind it are on disk. A fault is an answer too."""
@@ -378,10 +378,12 @@ class Container:
         await self.store.committed()
         return result
 
-    async def answer(self, work: Callable[[], Awaitable[T]], service: Service | None = None) -> T:
+    async def answer(
+        self, work: Callable[[], Awaitable[T]], service: Service | None = None, *, shielded: bool = True
+    ) -> T:
         """Run a request as the work of the service that it is for, or else of the container.
 
-        So none outlives the state that it began with, and none is cut short because its caller stops.
+        So none outlives the state that it began with, and no `shielded` one stops because its caller does.
         """
         deployment = self.deployment_of(service.path) if service else None
         owner = deployment.owner if deployment else self.owner
@@ -397,7 +399,7 @@ class Container:
 
         task: asyncio.Task[T] = owner.spawn(whole(), awaited=True)
         try:
-            return await asyncio.shield(task)
+            return await (asyncio.shield(task) if shielded else task)
         except asyncio.CancelledError:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise

@@ -90,6 +90,11 @@ class Operation:
     def owned(self) -> bool:
         return getattr(self.method, "owned", False)
 
+    @property
+    def is_long_poll(self) -> bool:
+        """It may wait for news, and has no purpose once its caller has gone."""
+        return self.level is Level.READ and "wait" in getattr(self.request_type, "__dataclass_fields__", ())
+
     async def invoke(self, service: "Service", request: object, caller: Caller) -> Any:
         result = await self.method(_implementer(self.adapter, service), request, caller)
         if self.level is not Level.READ:

@@ -5,11 +5,14 @@ aiohttp speaks HTTP on each, but would keep any number, and wait on a silent one
 
 import asyncio
 import contextlib
+import fcntl
 import heapq
 import socket
 import ssl
+import sys
+import termios
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import cast
 
 from aiohttp import StreamReader, web
@@ -31,7 +34,8 @@ class Connection(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
         self._body: StreamReader | None = None  # Of the last request.
         self._in_call = self._is_claimed = self._is_blocked = False
-        self._progress = 0
+        self._progress = self._unsent = 0
+        self._long_poll: asyncio.Task[object] | None = None
         self._waited = 0.0  # Added up look by look: time in which this process stood still is nobody's fault.
         self.is_duplex = False  # A WebSocket, which has its own heartbeat and limits.
         self.unclaimed = 0
@@ -61,6 +65,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._listener.forget(self)
         self.http.connection_lost(error)
+        if self._long_poll:
+            self._long_poll.cancel()
 
     def begin(self, body: StreamReader) -> None:
         self._body, self._in_call, self._waited = body, True, 0
@@ -77,13 +83,32 @@ class Connection(asyncio.Protocol):
         self._waited = 0
         self._listener.count_unclaimed(self, -self.unclaimed)
 
+    @contextlib.contextmanager
+    def long_poll(self) -> Iterator[None]:
+        """It ends if the client leaves, which must not cut any other call short."""
+        if self.http not in self._listener.open:
+            raise asyncio.CancelledError
+        self._long_poll = asyncio.current_task()
+        try:
+            yield
+        finally:
+            self._long_poll = None
+
     def _has_open_body(self) -> bool:
         return self._body is not None and not self._body.is_eof()
+
+    def _has_read_on(self) -> bool:
+        """Since the last look. On a slow link, the megabytes that the kernel holds take minutes to drain."""
+        unsent = self._transport.get_write_buffer_size() if self._transport else 0
+        with contextlib.suppress(OSError, ValueError):  # Only Linux tells.
+            unsent += int.from_bytes(fcntl.ioctl(self._socket, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+        before, self._unsent = self._unsent, unsent
+        return unsent != before
 
     def fault(self, seconds: float, patience: float) -> str:
         """Why it has kept the container waiting for too long, if it has. The last look was `seconds` ago."""
         if self._is_blocked:
-            cause = "" if self.is_duplex else "reply_not_read"
+            cause = "" if self.is_duplex or self._has_read_on() else "reply_not_read"
         elif not self._in_call:
             cause = "slow_headers" if self._body is None or self.unclaimed else ""
         elif self._has_open_body() and self._transport and self._transport.is_reading():

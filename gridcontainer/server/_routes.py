@@ -4,7 +4,7 @@ import base64
 import logging
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from urllib.parse import unquote
 
@@ -229,7 +229,8 @@ class Routes:
             declared = contract.faults or declared
             read = partial(_read_request, container, payload, operation.request_type)
             reached = True
-            result = await container.serve(service, operation, read, caller)
+            with current_visit.get().connection.long_poll() if operation.is_long_poll else nullcontext():
+                result = await container.serve(service, operation, read, caller)
             if contract.output is None:
                 return web.Response(status=202)
             reply = await exchange.seal(write_reply(envelope, contract.output, result, contract.reply_action))

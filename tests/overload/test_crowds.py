@@ -156,8 +156,29 @@ def test_replies_that_are_not_read_are_bounded_and_then_dropped(site, crowd, con
     assert sorted(reply_on(connection).status for connection in deaf) == [200] * 2 + [500] * 4
     assert 16e6 < crowd.metric("message_bytes") <= 2**24
     assert len(site.user("ada").condor.queue()) == 80
+    before = crowd.dropped("reply_not_read")
     configure("[overload]\npatience = 0.2")
-    eventually(lambda: crowd.dropped("reply_not_read") == 2 and crowd.metric("message_bytes") == 0)
+    eventually(lambda: crowd.dropped("reply_not_read") == before + 2 and crowd.metric("message_bytes") == 0)
+
+
+def test_a_reply_that_is_read_slowly_is_not_cut(site, crowd, configure):
+    site.home.call(Submit(f'{IDLE}+Bulk = "{"x" * 100_000}"\nqueue 80'))
+    page = post(site.user("ada").token, write_request(QueryJobs(format=AdFormat.JSON)))
+    slow, deaf = (crowd.open(page, receive_buffer=4096) for _ in range(2))
+    reply, _ = reply_on(slow), reply_on(deaf)
+    before, pieces = crowd.dropped("reply_not_read"), []
+    configure("[overload]\npatience = 1")
+    eventually(lambda: pieces.append(reply.read(8192)) or crowd.dropped("reply_not_read") > before)
+    assert len(b"".join([*pieces, reply.read()])) > 8e6
+
+
+def test_a_long_poll_ends_when_its_client_leaves(site, crowd):
+    _, polls = fill_share_of_calls(site, crowd, site.user("ada"), 5)
+    busy = crowd.metric("calls_in_progress")
+    for poll in polls[1:]:
+        poll.close()
+    eventually(lambda: crowd.metric("requests") == 2, timeout=10)
+    assert (crowd.metric("calls_in_progress") <= busy - 4, has_news(polls[0])) == (True, False)
 
 
 def test_strangers_together_hold_a_bounded_amount(site, crowd):
