@@ -118,11 +118,10 @@ class AuthoredFactory(Factory):
             raise LimitExceeded(
                 f"{self.path} is at its limit of {self.limits.max_count:,} instances (instances.max_count)"
             )
-        self.container.ownership.check_room(caller, self.model.name, free=free)
         instance = self.creates(self, uuid.uuid4().hex)
         self._being_made += 1
         try:
-            with self.counting_call():
+            with self.container.ownership.place_for(caller, instance.path, free=free), self.counting_call():
                 effects = await instance.create(self._request(parameters), caller)
         finally:
             self._being_made -= 1

@@ -19,7 +19,7 @@ async def keep_log_short(container: Container) -> None:
         settings = settings_of(container)
         await log.drop_oldest(
             log.before_last(settings.keep_events),
-            container.calendar.sure_time() - settings.keep_days * 86_400,
+            container.calendar.ago(settings.keep_days * 86_400),
         )
         moment = steady_time() + _AGE_CHECK_SECONDS
         container.deadlines.set(keep_log_short, wall_time(moment), log.appended.fire)

@@ -76,11 +76,14 @@ class Calendar:
         self._jumped = jumped()
         self._note_leap(_calendar() - (self._saved or _calendar()), _LEAST_LEAP_SECONDS)
 
-    def sure_time(self) -> float:
-        """The time, less the leaps that are still in doubt."""
+    def ago(self, seconds: float) -> float:
+        """The stamp of what is surely that old. A leap that is in doubt adds nothing to an age."""
         self._look()
         now = _calendar()
-        return time.time() - sum(size for landed, size in self._leaps if 0 <= now - landed < _DOUBT_SECONDS)
+        for landed, size in reversed(self._leaps):
+            if 0 <= now - landed < min(seconds, _DOUBT_SECONDS):
+                seconds += size
+        return time.time() - seconds
 
     def _look(self) -> None:
         if jump := jumped() - self._jumped:

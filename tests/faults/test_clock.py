@@ -1,16 +1,21 @@
 """The wall clock of a container and its runner is set by a year, while jobs run."""
 
+import contextlib
+import sqlite3
 import time
 
 import pytest
 
 from gridcondor.messages.scheduler import BeginTransaction, ExtendTransaction
+from gridcontainer.hosting import Store
+from gridcontainer.hosting._clock import Calendar
 from tests.container.notification.support import Subscriber
 from tests.container.wire import Wire
 from tests.faults.support import TRANSFERRED, TRUE, upload, upload_of
 from tests.pool import eventually
 
-YEAR = 365 * 86_400
+DAY = 86_400
+YEAR = 365 * DAY
 
 
 @pytest.mark.parametrize("jump", [YEAR, -YEAR], ids=["forwards", "backwards"])
@@ -54,3 +59,19 @@ def test_a_job_that_is_deferred_to_a_date_goes_by_the_clock_as_it_is_set(fresh, 
     assert fresh.types(job_id) == ["Submit"]
     mishaps.set_clock(YEAR + 1)
     fresh.finish(job_id)
+
+
+@pytest.mark.parametrize(
+    ("age", "by_the_clock"),
+    [(60, 60), (DAY, DAY), (2 * DAY, 4 * DAY), (3 * DAY, 7 * DAY), (9 * DAY, 13 * DAY)],
+)
+def test_a_long_stop_adds_to_the_age_only_of_what_came_before_it(tmp_path, age, by_the_clock):
+    """Or nothing would pass the history's grace, and its limits would not hold for a week."""
+    store, now = Store(tmp_path / "store.sqlite"), time.time()
+    Calendar(store)
+    stops = [(now - 8 * DAY, 9 * DAY), (now - 4.5 * DAY, 2 * DAY), (now - 1.5 * DAY, 2 * DAY)]
+    with contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as other, other:
+        other.executemany("INSERT INTO clock_leaps VALUES (?, ?)", stops)
+    moment = Calendar(store).ago(age)
+    store.close_now()
+    assert now - moment == pytest.approx(by_the_clock, abs=30)

@@ -10,11 +10,13 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.ownership import USER
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, InvalidJob
+from gridcontainer.messages.core import ReloadConfiguration
 from gridcontainer.soap import Fault
 from tests.birdbath.support import Schedd, ok, refused
 from tests.contract.support import Submitter, User
 from tests.htcondor.site import ALICE, BOB, DOMAIN, SERVICE
 from tests.htcondor.support import HELD, workers
+from tests.overload.support import granted_at_once
 from tests.pool import eventually
 
 WHO = "shell = id -un\noutput = out\n"
@@ -144,3 +146,17 @@ def test_a_bad_token_is_not_made_up_for_with_the_pools_key(shared, fronts):
     condor = Submitter(fronts(shared.pool.site, token=str(shared.write("token", "no token"))).up())
     with pytest.raises(Fault, match="AUTHENTICATE"):
         condor.queue()
+
+
+def test_submits_at_once_share_one_quota_while_the_schedd_takes_them(shared):
+    def configure(toml):
+        shared.pool.configure(toml)
+        shared.pool.client.call("Master", ReloadConfiguration())
+
+    configure("[quotas]\njobs = 4")
+    try:
+        with User(shared.pool, ALICE) as alice:
+            request = messages.Submit(f"{WHO}queue 2", hold=True)
+            assert granted_at_once(5, lambda _: alice.call(request), "jobs") == 2
+    finally:
+        configure("")

@@ -4,9 +4,11 @@ import contextlib
 import http.client
 import select
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from gridcontainer.client import Client
+from gridcontainer.soap import LimitExceeded
 
 
 def head_of(token, length, target="POST /services/Scheduler"):
@@ -63,3 +65,19 @@ class Crowd:
 
     def dropped(self, cause):
         return self.metric(f'connections_dropped_total{{cause="{cause}"}}')
+
+
+def granted_at_once(count, action, quota):
+    """How many of so many, made together, get past that quota. `action` is given the number of each."""
+
+    def attempt(number):
+        try:
+            action(number)
+        except LimitExceeded as fault:
+            if f"quotas.{quota}" in str(fault):
+                return False
+            raise
+        return True
+
+    with ThreadPoolExecutor(count) as threads:
+        return sum(threads.map(attempt, range(count)))

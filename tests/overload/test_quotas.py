@@ -1,16 +1,26 @@
+import contextlib
 import hashlib
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, FileInfo
+from gridcondor.messages.workflows import StartDag
 from gridcontainer import ServiceFault, connect
-from gridcontainer.hosting import QuotaSettings
+from gridcontainer.client import Client
+from gridcontainer.hosting import QuotaSettings, Store
+from gridcontainer.hosting._ownership import Ownership
+from gridcontainer.messages import ogsi
+from gridcontainer.security import Caller, account_name
 from gridcontainer.settings import Settings, SettingsError
-from gridcontainer.soap import Fault, LimitExceeded
-from tests.birdbath.support import Schedd, ok, refused
+from gridcontainer.soap import AnyElement, Fault, LimitExceeded
+from tests.birdbath.support import Schedd, code, ok, refused
+from tests.overload.support import granted_at_once
 from tests.pool import ROOT
 
 IDLE = "executable = /bin/true\ntransfer_executable = false\nrequest_cpus = 99\n"
@@ -72,24 +82,57 @@ def test_subscriptions_and_instances_have_a_quota_each(site, configure):
     point.subscribe().close()
 
 
-def test_by_default_nobody_has_more_instances_than_are_left_for_the_others(pool):
-    pool.configure("[instances]\nmax_count = 8")
+@pytest.mark.parametrize(
+    ("limit", "shares"), [(20_000, [10_000, 5000, 2500]), (3000, [2000, 1000, 0]), (1, [1, 0, 0])]
+)
+def test_by_default_nobody_has_more_instances_than_are_left_for_the_others_or_2000(tmp_path, limit, shares):
+    (config := tmp_path / "config.toml").touch()
+    store, made = Store(tmp_path / "store.sqlite"), []
+    ownership = Ownership(SimpleNamespace(store=store, settings=Settings(config)))
+    for name in "ada", "bob", "eve":
+        with contextlib.suppress(LimitExceeded):
+            while free := limit - len(made):
+                ownership.check_room(Caller(name, frozenset(), ""), "Counter", free=free)
+                ownership.set(f"Counter/{len(made)}", name, durable=False)
+                made.append(name)
+    store.close_now()
+    assert [made.count(name) for name in ("ada", "bob", "eve")] == shares
+
+
+def test_requests_at_once_get_no_more_instances_than_one_after_another(pool):
+    pool.configure(f'[accounts]\nshared = "{account_name()}"\n[quotas]\ninstances = 2')
     pool.up("--service", f"{ROOT}/examples/counter/counter.py:Counter")
+    token = pool.user("ada@example.org")
+    dag = FileInfo("a.dag", data=f"JOB a {{\n{IDLE}}}\n".encode())
+    with contextlib.closing(Client(url=pool.url, token=token)) as client:
+        for factory, parameters in [
+            ("CounterFactory", None),
+            ("SchedulerFactory", None),
+            ("DAGManFactory", ogsi.Extensibility(AnyElement.of(StartDag("a.dag", files=(dag,))))),
+        ]:
+            request = ogsi.CreateService(creation_parameters=parameters)
+            create = partial(client.call, factory, request)
+            assert (factory, granted_at_once(8, lambda _, create=create: create(), "instances")) == (
+                factory,
+                2,
+            )
 
-    def make_all(user):
-        factory = connect("CounterFactory", url=pool.url, token=pool.user(user))
-        for count in range(9):
-            try:
-                factory.create()
-            except ServiceFault as fault:
-                return count, fault.description.endswith("left for the others (quotas.instances)")
-        return None
 
-    assert [make_all(f"{name}@example.org") for name in ("ada", "bob", "eve")] == [
-        (4, True),
-        (2, True),
-        (1, True),
-    ]
+def test_requests_at_once_get_no_more_of_the_spool(site, configure):
+    configure("[quotas]\nspool_mib = 1")
+    user = site.user("lee")
+
+    def submit(_):
+        files = tuple(FileInfo(f"in{number}", data=os.urandom(2**11)) for number in range(200))
+        user.client.call("Scheduler", messages.Submit(f"{IDLE}queue", files=files))
+
+    assert granted_at_once(4, submit, "spool_mib") == 2
+
+    schedd = Schedd(site.pool.url, site.user("max").token)
+    drafts = [(one, *schedd.new_job(one)) for one in [schedd.begin() for _ in range(4)]]
+    with ThreadPoolExecutor() as threads:
+        replies = threads.map(lambda draft: schedd.declareFile(*draft, "a", 600_000, "NOHASH", None), drafts)
+    assert sorted(map(code, replies)) == ["FAIL"] * 3 + ["SUCCESS"]
 
 
 def test_every_way_into_the_spool_counts(site, configure):

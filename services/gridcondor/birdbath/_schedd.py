@@ -213,8 +213,10 @@ class BirdBathSchedd(Daemon):
 
     @operation(Level.WRITE)
     async def declare_file(self, request: birdbath.DeclareFile, caller: Caller) -> StatusReply:
-        async with self._changing(request.transaction, caller) as draft:
-            await self._transactions.check_room(caller, request.size)
+        async with (
+            self._changing(request.transaction, caller) as draft,
+            self._transactions.room_for(caller, request.size),
+        ):
             draft.declare(draft.job(_job_id(request)), request)
             return StatusReply(success())
 

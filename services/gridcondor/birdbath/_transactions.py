@@ -46,7 +46,7 @@ class Transactions:
         self._container = container
         self._folder = container.home.path / "birdbath"
         self._open: dict[Key, Transaction] = {}
-        self._turns: weakref.WeakValueDictionary[Key, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._turns: weakref.WeakValueDictionary[Key | str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def clear_folder(self) -> None:
         if self._folder.exists():
@@ -63,13 +63,16 @@ class Transactions:
         self._wind(key)
         return self._open[key]
 
-    async def check_room(self, caller: Caller, size: int) -> None:
-        """Declared files go to the spool at the commit, and take room before that."""
-        drafts = (one.draft for (owner, _), one in self._open.items() if owner == caller.name)
+    @contextlib.asynccontextmanager
+    async def room_for(self, caller: Caller, size: int) -> AsyncIterator[None]:
+        """Around declaring a file. It goes to the spool at the commit, and takes room before that."""
         content = self._container.shared(Spool).of(
             user_named(caller.name), Quota.of(self._container.settings, caller)
         )
-        await content.charge(0, later=size + sum(draft.declared_bytes for draft in drafts))
+        async with self._turns.setdefault(caller.name, asyncio.Lock()):
+            drafts = (one.draft for (owner, _), one in self._open.items() if owner == caller.name)
+            async with content.charged(0, later=size + sum(draft.declared_bytes for draft in drafts)):
+                yield
 
     @contextlib.asynccontextmanager
     async def turn(self, key: Key) -> AsyncIterator[None]:

@@ -78,7 +78,9 @@ class PrivateFactory(Factory, EngineService, Generic[S]):
             raise LimitExceeded(
                 f"{caller.name} is at the limit of {MAX_PER_USER} instances of {kind} for one user"
             )
-        instance = await self._bring_up(instance_id := uuid.uuid4().hex)
+        instance_id = uuid.uuid4().hex
+        with self.container.ownership.place_for(caller, f"{kind}/{instance_id}"):
+            instance = await self._bring_up(instance_id)
         self.instances[instance_id], self._creators[instance.path] = instance, caller.name
         self._store.write(
             "INSERT INTO private_services (path, creator) VALUES (?, ?)", (instance.path, caller.name)

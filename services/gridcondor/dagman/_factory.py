@@ -144,12 +144,13 @@ class DAGManFactory(Factory):
     async def _find_or_make(self, terms: Terms, files: Sequence[FileInfo], caller: Caller) -> DAGMan:
         async with self._turn(dag_id := _id_of(terms)):
             if not ((dagman := self._instances.get(dag_id)) and await dagman.is_queued()):
-                await self._make_room(terms.owner, caller)
-                files = await self._accept(files, caller)
-                await self._begin(dagman := DAGMan(self, dag_id), terms, files, caller)
+                await self._forget_oldest(terms.owner)
+                dagman = DAGMan(self, dag_id)
+                with self.container.ownership.place_for(caller, dagman.path):
+                    await self._begin(dagman, terms, await self._accept(files, caller), caller)
             return dagman
 
-    async def _make_room(self, owner: str, caller: Caller) -> None:
+    async def _forget_oldest(self, owner: str) -> None:
         ended = [
             one
             for one in self._instances.values()
@@ -160,7 +161,6 @@ class DAGManFactory(Factory):
         ]
         for dagman in ended[:-MAX_ENDED_PER_USER]:
             await self.unlist(dagman)
-        self.container.ownership.check_room(caller, "DAGMan")
 
     async def _accept(self, files: Sequence[FileInfo], caller: Caller) -> list[FileInfo]:
         quota = Quota.of(self.container.settings, caller)

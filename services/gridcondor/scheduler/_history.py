@@ -75,7 +75,7 @@ class Pruner:
         self._jobs: float = settings.keep_jobs
         self._bytes: float = settings.keep_output_mib * 2**20
         self._grace: float = max(settings.grace_minutes * 60, self._tables.least_kept_seconds)
-        self._now = container.calendar.sure_time
+        self._ago = container.calendar.ago
         self._has_spared = False  # A job that is past a limit, but has only just finished.
         self._untidy = True  # A pass may have been cut short.
 
@@ -101,7 +101,7 @@ class Pruner:
     # Jobs
 
     async def _drop_oldest(self) -> int:
-        surplus, count, expired = await self._last_of_surplus(), 0, self._now() - self._seconds
+        surplus, count, expired = await self._last_of_surplus(), 0, self._ago(self._seconds)
         async for place, job_id, text in self._finished(newest_first=False):
             ad = self._tables.ad_from(job_id.cluster, text)
             if place > surplus and _ended(ad) >= expired:
@@ -153,7 +153,7 @@ class Pruner:
             await asyncio.sleep(0)
 
     def _drop(self, job_id: JobId, ad: ClassAd) -> bool:
-        if _ended(ad) > self._now() - self._grace:
+        if _ended(ad) > self._ago(self._grace):
             self._has_spared = True
             return False
         clusters = (job_id.cluster, ad.get_int("DAGManJobId"), ad.get_int(ROOT_JOB))

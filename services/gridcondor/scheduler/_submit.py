@@ -47,7 +47,7 @@ async def submit_at_once(
         for ad in (common, *jobs):
             ad["JobStatus"] = JobStatus.HELD
     await transactions.stage(transaction, cluster_id, common, jobs, request.files, caller, spool=spool)
-    submitted = await transactions.commit(transaction, request.subscription, caller)
+    submitted = await transactions.commit_at_once(transaction, request.subscription, caller)
     return replace(submitted, warnings=(*warnings, *submitted.warnings))
 
 

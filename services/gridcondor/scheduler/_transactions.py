@@ -5,12 +5,13 @@ one leaves a receipt, under its own id and under its submission id, that answers
 """
 
 import asyncio
+import itertools
 import json
 import math
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -104,6 +105,7 @@ class Transactions:
         self._prefix, self._census = prefix, scheduler.container.shared(Census)
         self._store.migrate(f"{prefix}transactions", [step.format(prefix=prefix) for step in _SCHEMA])
         self._open: dict[str, Transaction] = {}
+        self._passing: dict[str, Transaction] = {}  # Those of one call, while the engine takes them.
         self._census.queues[prefix] = self
         self._receipts = RowCache(self._store, 1000, self._load_receipt)
         self._committing: dict[str, Receipt | None] = {}  # By transaction.
@@ -130,7 +132,7 @@ class Transactions:
     def staged_content(self) -> set[str]:
         return {
             self._spool.of(one.user).key(sha256)
-            for one in self._open.values()
+            for one in self._staged()
             for cluster in one.clusters.values()
             for sha256 in cluster.inputs.checksums()
         }
@@ -265,10 +267,13 @@ class Transactions:
         self._census.check_room(quota, user_named(quota.user), jobs)
 
     def most_jobs(self) -> int:
-        return self._engine.size + sum(one.size for one in self._open.values())
+        return self._engine.size + sum(one.size for one in self._staged())
 
     def jobs_of(self, user: str) -> int:
-        return self._engine.jobs_of(user) + sum(one.size for one in self._open.values() if one.user == user)
+        return self._engine.jobs_of(user) + sum(one.size for one in self._staged() if one.user == user)
+
+    def _staged(self) -> Iterator[Transaction]:
+        return itertools.chain(self._open.values(), self._passing.values())
 
     # Ending
 
@@ -290,13 +295,23 @@ class Transactions:
             if receipt := self._receipts[_BY_TRANSACTION, caller.name, request.transaction_id]:
                 return self.answer(receipt, caller, repeated=True)
             transaction = self.find(caller.name, request.transaction_id)
-            return await self.commit(transaction, request.subscription, caller)
+            return await self._commit(transaction, request.subscription, caller)
 
     def _turn_of(self, owner: str, transaction_id: str) -> asyncio.Lock:
         transaction = self._open.get(transaction_id)
         return transaction.turn if transaction and transaction.owner == owner else asyncio.Lock()
 
-    async def commit(
+    async def commit_at_once(
+        self, transaction: Transaction, subscribe: Subscribe | None, caller: Caller
+    ) -> messages.Submitted:
+        """For one that was never open. Its jobs count as staged until the engine has them."""
+        self._passing[transaction.id] = transaction
+        try:
+            return await self._commit(transaction, subscribe, caller)
+        finally:
+            self._passing.pop(transaction.id, None)
+
+    async def _commit(
         self, transaction: Transaction, subscribe: Subscribe | None, caller: Caller
     ) -> messages.Submitted:
         owner, named = transaction.owner, transaction.id in self._open
@@ -328,6 +343,7 @@ class Transactions:
             self._keep((_BY_SUBMISSION, promise.owner, promise.submission_id), receipt)
         if promise.submission_id or promise.named:
             self._keep((_BY_TRANSACTION, promise.owner, promise.transaction_id), receipt)
+        self._passing.pop(promise.transaction_id, None)
         if transaction := self._open.get(promise.transaction_id):
             self._close(transaction)
         if promise.transaction_id in self._committing:

@@ -48,12 +48,12 @@ class Spool:
         if not self.folder.exists():
             self.folder.mkdir(mode=0o700)
             sync_files([str(container.home.path)])
-        self._now = container.calendar.sure_time
+        self._ago = container.calendar.ago
         self.unsynced: set[str] = set()  # Paths that have their content, and may yet lose it.
         self.turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.prefix = ""
         self._staged: dict[str, Callable[[], set[str]]] = {}  # By prefix.
-        self.allowances = Allowances(self.store, self.folder, self._all_staged)
+        self.allowances = Allowances(container, self.folder, self._all_staged)
 
     def part(self, prefix: str) -> "Spool":
         """Content that is kept apart, so that it can be erased."""
@@ -113,7 +113,7 @@ class Spool:
             await asyncio.sleep(_SWEEP_SECONDS)
 
     def _is_unused(self, name: str) -> bool:
-        if os.path.getmtime(f"{self.folder}/{name}") > self._now() - UNUSED_SECONDS:
+        if os.path.getmtime(f"{self.folder}/{name}") > self._ago(UNUSED_SECONDS):
             return False
         return not self.store.value("SELECT 1 FROM spool_references WHERE key = ? LIMIT 1", (name,))
 
@@ -127,9 +127,10 @@ class ContentStore:
         self._mark = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:32]
         self._prefix, self._allowances, self._quota = spool.prefix + self._mark, spool.allowances, quota
 
-    async def charge(self, size: int, *, later: int = 0) -> None:
-        if self._quota:
-            await self._allowances.charge(self._quota, self._mark, size, later=later)
+    def charged(self, size: int, *, later: int = 0) -> contextlib.AbstractAsyncContextManager[None]:
+        if self._quota is None:
+            return contextlib.nullcontext()
+        return self._allowances.charged(self._quota, self._mark, size, later=later)
 
     def path(self, sha256: str) -> str:
         if not re.fullmatch("[0-9a-f]{64}", sha256):
@@ -158,12 +159,12 @@ class ContentStore:
                 raise WrongState(f"{upload.received:,} bytes are here; go on from that offset")
             self._check_room(chunk.size, chunk.size - upload.received)
             fresh = max(chunk.offset + len(chunk.data) - upload.received, 0)
-            await self.charge(fresh, later=chunk.size - upload.received - fresh)
             part = f"{self.path(chunk.sha256)}.part"
-            with _spooling(part):
-                await asyncio.to_thread(_write, part, chunk.data[upload.received - chunk.offset :])
-                if max(upload.received, chunk.offset + len(chunk.data)) >= chunk.size:
-                    await asyncio.to_thread(self._publish, part, chunk.sha256)
+            async with self.charged(fresh, later=chunk.size - upload.received - fresh):
+                with _spooling(part):
+                    await asyncio.to_thread(_write, part, chunk.data[upload.received - chunk.offset :])
+                    if max(upload.received, chunk.offset + len(chunk.data)) >= chunk.size:
+                        await asyncio.to_thread(self._publish, part, chunk.sha256)
             return self.status(chunk.sha256)
 
     async def receive(self, sha256: str, stream: AsyncIterator[bytes]) -> None:
@@ -174,12 +175,12 @@ class ContentStore:
                     block += piece
                     if len(block) >= _BLOCK_BYTES:
                         self._check_room(size := size + len(block), len(block))
-                        await self.charge(len(block))
-                        await asyncio.to_thread(_write, draft, block)
+                        async with self.charged(len(block)):
+                            await asyncio.to_thread(_write, draft, block)
                         block = bytearray()
-                await self.charge(len(block))
-                await asyncio.to_thread(_write, draft, block)
-                await asyncio.to_thread(self._publish, draft, sha256)
+                async with self.charged(len(block)):
+                    await asyncio.to_thread(_write, draft, block)
+                    await asyncio.to_thread(self._publish, draft, sha256)
         finally:
             _unlink(draft)
 
@@ -203,9 +204,9 @@ class ContentStore:
                 fresh[sha256] = file.data
             described.append(replace(file, size=size, sha256=sha256, data=None))
         if fresh:
-            await self.charge(sum(map(len, fresh.values())))
-            with _spooling():
-                await asyncio.to_thread(self._store_all, fresh)
+            async with self.charged(sum(map(len, fresh.values()))):
+                with _spooling():
+                    await asyncio.to_thread(self._store_all, fresh)
         return described
 
     def move_in(self, path: str) -> str:
