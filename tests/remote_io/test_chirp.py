@@ -256,6 +256,8 @@ def test_putting_a_file_replaces_it_whatever_its_size_and_keeps_one_that_is_put_
         for content in b"shorter", b"as long", b"a little longer", b"":
             other.write_bytes(content)
             assert (chirp.put(str(other), "data"), data.read_bytes()) == (len(content), content)
+        data.write_bytes(content := os.urandom(protocol.PIECE_BYTES))
+        assert (chirp.fetch("data", str(data)), data.read_bytes()) == (len(content), content)
 
 
 def test_a_spooled_job_is_told_that_it_has_no_folder(condor):
