@@ -55,7 +55,7 @@ def normalise_lines(text: str) -> str:
 
 
 def _decode(data: bytes) -> str:
-    if encoding := _wide_encoding(data):
+    if encoding := wide_encoding(data):
         try:
             return data.decode(encoding)
         except UnicodeDecodeError as error:
@@ -76,10 +76,13 @@ def _decode_line(line: bytes) -> str:
         return line.decode("latin-1").translate(_WINDOWS_EXTRAS)
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
+    """UTF-16 or UTF-32, by a byte order mark or by the zeros in its first characters."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
+    if data[:4].count(0) == 3 and (data[0] or data[3:4] > b"\0"):
+        return "utf-32-le" if data[0] else "utf-32-be"
     even, odd = data[0:64:2], data[1:64:2]
     if odd and all(even) and not any(odd):
         return "utf-16-le"

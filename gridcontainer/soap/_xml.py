@@ -13,12 +13,14 @@ from gridcontainer.limits import XML_DEPTH, XML_NODES
 from gridcontainer.soap._faults import InvalidRequest, LimitExceeded
 from gridcontainer.soap._names import Prefixes, QName
 from gridinput.patterns import runs_of
+from gridinput.text import wide_encoding
 
 Element: TypeAlias = etree._Element
 
 _NO_DTD = "a document type declaration is not allowed"
 _DTD_IN_PROLOG = re.compile((runs_of(r"[^<]++|<\?.*?\?>|<!--.*?-->") + "<!DOCTYPE").encode(), re.DOTALL)
-_ATTRIBUTE_START = re.compile(rb"""=[\s\0]*+["']""")
+_ATTRIBUTE_START = re.compile(rb"""=\s*+["']""")
+_DECLARED_ENCODING = re.compile(rb"""<\?xml\s[^>]{,200}?encoding\s*+=\s*+["']([\w.:-]{1,60})""")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -36,34 +38,37 @@ def new_parser(encoding: str | None = None) -> etree.XMLParser:
     )
 
 
-_PARSER = new_parser()
+_PARSER = new_parser("utf-8")
 
 
 def parse_xml(data: bytes, encoding: str | None = None) -> Element:
-    # Before libxml2 sees it, which would expand the entities in attributes. NULs are UTF-16's and 32's.
-    if _DTD_IN_PROLOG.match(data.replace(b"\0", b"") if b"\0" in data[:4] else data):
-        raise InvalidRequest(_NO_DTD)
-    try:
-        root = etree.fromstring(data, new_parser(encoding) if encoding else _PARSER)
-    except etree.XMLSyntaxError as error:
-        if "Excessive depth" in error.msg:
-            raise _too_deep() from None
-        raise InvalidRequest(f"not well-formed XML: {error.msg}") from None
-    except (LookupError, ValueError):
-        raise InvalidRequest(f"unknown character set {encoding!r}") from None
-    if root.getroottree().docinfo.internalDTD is not None:
-        raise InvalidRequest(_NO_DTD)
-    return root
+    return _parse_utf_8(_as_utf_8(data, encoding or _encoding(data, "")))
 
 
 def parse_request(data: bytes, charset: str | None, *, only_utf_8: bool = False) -> Element:
     """Parse what a client sent, with the character set that it claimed."""
+    if not only_utf_8:
+        data = _as_utf_8(data, _encoding(data, (charset or "").lower()))
     tags, most = data.count(b"<"), XML_NODES.value
     if tags > most or (data.count(b"=") > most and any(islice(_ATTRIBUTE_START.finditer(data), most, None))):
         raise LimitExceeded(f"the message is past {XML_NODES}")
-    root = parse_xml(data, "utf-8" if only_utf_8 else _encoding(data, (charset or "").lower()))
+    root = _parse_utf_8(data)
     if tags > XML_DEPTH.value and _deeper_than(XML_DEPTH.value)(root):
         raise _too_deep()
+    return root
+
+
+def _parse_utf_8(data: bytes) -> Element:
+    if _DTD_IN_PROLOG.match(data):  # Before libxml2 sees it, which would expand the entities in attributes.
+        raise InvalidRequest(_NO_DTD)
+    try:
+        root = etree.fromstring(data, _PARSER)
+    except etree.XMLSyntaxError as error:
+        if "Excessive depth" in error.msg:
+            raise _too_deep() from None
+        raise InvalidRequest(f"not well-formed XML: {error.msg}") from None
+    if root.getroottree().docinfo.internalDTD is not None:
+        raise InvalidRequest(_NO_DTD)
     return root
 
 
@@ -76,15 +81,40 @@ def _too_deep() -> LimitExceeded:
     return LimitExceeded(f"elements are nested past {XML_DEPTH}")
 
 
-def _encoding(data: bytes, charset: str) -> str | None:
-    """None leaves it to the document. Its bytes outrank its labels, which often name the wrong UTF."""
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return None
-    if data[:4].count(0) == 2:
-        return "utf-16le" if data[0] else "utf-16be"
+def _encoding(data: bytes, charset: str) -> str:
+    """Its bytes outrank its labels, which often name the wrong UTF."""
+    if data.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    if wide := wide_encoding(data[:4]):
+        return wide
     if charset and not charset.startswith("utf"):
         return charset
-    return "utf-8" if re.match(rb"""<\?xml[^>]{,40}encoding=["'](?i:utf-16)""", data) else None
+    declared = found[1].decode().lower() if (found := _DECLARED_ENCODING.match(data)) else "utf-8"
+    return "utf-8" if declared.startswith("utf-16") else declared
+
+
+def _as_utf_8(data: bytes, encoding: str) -> bytes:
+    """The limits are checked on bytes, and other encodings, such as UTF-7, can spell markup otherwise."""
+    if encoding == "utf-8":
+        return data
+    try:
+        return data.decode(_codec_for(encoding)).encode()
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InvalidRequest(f"not well-formed XML: it cannot be read as {encoding}, line {line}") from None
+
+
+def _codec_for(encoding: str) -> str:
+    if encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+        return encoding
+    try:
+        new_parser(encoding)  # Python also has codecs that are no character sets, and some are slow.
+    except (LookupError, ValueError):
+        raise InvalidRequest(f"unknown character set {encoding!r}") from None
+    try:
+        return codecs.lookup(encoding.replace("windows-", "cp")).name
+    except LookupError:
+        return "ascii"
 
 
 def is_xml_text(text: str) -> bool:

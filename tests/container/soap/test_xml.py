@@ -1,3 +1,4 @@
+import base64
 import codecs
 import gzip
 import os
@@ -34,8 +35,13 @@ def declared(encoding):
         (MESSAGE.encode("latin-1"), "ISO-8859-1"),
         (MESSAGE.encode("cp1252"), "windows-1252"),
         (MESSAGE.encode("ascii", "xmlcharrefreplace"), "us-ascii"),
+        (MESSAGE.encode("utf-32"), None),
+        (MESSAGE.encode("utf-32-be"), None),
+        (MESSAGE.encode("utf-16-be"), "UCS-2"),
+        (declared("Windows-1252").encode("cp1252"), None),
+        (declared("Latin-9").encode("ascii", "xmlcharrefreplace"), None),
     ],
-    ids=range(16),
+    ids=range(21),
 )
 def test_encodings(wire, data, charset):
     media_type = f"text/xml; charset={charset}" if charset else "text/xml"
@@ -44,7 +50,13 @@ def test_encodings(wire, data, charset):
 
 @pytest.mark.parametrize(
     ("charset", "cause"),
-    [("klingon", "unknown character set 'klingon'"), ("\xe9", "unknown character set"), ("utf-8", "line 1")],
+    [
+        ("klingon", "unknown character set 'klingon'"),
+        ("\xe9", "unknown character set"),
+        ("punycode", "unknown character set"),
+        ("utf-8", "line 1"),
+        ("us-ascii", "us-ascii, line 1"),
+    ],
 )
 def test_bytes_that_cannot_be_read(wire, charset, cause):
     reply = wire.post(MESSAGE.encode("latin-1"), headers={"Content-Type": f'text/xml; charset="{charset}"'})
@@ -77,6 +89,22 @@ def test_a_dtd_is_refused_and_nothing_it_names_is_opened(wire, tmp_path, doctype
     message = doctype.format(file=(tmp_path / "pipe").as_uri()) + MESSAGE.replace(TEXT, use)
     assert wire.post(message).reason == "a document type declaration is not allowed"
     assert wire.post(message.encode("utf-16")).fault == "invalidRequestFault"
+
+
+def as_utf_7(text):
+    """With no byte that looks like markup."""
+    return b'<?xml version="1.0" encoding="UTF-7"?>+' + base64.b64encode(text.encode("utf-16-be")).rstrip(
+        b"="
+    )
+
+
+def test_no_encoding_hides_a_dtd_or_depth(wire):
+    dtd = "<!DOCTYPE a [<!BROKEN>]><a/>"  # A parser that saw it would have another complaint.
+    looks_like_its_end = "<!-- \u2d2d\u3c3e -->"
+    for data in as_utf_7(dtd), (looks_like_its_end + dtd).encode("utf-16"):
+        assert wire.post(data).reason == "a document type declaration is not allowed"
+    assert wire.post(as_utf_7(MESSAGE)).texts("text") == [TEXT]
+    assert "xml_depth" in wire.post(as_utf_7(envelope(headers="<s:a>" * 300 + "</s:a>" * 300))).reason
 
 
 def test_an_undeclared_entity_is_refused(wire):
