@@ -19,6 +19,8 @@ INFLATED_BYTES = Limit("inflated_bytes", MESSAGE_BYTES.default, "bytes", 1024, M
 XML_DEPTH = Limit("xml_depth", 100, "levels", 20, 200)
 # A tree takes up to forty times the memory of its text.
 XML_NODES = Limit("xml_nodes", 4_000_000, "tags or attributes", 10_000, 10**9)
+# Text in other languages takes a hundred times its size once it is read.
+MESSAGE_TOKENS = Limit("message_tokens", 4_000_000, "tokens", 100_000, 10**10)
 QUERY_CHARACTERS = Limit("query_characters", 16_384, "characters", 100, 2**20)
 QUERY_MILLISECONDS = Limit("query_milliseconds", 2000, "ms of processor time", 100, 60_000)
 QUERY_MEMORY_BYTES = Limit("query_memory_bytes", 2**30, "bytes of memory", 2**27, 2**40)

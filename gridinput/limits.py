@@ -4,7 +4,7 @@ They belong to the process. One that reads input for another is sent its `change
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import IO
 
@@ -15,6 +15,7 @@ _PIECE_BYTES = 2**20
 _declared: list["Limit"] = []
 _changed: dict[str, int] = {}
 _accepted = ContextVar("accepted", default=False)
+_budget: ContextVar["budget | None"] = ContextVar("budget", default=None)
 
 
 class Limit:
@@ -48,6 +49,27 @@ class already_accepted:
 
 def is_reading_again() -> bool:
     return _accepted.get()
+
+
+class budget:
+    """For all that is read inside it, which must not wait: a task that began there would share it."""
+
+    def __init__(self, limit: Limit, refusal: Callable[[], Exception]) -> None:
+        self.left, self.refusal = limit.allowed, refusal
+
+    def __enter__(self) -> None:
+        self._token = _budget.set(self)
+
+    def __exit__(self, *error: object) -> None:
+        _budget.reset(self._token)
+
+
+def spend(amount: int) -> None:
+    """Outside a `budget` it is free."""
+    if current := _budget.get():
+        current.left -= amount
+        if current.left < 0:
+            raise current.refusal()
 
 
 def changed() -> dict[str, int]:

@@ -38,10 +38,12 @@ from typing import (
 
 from lxml import etree
 
-from gridcontainer.soap._faults import InvalidRequest
+from gridcontainer.limits import MESSAGE_TOKENS
+from gridcontainer.soap._faults import InvalidRequest, LimitExceeded
 from gridcontainer.soap._names import XSI, Namespace, Prefixes, QName
 from gridcontainer.soap._scalars import BUILT_IN, Scalar
 from gridcontainer.soap._xml import Element, declarations, escape, name_of, parse_xml, qname_in, quote
+from gridinput.limits import budget
 
 T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
@@ -102,8 +104,9 @@ def _reduce(value: Any) -> tuple[type, tuple[Any, ...]]:
 def _initialiser(cls: Any) -> Callable[..., None]:
     """That of a frozen dataclass with the same fields, which goes round `__setattr__`."""
     fields = [(one.name, one.type, copy.copy(one)) for one in dataclasses.fields(cls)]
+    kept = {name: member for name, member in vars(cls).items() if name in ("__doc__", "__post_init__")}
     twin: Any = dataclasses.make_dataclass(
-        cls.__name__, fields, namespace={"__doc__": cls.__doc__}, frozen=True, eq=False, repr=False
+        cls.__name__, fields, namespace=kept, frozen=True, eq=False, repr=False
     )
     return cast(Callable[..., None], twin.__init__)
 
@@ -364,7 +367,12 @@ def _write_children(out: list[str], prefixes: Prefixes, value: Any) -> None:
 
 
 def decode(element: Element, cls: type[T]) -> T:
-    return cast(T, _read(element, _shape(cast(Any, cls))))
+    with budget(MESSAGE_TOKENS, _too_many_tokens):
+        return cast(T, _read(element, _shape(cast(Any, cls))))
+
+
+def _too_many_tokens() -> LimitExceeded:
+    return LimitExceeded(f"the message is past {MESSAGE_TOKENS}")
 
 
 def decode_as(element: Element, hint: Any) -> Any:

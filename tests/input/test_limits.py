@@ -1,24 +1,27 @@
 """Each limit refuses by name, with little memory and time, and its setting counts wherever input is read."""
 
+import contextlib
 import gzip
 import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import zlib
 
 import psutil
 import pytest
 
 from gridcondor.accounts._replies import reply_to
-from gridcondor.classad import parse_expr
+from gridcondor.classad import ClassAdSyntaxError, parse_ads, parse_expr
 from gridcondor.languages import InputError
 from gridcondor.limits import SUBMIT_JOBS
 from gridcondor.local_host import LocalHost
-from gridcondor.messages.common import InvalidJob
+from gridcondor.messages.common import CONDOR, InvalidJob
 from gridcondor.messages.scheduler import Submit
 from gridcontainer.limits import declared
 from gridcontainer.messages.core import ReloadConfiguration
+from gridcontainer.soap import escape
 from gridinput import limits
 from tests.container.ports.test_wsrf_properties import CLASSAD, query
 from tests.container.wire import Wire, envelope
@@ -48,7 +51,7 @@ def test_the_manuals_table_is_that_of_the_code():
 
 
 def test_every_limit_is_tested():
-    here = {case.key for case in CASES.values()} | set(MESSAGES) | {"subdag_depth"}
+    here = {case.key for case in CASES.values()} | set(MESSAGES) | {"subdag_depth", "message_tokens"}
     assert LIMITS.keys() - here == {"query_memory_bytes"}  # In tests/container/queries/test_xpath.py.
 
 
@@ -91,6 +94,18 @@ MESSAGES = {
 }
 
 
+def submitting(*jobs):
+    return envelope(f'<submit xmlns="{CONDOR.uri}">{"".join(f"<job>{one}</job>" for one in jobs)}</submit>')
+
+
+def as_text(ad):
+    return f"<text>{escape(ad)}</text>"
+
+
+def as_typed(value):
+    return f"<attribute><name>a</name><value>{value}</value><type>expression</type></attribute>"
+
+
 def test_a_container_refuses_by_name_and_a_reload_changes_every_limit(pool):
     def answer(message):
         reply = wire.post(message[0], "Registry", message[1])
@@ -114,18 +129,24 @@ def test_a_container_refuses_by_name_and_a_reload_changes_every_limit(pool):
         assert answer((laughs, {})) == "a document type declaration is not allowed"
     with pytest.raises(InvalidJob, match=r"1,000,000,000 jobs .*limits\.submit_jobs"):
         submitted(10**9)
+    many_ads = submitting(as_text("[]" * 5_000_000))
+    assert naming("message_tokens") in wire.post(many_ads, "Scheduler").reason
     assert container.memory_info().rss < MORE_MEMORY_BYTES
     deep = f"{'(' * 100}1{')' * 100}"
     kept = (condor := Condor(pool)).submit(f"{held}\n+Deep = {deep}\n+Sum = Other + {deep}")
     assert submitted(2) == 2
 
     least = {key: LIMITS[key].least for key in (*MESSAGES, "submit_jobs", "classad_steps", "classad_depth")}
+    least["message_tokens"] = LIMITS["message_tokens"].least
     pool.configure("[limits]\nsubdag_depth = 0\n" + "".join(f"{key} = {n}\n" for key, n in least.items()))
     pool.client.call("Master", ReloadConfiguration())
     for key, (_, modest) in MESSAGES.items():
         assert naming(key, least[key]) in answer(modest)
     with pytest.raises(InvalidJob, match="limit of 1 jobs"):
         submitted(2)
+    sums = [f"{n}" + "+b" * 20_000 for n in range(6)]
+    for jobs in map(as_typed, sums), (as_text(f"a = {one}") for one in sums), [as_text("a=1\n\n" * 10**6)]:
+        assert naming("message_tokens", 100_000) in wire.post(submitting(*jobs), "Scheduler").reason
     in_a_query_worker = envelope(query('size(split(strcat(regexp("a{999}", "a"))))', CLASSAD))
     assert naming("classad_steps", least["classad_steps"]) in answer((in_a_query_worker, {}))
     assert str(condor.job(kept)["Sum"]) == f"Other + {deep}"
@@ -179,6 +200,21 @@ def test_a_file_counts_each_time_that_it_is_included(setting, tmp_path):
         naming("expanded_characters", 10**6)
         in refusal("include : comments\n" * 11, LocalHost(tmp_path)).cause
     )
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "end"),
+    [("'", "a", ""), ("", "#\n", ""), ('a="', '\\"', 'x"'), ('[a="#', "\\n", '"]'), ("['", "\\1", "'=1]")],
+)
+def test_a_long_piece_of_an_ad_takes_a_few_times_its_size(start, piece, end):
+    text = start + piece * 50_000 + end
+    tracemalloc.start()
+    try:
+        with contextlib.suppress(ClassAdSyntaxError):
+            parse_ads(text)
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 def test_nodes_share_the_variables_that_are_given_to_all():

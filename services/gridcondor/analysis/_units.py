@@ -4,10 +4,11 @@ import math
 import re
 
 from gridcondor.classad import Expr, Value, unparse
+from gridinput.patterns import runs_of
 
 _IN_MEBIBYTES = re.compile(r"(request|total|totalslot|detected)?memory|memoryusage", re.IGNORECASE)
 _IN_KIBIBYTES = re.compile(r"(request|total|totalslot)?disk|diskusage|imagesize", re.IGNORECASE)
-_STRING_OR_REAL = re.compile(r'"(?:[^"\\]|\\.)*"|\b(\d\.\d{15,}E[+-]\d+)')
+_STRING_OR_REAL = re.compile('"{}"'.format(runs_of(r'[^"\\]++|\\.')) + r"|\b(\d\.\d{15,}E[+-]\d+)")
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from gridinput.patterns import runs_of
 from gridinput.text import name_lookalike
 
 from ._ad import ClassAd, from_record, parse_value, unparse
@@ -13,9 +14,11 @@ from ._json_object import EXPR_END, is_marked_expr, read_json_object, to_json_ob
 from ._literals import spell_name, unescape
 from ._parser import parse_records
 
-_LEADING_COMMENTS = r"(?s)(?:\s+|(?:#|//)[^\n]*|/\*.*?\*/)*"
+_LEADING_COMMENTS = "(?s)" + runs_of(r"\s++|(?:#|//)[^\n]*+|/\*.*?\*/")
+_IN_STRING = runs_of(r'[^"\\]++|\\.')
+_IN_NAME = runs_of(r"[^'\\]++|\\.")
 _JSON_START = r'\[\s*(?:\{|\]\s*\Z)|\{\s*"'
-_LONG_LINE = r"\s*(?:([A-Za-z_][\w.]*)|'((?:[^'\\]|\\.)+)')\s*=(?!=|[?!]=)\s*"
+_LONG_LINE = rf"\s*(?:([A-Za-z_][\w.]*)|'(?!')({_IN_NAME})')\s*=(?!=|[?!]=)\s*"
 _UNSAFE_IN_JSON = "[\x7f-\x9f\ud800-\udfff]"
 # What HTCondor's tools print between ads, besides blank lines.
 _BANNERS = ("***", "---", "-- ")
@@ -78,7 +81,7 @@ def _without_comment_lines(text: str) -> str:
     """Blank the lines that start with #, unless they are inside a string or a comment."""
     if "#" not in text:
         return text
-    kept = r""""[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?|//[^\n]*|/\*.*?(?:\*/|\Z)"""
+    kept = rf""""{_IN_STRING}"?|'{_IN_NAME}'?|//[^\n]*|/\*.*?(?:\*/|\Z)"""
     return re.sub(rf"(?ms)({kept})|^[ \t]*#[^\n]*", r"\1", text)
 
 

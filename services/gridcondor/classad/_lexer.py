@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TypeAlias
 
+from gridinput.patterns import runs_of
 from gridinput.text import with_lookalike
 
 from ._errors import ClassAdSyntaxError, excerpt
@@ -29,9 +30,9 @@ _KEYWORDS: dict[str, tuple[str, Scalar]] = {
     "isnt": ("=!=", "isnt"),
 }
 
-_NEW_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NEW_STRING = '"{}"'.format(runs_of(r'[^"\\]++|\\.'))
 # A backslash escapes only a quote, and not the last one of the line: "C:\" is a whole string.
-_OLD_STRING = r'"[^"]*(?:(?<=\\)"(?![ \t\r]*(?:\n|\Z))[^"]*)*(?:(?<!\\)"|"(?=[ \t\r]*(?:\n|\Z)))'
+_OLD_STRING = '"{}"'.format(runs_of(r'[^"]++|(?<=\\)"(?![ \t\r]*+(?:\n|\Z))'))
 
 
 @cache

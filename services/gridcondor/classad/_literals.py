@@ -3,6 +3,8 @@
 import math
 import re
 
+from gridinput.patterns import runs_of
+
 from ._times import AbsTime, RelTime, parse_abs_time, parse_rel_time
 from ._values import Scalar, Special, from_bytes, to_bytes
 
@@ -14,7 +16,7 @@ _BYTE_ESCAPES = (
     | {ord(character): "\\" + letter for letter, character in _ESCAPED.items()}
     | {ord("\\"): "\\\\"}
 )
-_ESCAPE_SEQUENCE = r"(?s)((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))+)|\\(.)"
+_ESCAPE_SEQUENCE = r"(?s)({})|\\(.)".format(runs_of(r"\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?)", at_least_one=True))
 _CONTROL = r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]"
 
 
@@ -46,10 +48,9 @@ def unescape(body: str) -> str:
 def _unescape(found: re.Match[str]) -> str:
     if found[1] is None:
         return _ESCAPED.get(found[2], found[2])
-    codes = found[1].split("\\")[1:]
-    if "0" in codes or "00" in codes:
+    if re.search(r"\\00?(?![0-7])", found[1]):
         raise ValueError(r"\0 is not allowed in a string; write \\0 for a backslash and a zero")
-    return from_bytes(bytes(int(code, 8) for code in codes))
+    return from_bytes(found[1].encode().decode("unicode_escape").encode("latin-1"))
 
 
 def quote_old(text: str, *, ends_line: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gridcondor.limits import CLASSAD_DEPTH, CLASSAD_TOKENS
-from gridinput.limits import make_room_to_recurse
+from gridinput.limits import make_room_to_recurse, spend
 
 from ._errors import TOO_MANY_CONTAINERS, ClassAdSyntaxError, excerpt
 from ._lexer import END, KEYWORD, NAME, NUMBER, STRING, tokenize
@@ -70,6 +70,7 @@ class _Parser:
             node = self._expression()
         except RecursionError:
             raise self._too_deep() from None
+        spend(self._tokens_read)
         self._check_height(node)
         return node
 
@@ -80,6 +81,7 @@ class _Parser:
             record = self._record()
         except RecursionError:
             raise self._too_deep() from None
+        spend(self._tokens_read)
         for _, value in record.attributes:
             self._check_height(value)
         return record

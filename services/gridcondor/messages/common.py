@@ -29,7 +29,7 @@ from gridcontainer.soap import (
     is_xml_text,
     message,
 )
-from gridinput.limits import already_accepted, is_reading_again
+from gridinput.limits import already_accepted, is_reading_again, spend
 
 CONDOR = Namespace("condor", "urn:gridcontainer:condor:1")
 
@@ -93,6 +93,7 @@ def ad_to_text(ad: ClassAd) -> str:
 
 
 def _ad_from_text(text: str) -> ClassAd:
+    spend(sum(map(text.count, "\n,[{<\\")))  # What the expression parser may never see.
     ads = parse_ads(text)
     if len(ads) > 1:
         raise ValueError(f"expected one ClassAd, not {len(ads)}")
@@ -118,6 +119,10 @@ class AdAttribute:
     name: str
     value: str
     type: AttributeType | None = None
+
+    def __post_init__(self) -> None:
+        if self.type not in (None, AttributeType.STRING):
+            spend(len(self.value) // 2)  # It is parsed later, when the message's budget has closed.
 
     @staticmethod
     def of(name: str, value: Value | Expr) -> "AdAttribute":

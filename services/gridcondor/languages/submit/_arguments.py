@@ -20,7 +20,7 @@ _DOUBLE_QUOTED = re.compile('"({})"'.format(runs_of('[^"]++|""')))
 _NEEDS_QUOTES = re.compile(r"[ \t\r\n']+")
 _BARE_DOUBLE_QUOTE = re.compile(r'(?<!\\)"')
 _SHELL_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
-_SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
+_SHELL_WORD = re.compile(runs_of(r""""[^"]*"|'[^']*'|\S""", at_least_one=True))
 
 
 def job_arguments(ad: ClassAd) -> list[str]:
