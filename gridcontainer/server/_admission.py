@@ -32,7 +32,8 @@ class OverloadSettings:
     patience: float = 60  # Seconds for which a client may keep the container waiting.
 
     def __post_init__(self) -> None:
-        if not 16 <= self.connections <= (most := most_descriptors() // 2):
+        most = most_descriptors() // 2
+        if not 16 <= self.connections <= most:
             raise BadSetting("connections", f"must be from 16 to {most}, half of the limit on open files")
         if self.memory_mib < 16:
             raise BadSetting("memory_mib", "must be at least 16")

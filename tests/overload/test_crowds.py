@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gridcondor.messages.common import AdFormat
-from gridcondor.messages.scheduler import CheckUploads, QueryJobs, Submit, WaitForJob
+from gridcondor.messages.execution import Stream
+from gridcondor.messages.scheduler import CheckUploads, QueryJobs, Submit, TailJob, WaitForJob
 from gridcontainer.client import _backoff, _connections
 from gridcontainer.hosting import Turns, sliced
 from gridcontainer.hosting._turns import current_turns
@@ -172,13 +173,15 @@ def test_a_reply_that_is_read_slowly_is_not_cut(site, crowd, configure):
     assert len(b"".join([*pieces, reply.read()])) > 8e6
 
 
-def test_a_long_poll_ends_when_its_client_leaves(site, crowd):
-    _, polls = fill_share_of_calls(site, crowd, site.user("ada"), 5)
-    busy = crowd.metric("calls_in_progress")
+def test_a_long_poll_ends_when_its_client_leaves_and_so_do_the_calls_that_it_made(site, crowd):
+    job = site.home.condor.gated(text="error = err")
+    tail = post(site.pool.token, write_request(TailJob(job, Stream.STDERR, offset=1000, wait=60)))
+    idle, polls = crowd.metric("calls_in_progress"), [crowd.open(tail) for _ in range(20)]
+    eventually(lambda: crowd.metric("calls_in_progress") > idle + 50)  # Scheduler, Shadow and Starter.
     for poll in polls[1:]:
         poll.close()
-    eventually(lambda: crowd.metric("requests") == 2, timeout=10)
-    assert (crowd.metric("calls_in_progress") <= busy - 4, has_news(polls[0])) == (True, False)
+    eventually(lambda: crowd.metric("requests") == 2 and crowd.metric("calls_in_progress") < idle + 10)
+    assert not has_news(polls[0])
 
 
 def test_strangers_together_hold_a_bounded_amount(site, crowd):

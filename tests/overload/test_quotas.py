@@ -2,12 +2,13 @@ import contextlib
 import hashlib
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from gridcondor.messages import birdbath
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import Ad, FileInfo
 from gridcondor.messages.workflows import StartDag
@@ -17,10 +18,11 @@ from gridcontainer.hosting import QuotaSettings, Store
 from gridcontainer.hosting._ownership import Ownership
 from gridcontainer.messages import ogsi
 from gridcontainer.security import Caller, account_name
+from gridcontainer.server._admission import OverloadSettings
 from gridcontainer.settings import Settings, SettingsError
-from gridcontainer.soap import AnyElement, Fault, LimitExceeded
-from tests.birdbath.support import Schedd, code, ok, refused
-from tests.overload.support import granted_at_once
+from gridcontainer.soap import AnyElement, Fault, LimitExceeded, write_request
+from tests.birdbath.support import Schedd, ok, refused
+from tests.overload.support import granted_at_once, head_of, reply_on
 from tests.pool import ROOT
 
 IDLE = "executable = /bin/true\ntransfer_executable = false\nrequest_cpus = 99\n"
@@ -128,11 +130,21 @@ def test_requests_at_once_get_no_more_of_the_spool(site, configure):
 
     assert granted_at_once(4, submit, "spool_mib") == 2
 
-    schedd = Schedd(site.pool.url, site.user("max").token)
-    drafts = [(one, *schedd.new_job(one)) for one in [schedd.begin() for _ in range(4)]]
-    with ThreadPoolExecutor() as threads:
-        replies = threads.map(lambda draft: schedd.declareFile(*draft, "a", 600_000, "NOHASH", None), drafts)
-    assert sorted(map(code, replies)) == ["FAIL"] * 3 + ["SUCCESS"]
+
+def test_files_that_are_declared_at_once_get_no_more_of_the_spool(site, crowd, configure):
+    configure("[quotas]\nspool_mib = 1")
+    token, requests = site.user("max").token, []
+    schedd = Schedd(site.pool.url, token)
+    for begun in [schedd.begin() for _ in range(8)]:
+        job = birdbath.Transaction(begun.id), *schedd.new_job(begun)
+        body = write_request(birdbath.DeclareFile(*job, "a", 600_000, birdbath.HashType.NONE, None))
+        requests.append(head_of(token, len(body), "POST /birdbath/schedd") + body)
+    connections = [crowd.open(request[:-1]) for request in requests]
+    (container := psutil.Process(site.pool.home.address().pid)).suspend()  # So that all end in one round.
+    for connection, request in zip(connections, requests, strict=True):
+        connection.send(request[-1:])
+    container.resume()
+    assert sum(b"quotas.spool_mib" in reply_on(one).read() for one in connections) == 7
 
 
 def test_every_way_into_the_spool_counts(site, configure):
@@ -190,9 +202,14 @@ def test_by_default_a_user_may_not_fill_most_of_the_disk(site):
     [
         ("[quotas]\njobs = -1", r"2: quotas.jobs: cannot be negative"),
         ("[quotas.users.ada]\n\njob = 1", r"3: quotas.users.ada.job: .*did you mean jobs\?"),
+        ("[overload]\nconnections = 15", r"2: overload.connections: must be from 16 to \d+"),
+        ("[overload]\nconnections = 99999", r"2: overload.connections: must be from 16 to \d+"),
+        ("[overload]\nmemory_mib = 15", r"2: overload.memory_mib: must be at least 16"),
+        ("[overload]\npatience = 0", r"2: overload.patience: must be from 0.1"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, text, cause):
     (path := tmp_path / "config.toml").write_text(text)
+    table = ("quotas", QuotaSettings) if "quotas" in text else ("overload", OverloadSettings)
     with pytest.raises(SettingsError, match=cause):
-        Settings(path).table("quotas", QuotaSettings)
+        Settings(path).table(*table)
