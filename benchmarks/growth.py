@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from gridcondor.classad import ClassAd, format_ads, parse_ads, parse_expr
+from gridcondor.classad import ClassAd, evaluate_strictly, format_ads, parse_ads, parse_expr
 from gridcondor.languages.dag import read_dag
 from gridcondor.languages.gram import Site, job_ads, read_request
 from gridcondor.languages.submit import expand_submit
@@ -75,7 +75,7 @@ def xpath(count):
 
 
 def expression(text, **attributes):
-    return lambda: str(expr := parse_expr(text)) and expr.evaluate_strictly(ClassAd(attributes))
+    return lambda: str(expr := parse_expr(text)) and evaluate_strictly(expr, ClassAd(attributes))
 
 
 def ads(count, form):

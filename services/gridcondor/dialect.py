@@ -16,6 +16,7 @@ from gridcondor.classad import (
     Expr,
     LimitExceeded,
     Value,
+    evaluate_strictly,
     parse_again,
     parse_expr,
     unparse,
@@ -73,7 +74,7 @@ class ClassAdQuery(Expression):
         if self._is_constraint(outline or {QName.from_tag(child.tag): False for child in root}):
             return self._matching(root, _ad_of(root, outline, only=self.attributes))
         try:
-            value = self._expr.evaluate_strictly(_ad_of(root, outline))
+            value = evaluate_strictly(self._expr, _ad_of(root, outline))
         except LimitExceeded as error:
             raise QueryFailed(f"the ClassAd expression evaluates to error: {error}") from None
         if value is ERROR:

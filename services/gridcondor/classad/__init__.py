@@ -1,8 +1,11 @@
 """The ClassAd language: text in, values out. See docs/classads.md."""
 
 from ._ad import ClassAd, Value, parse_value, symmetric_match, unparse
-from ._errors import ClassAdSyntaxError, LimitExceeded
-from ._expr import Expr, parse_again, parse_expr
+from ._errors import ClassAdSyntaxError
+from ._errors import LimitExceeded as LimitExceeded
+from ._expr import Expr, parse_expr
+from ._expr import evaluate_strictly as evaluate_strictly
+from ._expr import parse_again as parse_again
 from ._forms import format_ads, parse_ads
 from ._json_object import from_json_object, to_json_object
 from ._literals import is_attribute_name
@@ -10,6 +13,7 @@ from ._packed import PackedAd
 from ._times import AbsTime, RelTime
 from ._values import ERROR, UNDEFINED, Special
 
+# The names that are imported above and missing here are private to gridcondor.
 __all__ = [
     "ERROR",
     "UNDEFINED",
@@ -17,7 +21,6 @@ __all__ = [
     "ClassAd",
     "ClassAdSyntaxError",
     "Expr",
-    "LimitExceeded",
     "PackedAd",
     "RelTime",
     "Special",
@@ -26,7 +29,6 @@ __all__ = [
     "from_json_object",
     "is_attribute_name",
     "parse_ads",
-    "parse_again",
     "parse_expr",
     "parse_value",
     "symmetric_match",

@@ -48,12 +48,6 @@ class Expr:
     def evaluate(self, my: ClassAd | None = None, target: ClassAd | None = None) -> Value:
         return _evaluator()(self, my, target)
 
-    def evaluate_strictly(self, my: ClassAd | None = None, target: ClassAd | None = None) -> Value:
-        """Past a limit it raises LimitExceeded, which names it, in place of giving `error`."""
-        from ._scope import evaluate
-
-        return evaluate(self, my, target, strictly=True)
-
     def is_true(self, my: ClassAd | None = None, target: ClassAd | None = None) -> bool:
         """Judge it as a constraint: true, or a number other than zero."""
         value = _evaluator()(self, my, target)
@@ -131,6 +125,13 @@ def parse_expr(text: str, *, old_syntax: bool = False) -> Expr:
     """Parse an expression. With `old_syntax`, a backslash in a string escapes only a quote."""
     cached = _parse_short if len(text) <= 512 else _parse_long if len(text) <= 16_384 else _parse_huge
     return cached(text, old_syntax, CLASSAD_DEPTH.allowed, CLASSAD_TOKENS.allowed)
+
+
+def evaluate_strictly(expr: Expr, my: ClassAd | None = None, target: ClassAd | None = None) -> Value:
+    """Past a limit it raises LimitExceeded, which names it, in place of giving `error`."""
+    from ._scope import evaluate
+
+    return evaluate(expr, my, target, strictly=True)
 
 
 def parse_again(text: str) -> Expr:

@@ -7,6 +7,7 @@ from gridcondor.classad import (
     ClassAd,
     ClassAdSyntaxError,
     LimitExceeded,
+    evaluate_strictly,
     parse_ads,
     parse_expr,
     unparse,
@@ -36,7 +37,7 @@ def evaluate(texts: tuple[str, ...], my: str | None, target: str | None) -> None
     my_ad, target_ad = (None if path is None else _read_ad(host, path) for path in (my, target))
     for number, expression in enumerate(expressions, 1):
         try:
-            value = expression.evaluate_strictly(my_ad, target_ad)
+            value = evaluate_strictly(expression, my_ad, target_ad)
         except LimitExceeded as error:
             value = ERROR
             click.echo(f"<expression {number}>: {error}", err=True)

@@ -10,6 +10,7 @@ from gridcondor.classad import (
     Expr,
     LimitExceeded,
     Value,
+    evaluate_strictly,
     parse_again,
     parse_expr,
     unparse,
@@ -101,7 +102,7 @@ def _attribute(body: str, slot: ClassAd, record: ClassAd) -> str:
 
 def _expression(source: str, job: ClassAd, slot: ClassAd) -> str:
     try:
-        value = parse_expr(source).evaluate_strictly(job, slot)
+        value = evaluate_strictly(parse_expr(source), job, slot)
     except (ClassAdSyntaxError, LimitExceeded) as error:
         raise ValueError(f"cannot expand $$([{excerpt(source)}]): {error}") from None
     if value is UNDEFINED or value is ERROR:
