@@ -89,4 +89,7 @@ def take_limits_of(home: Home | None) -> None:
             return limits.apply(address.limits)
         text = text_of(home.config.read_bytes())
     settings = Settings(home.config) if "limits" in text.lower() else Settings()
-    return limits.apply(limits_in(settings) if "limits" in settings.written else {})
+    if "limits" not in settings.written:
+        return limits.apply({})
+    older = settings.written.get("container", {}).get("max_message_bytes")
+    return limits.apply(limits_in(settings, older if type(older) is int else None))

@@ -19,7 +19,7 @@ from gridcondor.limits import SUBMIT_JOBS
 from gridcondor.local_host import LocalHost
 from gridcondor.messages.common import CONDOR, InvalidJob
 from gridcondor.messages.scheduler import Submit
-from gridcontainer.limits import declared
+from gridcontainer.limits import declared, take_limits_of
 from gridcontainer.messages.core import ReloadConfiguration
 from gridcontainer.soap import escape
 from gridinput import limits
@@ -163,6 +163,13 @@ def test_a_container_refuses_by_name_and_a_reload_changes_every_limit(pool):
 def setting():
     yield limits.apply
     limits.apply({})
+
+
+def test_a_command_accepts_the_limits_that_a_container_would(pool, setting, monkeypatch):
+    monkeypatch.setattr("gridcontainer.limits._has_its_own", False)
+    pool.configure(f"[container]\nmax_message_bytes = {2**28}\n[limits]\ninflated_bytes = {2**27}")
+    take_limits_of(pool.home)
+    assert limits.changed() == {"message_bytes": 2**28, "inflated_bytes": 2**27}
 
 
 def allowed_jobs() -> int:
