@@ -139,17 +139,7 @@ def _read_file(file: _File, place: Place) -> Reading:
         events, offset = log.events(stop_after=0), place.offset
         while len(entries) < MOST_EVENTS:
             try:
-                event = next(events)
-                if kind := _TYPES.get(event["MyType"]):
-                    entries.append(
-                        Entry(
-                            event.cluster,
-                            event.proc,
-                            kind,
-                            _moment(event["EventTime"]),
-                            _details(event) if kind != "Submit" else {},
-                        )
-                    )
+                entries += _entries_of(next(events))
             except StopIteration:
                 return Reading(entries, place._replace(offset=offset))
             except (library().HTCondorException, UnicodeError):
@@ -162,7 +152,29 @@ def _past_damage(file: _File, entries: list[Entry], place: Place) -> Reading:
     ending = re.search(rb"\n(\.\.\.|</c>|\})\n", os.pread(file.descriptor, 2**20, place.offset))
     if entries or not ending:
         return Reading(entries, place, at_end=not ending)
-    return Reading([], place._replace(offset=place.offset + ending.end()), False, lost=True)
+    mended = _with_stray_bytes(ending.string[: ending.end()])
+    return Reading(mended or [], place._replace(offset=place.offset + ending.end()), False, mended is None)
+
+
+def _with_stray_bytes(written: bytes) -> list[Entry] | None:
+    """The library reads only UTF-8, and a job's hold reason may be anything. None for other damage."""
+    if (mended := written.decode(errors="replace").encode()) == written:
+        return None
+    with open(os.memfd_create("event"), "wb", buffering=0) as copy:
+        copy.write(mended)
+        with (
+            contextlib.suppress(library().HTCondorException, StopIteration),
+            library().JobEventLog(f"/proc/self/fd/{copy.fileno()}") as log,
+        ):
+            return _entries_of(next(log.events(stop_after=0)))
+    return None
+
+
+def _entries_of(event: Any) -> list[Entry]:
+    if not (kind := _TYPES.get(event["MyType"])):
+        return []
+    details = _details(event) if kind != "Submit" else {}
+    return [Entry(event.cluster, event.proc, kind, _moment(event["EventTime"]), details)]
 
 
 def _moment(written: str) -> float:

@@ -187,24 +187,10 @@ def _only(wanted: set[str], text: str) -> str:
 
 
 def _json_of(ad: Any) -> str:
-    """One user's bytes that are not UTF-8 must not spoil everyone's answer, so they are left out."""
     try:
         return str(ad.printJson()).rstrip()
-    except UnicodeError:
-        return _json_of_the_rest(ad)
-
-
-def _json_of_the_rest(ad: Any) -> str:
-    for name in list(ad.keys()):
-        try:
-            repr(ad.lookup(name)).encode()
-            ad.get(name)
-        except UnicodeError:
-            del ad[name]
-    try:
-        return str(ad.printJson()).rstrip()
-    except UnicodeError:
-        return _encode({name: _number(ad, name) for name in ("ClusterId", "ProcId", "JobStatus")})
+    except UnicodeDecodeError as error:  # One user's stray bytes must not spoil everyone's answer.
+        return error.object.decode(errors="surrogateescape").rstrip()
 
 
 def _was_changed(text: str) -> bool:
