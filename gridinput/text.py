@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 
 # Not str.strip's default, which would silently take non-breaking spaces too.
 BLANKS = " \t\r\n\f\v"
@@ -40,6 +41,15 @@ def text_of(data: bytes) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise NotText(line, "this is not a text file: it holds a NUL byte")
     return text
+
+
+def python_for_paths() -> list[str]:
+    """Starts a Python that spells paths as this one does, or in UTF-8 if this one knows only ASCII."""
+    return [sys.executable, *(("-X", "utf8") if sys.flags.utf8_mode or has_ascii_paths() else ())]
+
+
+def has_ascii_paths() -> bool:
+    return sys.getfilesystemencoding() == "ascii"
 
 
 def plain_pem(data: bytes) -> bytes:

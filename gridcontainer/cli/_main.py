@@ -1,3 +1,5 @@
+import os
+import sys
 from functools import cached_property
 from importlib.metadata import EntryPoint
 from typing import Any
@@ -11,6 +13,7 @@ from gridcontainer.client import BadFile
 from gridcontainer.home import HomeError
 from gridcontainer.settings import SettingsError
 from gridcontainer.soap import Fault, InvalidRequest
+from gridinput.text import has_ascii_paths, python_for_paths
 
 _INTERRUPTED = 130
 
@@ -19,6 +22,11 @@ class _Verbs(click.Group):
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:
         return plugins.installed("verbs")
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if has_ascii_paths():  # No path could have an accent, and only a new start changes that.
+            os.execv(sys.executable, [*python_for_paths(), *sys.orig_argv[1:]])
+        return super().__call__(*arguments, **named)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._installed)

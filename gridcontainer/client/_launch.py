@@ -2,12 +2,12 @@ import contextlib
 import fcntl
 import json
 import subprocess
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 from gridcontainer.home import AlreadyUp, Home, HomeError, try_lock
+from gridinput.text import python_for_paths
 
 
 def start_detached(
@@ -25,7 +25,7 @@ def start_detached(
     }
     with home.log.open("a") as log:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gridcontainer.server"],
+            [*python_for_paths(), "-P", "-m", "gridcontainer.server"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -267,3 +267,14 @@ def test_certificates_keys_crls_and_signing_policies(tmp_path):
         assert context.cert_store_stats()["x509_ca"] == (way != "no final newline")  # Else OpenSSL finds it.
     own.write_bytes(WAYS["Notepad's Unicode"](clean[own]))
     assert pki.Credential.read(own).chain == good.chain
+
+
+@pytest.mark.slow
+def test_accents_in_paths_need_no_locale(pool):
+    pool.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    pool.write(f"{PLACE}/entrée", "café")
+    paths = f"initialdir = {PLACE}\ninput = entrée\noutput = résultat\nlog = journée"
+    pool.write("tâche.sub", f"executable = /bin/cat\n{paths}\nqueue")
+    pool.cli("run", "tâche.sub")
+    assert (pool.folder / PLACE / "résultat").read_text() == "café"
+    assert "Job terminated" in (pool.folder / PLACE / "journée").read_text()

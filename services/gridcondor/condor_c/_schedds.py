@@ -12,7 +12,6 @@ import os
 import re
 import secrets
 import stat
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -43,6 +42,7 @@ from gridcondor.starter import ScratchRoot
 from gridcondor.transfer import Source, check_relative, read_chunk, receive, submit_path
 from gridcontainer.events import Outside
 from gridcontainer.soap import InvalidRequest
+from gridinput.text import python_for_paths
 
 _CALL_SECONDS, _TRANSFER_SECONDS = 60, 3600
 _SPOOLING_SECONDS = 10  # A schedd lets a job go a second after it has taken the inputs.
@@ -147,7 +147,7 @@ class ScheddManager(JobManager):
             _write, f"{folder}/order", json.dumps({**order, "arguments": arguments}).encode()
         )
         try:
-            argv = (sys.executable, "-P", "-m", "gridcondor.bindings.errand", folder)
+            argv = (*python_for_paths(), "-P", "-m", "gridcondor.bindings.errand", folder)
             done = await resource.run(argv, environment, seconds=seconds)
         finally:
             await resource.as_user(ScratchRoot.remove, folder)

@@ -4,7 +4,6 @@ import asyncio
 import importlib.util
 import os
 import pickle
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, TypeVarTuple, cast
@@ -15,6 +14,7 @@ from gridcontainer.children import keep_process, kill
 from gridcontainer.home import HomeError
 from gridcontainer.hosting import Container
 from gridcontainer.soap import Fault, Unavailable
+from gridinput.text import python_for_paths
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -144,7 +144,7 @@ class Site:
         names = (self.settings.schedd or "", self.settings.collector or "")
         try:
             worker = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "gridcondor.bindings", str(os.getpid()), *names),
+                *(*python_for_paths(), "-P", "-m", "gridcondor.bindings", str(os.getpid()), *names),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 env=self._environment(),
