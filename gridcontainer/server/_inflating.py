@@ -23,10 +23,12 @@ def is_compressed(request: web.Request) -> bool:
 
 def inflated(request: web.Request, sent: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Nothing is inflated before it is asked for."""
-    return _inflate(_encoding_of(request), sent) if is_compressed(request) else sent
+    # Some clients flush their gzip stream and never close it. A message's XML shows whether it is whole.
+    must_end = request.method != hdrs.METH_POST or _encoding_of(request) != "gzip"
+    return _inflate(_encoding_of(request), sent, must_end) if is_compressed(request) else sent
 
 
-async def _inflate(encoding: str, sent: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _inflate(encoding: str, sent: AsyncIterator[bytes], must_end: bool) -> AsyncIterator[bytes]:
     if encoding not in ("gzip", "deflate"):
         raise InvalidRequest(f"a request may be compressed with gzip or deflate, and not {encoding}")
     inflater = None
@@ -46,5 +48,5 @@ async def _inflate(encoding: str, sent: AsyncIterator[bytes]) -> AsyncIterator[b
             if piece:
                 yield piece
             await asyncio.sleep(0)
-    if inflater and not inflater.eof:
+    if must_end and inflater and not inflater.eof:
         raise InvalidRequest(f"the request's {encoding} data is cut short")

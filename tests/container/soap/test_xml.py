@@ -135,6 +135,14 @@ def test_the_size_limit_holds_however_the_message_is_sent(wire):
         assert "8,388,608 bytes" in reply.reason
 
 
+def test_a_gzip_stream_that_was_never_closed_passes_for_a_message_but_not_for_a_file(wire):
+    packer, headers = zlib.compressobj(wbits=31), {"Content-Encoding": "gzip"}
+    data = packer.compress(MESSAGE.encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
+    assert wire.post(data, headers=headers).texts("text") == [TEXT]
+    assert "not well-formed" in wire.post(data[:-20], headers=headers).reason
+    assert b"cut short" in wire.http("PUT", "/services/Shelf/files/unclosed", data, headers).body
+
+
 def raw_deflate(data):
     return zlib.compress(data)[2:-4]
 
@@ -160,7 +168,7 @@ def test_a_message_or_a_file_may_be_compressed(wire, encoding, pack):
     ("encoding", "data", "cause"),
     [
         ("gzip", b"nope", "not valid gzip"),
-        ("gzip", gzip.compress(b"<a/>", mtime=0)[:-4], "cut short"),
+        ("deflate", zlib.compress(b"<a/>")[:-2], "cut short"),
         ("br", b"nope", "gzip or deflate"),
     ],
 )
