@@ -36,7 +36,7 @@ from gridcontainer.hosting._store_health import (
     untouching_mode,
 )
 from gridcontainer.hosting._threads import Threads
-from gridcontainer.hosting._turns import Turns, computed, sliced
+from gridcontainer.hosting._turns import Turns, computed, current_turns, sliced
 from gridcontainer.hosting._waiting import Deadlines, Pulse, bounded_wait
 
 __all__ = [
@@ -85,6 +85,7 @@ __all__ = [
     "bounded_wait",
     "check_pages",
     "computed",
+    "current_turns",
     "jumped",
     "operation",
     "refuse_incomplete",

@@ -1,6 +1,7 @@
 """The container: it hosts instances, finds them by path or handle, and carries calls between them."""
 
 import asyncio
+import inspect
 import logging
 import time
 import uuid
@@ -325,7 +326,7 @@ class Container:
     async def serve(
         self, service: Service, operation: Operation, read: Callable[[], object], caller: Caller
     ) -> object:
-        """A call from outside. Its request is read only once the caller is known to be allowed."""
+        """A call from outside. Its request is read once the caller is allowed, perhaps by a coroutine."""
         name, reading = operation.contract.name, operation.level is Level.READ
         routine = reading or name in service.routine
         try:
@@ -338,7 +339,9 @@ class Container:
                 await self.guard.consult(caller, service.path, service.owner, name)
                 if service.takes_on_work(operation):
                     self.disk.require_room()
-                facts.update(audited_facts(request := read()))
+                if inspect.iscoroutine(request := read()):
+                    request = await request
+                facts.update(audited_facts(request))
                 result = await self.call(service, operation, request, caller, self.turns_of(caller))
                 if not reading:
                     facts.update(audited_facts(result))

@@ -91,7 +91,7 @@ class Exchange:
         """`path` is that of the instance that the request is for."""
         self._request, self._path, self._current = request, path, current
         self.envelope = Envelope(version_for(request.content_type))
-        self.has_own_credential = False
+        self.has_own_credential, self.size = False, 0
         self._host: Credential | None = None  # Set if the answer is to be signed.
         self._confirmation: str | None = None
 
@@ -103,6 +103,7 @@ class Exchange:
             except NotAuthorized as refusal:
                 sender = refusal
             data, body = await self._read(sender)
+            self.size = len(data)
             security = SecurityHeader.take_from(self.envelope)
             self.has_own_credential = bool(security and security.has_credential)
             if security and security.signature is not None:

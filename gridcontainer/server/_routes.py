@@ -12,7 +12,15 @@ from aiohttp import hdrs, web
 
 from gridcontainer import plugins
 from gridcontainer.home import MANAGER
-from gridcontainer.hosting import Container, Download, FileHost, Service, split_handle
+from gridcontainer.hosting import (
+    Container,
+    Download,
+    FileHost,
+    Service,
+    computed,
+    current_turns,
+    split_handle,
+)
 from gridcontainer.messages.ogsi import Locator, NoReferencesAvailable
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.security import Caller, Level
@@ -45,7 +53,7 @@ _BASE = re.compile(r"https?://[!-~]{1,500}")
 _INSTANCE = r"/services/{path:[^/]+(/[^/]+)?}"
 _FILES = r"/services/{path:[^/]+(/[^/]+)??}/files/{name:[\s\S]+}"
 _RELAYED = r"/pool/{container:[\w.-]+}/{target:[\s\S]*}"
-_LARGE_REPLY_BYTES = 2**18
+_LARGE_REQUEST_BYTES = _LARGE_REPLY_BYTES = 2**18
 _TRANSFER_BYTES = 2**21  # The most that a file in transit has in memory.
 
 log = logging.getLogger(__name__)
@@ -227,7 +235,7 @@ class Routes:
             operation = container.operation(service, name)
             contract = operation.contract
             declared = contract.faults or declared
-            read = partial(_read_request, container, payload, operation.request_type)
+            read = partial(_read_request, container, payload, operation.request_type, exchange.size)
             reached = True
             with current_visit.get().connection.long_poll() if operation.is_long_poll else nullcontext():
                 result = await container.serve(service, operation, read, caller)
@@ -300,9 +308,12 @@ def _is_public(request: web.Request, target: str) -> bool:
     return request.method == hdrs.METH_GET and (asks_for_wsdl or target.startswith("/schemas/"))
 
 
-def _read_request(container: Container, payload: Element, request_type: type) -> object:
+def _read_request(container: Container, payload: Element, request_type: type, size: int) -> object:
     container.contracts.validate(payload)
-    return decode(payload, request_type)
+    if size < _LARGE_REQUEST_BYTES:
+        return decode(payload, request_type)
+    current_turns.set(current_visit.get().turns)
+    return computed(decode, payload, request_type)  # Its ads may take seconds to parse.
 
 
 def _download_response(request: web.Request, download: Download) -> tuple[web.StreamResponse, int, int]:
