@@ -124,6 +124,7 @@ class Storm:
         jump = math.ceil(seconds) * self._world.random.choice((-1000, -1, 1, 1000))
         self._world.note(machine.name, f"its CLOCK JUMPS by {jump} s", "clock jump")
         machine.clock.offset += jump
+        machine.clock.set_back += max(-jump, 0)
 
     def _owner(self, machine, seconds):
         self._world.note(machine.name, f"its OWNER types, for {seconds:.1f} s", "owner")

@@ -108,7 +108,7 @@ def _left_on(machine, witness, thorough):
         return
     if startd := machine.container.persistent.get("Startd"):
         yield from (f"has a claim on {claim.name}" for claim in startd._slots.claims.values())
-    if thorough:
+    if thorough and machine.clock.set_back < 1000:  # No lifetime ends before the time that was granted.
         yield from (f"keeps {one}" for one in machine.depth.kept_on(machine))
         yield from (
             f"keeps the exit of {name[:8]}" for name, one in machine.runner.journal.items() if one.part

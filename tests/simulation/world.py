@@ -107,7 +107,7 @@ class Clock:
 
     def __init__(self, offset=0.0, uptime=0.0, rate=1.0):
         self.offset, self.uptime, self.rate = offset, uptime, rate
-        self.boots = 0
+        self.boots = self.set_back = 0
 
     def wall(self, now):
         return EPOCH + self.offset + now * self.rate
