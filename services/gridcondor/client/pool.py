@@ -3,11 +3,12 @@
 import contextlib
 import copy
 import functools
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, from_json_object
 from gridcondor.client.jobs import ID_ATTRIBUTES, id_order
 from gridcondor.messages.accounting import QueryPriorities
 from gridcondor.messages.common import CONDOR, MATERIALIZED, Ad, AdFormat, AdPage, UnknownJob, job_id_of
@@ -86,12 +87,22 @@ class Pool(Patience):
         )
 
     def pages(self, query: Query, limit: int | None = None) -> Iterator[tuple[AdPage, list[ClassAd]]]:
+        for page, objects in self._pages_in_json(query, limit):
+            yield page, list(map(from_json_object, objects))
+
+    def objects(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
+        """The ads as `to_json_object` gives them."""
+        return [one for _, objects in self._pages_in_json(query, limit) for one in objects]
+
+    def _pages_in_json(
+        self, query: Query, limit: int | None
+    ) -> Iterator[tuple[AdPage, list[dict[str, Any]]]]:
         service = _ANSWERED_BY.get(type(query), SCHEDULER)
         cursor, count = None, 0
         while limit is None or count < limit:
             size = _PAGE_SIZE if limit is None else min(_PAGE_SIZE, limit - count)
             page = self.call(replace(query, format=AdFormat.JSON, limit=size, cursor=cursor), service)
-            ads = page.parsed()
+            ads = json.loads(page.json or "[]")
             yield page, ads
             cursor, count = page.next, count + len(ads)
             if cursor is None:

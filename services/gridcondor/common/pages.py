@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gridcondor.classad import ClassAd, ClassAdSyntaxError, Expr, from_json_object, parse_expr, to_json_object
 from gridcondor.messages.accounting import QueryPriorities
-from gridcondor.messages.common import Ad, AdFormat, AdPage
+from gridcondor.messages.common import Ad, AdFormat, AdPage, compact_json
 from gridcondor.messages.matchmaking import QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
 from gridcontainer.hosting import Port, sliced
@@ -18,8 +18,6 @@ DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
 # A page ends early past this, so that it fits in a message however large its ads are.
 _PAGE_CHARACTERS = {AdFormat.JSON: 8 * 2**20, AdFormat.ATTRIBUTES: 2 * 2**20}
-
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def parse_constraint(text: str | None) -> Expr | None:
@@ -45,9 +43,16 @@ async def page_of(
 
     def text_of(ad: ClassAd | None) -> str | None:
         wanted = ad is not None and (not constraint or constraint.is_true(ad))
-        return _encode(to_json_object(ad, names)) if ad is not None and wanted else None
+        return compact_json(to_json_object(ad, names)) if ad is not None and wanted else None
 
     return await page_of_texts(query, ((cursor, text_of(ad)) for cursor, ad in candidates), sequence)
+
+
+async def unwritten_page(query: Query, candidates: Iterable[ClassAd]) -> AdPage:
+    """All the ads as they are, for a call that does not leave the process."""
+    constraint = parse_constraint(query.constraint)
+    wanted = [ad async for ad in sliced(candidates) if not constraint or constraint.is_true(ad)]
+    return AdPage(tuple([Ad(text=ad) async for ad in sliced(wanted)]))
 
 
 async def page_of_texts(
@@ -89,7 +94,7 @@ async def each_ad(service: Port, query: QueryAds | QueryJobs | QueryHistory) -> 
     query = replace(query, format=AdFormat.JSON)
     while True:
         page = await service.call(query)
-        async for ad in sliced(page.parsed()):
+        async for ad in sliced(page.each()):
             yield ad
         if page.next is None:
             return

@@ -4,6 +4,7 @@ A ClassAd in a message is shared, not copied, when the call is direct: neither s
 """
 
 import json
+from collections.abc import Iterator
 from enum import Enum, IntEnum
 from typing import Annotated, TypeAlias
 
@@ -42,7 +43,7 @@ MATERIALIZED = "Materialized"
 CLAIM_REFUSED = "ClaimRefused"
 OUTCOME_UNKNOWN = "OutcomeUnknown"  # The job may have run, even if no start was reported.
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JobStatus(IntEnum):
@@ -89,7 +90,7 @@ def job_id_of(job: ClassAd) -> str:
 
 
 def ad_to_text(ad: ClassAd) -> str:
-    return _encode(to_json_object(ad))
+    return compact_json(to_json_object(ad))
 
 
 def _ad_from_text(text: str) -> ClassAd:
@@ -182,10 +183,14 @@ class AdPage:
     sequence: int | None = None
 
     def parsed(self) -> list[ClassAd]:
-        if self.json is None:
+        return list(self.each())
+
+    def each(self) -> Iterator[ClassAd]:
+        yield from map(from_json_object, json.loads(self.json or "[]"))
+        for ad in self.ads:
             with already_accepted():
-                return [ad.parsed() for ad in self.ads]
-        return [from_json_object(item) for item in json.loads(self.json)]
+                parsed = ad.parsed()
+            yield parsed
 
 
 @message(CONDOR, "file")

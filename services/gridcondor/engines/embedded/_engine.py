@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gridcondor.accounts import Accounts
@@ -7,8 +7,8 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.grid import ROUTED_TO, is_grid
 from gridcondor.common.job_ids import JobId, Selection
-from gridcondor.common.ownership import as_seen_by, is_own, may_steer
-from gridcondor.common.pages import numbers_in_cursor, page_of, parse_constraint
+from gridcondor.common.ownership import as_seen_by, may_steer
+from gridcondor.common.pages import numbers_in_cursor, page_of_texts, parse_constraint
 from gridcondor.common.parallel import is_parallel
 from gridcondor.engines import Listener, Order, Promise, StagedCluster, Verb
 from gridcondor.engines.embedded._attempts import Attempts
@@ -22,7 +22,7 @@ from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._restoring import mark_nodes, mark_queue
 from gridcondor.engines.embedded._reviewer import Reviewer
-from gridcondor.engines.embedded._sieve import Sieve
+from gridcondor.engines.embedded._showing import Showing
 from gridcondor.engines.embedded._stages import (
     LATENT,
     UNDER_WAY,
@@ -232,29 +232,27 @@ class EmbeddedEngine:
         selection, after = Selection(request.job_ids), JobId(*numbers_in_cursor(request.cursor, 2) or (0, 0))
         sequence = await self.events.settled()
         with_latent = _mentions(request, MATERIALIZED)
-        sieve = Sieve(parse_constraint(request.constraint), self.tables.common_of)
+        showing = Showing(request, caller, self.tables)
 
-        def ad_of(job: Job, text: str) -> ClassAd | None:
-            if job.stage in WITHOUT_ATTEMPT and sieve.rules_out(job.id.cluster, text):
-                return None  # The others have usage, which is not in the text.
+        def text_of(job: Job, text: str) -> str | None:
+            if job.stage in WITHOUT_ATTEMPT:  # The others have usage, which is not in the text.
+                return showing.of_row(job.id.cluster, text)
             stored = self.tables.ad_from(job.id.cluster, text)
-            return as_understood(self._queue.with_usage(job.id, stored), request.projections)
+            return showing.of_ad(as_understood(self._queue.with_usage(job.id, stored), request.projections))
 
-        queued = self.tables.queued(selection, after, latent=with_latent, stages=sieve.stages)
-        rows = ((str(job.id), ad_of(job, text)) for job, text in queued)
-        page = await page_of(request, _shown(rows, caller, own=request.own), sequence)
+        queued = self.tables.queued(selection, after, latent=with_latent, stages=showing.sieve.stages)
+        page = await page_of_texts(
+            request, ((str(job.id), text_of(job, text)) for job, text in queued), sequence
+        )
         await self.events.settled()  # The page may show what has happened since.
         return page
 
     async def history(self, request: QueryHistory, caller: Caller) -> AdPage:
         selection, (before,) = Selection(request.job_ids), numbers_in_cursor(request.cursor, 1) or (None,)
         sequence = await self.events.settled()
-        sieve = Sieve(parse_constraint(request.constraint), self.tables.common_of)
-        rows = (
-            (str(place), None if sieve.rules_out(cluster, text) else self.tables.ad_from(cluster, text))
-            for place, cluster, text in self.tables.finished(selection, before)
-        )
-        page = await page_of(request, _shown(rows, caller), sequence)
+        showing, finished = Showing(request, caller, self.tables), self.tables.finished(selection, before)
+        rows = ((str(place), showing.of_row(cluster, text)) for place, cluster, text in finished)
+        page = await page_of_texts(request, rows, sequence)
         await self.events.settled()
         return page
 
@@ -341,10 +339,3 @@ def _mentions(request: QueryJobs, attribute: str) -> bool:
         *map(str.lower, request.projections),
         *(constraint.references() if constraint else ()),
     )
-
-
-def _shown(
-    rows: Iterable[tuple[str, ClassAd | None]], caller: Caller, *, own: bool = False
-) -> Iterator[tuple[str, ClassAd | None]]:
-    for cursor, ad in rows:
-        yield cursor, None if ad is None or (own and not is_own(caller, ad)) else as_seen_by(caller, ad)
