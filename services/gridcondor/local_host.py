@@ -25,7 +25,7 @@ class LocalHost:
 
     def __init__(self, cwd: Path | None = None, environ: Mapping[str, str] | None = None) -> None:
         self.cwd = str(Path.cwd() if cwd is None else cwd.absolute())
-        self._environ = dict(os.environ if environ is None else environ)
+        self._environ = None if environ is None else dict(environ)
         self._started = time.time()
         self._contents: dict[str, bytes] = {}
         self._outputs: dict[str, bytes] = {}
@@ -33,6 +33,8 @@ class LocalHost:
         self._stdin: bytes | None = None
 
     def environment(self) -> Mapping[str, str]:
+        if self._environ is None:
+            self._environ = dict(os.environ)
         return self._environ
 
     def now(self) -> float:
@@ -68,7 +70,7 @@ class LocalHost:
         if not words:
             raise HostError("the command is empty")
         with subprocess.Popen(
-            words, cwd=self.cwd, env=self._environ, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+            words, cwd=self.cwd, env=self.environment(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
         ) as process:
             assert process.stdout
             try:

@@ -8,7 +8,6 @@ from typing import Any, Self, TypeAlias
 
 from gridcondor.api._managed import after_staging, submit_request
 from gridcondor.api._values import OUTCOME_ATTRIBUTES, JobEvent, Outcome, Submission, event_of, outcome_of
-from gridcondor.classad import to_json_object
 from gridcondor.client.events import GAP, LAST_EVENTS, EventReader
 from gridcondor.client.fetcher import FETCH_ATTRIBUTES, Fetcher, folders_for, inside, is_in_place
 from gridcondor.client.holds import is_blocked
@@ -129,7 +128,7 @@ class PoolClient:
         if file.is_empty:
             return Submission(job_ids=(), sequence=0, repeated=False, warnings=tuple(warnings))
         submitter = Submitter(pool := self._pool(), file, spool=spool, submission_id=submission_id)
-        submitted = submitter.submit()
+        submitted = submitter.submit_quickly()
         warn_of_what_is_lacking(pool, submitter.jobs)
         for warning in warnings:
             log.warning(warning)
@@ -232,14 +231,12 @@ class PoolClient:
         ids = () if jobs is None else _ids(jobs)
         if jobs is not None and not ids:  # On the wire, no ids would mean every job.
             return []
-        return list(map(to_json_object, self._pool().ads(query(ids, constraint, several(attributes)), limit)))
+        return self._pool().objects(query(ids, constraint, several(attributes)), limit)
 
     @public_errors()
     def slots(self, *, constraint: str | None = None, attributes: Iterable[str] = ()) -> list[dict[str, Any]]:
         """The ads of the pool's slots."""
-        return list(
-            map(to_json_object, self._pool().ads(QueryAds("Machine", constraint, several(attributes))))
-        )
+        return self._pool().objects(QueryAds("Machine", constraint, several(attributes)))
 
     @public_errors()
     def read(self, job_id: str, name: str) -> bytes:

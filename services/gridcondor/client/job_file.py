@@ -55,6 +55,12 @@ class JobFile:
     def is_empty(self) -> bool:
         return not self._first.jobs
 
+    @property
+    def is_one_plain_job(self) -> bool:
+        """Whose ad can be made before its cluster has an id."""
+        jobs = self._first.jobs
+        return len(jobs) == 1 and not self._first.uses_cluster_id and "Spooled" not in jobs[0]
+
     def fit_to(self, slots: list[ClassAd], *, embedded: bool) -> None:
         self._slots, self._embedded = slots, embedded
 

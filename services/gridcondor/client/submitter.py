@@ -18,6 +18,7 @@ from gridcondor.messages.scheduler import (
     CommitTransaction,
     ExtendTransaction,
     NewCluster,
+    Submit,
     Submitted,
 )
 from gridcontainer.client import BadFile, Client
@@ -43,30 +44,46 @@ class Submitter:
         self._submission_id = submission_id or secrets.token_hex(16)
 
     def submit(self) -> Submitted:
+        return self._submit(self._in_a_transaction)
+
+    def submit_quickly(self) -> Submitted:
+        """One job may take one call, and then an interrupt leaves `cluster_id` unknown."""
+        return self._submit(
+            self._at_once if self._file.is_one_plain_job and not self.spooled else self._in_a_transaction
+        )
+
+    def _submit(self, send: Callable[[], Submitted]) -> Submitted:
         self._file.warn_of_limitations(lambda: self._pool.is_embedded)
         try:
-            for _ in range(_RESTARTS_SURVIVED):
-                with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.
-                    return self._transact()
-            return self._transact()
+            submitted = send()
         except InvalidJob as fault:
             raise BadFile(f"{self._file.source}: {fault}") from None
+        for warning in submitted.warnings:
+            self._pool.warn(warning)
+        if submitted.job_ids:
+            self._take_id(int(submitted.job_ids[0].partition(".")[0]))
+        return submitted
+
+    def _at_once(self) -> Submitted:
+        self.jobs = self._file.jobs()
+        return self._pool.call(Submit(jobs=(Ad(text=self.jobs[0]),), submission_id=self._submission_id))
+
+    def _in_a_transaction(self) -> Submitted:
+        for _ in range(_RESTARTS_SURVIVED):
+            with contextlib.suppress(UnknownTransaction):  # An open one does not outlive its container.
+                return self._transact()
+        return self._transact()
 
     def _transact(self) -> Submitted:
         transaction = self._pool.call(BeginTransaction(_LEASE_SECONDS, self._submission_id))
         try:
             if not transaction.committed and not transaction.prepared:
                 self._stage(transaction.transaction_id)
-            submitted = self._pool.call(CommitTransaction(transaction.transaction_id))
+            return self._pool.call(CommitTransaction(transaction.transaction_id))
         except BaseException:
             with contextlib.suppress(Fault):  # Then its lease ends it.
                 self._pool.client.call(SCHEDULER, AbortTransaction(transaction.transaction_id))
             raise
-        for warning in submitted.warnings:
-            self._pool.warn(warning)
-        if submitted.job_ids:
-            self._take_id(int(submitted.job_ids[0].partition(".")[0]))
-        return submitted
 
     def _take_id(self, final: int) -> None:
         common = self.jobs[0].parent if self.jobs else None
