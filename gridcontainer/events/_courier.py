@@ -5,6 +5,7 @@ import base64
 import contextlib
 import re
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
@@ -12,6 +13,8 @@ import aiohttp
 from yarl import URL
 
 from gridcontainer.events._outside import Outside
+from gridcontainer.events._reader import Message
+from gridcontainer.events._stencils import notify_of
 from gridcontainer.events._terms import Form, Terms
 from gridcontainer.hosting import Container, split_handle
 from gridcontainer.messages import ogsi, wsn
@@ -51,7 +54,12 @@ class ConsumerEnded(Exception):
 
 
 def consumer_of(terms: Terms) -> EndpointReference:
-    return decode(parse_xml(terms.consumer.encode()), EndpointReference)
+    return _endpoint_in(terms.consumer)
+
+
+@lru_cache(maxsize=256)
+def _endpoint_in(text: str) -> EndpointReference:
+    return decode(parse_xml(text.encode()), EndpointReference)
 
 
 def without_credentials(text: str) -> str:
@@ -95,26 +103,27 @@ class Courier:
         base, _, path = address.partition("/services/")
         return path if base in (caller.base_url, self._container.process.url) else None
 
-    async def send(self, subscription: "Subscription", messages: Sequence[wsn.NotificationMessage]) -> None:
+    async def send(self, subscription: "Subscription", messages: Sequence[Message], caller: Caller) -> None:
         """Raw and OGSI delivery take one message. Returning means that the consumer has acknowledged."""
-        terms, first = subscription.terms, messages[0]
-        request: wsn.Notify | ogsi.DeliverNotification = wsn.Notify(tuple(messages))
-        # A pull point keeps a Notify whole, with the sequence number that OGSI's message has no room for.
-        if terms.form is Form.OGSI and not terms.local_consumer:
-            request = ogsi.DeliverNotification(ogsi.Extensibility(first.message.value))
+        terms, wrap, body = subscription.terms, partial(subscription.reader.wrap, caller), messages[0].payload
         if terms.local_consumer:
+            # A pull point keeps a Notify whole, with the sequence number that OGSI's message has no room for.
+            request = wsn.Notify(tuple(map(wrap, messages)))
             try:
                 return await self._container.port(self._container.handle(terms.local_consumer)).call(request)
             except (ogsi.NoSuchService, ogsi.ServiceHasTerminated):
                 raise ConsumerEnded from None
-        body = first.message.value if terms.form is Form.RAW else AnyElement.of(request)
+        if terms.form is Form.NOTIFY:
+            body = notify_of(messages, wrap)
+        elif terms.form is Form.OGSI:
+            body = AnyElement.of(ogsi.DeliverNotification(ogsi.Extensibility(body)))
         action = OGSI.uri + "#deliverNotification" if terms.form is Form.OGSI else _NOTIFY_ACTION
         consumer = consumer_of(terms)
         address = consumer.address.strip()
         parameters = consumer.reference_parameters.values if consumer.reference_parameters else ()
         headers = request_headers(without_credentials(address), action, (one.element() for one in parameters))
         if terms.form is not Form.NOTIFY:
-            headers += encode(first.subscription_reference, WSNT["SubscriptionReference"])
+            headers += encode(wrap(messages[0]).subscription_reference, WSNT["SubscriptionReference"])
         http_headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": f'"{action}"'}
         if terms.soap_12:
             http_headers = {"Content-Type": f'{SOAP_12.media_type}; charset=utf-8; action="{action}"'}

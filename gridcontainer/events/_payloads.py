@@ -1,6 +1,8 @@
 """What an event says, written for one subscriber."""
 
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from gridcontainer.events._log import GAP, Event
@@ -17,12 +19,18 @@ from gridcontainer.soap import AnyElement, QName, Unavailable, quote
 # For a service that appends events of its own form: the payload of one, with these ad attributes.
 Writer: TypeAlias = Callable[[Event, Sequence[str]], AnyElement]
 
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 2000, 4096  # Payloads, and one's characters.
+
 
 def topics_of_event(event: Event) -> tuple[Topic, ...]:
-    root = QName.from_tag(event.topic)
-    if root == ANY_CHANGE:
-        return (QName.from_tag(event.subject),), (root,)
-    return (topic_of(root, *filter(None, event.type.split("/"))),)
+    if event.topic == ANY_CHANGE.tag:
+        return (QName.from_tag(event.subject),), (ANY_CHANGE,)
+    return _topics(event.topic, event.type)
+
+
+@lru_cache(maxsize=256)
+def _topics(root: str, path: str) -> tuple[Topic, ...]:
+    return (topic_of(QName.from_tag(root), *filter(None, path.split("/"))),)
 
 
 async def written(values: Sequence[AnyElement]) -> tuple[AnyElement, ...]:
@@ -36,6 +44,7 @@ class Payloads:
     def __init__(self, container: Container) -> None:
         self._container, self._placeholder = container, container.shared(Recorder).anyone.base_url
         self.writers: dict[tuple[str, str], Writer] = {}  # By source and root topic.
+        self._recent: OrderedDict[tuple[object, ...], AnyElement] = OrderedDict()
         # By source: waits until the events up to a sequence number may be told.
         self.barriers: dict[str, Callable[[int], Awaitable[object]]] = {}
 
@@ -60,10 +69,20 @@ class Payloads:
                 None if new is None else AnyElement.of(ResourcePropertyValueChangeNotification.of(new, old))
             )
         if writer := self.writers.get((source, event.topic)):
-            return writer(event, projection)
+            return self._written(writer, event, projection)
         if "xml" not in details:
             raise Unavailable(f"{source} is not running")
         return self.stored(QName.from_tag(details["element"]), [details["xml"]], caller)[0]
+
+    def _written(self, writer: Writer, event: Event, projection: Sequence[str]) -> AnyElement:
+        """An event's subscribers mostly come to it at about the same time."""
+        if (payload := self._recent.get(key := (event.sequence, *projection))) is None:
+            payload = writer(event, projection)
+            if len(payload.xml) <= _LARGEST_REMEMBERED:
+                self._recent[key] = payload
+                if len(self._recent) > _MOST_REMEMBERED:
+                    self._recent.popitem(last=False)
+        return payload
 
     def stored(self, name: QName, texts: Iterable[str], caller: Caller) -> tuple[AnyElement, ...]:
         base_url = quote(caller.base_url)[1:-1]

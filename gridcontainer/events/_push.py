@@ -83,7 +83,7 @@ class _Pusher:
             messages = batch.messages[first : first + size]
             if terms.min_interval and not set(terms.names) <= set(terms.watches):
                 await subscription.offer(messages[-1].sequence)
-            await subscription.table.courier.send(subscription, subscription.reader.wrap(messages, caller))
+            await subscription.table.courier.send(subscription, messages, caller)
             subscription.advance(messages[-1].sequence, acknowledged=True)
             self._last_sent = steady_time()
             self._not_before = self._last_sent + terms.min_interval

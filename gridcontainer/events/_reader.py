@@ -1,7 +1,6 @@
 """A subscription's view of the event log: the events that pass its filters, as messages."""
 
 import json
-from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -109,17 +108,13 @@ class Reader:
         subscriber = self.subscriber
         return [event for event in events if event.is_for(subscriber)], through
 
-    def wrap(self, messages: Sequence[Message], caller: Caller) -> tuple[wsn.NotificationMessage, ...]:
-        endpoint, path = self._container.endpoint_at, self._subscription.path
-        producer = endpoint(self._terms.source, caller)
-        return tuple(
-            wsn.NotificationMessage(
-                endpoint(path, caller, AnyElement.of(message.sequence, SEQUENCE)),
-                spell_topic(message.topic) if message.topic else None,
-                producer,
-                wsn.Payload(message.payload),
-            )
-            for message in messages
+    def wrap(self, caller: Caller, message: Message) -> wsn.NotificationMessage:
+        endpoint = self._container.endpoint_at
+        return wsn.NotificationMessage(
+            endpoint(self._subscription.path, caller, AnyElement.of(message.sequence, SEQUENCE)),
+            spell_topic(message.topic) if message.topic else None,
+            endpoint(self._terms.source, caller),
+            wsn.Payload(message.payload),
         )
 
     # WS-Notification: one message for each event

@@ -166,7 +166,7 @@ class Subscription(Service):
                 continue
             after = batch.through
             if batch.messages or self.is_finished(after) or (not wait and after >= backlog):
-                return PulledEvents(self.reader.wrap(batch.messages, caller), after)
+                return PulledEvents(tuple(self.reader.wrap(caller, one) for one in batch.messages), after)
             await asyncio.sleep(0)
         return PulledEvents((), after)
 
