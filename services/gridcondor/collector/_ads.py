@@ -12,7 +12,7 @@ from gridcondor.classad import ClassAd, Expr
 from gridcondor.collector._census import census
 from gridcondor.collector._slot_events import TOPICS, SlotEvents
 from gridcondor.common.listed_ads import ListedAd
-from gridcondor.common.pages import page_of, parse_constraint
+from gridcondor.common.pages import page_of, parse_constraint, unwritten_page
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages import matchmaking
 from gridcondor.messages.common import CONDOR, Ad, AdPage
@@ -142,6 +142,8 @@ class AdGroup(ServiceGroup, EngineService, Generic[Entry]):
         after = _read_cursor(request.cursor)
         await self._require_ads()
         entries = self._in_order(request.ad_type, after)
+        if caller is self.container.own_caller and not (request.projections or request.limit):
+            return await unwritten_page(request, (entry.ad for entry in entries))
         return await page_of(request, ((json.dumps(entry.key), entry.ad) for entry in entries))
 
     @operation(Level.READ)

@@ -6,9 +6,9 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.common.pages import each_ad
 from gridcondor.messages.common import Ad, AdFormat
 from gridcondor.messages.matchmaking import Advertise, InvalidateAds, QueryAds
 from gridcondor.messages.scheduler import QueryHistory, QueryJobs
@@ -187,7 +187,4 @@ class Advertiser:
 
 
 async def all_ads(service: Port, query: QueryAds | QueryJobs | QueryHistory) -> list[ClassAd]:
-    ads = (page := await service.call(query)).parsed()
-    while page.next:
-        ads += (page := await service.call(replace(query, cursor=page.next))).parsed()
-    return ads
+    return [ad async for ad in each_ad(service, query)]

@@ -92,6 +92,9 @@ class GangRound(Round):
         """With no slot free, a gang may still get the reservation."""
         return super()._goes_on() or any(isinstance(one, Gang) for one in self._waiting)
 
+    def _list_choices(self, demand: Demand) -> Iterator[None]:
+        return iter(()) if isinstance(demand, Gang) else super()._list_choices(demand)
+
     def _serve(self, demand: Demand) -> bool:
         if isinstance(demand, Gang):
             del self._waiting[demand]

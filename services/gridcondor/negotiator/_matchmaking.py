@@ -55,7 +55,8 @@ def weight_of(slot: ClassAd) -> float:
 
 
 def score(expression: Expr | None, slot: ClassAd, job: ClassAd) -> float:
-    return ClassAd({"Score": expression}, parent=slot).get_float("Score", 0.0, job) if expression else 0.0
+    value = expression.evaluate(slot, job) if expression else 0.0
+    return float(value) if isinstance(value, (int, float)) else 0.0
 
 
 class Round:
@@ -76,13 +77,19 @@ class Round:
     def free(self) -> Iterable[ClassAd]:
         return self._free.values()
 
-    def in_turn(self, demands: Iterable[Demand], serve: Callable[[Demand], bool]) -> Iterator[None]:
+    def in_turn(
+        self,
+        demands: Iterable[Demand],
+        serve: Callable[[Demand], bool],
+        prepare: Callable[[Demand], Iterable[None]] = lambda demand: (),
+    ) -> Iterator[None]:
         """Offer each demand one slot at a time, until `serve` says that it is to have no more."""
         queues: dict[str, deque[Demand]] = defaultdict(deque)
         for demand in demands:
             queues[demand.submitter].append(demand)
         while queues:
             queue = queues[submitter := min(queues, key=self.shares.turn)]
+            yield from prepare(queue[0])
             if not serve(queue[0]):
                 queue.popleft()
                 if not queue:
@@ -94,17 +101,22 @@ class Round:
         self._waiting = dict.fromkeys(demands)
         while self._waiting and self._goes_on():
             before = len(self._waiting)
-            yield from self.in_turn(list(self._waiting), self._serve)
+            yield from self.in_turn(list(self._waiting), self._serve, self._list_choices)
             if len(self._waiting) == before:  # Ranks that change as they are read could go on for ever.
                 break
 
     def _goes_on(self) -> bool:
         return bool(self._free)
 
-    def _serve(self, demand: Demand) -> bool:
+    def _list_choices(self, demand: Demand) -> Iterator[None]:
         if demand not in self._choices:
-            found = (self._choice(demand.job, place) for place in self._free)
-            self._choices[demand] = sorted(filter(None, found))
+            choices = self._choices[demand] = []
+            for place in self._free:
+                if choice := self._choice(demand.job, place):
+                    heapq.heappush(choices, choice)
+                yield
+
+    def _serve(self, demand: Demand) -> bool:
         choices, wanted_by_others = self._choices[demand], []
         while choices and demand.unserved:
             _, place = listed = heapq.heappop(choices)

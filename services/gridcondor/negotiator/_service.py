@@ -207,7 +207,9 @@ class Negotiator(CycleRecord):
         if not (schedulers and slots):
             return {}
         rules = ClassAd(self._rules.expressions, parent=slots[0])
-        names = {*significant_attributes((rules, *slots)), *map(str.lower, CHARGING_ATTRIBUTES)}
+        names = set(map(str.lower, CHARGING_ATTRIBUTES))
+        async for slot in sliced((rules, *slots)):
+            names.update(significant_attributes((slot,)))
         question = matchmaking.GetResourceRequests(tuple(sorted(names)))
         replies = await asyncio.gather(*(self._ask(scheduler, question) for scheduler in schedulers))
         return {

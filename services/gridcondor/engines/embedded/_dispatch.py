@@ -33,6 +33,7 @@ from gridcontainer.soap import Fault
 
 ASK_AGAIN_SECONDS = 1.0  # After a refusal, which might otherwise repeat as fast as matches can be made.
 CLAIMING_SECONDS = 2
+_CLAIMS_PER_PASS = 20  # Of the event loop, so that thousands of matches keep no call waiting.
 _UNUSED_SECONDS = 60  # Then a claim lapses by itself.
 _RENEWAL_SECONDS = _UNUSED_SECONDS / 3
 
@@ -104,7 +105,12 @@ class Dispatcher:
     async def claim(self, matches: Sequence[Match]) -> None:
         """Waiting keeps the next cycle from offering the same slots for the same jobs. A silent Startd is not
         waited for, or it would keep the others' slots from us too."""
-        if asking := [self._container.spawn(self._claim(match)) for match in matches]:
+        asking = []
+        for match in matches:
+            asking.append(self._container.spawn(self._claim(match)))
+            if not len(asking) % _CLAIMS_PER_PASS:
+                await asyncio.sleep(0)
+        if asking:
             await asyncio.wait(asking, timeout=CLAIMING_SECONDS)
 
     async def _claim(self, match: Match) -> None:
