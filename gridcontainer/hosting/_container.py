@@ -5,6 +5,7 @@ import inspect
 import logging
 import time
 import uuid
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
@@ -18,7 +19,7 @@ from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
 from gridcontainer.hosting._metrics import Calls
-from gridcontainer.hosting._observer import Observers
+from gridcontainer.hosting._observer import Observer, Observers
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._ownership import Ownership
 from gridcontainer.hosting._peers import Peers
@@ -99,7 +100,7 @@ class Container:
         self._adapters = adapters
         self._types: dict[type[Service], ServiceType] = {}
         self._shared: dict[object, object] = {}
-        self._endings: dict[str, None] = {}
+        self._endings: OrderedDict[str, None] = OrderedDict()
         self.draining = False
         self.calls = Calls()
         self._turns = TurnsByUser()
@@ -153,7 +154,7 @@ class Container:
             return
         self.calendar.save()
         self.store.touch()
-        self.observers.tell(lambda observer: observer.started())
+        self.observers.tell(Observer.started)
         await self.store.committed()
         self.lifetimes.start()
         self.deployments.run_all()
@@ -274,15 +275,15 @@ class Container:
         """Whoever hosts a new transient instance calls this once it lists it. It belongs to its creator."""
         if creator and creator.name != self.own_caller.name:
             self.ownership.set(service.path, creator.name, durable=service.survives_restart)
-        self.observers.tell(lambda observer: observer.began(service))
+        self.observers.tell(Observer.began, service)
 
     def ended(self, service: Service) -> None:
-        self.observers.tell(lambda observer: observer.ended(service))
+        self.observers.tell(Observer.ended, service)
         self.lifetimes.forget(service.path)
         self.ownership.forget(service.path)
         self._endings[service.path] = None
         if len(self._endings) > _REMEMBERED_ENDINGS:
-            del self._endings[next(iter(self._endings))]
+            self._endings.popitem(last=False)
 
     async def _expire(self, path: str) -> None:
         if self.store.read_only:

@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gridcontainer.home import HomeError
+from gridcontainer.hosting._observer import Observer
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._service import Service
 from gridcontainer.hosting._store import StoreFailed
@@ -162,7 +163,7 @@ class Deployment:
             raise Unavailable(f"{self.name} failed to start: {error}") from error
         container.lifetimes.catch_up(container.hosted_by(self.name))
         self.run()
-        container.observers.tell(lambda observer: observer.resumed(container.persistent[self.name]))
+        container.observers.tell(Observer.resumed, container.persistent[self.name])
 
     # The moves, one at a time
 

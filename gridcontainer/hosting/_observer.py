@@ -1,5 +1,5 @@
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeAlias
 
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.soap import AnyElement, QName
@@ -7,6 +7,7 @@ from gridcontainer.soap import AnyElement, QName
 if TYPE_CHECKING:
     from gridcontainer.hosting._service import Service
 
+P = ParamSpec("P")
 Topic: TypeAlias = tuple[QName, ...]  # A root topic, then the path of a child. Children have no namespace.
 
 
@@ -45,18 +46,28 @@ class Observers:
 
     def __init__(self, container: Owner) -> None:
         self._container = container
-        self._owned: tuple[tuple[Observer, Owner], ...] = ()
+        self._owned: list[tuple[Observer, Owner]] = []
+        self._hearers: dict[object, list[tuple[Callable[..., None], Owner]]] = {}  # Of each kind of news.
 
     def append(self, observer: Observer) -> None:
-        self._owned += ((observer, current_owner.get(self._container)),)
+        self._owned.append((observer, current_owner.get(self._container)))
+        self._hearers.clear()
 
     def clear_owned(self, owner: Owner) -> None:
-        self._owned = tuple(pair for pair in self._owned if pair[1] is not owner)
+        self._owned = [pair for pair in self._owned if pair[1] is not owner]
+        self._hearers.clear()
 
-    def tell(self, news: Callable[[Observer], None]) -> None:
-        for observer, owner in self._owned:
-            token = current_owner.set(owner)  # `acting`, spelt out: every operation comes this way.
+    def tell(self, news: Callable[Concatenate[Observer, P], None], *facts: P.args, **named: P.kwargs) -> None:
+        """`news` is a method of Observer. It is told only to those who override it."""
+        if news not in self._hearers:
+            self._hearers[news] = [
+                (getattr(observer, news.__name__), owner)
+                for observer, owner in self._owned
+                if getattr(type(observer), news.__name__) is not news
+            ]
+        for hear, owner in self._hearers[news]:
+            token = current_owner.set(owner)  # `acting`, spelt out.
             try:
-                news(observer)
+                hear(*facts, **named)
             finally:
                 current_owner.reset(token)

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from gridcontainer.home import EXECUTE, FLOCK, GATEWAY, MANAGER, ROLES, SUBMIT, Home, Membership
 from gridcontainer.hosting._handles import make_handle, split_handle
+from gridcontainer.hosting._observer import Observer
 from gridcontainer.hosting._ports import Port
 from gridcontainer.hosting._waiting import Pulse
 from gridcontainer.messages.ogsi import NoReferencesAvailable
@@ -253,10 +254,10 @@ class Peers:
     def note_link(self, peer: Peer, *, is_open: bool) -> None:
         if is_open:
             self.linked.add(peer.key)
-            self._container.observers.tell(lambda observer: observer.linked(peer.key))
+            self._container.observers.tell(Observer.linked, peer.key)
         else:
             self.linked.discard(peer.key)
-            self._container.observers.tell(lambda observer: observer.unlinked(peer.key))
+            self._container.observers.tell(Observer.unlinked, peer.key)
         self.changed.fire()
 
     # Calls

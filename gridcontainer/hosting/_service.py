@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Members, Operation, members_of
 from gridcontainer.hosting._metrics import Metric
-from gridcontainer.hosting._observer import Topic
+from gridcontainer.hosting._observer import Observer, Topic
 from gridcontainer.hosting._restores import Restoration
 from gridcontainer.messages.ogsi import ServiceNotDestroyed
 from gridcontainer.security import Caller, Level
@@ -136,11 +136,11 @@ class Service:
 
         The container calls this after each operation that may write, and when a lifetime changes.
         """
-        self.container.observers.tell(lambda observer: observer.changed(self, names))
+        self.container.observers.tell(Observer.changed, self, names)
 
     def publish(self, topic: Topic, payload: AnyElement) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
-        self.container.observers.tell(lambda observer: observer.published(self, topic, payload))
+        self.container.observers.tell(Observer.published, self, topic, payload)
 
     async def perform(self, operation: Operation, request: object, caller: Caller) -> Any:
         """Every call of an operation comes through here, the standards' too."""

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import TypeAlias
 
@@ -133,7 +133,12 @@ def quote(text: str) -> str:
 
 
 def declarations(prefixes: Prefixes) -> str:
-    return "".join(f" xmlns:{prefix}={quote(uri)}" for uri, prefix in prefixes.by_uri.items())
+    return _declarations(*prefixes.by_uri.items())
+
+
+@lru_cache(maxsize=256)
+def _declarations(*bindings: tuple[str, str]) -> str:
+    return "".join(f" xmlns:{prefix}={quote(uri)}" for uri, prefix in bindings)
 
 
 def name_of(element: Element) -> QName:

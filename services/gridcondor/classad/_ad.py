@@ -149,7 +149,8 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         return UNDEFINED if value is None else value  # type: ignore[return-value]
 
     def get_str(self, name: str, default: str = "", target: ClassAd | None = None) -> str:
-        value = self.evaluate(name, target)
+        if type(value := self._find(name.lower())) is Expr:  # `evaluate`, spelt out: this is the usual one.
+            value = value.evaluate(self, target)
         return value if type(value) is str else default
 
     def get_int(self, name: str, default: int = 0, target: ClassAd | None = None) -> int:
@@ -167,9 +168,8 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         return value != 0 if type(value) in NUMBER_TYPES else default
 
     def _find(self, key: str) -> Value | Expr | None:
-        value = self._values.get(key)
-        if value is None and self.parent is not None:
-            return self.parent._find(key)
+        while (value := self._values.get(key)) is None and self.parent is not None:
+            self = self.parent
         return value
 
     def _flat(self) -> ClassAd:

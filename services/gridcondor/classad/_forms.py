@@ -1,6 +1,7 @@
 """Files of ads: the long, new, JSON and XML forms."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
@@ -131,7 +132,19 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
 
 
 def _format_long(ad: ClassAd) -> str:
-    return "".join(f"{spell_name(name)} = {unparse(value, old_syntax=True)}\n" for name, value in ad.items())
+    return "".join([(_usual_line if _is_small(value) else _line)(name, value) for name, value in ad.items()])
+
+
+def _is_small(value: object) -> bool:
+    """And equal to no value that is written otherwise, as 0.0 is to -0.0."""
+    return type(value) is int or type(value) is bool or (type(value) is str and len(value) < 200)
+
+
+def _line(name: str, value: Any) -> str:
+    return f"{spell_name(name)} = {unparse(value, old_syntax=True)}\n"
+
+
+_usual_line = functools.lru_cache(1024, typed=True)(_line)  # Each job is given its own ad and its slot's.
 
 
 def _format_new(ad: ClassAd) -> str:

@@ -47,7 +47,7 @@ _PATHS = (
 
 def completed(job: ClassAd) -> ClassAd:
     """The ad, with what a silent submit file would add."""
-    if all(name in job for name in _ALWAYS_IN_A_WHOLE_AD):
+    if all(map(job.__contains__, _ALWAYS_IN_A_WHOLE_AD)):
         return job
     try:
         missing = complete_job_ad(job)
