@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from gridcondor.gram._workshop import Workshop
 
 MAX_PARTS = 100_000  # Under way, of all requests.
-MAX_PARTS_PER_USER = 10_000
+MAX_PARTS_PER_USER = 20_000
 MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they keep a submitter's outputs.
 
 _MANAGERS_SECONDS = 2
