@@ -1,7 +1,6 @@
-"""A chain of trivial nodes, a wide DAG, and loading a large one, through the published operations."""
+"""Running a wide DAG and loading a large one, through the published operations."""
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -65,13 +64,8 @@ def peak_mib(pid):
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
-def spread(values):
-    return f"{statistics.median(values):.2f} s ({min(values):.2f} to {max(values):.2f})"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--wide", type=int, default=1000)
     parser.add_argument("--large", type=int, default=100_000)
     options = parser.parse_args()
@@ -87,10 +81,7 @@ def main():
 
         command("up", "--detach", "--slots", "8")
         try:
-            client, rounds = Client(home=home), range(options.rounds)
-            chain = jobs(20) + "".join(f"PARENT n{n} CHILD n{n + 1}\n" for n in range(19))
-            print("A chain of 20 nodes:", spread([seconds_to_run(client, folder, chain) for _ in rounds]))
-            print("The same by `run`:", spread([command("run", "x.dag") for _ in rounds]))
+            client = Client(home=home)
             seconds = seconds_to_run(client, folder, jobs(options.wide))
             print(f"{options.wide:,} nodes side by side: {seconds:.1f} s")
             seconds, peak = load(client, folder, options.large), peak_mib(home.address().pid)

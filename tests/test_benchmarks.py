@@ -1,0 +1,44 @@
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.races.model import OURS, Row
+from benchmarks.races.report import line
+from tests.outside import missing
+from tests.pool import ROOT
+
+RATE = Row("x", "Jobs", "jobs/s", leads={"peer": 2})
+
+
+@pytest.mark.parametrize(
+    ("row", "ours", "theirs", "end"),
+    [
+        (
+            RATE,
+            [30, 90, 40],
+            [10, 20, 40],
+            "40.0 (30.0 to 90.0) | peer 20.0 (10.0 to 40.0) | 3.00 (1.00 to 4.50) | 2x peer | yes |",
+        ),
+        (RATE, [30], [20], "| 1.50 | 2x peer | **no** |"),
+        (RATE, [30], None, "| 2x peer |  |"),
+        (Row("x", "Wait", "ms", 15, {"peer": 2}), [20], [100], "| 5.00 | 2x peer, 15 ms | **no** |"),
+    ],
+)
+def test_each_round_has_its_own_ratio_and_a_missing_peer_gives_no_verdict(row, ours, theirs, end):
+    results = {
+        name: [{"x": one} for one in values] for name, values in ((OURS, ours), ("peer", theirs)) if values
+    }
+    assert line(row, results).endswith(end)
+
+
+@pytest.mark.slow
+def test_a_race_runs_with_its_peers():
+    if subprocess.run(["unshare", "--net", "--map-root-user", "true"]).returncode:
+        missing("no network namespace can be made")
+    command = (sys.executable, "-m", "benchmarks", "calls", "--scale", "0.01", "--rounds", "1")
+    row = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout.splitlines()[
+        -1
+    ]
+    assert row.startswith("| `GetResourceProperty`, calls/CPU-s | ")
+    assert [peer.rpartition(" ")[0] for peer in row.split(" | ")[2].split("; ")] == ["spyne", "an echo"]
