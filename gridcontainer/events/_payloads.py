@@ -19,7 +19,7 @@ from gridcontainer.soap import AnyElement, QName, Unavailable, quote
 # For a service that appends events of its own form: the payload of one, with these ad attributes.
 Writer: TypeAlias = Callable[[Event, Sequence[str]], AnyElement]
 
-_MOST_REMEMBERED, _LARGEST_REMEMBERED = 2000, 4096  # Payloads, and one's characters.
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 2000, 4096  # Payloads, and one's characters with its key's.
 
 
 def topics_of_event(event: Event) -> tuple[Topic, ...]:
@@ -78,7 +78,7 @@ class Payloads:
         """An event's subscribers mostly come to it at about the same time."""
         if (payload := self._recent.get(key := (event.sequence, *projection))) is None:
             payload = writer(event, projection)
-            if len(payload.xml) <= _LARGEST_REMEMBERED:
+            if len(payload.xml) + sum(map(len, projection)) <= _LARGEST_REMEMBERED:
                 self._recent[key] = payload
                 if len(self._recent) > _MOST_REMEMBERED:
                     self._recent.popitem(last=False)

@@ -133,12 +133,15 @@ def quote(text: str) -> str:
 
 
 def declarations(prefixes: Prefixes) -> str:
-    return _declarations(*prefixes.by_uri.items())
+    is_short = sum(map(len, prefixes.by_uri)) < 2000  # A caller may have chosen a namespace.
+    return (_usual_declarations if is_short else _declarations)(*prefixes.by_uri.items())
 
 
-@lru_cache(maxsize=256)
 def _declarations(*bindings: tuple[str, str]) -> str:
     return "".join(f" xmlns:{prefix}={quote(uri)}" for uri, prefix in bindings)
+
+
+_usual_declarations = lru_cache(maxsize=256)(_declarations)
 
 
 def name_of(element: Element) -> QName:

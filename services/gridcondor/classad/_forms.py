@@ -132,12 +132,13 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
 
 
 def _format_long(ad: ClassAd) -> str:
-    return "".join([(_usual_line if _is_small(value) else _line)(name, value) for name, value in ad.items()])
+    return "".join([(_usual_line if _is_small(*pair) else _line)(*pair) for pair in ad.items()])
 
 
-def _is_small(value: object) -> bool:
+def _is_small(name: str, value: object) -> bool:
     """And equal to no value that is written otherwise, as 0.0 is to -0.0."""
-    return type(value) is int or type(value) is bool or (type(value) is str and len(value) < 200)
+    is_small = type(value) is int or type(value) is bool or (type(value) is str and len(value) < 200)
+    return is_small and len(name) < 200
 
 
 def _line(name: str, value: Any) -> str:

@@ -49,10 +49,13 @@ async def page_of(
 
 
 async def unwritten_page(query: Query, candidates: Iterable[ClassAd]) -> AdPage:
-    """All the ads as they are, for a call that does not leave the process."""
+    """All the ads as they are now, for a call that does not leave the process.
+
+    One with a parent is flattened: a Startd changes the parent of its slots' ads in place.
+    """
     constraint = parse_constraint(query.constraint)
     wanted = [ad async for ad in sliced(candidates) if not constraint or constraint.is_true(ad)]
-    return AdPage(tuple([Ad(text=ad) async for ad in sliced(wanted)]))
+    return AdPage(tuple([Ad(text=ad if ad.parent is None else ClassAd(ad)) async for ad in sliced(wanted)]))
 
 
 async def page_of_texts(

@@ -1,0 +1,46 @@
+"""What is shared or remembered for speed must not change under its reader, or keep a caller's bulk."""
+
+import asyncio
+import tracemalloc
+from unittest.mock import MagicMock
+
+import pytest
+
+from gridcondor.classad import ClassAd, format_ads
+from gridcondor.common.pages import unwritten_page
+from gridcondor.messages.matchmaking import QueryAds
+from gridcontainer.events import Event, Payloads
+from gridcontainer.soap import AnyElement, QName, encode
+
+
+def test_a_slot_from_the_collector_does_not_change_with_its_machine():
+    machine = ClassAd({"HasDocker": True})
+    page = asyncio.run(unwritten_page(QueryAds(), [ClassAd({"Name": "slot1"}, parent=machine)]))
+    machine.clear()
+    assert page.parsed() == [ClassAd({"HasDocker": True, "Name": "slot1"})]
+
+
+def as_attribute(name):
+    return format_ads([ClassAd({name: 1})], "long")
+
+
+def as_namespace(name):
+    return encode(1, QName(name, "value"))
+
+
+def as_projection(name, payloads=Payloads(MagicMock())):  # noqa: B008
+    payloads.writers["source", "topic"] = lambda event, projection: AnyElement.of(1, QName("", "value"))
+    return asyncio.run(payloads.of("source", Event(1, "topic", "", "", 0, {}), (name,), None)).xml
+
+
+@pytest.mark.parametrize("write", [as_attribute, as_namespace, as_projection])
+def test_a_long_name_is_not_remembered(write):
+    assert write("short")
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            write(f"{'a' * 50_000}{number}")
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 300_000
