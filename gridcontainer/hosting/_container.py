@@ -234,7 +234,7 @@ class Container:
             return self.persistent[name]
         if (instance := self.transient[name][1].get(instance_id)) is not None:
             return instance
-        if path in self._endings:
+        if self.has_ended(path):
             raise ServiceHasTerminated(f"{path} has ended")
         raise NoSuchService(f"{path} has ended, or never existed")
 
@@ -284,6 +284,10 @@ class Container:
         self._endings[service.path] = None
         if len(self._endings) > _REMEMBERED_ENDINGS:
             self._endings.popitem(last=False)
+
+    def has_ended(self, path: str) -> bool:
+        """Lately, and since the container started."""
+        return path in self._endings
 
     async def _expire(self, path: str) -> None:
         if self.store.read_only:

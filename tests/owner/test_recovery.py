@@ -73,6 +73,18 @@ def test_late_copies_of_its_calls_do_not_run_an_attempt_again(machine):
     assert (outcome.ending, runs.read_text()) == (Ending.EVICTED, "ran\n")
 
 
+def test_a_late_copy_of_an_order_with_no_lease_is_refused(machine):
+    machine.pool.write("once.sh", "echo ran >> once")
+    job = {"Cmd": "/bin/sh", "Args": "once.sh", "Iwd": str(machine.pool.folder)}
+    order = creation(StartJob(ClassAd(job), "unleased", transfer=False))
+    machine.startd(order)
+    eventually(lambda: machine.call(GetStatus(Phase.RUNNING, 30), "Starter/unleased").outcome)
+    machine.call(ogsi.Destroy(), "Starter/unleased")
+    with pytest.raises(ogsi.ServiceHasTerminated, match="the attempt unleased has ended"):
+        machine.startd(order)
+    assert (machine.pool.folder / "once").read_text() == "ran\n"
+
+
 def test_a_starter_that_takes_over_accepts_the_stamps_of_the_last():
     lease = Lease.of(ClassAd({LEASE_ATTRIBUTE: 2400}), now=100, taken_over=True)
     assert (lease.renew(90, now=102), lease.ends) == (True, 2490)

@@ -13,7 +13,7 @@ from gridcondor.common.shared_runner import SharedRunner
 from gridcondor.common.unsupported import EngineService
 from gridcondor.messages import claims
 from gridcondor.messages.common import CONDOR, Ad, ClaimRefused
-from gridcondor.messages.execution import StartJob
+from gridcondor.messages.execution import LEASE_ATTRIBUTE, StartJob
 from gridcondor.policy import Policy
 from gridcondor.runner import Runner, RunnerError
 from gridcondor.startd import _admission as admission
@@ -50,7 +50,7 @@ from gridcontainer.hosting import (
     refuse_large_service_data,
     service_data,
 )
-from gridcontainer.messages.ogsi import Done
+from gridcontainer.messages.ogsi import Done, ServiceHasTerminated
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import LimitExceeded, NotAuthorized
 
@@ -187,6 +187,9 @@ class Startd(Factory, EngineService):
         if known := self._starters.get(starter_id):
             known.access.require(caller, known.path)
             return known
+        has_lease = order and order.job.get_float(LEASE_ATTRIBUTE) > 0  # Then a late copy starts nothing.
+        if not has_lease and self.container.has_ended(f"Starter/{starter_id}"):
+            raise ServiceHasTerminated(f"the attempt {starter_id} has ended; give a new id to run it again")
         if (free := MAX_STARTERS - len(self._starters)) <= 0:
             raise LimitExceeded(f"this machine is at its limit of {MAX_STARTERS:,} Starters")
         if client := None if admission.is_daemon(caller) else caller:
