@@ -41,6 +41,12 @@ BUGS = {
         "= now + self.seconds,",
         witness.TWICE,
     ),
+    "lease-cut-short": Bug(
+        "gridcondor.starter._lease:Lease.renew",
+        "= stamp + self.seconds,",
+        "= stamp + min(self.seconds, 10),",
+        witness.WASTED,
+    ),
     "unknown-outcome-ignored": Bug(
         f"{_ENGINE}._policy:JobPolicy.at_end",
         " or ending.attributes.get(OUTCOME_UNKNOWN)",
@@ -52,6 +58,9 @@ BUGS = {
         "not self.is_disconnected(job.id)",
         "True",
         witness.ORDER,
+    ),
+    "stale-match-trusted": Bug(
+        f"{_ENGINE}._dispatch:Dispatcher._claim", ") is None:", ") is False:", witness.ERROR
     ),
     "one-parent-is-enough": Bug(
         "gridcondor.dagman._board:Board.is_free",

@@ -15,7 +15,13 @@ from tests.simulation.plan import MACHINE_FAULTS, MESSAGE_FAULTS
 from tests.simulation.planted import BUGS, planted
 from tests.simulation.rare_paths import RARE_PATHS
 
-SOON_CAUGHT = ("answer-before-commit", "survivors-not-counted", "impatient-scheduler", "silence-told-twice")
+SOON_CAUGHT = (
+    "answer-before-commit",
+    "survivors-not-counted",
+    "impatient-scheduler",
+    "silence-told-twice",
+    "lease-cut-short",
+)
 
 
 def reached_by(histories, depth):
