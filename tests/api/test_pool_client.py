@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from gridcondor import AsyncPoolClient, PoolClient
+from gridcondor.messages.scheduler import RemoveJobs
 from gridcontainer import ServiceFault, connect
 from tests.cli.support import Case, read_until
 from tests.pool import eventually
@@ -42,6 +43,21 @@ def test_text_is_submitted_waited_for_and_queried(client, case):
     assert client.history(jobs, constraint="ExitCode > 0", attributes="ProcId") == [{"ProcId": 1}]
     assert client.queue(jobs) == client.history([]) == client.wait([]) == []
     assert client.slots(constraint="PartitionableSlot", attributes=["TotalCpus"]) == [{"TotalCpus": 4}]
+
+
+def test_one_job_in_one_call_is_queued_as_in_a_transaction(client, case):
+    """A file that uses its cluster's id needs the transaction."""
+    text = "executable = /bin/true\narguments = a $(Process)\nenvironment = A=1\n+Own = {}\nqueue"
+    options = {"folder": case.folder, "hold": True}
+    quick = client.submit(text.format(0), submission_id="one call", **options)
+    slow = client.submit(text.format("$(Cluster)"), **options)
+    again = client.submit(text.format(0), submission_id="one call", **options)
+    assert (again.job_ids, again.repeated, quick.warnings) == (quick.job_ids, True, slow.warnings)
+    (one,), (other,) = client.queue(quick), client.queue(slow)
+    case.pool.client.call("Scheduler", RemoveJobs((*quick.job_ids, *slow.job_ids)))
+    differing = {name for name in one | other if one.get(name) != other.get(name)}
+    assert differing - {"QDate", "EnteredCurrentStatus"} == {"ClusterId", "Own"}
+    assert (one["JobStatus"], one["Iwd"], other["Own"]) == (5, str(case.folder), other["ClusterId"])
 
 
 def test_a_remote_client_sends_the_inputs_and_loses_nothing_with_a_lost_reply(case):
