@@ -1,5 +1,6 @@
 import compileall
 import contextlib
+import os
 import signal
 
 import pytest
@@ -52,6 +53,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--slow", action="store_true", help="run the tests that are otherwise left out, and no others"
     )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Most tests wait for other processes for much of their time."""
+    return min(len(os.sched_getaffinity(0)) + 1, 12) if hasattr(os, "sched_getaffinity") else None
 
 
 def is_slow(item):
