@@ -303,7 +303,10 @@ class Home:
 
         with contextlib.suppress(psutil.NoSuchProcess):
             process = psutil.Process(address.pid)
-            while process.status() != psutil.STATUS_ZOMBIE and self.address() in (address, None):
+            while self.address() in (address, None):
+                # Its other threads may outlast the first, and keep its port.
+                if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+                    return
                 time.sleep(0.005)
 
     @staticmethod
