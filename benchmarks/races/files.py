@@ -93,7 +93,7 @@ RACES = (
         (
             Row("local", "A job with 1 GiB in and out", "s", leads={"cp": 0.5}),
             Row("spooled", "The same, uploaded and fetched", "s", leads={"curl": 0.5}),
-            Row("memory", "What those add to the container's peak memory", "MiB", 32),
+            Row("memory", "What the jobs of 1 GiB add to the container's peak memory", "MiB", 32),
         ),
         most_rounds=3,
     ),
