@@ -50,7 +50,9 @@ class ContainerSettings:
                 "reload_code", "there is no file to watch; give one with --service FILE.py:Class"
             )
         if self.max_message_bytes < MESSAGE_BYTES.least:
-            raise BadSetting("max_message_bytes", "must be at least 8388608, to hold a chunk of a file")
+            raise BadSetting(
+                "max_message_bytes", f"must be at least {MESSAGE_BYTES.least}, to hold a chunk of a file"
+            )
 
     @property
     def address(self) -> str:

@@ -54,8 +54,12 @@ async def unwritten_page(query: Query, candidates: Iterable[ClassAd]) -> AdPage:
     One with a parent is flattened: a Startd changes the parent of its slots' ads in place.
     """
     constraint = parse_constraint(query.constraint)
-    wanted = [ad async for ad in sliced(candidates) if not constraint or constraint.is_true(ad)]
-    return AdPage(tuple([Ad(text=ad if ad.parent is None else ClassAd(ad)) async for ad in sliced(wanted)]))
+    ads = [
+        Ad(text=ad if ad.parent is None else ClassAd(ad))
+        async for ad in sliced(candidates)
+        if not constraint or constraint.is_true(ad)
+    ]
+    return AdPage(tuple(ads))
 
 
 async def page_of_texts(
