@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from gridcontainer import plugins
 from gridinput.text import NotText, text_of, with_lookalike
@@ -119,7 +119,8 @@ class Settings:
             self._asked[-1].add(name)
         if name not in self._known:
             self._known[name] = self._parse(name, cls)
-        return cast(T, self._known[name])
+        table: T = self._known[name]
+        return table
 
     @contextlib.contextmanager
     def noting_tables(self) -> Iterator[set[str]]:

@@ -88,6 +88,8 @@ def _decode_line(line: bytes) -> str:
 
 def wide_encoding(data: bytes) -> str | None:
     """UTF-16 or UTF-32, by a byte order mark or by the zeros in its first characters."""
+    if 0 not in data[:4] and data[:1] < b"\xfe":
+        return None
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding

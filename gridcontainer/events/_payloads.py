@@ -35,6 +35,8 @@ def _topics(root: str, path: str) -> tuple[Topic, ...]:
 
 async def written(values: Sequence[AnyElement]) -> tuple[AnyElement, ...]:
     """Thousands of ads take a second to become XML, so other requests are let in between them."""
+    if len(values) == 1 and values[0].xml:
+        return (values[0],)
     return tuple([value async for value in sliced(values) if value.xml])
 
 

@@ -1,20 +1,20 @@
 """The container: it hosts instances, finds them by path or handle, and carries calls between them."""
 
 import asyncio
-import inspect
 import logging
 import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from types import CoroutineType
+from typing import Any, TypeVar
 
 from gridcontainer.home import Home
 from gridcontainer.hosting._clock import Calendar
 from gridcontainer.hosting._deployment import WAKEABLE, Deployment, let_calls_finish
 from gridcontainer.hosting._deployments import Deployments
 from gridcontainer.hosting._disk import Disk
-from gridcontainer.hosting._guard import Guard, audited_facts
+from gridcontainer.hosting._guard import Guard
 from gridcontainer.hosting._handles import make_handle, split_handle
 from gridcontainer.hosting._lifetimes import Lifetime, Lifetimes
 from gridcontainer.hosting._members import Adapter, Operation, ServiceType
@@ -99,7 +99,7 @@ class Container:
         self._hosts: dict[str, Owner] = {}  # By transient type.
         self._adapters = adapters
         self._types: dict[type[Service], ServiceType] = {}
-        self._shared: dict[object, object] = {}
+        self._shared: dict[object, Any] = {}
         self._endings: OrderedDict[str, None] = OrderedDict()
         self.draining = False
         self.calls = Calls()
@@ -145,7 +145,8 @@ class Container:
             # The tables that it reads are not those of the service that happens to ask first.
             with self.owner.acting(), self.settings.noting_tables():
                 self._shared[make] = make(self)
-        return cast(T, self._shared[make])
+        made: T = self._shared[make]
+        return made
 
     async def start(self) -> None:
         await self.deployments.load_all()
@@ -208,7 +209,8 @@ class Container:
 
     async def reach(self, path: str) -> Service:
         """Find an instance in order to call it, which brings back a service that was deactivated."""
-        await self.deploy_for(path)
+        if path not in self.persistent:
+            await self.deploy_for(path)
         if (deployment := self.deployment_of(path)) and deployment.state in WAKEABLE:
             await self.answer(deployment.wake)
         try:
@@ -317,13 +319,13 @@ class Container:
 
     def operation(self, service: Service, request: QName) -> Operation:
         operations = self.type_of(type(service)).operations
-        if request not in operations:
+        if (operation := operations.get(request)) is None:
             namesake = next(
                 (name for name in operations if name.local.lower() == request.local.lower()), None
             )
             hint = f"; did you mean {namesake.tag}?" if namesake else ""
             raise InvalidRequest(f"{service.path} has no operation that takes {request.tag}{hint}")
-        return operations[request]
+        return operation
 
     def turns_of(self, caller: Caller) -> Turns | None:
         return None if caller.is_of_the_pool else self._turns[caller.name]
@@ -337,19 +339,20 @@ class Container:
         try:
             with (
                 self.calls.timing(service.path, name, "outside"),
-                self.guard.recording(caller, service.path, name, routine=routine) as facts,
+                self.guard.recording(caller, service.path, name, routine=routine) as record,
             ):
                 service.screen(operation, caller)
                 service.authorize(operation, caller)
-                await self.guard.consult(caller, service.path, service.owner, name)
+                if self.guard.rules().callout:
+                    await self.guard.consult(caller, service.path, service.owner, name)
                 if service.takes_on_work(operation):
                     self.disk.require_room()
-                if inspect.iscoroutine(request := read()):
+                if isinstance(request := read(), CoroutineType):
                     request = await request
-                facts.update(audited_facts(request))
+                record.messages.append(request)
                 result = await self.call(service, operation, request, caller, self.turns_of(caller))
                 if not reading:
-                    facts.update(audited_facts(result))
+                    record.messages.append(result)
                 return result
         except Fault as fault:
             return service.reply_to_fault(operation, fault)
@@ -402,14 +405,26 @@ class Container:
             finally:  # Only the commit is left, which a stopping container finishes.
                 owner.release(task)
 
-        async def whole() -> T:
-            return await self.durably(cancellable())
+        async def whole() -> None:
+            try:
+                result = await self.durably(cancellable())
+            except Exception as error:
+                if not answer.done():
+                    answer.set_exception(error)
+            else:
+                if not answer.done():
+                    answer.set_result(result)
 
-        task: asyncio.Task[T] = owner.spawn(whole(), awaited=True)
+        # Not `asyncio.shield`, whose answer would come a round of the loop later.
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        task = owner.spawn(whole(), awaited=True)
+        task.add_done_callback(answer.cancel)
         try:
-            return await (asyncio.shield(task) if shielded else task)
+            return await answer
         except asyncio.CancelledError:
             if (current := asyncio.current_task()) and current.cancelling():
+                if not shielded:
+                    task.cancel()
                 raise
             stopping = "the container" if self.owner.closed else owner.name
             raise Unavailable(self.store.failure or f"{stopping} is stopping") from None

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gridcontainer.home import HomeError
 from gridcontainer.hosting._deployment import Deployment
@@ -32,6 +32,9 @@ class Deployments(Mapping[str, Deployment]):
 
     def __getitem__(self, name: str) -> Deployment:
         return self._by_name[name]
+
+    def get(self, name: str, default: Any = None) -> Deployment | None:  # type: ignore[override]
+        return self._by_name.get(name, default)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_name)

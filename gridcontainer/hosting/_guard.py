@@ -1,13 +1,12 @@
 """Every call from outside passes here: it is authorised, and then recorded."""
 
 import asyncio
-import contextlib
 import logging
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from gridcontainer.hosting._threads import Threads
 from gridcontainer.security import HOME, AccessSettings, Audit, Caller
@@ -47,25 +46,9 @@ class Guard:
         """Ask at each use, since the Master can reload them."""
         return self._container.settings.table("access", _Settings)
 
-    @contextlib.contextmanager
-    def recording(
-        self, caller: Caller, path: str, action: str, *, routine: bool
-    ) -> Iterator[dict[str, object]]:
-        """A routine action is recorded only if it is refused, or a portal's. Add facts to what this gives."""
-        facts: dict[str, object] = {"service": path, "operation": action}
-        outcome = "interrupted"
-        try:
-            yield facts
-            outcome = "done"
-        except NotAuthorized as refusal:
-            outcome, facts["reason"] = "refused", refusal.description
-            raise
-        except Exception as error:  # Its text may quote the request, and that may hold a secret.
-            outcome, facts["fault"] = "failed", type(error).__name__ if isinstance(error, Fault) else "Fault"
-            raise
-        finally:
-            if outcome == "refused" or not routine or caller.portal or caller.clients:
-                self.audit.record(caller, outcome, **facts)
+    def recording(self, caller: Caller, path: str, action: str, *, routine: bool) -> "Record":
+        """A routine action is recorded only if it is refused, or a portal's."""
+        return Record(self.audit, caller, {"service": path, "operation": action}, routine)
 
     async def consult(self, caller: Caller, path: str, owner: str | None, action: str) -> None:
         """The site's callout can refuse what the rules allow. If it fails, so does the call."""
@@ -103,7 +86,35 @@ class Guard:
         self._threads.close()
 
 
-def audited_facts(message: object) -> dict[str, object]:
+class Record:
+    """Written as its `with` block ends. Add facts, and the messages whose audited fields are to be told."""
+
+    __slots__ = ("_audit", "_caller", "_is_routine", "facts", "messages")
+
+    def __init__(self, audit: Audit, caller: Caller, facts: dict[str, object], is_routine: bool) -> None:
+        self._audit, self._caller, self._is_routine = audit, caller, is_routine
+        self.facts = facts
+        self.messages: list[object] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        caller, facts = self._caller, self.facts
+        if self._is_routine and not (caller.portal or caller.clients or isinstance(error, NotAuthorized)):
+            return
+        for message in self.messages:
+            facts.update(_audited_facts(message))
+        if isinstance(error, NotAuthorized):
+            outcome, facts["reason"] = "refused", error.description
+        elif isinstance(error, Exception):  # Its text may quote the request, and that may hold a secret.
+            outcome, facts["fault"] = "failed", type(error).__name__ if isinstance(error, Fault) else "Fault"
+        else:
+            outcome = "done" if error is None else "interrupted"
+        self._audit.record(caller, outcome, **facts)
+
+
+def _audited_facts(message: object) -> dict[str, object]:
     """A message class names the fields that say what was acted on, and are never secret.
 
     A locator or an endpoint reference is recorded as `handle`.

@@ -146,9 +146,9 @@ class FileHost(Service, ABC):
         guard, reading = self.container.guard, direction == "download"
         with (
             self.container.calls.timing(self.path, direction, "outside"),
-            guard.recording(caller, self.path, direction, routine=reading) as facts,
+            guard.recording(caller, self.path, direction, routine=reading) as record,
         ):
-            facts["file"] = name
+            record.facts["file"] = name
             caller.require(Level.READ if reading else Level.WRITE)
             await guard.consult(caller, self.path, self.owner, direction)
             return await self.container.answer(work, self)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -78,7 +78,7 @@ def _implementer(adapter: type[Adapter[Any]] | None, service: "Service") -> obje
     return adapter(service) if adapter else service
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Operation:
     contract: OperationContract
     request_type: type
@@ -86,11 +86,11 @@ class Operation:
     method: Callable[..., Awaitable[Any]]
     adapter: type[Adapter[Any]] | None
 
-    @property
+    @cached_property
     def owned(self) -> bool:
         return getattr(self.method, "owned", False)
 
-    @property
+    @cached_property
     def is_long_poll(self) -> bool:
         """It may wait for news, and has no purpose once its caller has gone."""
         return self.level is Level.READ and "wait" in getattr(self.request_type, "__dataclass_fields__", ())

@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextvars import ContextVar
+from functools import cached_property
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -26,11 +27,14 @@ class Turns:
     """One user's."""
 
     def __init__(self) -> None:
-        self.threads = asyncio.Semaphore(_THREADS)
         self._to_begin: deque[asyncio.Future[None]] = deque()
         self._to_go_on: deque[asyncio.Future[None]] = deque()
         self._begun = self._between_slices = 0
         self._round_is_timed = False
+
+    @cached_property
+    def threads(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(_THREADS)
 
     async def begin(self) -> None:
         """Before a call's first work."""

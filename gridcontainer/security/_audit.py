@@ -5,7 +5,6 @@ import dataclasses
 import json
 import logging
 import os
-import sys
 import time
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
@@ -26,19 +25,29 @@ log = logging.getLogger(__name__)
 
 
 class _PrivateFile(RotatingFileHandler):
+    """Only its rotation is `logging`'s, whose records cost several times what the write does."""
+
     _next_complaint = 0.0
+    _room = 0  # Before it is worth asking how large the file is.
 
     def _open(self) -> Any:
         file: IO[str] = open(self.baseFilename, "a", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
         return file
 
-    def handleError(self, record: logging.LogRecord) -> None:
+    def append(self, line: str) -> None:
         """On a full disk, what fits in the file's buffer is written later."""
-        if not isinstance(error := sys.exception(), OSError):
-            super().handleError(record)
-        elif time.monotonic() >= self._next_complaint:
-            self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
-            log.warning("cannot write %s: %s", self.baseFilename, error.strerror)
+        try:
+            if self.stream is None or self._room <= len(line):
+                if self.shouldRollover(logging.makeLogRecord({"msg": line})):
+                    self.doRollover()
+                self.stream = self.stream or self._open()
+                self._room = self.maxBytes - os.fstat(self.stream.fileno()).st_size
+            self._room -= self.stream.write(f"{line}\n")
+            self.stream.flush()
+        except OSError as error:
+            if time.monotonic() >= self._next_complaint:
+                self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
+                log.warning("cannot write %s: %s", self.baseFilename, error.strerror)
 
 
 class Audit:
@@ -71,7 +80,7 @@ class Audit:
     def _write(self, facts: dict[str, object]) -> None:
         moment = datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="milliseconds")
         line = json.dumps({"time": moment, **{name: _short(value) for name, value in facts.items() if value}})
-        self._file.emit(logging.makeLogRecord({"msg": line}))
+        self._file.append(line)
 
     def close(self) -> None:
         self._count_omitted(now=True)
@@ -80,6 +89,8 @@ class Audit:
 
 
 def _short(value: object) -> object:
+    if type(value) is str:
+        return value[:_LONGEST_TEXT]
     if dataclasses.is_dataclass(value):
         return {field.name: _short(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, tuple | list):

@@ -19,6 +19,8 @@ class Level(Enum):
     DAEMON = "daemon"
     ADMINISTRATOR = "administrator"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every call looks levels up.
+
 
 EVERY_LEVEL = frozenset(Level)
 

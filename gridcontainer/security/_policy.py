@@ -1,7 +1,9 @@
 """The second layer: which of Condor's levels a mapped user has. No I/O."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from gridcontainer.security._callers import HOME, Caller, Identity, Level, matches, with_implied
 from gridcontainer.settings import BadSetting
@@ -9,6 +11,7 @@ from gridcontainer.soap import NotAuthorized
 
 _USER = re.compile(r"[^\s@\x00-\x1f\x7f-\x9f]{1,128}@[^\s@\x00-\x1f\x7f-\x9f]{1,253}")
 _THROUGH_A_PORTAL = frozenset({Level.READ, Level.WRITE})
+_REMEMBERED_CALLERS = 1024
 
 
 def is_user_name(name: str) -> bool:
@@ -49,6 +52,16 @@ class AccessSettings:
         self, identity: Identity, user: str, base_url: str, *, on_behalf_of: str | None = None, peer: str = ""
     ) -> Caller:
         """Raises NotAuthorized for a user who has no level at all."""
+        return self._remembered(identity, user, base_url, on_behalf_of, peer)
+
+    @cached_property
+    def _remembered(self) -> Callable[[Identity, str, str, str | None, str], Caller]:
+        """Nothing but these rules decides, and a reload makes new ones."""
+        return lru_cache(_REMEMBERED_CALLERS)(self._caller)
+
+    def _caller(
+        self, identity: Identity, user: str, base_url: str, on_behalf_of: str | None, peer: str
+    ) -> Caller:
         levels = self._levels(user, identity.grants, identity) & with_implied(identity.ceiling)
         if not levels:
             raise NotAuthorized(f"the credential of {user} is not for any level that they have")

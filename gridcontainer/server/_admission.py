@@ -5,7 +5,6 @@ and a newcomer always finds room. The pool's own containers are not counted, or 
 """
 
 import resource
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -44,26 +43,25 @@ class OverloadSettings:
 class Shares:
     def __init__(self, capacity: Callable[[], int], assured: int) -> None:
         self._capacity, self._assured = capacity, assured
-        self._held: Counter[str] = Counter()
+        self._held: dict[str, int] = {}
         self.total = 0
 
     @property
     def free(self) -> int:
         return self._capacity() - self.total
 
-    def has_room(self, user: str, amount: int) -> bool:
-        held = self._held[user]
+    def has_room(self, user: str, amount: int, instead_of: int = 0) -> bool:
+        held = self._held.get(user, 0) - instead_of
         if held + amount <= self._assured:
             return True
-        free = self.free
+        free = self.free + instead_of
         # Or the largest message that is allowed might never get in.
         return held + amount <= free - amount or (held <= self._assured and free > 0)
 
     def add(self, user: str, amount: int) -> None:
         self.total += amount
-        self._held[user] += amount
-        if not self._held[user]:
-            del self._held[user]
+        if held := self._held.pop(user, 0) + amount:
+            self._held[user] = held
 
 
 class Admission:
@@ -87,9 +85,9 @@ class Ticket:
         user, size = "" if caller.is_of_the_pool else caller.name, self._bytes
         if user != self._user:
             self.give_back()
-            if user and not self._admission.calls.has_room(user, 1):
-                raise _refusal(user, "the calls under way", "connections")
             if user:
+                if not self._admission.calls.has_room(user, 1):
+                    raise _refusal(user, "the calls under way", "connections")
                 self._admission.calls.add(user, 1)
                 self._user = user
                 self.hold(size)
@@ -97,26 +95,26 @@ class Ticket:
 
     def hold(self, size: int, *, refusable: bool = True) -> None:
         """That many bytes from now on, in place of what it held before."""
-        self._set_bytes(0)
-        if refusable and self._user and not self._admission.memory.has_room(self._user, size):
-            raise _refusal(self._user, "the memory for messages", "memory_mib")
-        self._set_bytes(size)
+        if user := self._user:
+            memory = self._admission.memory
+            if refusable and not memory.has_room(user, size, self._bytes):
+                self.hold(0, refusable=False)
+                raise _refusal(user, "the memory for messages", "memory_mib")
+            if size != self._bytes:
+                memory.add(user, size - self._bytes)
+        self._bytes = size
 
     def grow(self, size: int) -> None:
         """One that is let in may pass its share, or in a crowd each would be refused half way."""
         if size > self._bytes:
-            self.hold(size, refusable=self._admission.memory.free <= 0)
-
-    def _set_bytes(self, size: int) -> None:
-        if self._user:
-            self._admission.memory.add(self._user, size - self._bytes)
-        self._bytes = size
+            memory = self._admission.memory
+            self.hold(size, refusable=not memory.has_room(self._user, size, self._bytes) and memory.free <= 0)
 
     def give_back(self) -> None:
-        self._set_bytes(0)
         if self._user:
+            self._admission.memory.add(self._user, -self._bytes)
             self._admission.calls.add(self._user, -1)
-        self._user, self.caller = "", None
+        self._user, self._bytes, self.caller = "", 0, None
 
 
 def _refusal(user: str, what: str, key: str) -> Overloaded:

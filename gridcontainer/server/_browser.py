@@ -11,10 +11,9 @@ from gridcontainer.server._errors import plain_errors
 from gridcontainer.server._exchange import bytes_of
 from gridcontainer.server._gate import ON_BEHALF_OF, Attempt, Gate
 from gridcontainer.server._sessions import CODE_SECONDS
-from gridcontainer.server._settings import ContainerSettings
 from gridcontainer.server._vouching import RELAYED_FOR
 from gridcontainer.soap import Fault, NotAuthorized
-from gridcontainer.web import is_rebound, plugin_names, shell, static_file, wants_page
+from gridcontainer.web import plugin_names, shell, static_file, wants_page
 
 _NO_PROMPT = {"WWW-Authenticate": 'Bearer realm="gridcontainer"'}  # Basic would open a browser's own dialog.
 _PRIVATE = {"Cache-Control": "no-store"}
@@ -22,13 +21,8 @@ _LONGEST_CODE = 1000
 
 
 class Browser:
-    def __init__(
-        self,
-        settings: Callable[[], ContainerSettings],
-        current: Callable[[], Container],
-        base_url: Callable[[web.Request], str],
-    ) -> None:
-        self._settings, self._current, self._base_url = settings, current, base_url
+    def __init__(self, current: Callable[[], Container], base_url: Callable[[web.Request], str]) -> None:
+        self._current, self._base_url = current, base_url
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -40,15 +34,6 @@ class Browser:
             web.get("/session", plain_errors(self._describe, _NO_PROMPT)),
             web.delete("/session", plain_errors(self._close, _NO_PROMPT)),
         ]
-
-    @web.middleware
-    async def refuse_rebinding(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if is_rebound(request, self._settings().public_url):
-            raise web.HTTPMisdirectedRequest(
-                text="A browser must call this container localhost, or by its address, or as in"
-                " container.public_url.\n"
-            )
-        return await handler(request)
 
     def or_page(self, handler: Handler) -> Handler:
         """For a service's own address."""

@@ -39,6 +39,7 @@ from gridcontainer.soap import (
     split_envelope,
     version_for,
 )
+from gridinput.limits import Limit
 
 if TYPE_CHECKING:
     from gridcontainer.security.pki import Credential
@@ -95,7 +96,7 @@ class Exchange:
         self._host: Credential | None = None  # Set if the answer is to be signed.
         self._confirmation: str | None = None
 
-    async def open(self, base_url: str, settings: ContainerSettings) -> tuple[Element, Caller]:
+    async def open(self, base_url: str, settings: Callable[[], ContainerSettings]) -> tuple[Element, Caller]:
         """The body's element, and who sent it."""
         with self._current().shared(Gate).attempt(self._request, base_url) as attempt:
             try:
@@ -107,9 +108,12 @@ class Exchange:
             security = SecurityHeader.take_from(self.envelope)
             self.has_own_credential = bool(security and security.has_credential)
             if security and security.signature is not None:
-                body, caller = await self._open_signed(attempt, sender, security, body, len(data), settings)
+                body, caller = await self._open_signed(attempt, sender, security, body, len(data), settings())
             else:
-                caller = await self._unsigned_caller(attempt, sender, security)
+                if isinstance(sender, Caller) and not (security or self.envelope.headers):
+                    caller = sender
+                else:
+                    caller = await self._unsigned_caller(attempt, sender, security)
                 refuse_unsigned(self._current(), self._path, caller)
             if security:
                 security.check_understood(self.envelope.version)
@@ -251,21 +255,27 @@ def _normal(address: str) -> str:
 
 async def bytes_of(request: web.Request, limit: int | None = None) -> bytes:
     """By default, up to the limits on a message."""
-    most_sent, most_inflated = limit or MESSAGE_BYTES.value, limit or INFLATED_BYTES.value
-    given = limit and f"the limit of {limit:,} bytes"
-    too_large = f"the message is past {given or MESSAGE_BYTES}; send files in chunks"
-    if (request.content_length or 0) > most_sent:
-        raise LimitExceeded(too_large)
-    (visit := current_visit.get()).hold(_BYTES_PER_BYTE * (request.content_length or 1))
-    content = _at_most(most_sent, request.content.iter_any(), too_large)
+    length, visit = request.content_length, current_visit.get()
+    if (length or 0) > (limit or MESSAGE_BYTES.value):
+        raise LimitExceeded(_too_large(limit, MESSAGE_BYTES))
+    visit.hold(_BYTES_PER_BYTE * (length or 1))
+    if length and request.content.is_eof() and hdrs.CONTENT_ENCODING not in request.headers:
+        return request.content.read_nowait()  # It came with its headers.
+    content = _at_most(
+        limit or MESSAGE_BYTES.value, request.content.iter_any(), _too_large(limit, MESSAGE_BYTES)
+    )
     if is_compressed(request):
-        cause = f"decompressed, the message is past {given or INFLATED_BYTES}; send files in chunks"
-        content = _at_most(most_inflated, inflated(request, content), cause)
+        cause = f"decompressed, {_too_large(limit, INFLATED_BYTES)}"
+        content = _at_most(limit or INFLATED_BYTES.value, inflated(request, content), cause)
     pieces, size = [], 0
     async for piece in content:
         visit.grow(_BYTES_PER_BYTE * (size := size + len(piece)))
         pieces.append(piece)
     return b"".join(pieces)
+
+
+def _too_large(given: int | None, usual: Limit) -> str:
+    return f"the message is past {f'the limit of {given:,} bytes' if given else usual}; send files in chunks"
 
 
 async def _at_most(size: int, pieces: AsyncIterator[bytes], cause: str) -> AsyncIterator[bytes]:

@@ -41,6 +41,7 @@ class Gate:
     def __init__(self, container: Container) -> None:
         self._container, self._tokens = container, container.shared(IssuedTokens)
         self._home_token = container.home.token().encode()
+        self._home_login = Login(HOME, container.own_caller.name)
         self.sessions = Sessions()
         self._mapfile: Mapfile | None = None
         self._mapfile_of: Settings | None = None
@@ -63,7 +64,7 @@ class Gate:
 
     async def token_login(self, token: str) -> Login:
         if hmac.compare_digest(token.encode(errors="replace"), self._home_token):
-            return Login(HOME, self._container.own_caller.name)
+            return self._home_login
         if token.startswith(SESSION_PREFIX):
             return await self.sessions.login_of(token)
         if token.startswith(TOKEN_PREFIX):

@@ -81,7 +81,8 @@ class Connection(asyncio.Protocol):
             self._listener.offer(self)
         self._in_call = self._is_claimed = self.is_duplex = False
         self._waited = 0
-        self._listener.count_unclaimed(self, -self.unclaimed)
+        if self.unclaimed:
+            self._listener.count_unclaimed(self, -self.unclaimed)
 
     @contextlib.contextmanager
     def long_poll(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import base64
 import logging
 import re
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from urllib.parse import unquote
 
@@ -72,8 +72,8 @@ class Routes:
         self._visits = visits
 
     def application(self) -> web.Application:
-        browser = Browser(self._settings, self._current, self._base_url)
-        application = web.Application(middlewares=[self._visits.attend, browser.refuse_rebinding])
+        browser = Browser(self._current, self._base_url)
+        application = web.Application(middlewares=[self._visits.attend])
         application.add_routes(
             [
                 *browser.routes(),
@@ -81,11 +81,11 @@ class Routes:
                 web.get("/metrics", plain_errors(self._metrics)),
                 web.get("/ca", plain_errors(self._authority)),
                 web.get("/schemas/{name}", plain_errors(self._schema)),
+                web.post(_INSTANCE, self._soap),  # Routes that begin alike are tried in order.
+                web.get(_INSTANCE, browser.or_page(plain_errors(self._wsdl))),
                 web.get("/services", plain_errors(self._names)),
                 web.get(_FILES, plain_errors(self._download)),
                 web.put(_FILES, plain_errors(self._upload)),
-                web.get(_INSTANCE, browser.or_page(plain_errors(self._wsdl))),
-                web.post(_INSTANCE, self._soap),
                 web.get(LINK_PATH, plain_errors(self._link)),
                 web.post(_RELAYED, soap_errors(self._relayed)),
                 web.route("*", _RELAYED, browser.or_page(plain_errors(self._relayed))),
@@ -95,7 +95,7 @@ class Routes:
         return application
 
     def _base_url(self, request: web.Request) -> str:
-        if _BASE.fullmatch(relayed := request.headers.get(RELAYED_BASE, "")):
+        if (relayed := request.headers.get(RELAYED_BASE)) and _BASE.fullmatch(relayed):
             return relayed
         if public_url := self._settings().public_url:
             return public_url.rstrip("/")
@@ -139,10 +139,12 @@ class Routes:
 
     def _is_the_heads(self, path: str) -> bool:
         """A member answers for the services that its pool has one of."""
-        with suppress(Unavailable):
+        try:
             container = self._current()
-            if container.peers.head and path not in container.deployments:
-                return path in plugins.services_of(MANAGER)
+        except Unavailable:
+            return False
+        if container.peers.head and path not in container.deployments:
+            return path in plugins.services_of(MANAGER)
         return False
 
     async def _to_the_head(self, request: web.Request) -> web.StreamResponse:
@@ -212,9 +214,9 @@ class Routes:
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
     async def _soap(self, request: web.Request) -> web.StreamResponse:
-        if self._is_the_heads(request.match_info["path"]):
+        if self._is_the_heads(path := request.match_info["path"]):
             return await soap_errors(self._to_the_head)(request)
-        return await self._answer(request, request.match_info["path"])
+        return await self._answer(request, path)
 
     async def _answer(self, request: web.Request, path: str) -> web.Response:
         exchange = Exchange(request, path, self._current)
@@ -222,9 +224,9 @@ class Routes:
         service: Service | None = None
         declared, reached = COMMON_FAULTS, False
         try:
-            payload, caller = await exchange.open(self._base_url(request), self._settings())
-            container = self._current()
-            name = QName.from_tag(payload.tag)
+            payload, caller = await exchange.open(self._base_url(request), self._settings)
+            container, name = self._current(), envelope.operation
+            assert name
             try:
                 service = await container.reach(path)
             except Unavailable:  # It is still this service's fault, in a form that the operation declares.
@@ -237,7 +239,10 @@ class Routes:
             declared = contract.faults or declared
             read = partial(_read_request, container, payload, operation.request_type, exchange.size)
             reached = True
-            with current_visit.get().connection.long_poll() if operation.is_long_poll else nullcontext():
+            if operation.is_long_poll:
+                with current_visit.get().connection.long_poll():
+                    result = await container.serve(service, operation, read, caller)
+            else:
                 result = await container.serve(service, operation, read, caller)
             if contract.output is None:
                 return web.Response(status=202)

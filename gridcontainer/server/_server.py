@@ -38,7 +38,7 @@ from gridcontainer.server._listener import Listener
 from gridcontainer.server._network import Network
 from gridcontainer.server._reload import Reloader
 from gridcontainer.server._routes import Routes
-from gridcontainer.server._settings import wants_tls
+from gridcontainer.server._settings import ContainerSettings, wants_tls
 from gridcontainer.server._visits import Visits
 from gridcontainer.soap import Request, Unavailable
 from gridinput import limits
@@ -152,6 +152,9 @@ class Server:
     async def deploy_waiting(self, name: str) -> None:
         await self._reloader.deploy_waiting(name)
 
+    def _own_settings(self) -> ContainerSettings:
+        return self._reloader.catalogue.own_settings
+
     def _overload_settings(self) -> OverloadSettings:
         return self._reloader.catalogue.settings.table("overload", OverloadSettings)
 
@@ -173,10 +176,8 @@ class Server:
 
     async def run(self, ready: Callable[[str], None]) -> None:
         listener = Listener(self._listener, self._tls, self._overload_settings)
-        visits = Visits(listener, Admission(self._overload_settings))
-        routes = Routes(
-            lambda: self._reloader.catalogue.own_settings, self.current, self._current_links, visits
-        )
+        visits = Visits(listener, Admission(self._overload_settings), lambda: self._own_settings().public_url)
+        routes = Routes(self._own_settings, self.current, self._current_links, visits)
         runner = web.AppRunner(
             routes.application(), access_log=None, shutdown_timeout=1, auto_decompress=False
         )

@@ -1,5 +1,6 @@
 """One request from its headers to its reply's last byte, as the listener and the shares know it."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from aiohttp import hdrs, web
@@ -9,6 +10,7 @@ from gridcontainer.hosting import Metric, Turns
 from gridcontainer.security import Caller
 from gridcontainer.server._admission import Admission, Ticket
 from gridcontainer.server._listener import Connection, Listener
+from gridcontainer.web import is_rebound
 
 _PIECE_BYTES = 2**18
 
@@ -36,8 +38,10 @@ current_visit: ContextVar[Visit] = ContextVar("visit")  # aiohttp gives each req
 
 
 class Visits:
-    def __init__(self, listener: Listener, admission: Admission) -> None:
-        self._listener, self._admission = listener, admission
+    def __init__(
+        self, listener: Listener, admission: Admission, public_url: Callable[[], str | None]
+    ) -> None:
+        self._listener, self._admission, self._public_url = listener, admission, public_url
         self._strangers = Turns()
 
     @web.middleware
@@ -47,7 +51,16 @@ class Visits:
         current_visit.set(visit := Visit(self._admission, connection, self._strangers))
         connection.begin(request.content)
         try:
-            return await _sent_if_large(request, await handler(request), visit)
+            if is_rebound(request, self._public_url):
+                raise web.HTTPMisdirectedRequest(
+                    text="A browser must call this container localhost, or by its address, or as in"
+                    " container.public_url.\n"
+                )
+            response = await handler(request)
+            body = response.body if isinstance(response, web.Response) else None
+            if isinstance(body, bytes) and len(body) > _PIECE_BYTES and request.method != hdrs.METH_HEAD:
+                return await _sent_in_pieces(request, response, body, visit)
+            return response
         finally:
             was_claimed = visit.caller is not None
             visit.give_back()
@@ -65,13 +78,10 @@ class Visits:
         ]
 
 
-async def _sent_if_large(
-    request: web.Request, response: web.StreamResponse, visit: Visit
+async def _sent_in_pieces(
+    request: web.Request, response: web.StreamResponse, body: bytes, visit: Visit
 ) -> web.StreamResponse:
-    """In pieces, so that a reply counts against its reader for as long as it is unread."""
-    body = response.body if isinstance(response, web.Response) else None
-    if not isinstance(body, bytes) or len(body) <= _PIECE_BYTES or request.method == hdrs.METH_HEAD:
-        return response
+    """So that a reply counts against its reader for as long as it is unread."""
     visit.hold(len(body), refusable=False)
     stream = web.StreamResponse(status=response.status, headers=response.headers)
     stream.content_length = len(body)

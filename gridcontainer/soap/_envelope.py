@@ -9,7 +9,6 @@ from gridcontainer.soap._faults import Fault, InvalidRequest
 from gridcontainer.soap._names import ENVELOPE_11, ENVELOPE_12, WSRF_BF, XSI, Namespace, QName
 from gridcontainer.soap._xml import (
     Element,
-    children,
     escape,
     name_of,
     parse_request,
@@ -43,7 +42,15 @@ SOAP_12 = SoapVersion(
     "Sender",
     "Receiver",
 )
-_BY_ROOT = {version.namespace["Envelope"]: version for version in (SOAP_11, SOAP_12)}
+_BY_ROOT = {  # With the tags of its parts.
+    version.namespace["Envelope"].tag: (
+        version,
+        version.namespace["Header"].tag,
+        version.namespace["Body"].tag,
+    )
+    for version in (SOAP_11, SOAP_12)
+}
+_FAULT = ENVELOPE_11["Fault"].tag
 _UPGRADE = (
     f'<v12:Upgrade xmlns:v12="{ENVELOPE_12.uri}" xmlns:v11="{ENVELOPE_11.uri}">'
     '<v12:SupportedEnvelope qname="v12:Envelope"/><v12:SupportedEnvelope qname="v11:Envelope"/></v12:Upgrade>'
@@ -86,25 +93,20 @@ def _open(root: Element, envelope: Envelope) -> Element:
 
 def split_envelope(root: Element, envelope: Envelope) -> Element:
     """Gather the headers that are for us, with none processed yet, and return the Body."""
-    if name_of(root) not in _BY_ROOT:
+    if (known := _BY_ROOT.get(root.tag)) is None:
         problem = _VersionMismatch if name_of(root).local == "Envelope" else InvalidRequest
         raise problem(f"expected a SOAP 1.1 or 1.2 Envelope, not {name_of(root)}")
-    version = envelope.version = _BY_ROOT[name_of(root)]
-    soap = version.namespace
-    if (parts := [part.tag for part in root]) not in (
-        [soap["Body"].tag],
-        [soap["Header"].tag, soap["Body"].tag],
-    ):
+    version, header_tag, body_tag = known
+    envelope.version, envelope.headers = version, []
+    if len(root) == 1 and (body := root[0]).tag == body_tag:
+        return body
+    if (parts := [part.tag for part in root]) != [header_tag, body_tag]:
         found = ", ".join(parts[:5]) or "nothing"
         raise InvalidRequest(
             f"the Envelope must hold a Body in its own namespace, after any Header, not {found}"
         )
-    envelope.headers = [
-        header
-        for block in children(root, soap["Header"])
-        for header in block
-        if header.get(soap[version.role_attribute].tag, "").strip() in version.our_roles
-    ]
+    role = version.namespace[version.role_attribute].tag
+    envelope.headers = [header for header in root[0] if header.get(role, "").strip() in version.our_roles]
     return root[-1]
 
 
@@ -119,8 +121,8 @@ def open_body(body: Element, envelope: Envelope) -> Element:
             envelope.addressing.check()
     if len(body) != 1:
         raise InvalidRequest(f"the Body must hold one element, not {len(body)}")
-    envelope.operation = name_of(body[0])
-    return body[0]
+    envelope.operation = QName.from_tag((payload := body[0]).tag)
+    return payload
 
 
 def is_mandatory(header: Element, version: SoapVersion) -> bool:
@@ -192,7 +194,7 @@ def read_reply(data: bytes, request: type[Request[T]]) -> T:
     if not data and is_one_way(request):
         return cast(T, None)
     payload = _open(parse_xml(data), Envelope(SOAP_11))
-    if name_of(payload) != ENVELOPE_11["Fault"]:
+    if payload.tag != _FAULT:
         with already_accepted():
             return decode(payload, response_type(request))
     description = payload.findtext("faultstring") or ""

@@ -28,7 +28,7 @@ class QName(NamedTuple):
     @classmethod
     def from_tag(cls, tag: str) -> "QName":
         namespace, _, local = tag.rpartition("}")
-        return cls(namespace[1:], local)
+        return tuple.__new__(cls, (namespace[1:], local))  # Without NamedTuple's own, written in Python.
 
     @classmethod
     def from_text(cls, text: str, scope: Mapping[str | None, str]) -> "QName":

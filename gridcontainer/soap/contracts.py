@@ -13,6 +13,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 
 from lxml import etree
@@ -35,7 +36,7 @@ OASIS_COMMON_FAULTS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OperationContract:
     name: str
     interface: QName
@@ -48,7 +49,7 @@ class OperationContract:
     def action(self) -> str:
         return self._action("Request" if self.output and self.input.oasis_style else "")
 
-    @property
+    @cached_property
     def reply_action(self) -> str:
         return self._action("Response")
 

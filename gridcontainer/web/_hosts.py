@@ -2,14 +2,15 @@
 
 import ipaddress
 import socket
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 
 
-def is_rebound(request: web.Request, public_url: str | None) -> bool:
+def is_rebound(request: web.Request, public_url: Callable[[], str | None]) -> bool:
     """With TLS the certificate settles it. Programs may use any name, as through a tunnel."""
-    return not request.secure and _is_a_browsers(request) and not _is_ours(request.host, public_url)
+    return _is_a_browsers(request) and not request.secure and not _is_ours(request.host, public_url())
 
 
 def _is_a_browsers(request: web.Request) -> bool:
