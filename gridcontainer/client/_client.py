@@ -1,5 +1,4 @@
 import copy
-import http.client
 import re
 import ssl
 import time
@@ -9,6 +8,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from gridcontainer.client._connections import Connections, Unreachable
+from gridcontainer.client._http import Response
 from gridcontainer.client._tls import by_convention, may_carry_secrets, pinned_to
 from gridcontainer.home import Home
 from gridcontainer.messages import ogsi
@@ -29,6 +29,7 @@ from gridcontainer.soap import (
 T = TypeVar("T")
 
 _BLOCK_BYTES = 2**20
+_SOAP_HEADERS = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
 _REFUSALS: dict[int, type[Fault]] = {
     401: NotAuthorized,
     404: NotFound,
@@ -68,7 +69,7 @@ class Client:
             raise ValueError(f"{url}: a token would cross the network in the clear; use https")
         if on_behalf_of is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", on_behalf_of):
             raise ValueError(f"{on_behalf_of!r} is not of the form user@domain")
-        # http.client writes Latin-1, and the container reads UTF-8.
+        # Headers are written as Latin-1, and the container reads UTF-8.
         headers = {"On-Behalf-Of": on_behalf_of.encode().decode("latin-1")} if on_behalf_of else {}
         tls = tls or (pinned_to(home) if home else partial(by_convention, with_credential=not token))
         self._connections = Connections(self.endpoint, tls, headers)
@@ -101,9 +102,8 @@ class Client:
 
     def post(self, service: str, envelope: bytes) -> bytes:
         """The envelope of the reply or fault. A one-way operation has none."""
-        headers = {"Content-Type": f"{SOAP_11.media_type}; charset=utf-8", "SOAPAction": '""'}
-        with self._connections.exchange("POST", self.path(service), envelope, headers) as response:
-            is_soap = response.headers.get_content_type() in (SOAP_11.media_type, SOAP_12.media_type)
+        with self._connections.exchange("POST", self.path(service), envelope, _SOAP_HEADERS) as response:
+            is_soap = response.media_type in (SOAP_11.media_type, SOAP_12.media_type)
             if not is_soap and response.status != 202:
                 raise self._refusal(response)
             return response.read()
@@ -136,19 +136,17 @@ class Client:
         with self._connections.exchange("GET", path, None, {}) as response:
             if response.status != 200:
                 raise self._refusal(response)
-            while block := response.read(_BLOCK_BYTES):
+            while block := response.read_some(_BLOCK_BYTES):
                 yield block
-            if response.length:
-                raise http.client.IncompleteRead(b"", response.length)
 
     def clock(self) -> float:
         """The time at the container, to the second below."""
         from email.utils import parsedate_to_datetime
 
         with self._connections.exchange("GET", "/healthz", None, {}) as response:
-            response.read(1000)
+            response.read_some(1000)
             try:
-                return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+                return parsedate_to_datetime(response.headers.get("date", "")).timestamp()
             except ValueError:
                 raise Unavailable(f"{self.endpoint()[0]} does not say what time it is") from None
 
@@ -180,9 +178,9 @@ class Client:
     def _file_path(self, service: str, name: str) -> str:
         return f"{self.path(service)}/files/{quote(name, safe='', errors='replace')}"
 
-    def _refusal(self, response: http.client.HTTPResponse) -> Fault:
-        text = response.read(1000).decode(errors="replace").strip()
-        if response.headers.get_content_type() != "text/plain":
+    def _refusal(self, response: Response) -> Fault:
+        text = response.read_some(1000).decode(errors="replace").strip()
+        if response.media_type != "text/plain":
             text = f"{self.endpoint()[0]} is not a container: it answered {response.status} {response.reason}"
         return _REFUSALS.get(response.status, Fault)(text)
 

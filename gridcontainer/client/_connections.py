@@ -6,10 +6,11 @@ proxy variables not read.
 """
 
 import contextlib
-import http.client
+import io
 import math
 import os
 import select
+import socket
 import ssl
 import time
 import weakref
@@ -19,6 +20,7 @@ from contextvars import ContextVar
 from urllib.parse import urlsplit
 
 from gridcontainer.client._backoff import Backoff
+from gridcontainer.client._http import Response, send_request
 from gridcontainer.client._interruption import interruptible, pause
 from gridcontainer.soap import SAFE_TO_RETRY, Unavailable
 
@@ -50,42 +52,70 @@ class Unreachable(Unavailable):
 class _Connection:
     def __init__(self, url: str, token: str, tls: Callable[[], ssl.SSLContext]) -> None:
         parts = urlsplit(url)
-        host = parts.hostname or ""
         self._tls, self._context = tls, tls() if parts.scheme == "https" else None
-        self.http = (
-            http.client.HTTPSConnection(host, parts.port, context=self._context)
-            if self._context
-            else http.client.HTTPConnection(host, parts.port)
+        self._address = parts.hostname or "", parts.port or (443 if self._context else 80)
+        self.url, self._prefix = url, parts.path
+        self._headers = {"Host": _authority(parts.hostname or "", parts.port), "Accept-Encoding": "identity"}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self._socket: socket.socket | None = None
+        self._stream: io.BufferedReader | None = (
+            None  # Of the last response, with any bytes that followed it.
         )
-        self.url, self.prefix = url, parts.path
-        self.credential = {"Authorization": f"Bearer {token}"} if token else {}
         self.last_used = 0.0
         self._process = os.getpid()
 
+    def open(self, timeout: float) -> socket.socket:
+        if self._socket is None:
+            self._socket = socket.create_connection(self._address, timeout)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._context:
+                self._socket = self._context.wrap_socket(self._socket, server_hostname=self._address[0])
+        elif self._socket.gettimeout() != timeout:
+            self._socket.settimeout(timeout)
+        return self._socket
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        if self._socket:
+            self._socket.close()
+
     def send(
         self, method: str, path: str, body: bytes | Iterable[bytes] | None, headers: dict[str, str]
-    ) -> http.client.HTTPResponse:
+    ) -> Response:
+        assert self._socket
+        if self._stream:
+            self._stream.close()
+        self._stream = self._socket.makefile("rb")
         try:
-            self.http.request(method, self.prefix + path, body, headers | self.credential)
+            send_request(self._socket, method, self._prefix + path, self._headers | headers, body)
         except (ConnectionError, ssl.SSLEOFError):
             # A container that refuses a long body does not read to its end, and has said why.
-            with contextlib.suppress(OSError, http.client.HTTPException):
-                if (refusal := self.http.getresponse()).status >= 400:
+            with contextlib.suppress(OSError):
+                if (refusal := Response(self._stream)).status >= 400:
                     return refusal
             raise
-        return self.http.getresponse()
+        return Response(self._stream)
 
     @property
     def reusable(self) -> bool:
-        if self.http.sock is None or time.monotonic() - self.last_used > _FRESH_SECONDS:
+        if self._socket is None or time.monotonic() - self.last_used > _FRESH_SECONDS:
             return False
         if self._process != os.getpid():  # After a fork, each would read the other's replies.
             return False
         if self._context and self._context is not self._tls():  # A proxy was renewed, or a CRL.
             return False
         poller = select.poll()
-        poller.register(self.http.sock, select.POLLIN)
+        poller.register(self._socket, select.POLLIN)
         return not poller.poll(0)  # All that can arrive between exchanges is the end of the stream.
+
+
+def _authority(host: str, port: int | None) -> str:
+    if ":" in host:
+        host = f"[{host.partition('%')[0]}]"
+    elif not host.isascii():
+        host = host.encode("idna").decode()
+    return f"{host}:{port}" if port else host
 
 
 class Connections:
@@ -105,41 +135,35 @@ class Connections:
         _close_all(self._idle)
 
     @contextlib.contextmanager
-    def exchange(
-        self, method: str, path: str, body: Body, headers: dict[str, str]
-    ) -> Iterator[http.client.HTTPResponse]:
+    def exchange(self, method: str, path: str, body: Body, headers: dict[str, str]) -> Iterator[Response]:
         """A container that stays busy is given up on, and then its refusal is the response."""
         backoff = Backoff(min(_longest_silence.get(), BUSY_SECONDS))
         while True:
             with self._one_try(method, path, body() if callable(body) else body, headers) as response:
                 wait = (
-                    backoff.next_wait(response.headers.get("Retry-After", ""))
-                    if SAFE_TO_RETRY in response.headers
+                    backoff.next_wait(response.headers.get("retry-after", ""))
+                    if SAFE_TO_RETRY.lower() in response.headers
                     else None
                 )
                 if wait is None:
                     yield response
                     return
-                response.read(_REFUSAL_BYTES)
+                response.read_some(_REFUSAL_BYTES)
             pause(wait)
 
     @contextlib.contextmanager
     def _one_try(
         self, method: str, path: str, body: bytes | Iterable[bytes] | None, headers: dict[str, str]
-    ) -> Iterator[http.client.HTTPResponse]:
+    ) -> Iterator[Response]:
         connection, response = self._take(), None
         try:
-            connection.http.timeout = min(_longest_silence.get(), _TIMEOUT_SECONDS)
-            if connection.http.sock is None:
-                connection.http.connect()
-            connection.http.sock.settimeout(connection.http.timeout)
-            with interruptible(connection.http.sock):
+            with interruptible(connection.open(min(_longest_silence.get(), _TIMEOUT_SECONDS))):
                 response = connection.send(method, path, body, headers | self._headers)
                 self.answered |= response.status <= 500  # A gateway speaks in higher ones.
                 yield response
         except BaseException as error:
-            connection.http.close()
-            if not isinstance(error, OSError | http.client.HTTPException):
+            connection.close()
+            if not isinstance(error, OSError):
                 raise
             if isinstance(error, ssl.SSLCertVerificationError):
                 raise Unreachable(f"{connection.url} is not trusted: {_distrust(error)}") from None
@@ -148,16 +172,16 @@ class Connections:
             if response is None:
                 raise Unreachable(f"{connection.url} did not answer: {error}") from None
             raise Unreachable(f"the answer from {connection.url} was cut short: {error!r}") from None
-        if response.isclosed():
+        if response.frees_connection:
             connection.last_used = time.monotonic()
             self._idle.append(connection)
         else:
-            connection.http.close()
+            connection.close()
 
     def _take(self) -> _Connection:
         with contextlib.suppress(IndexError):
             while not (connection := self._idle.pop()).reusable:
-                connection.http.close()
+                connection.close()
             return connection
         return _Connection(*self._endpoint(), self._tls)
 
@@ -171,4 +195,4 @@ def _distrust(error: ssl.SSLCertVerificationError) -> str:
 def _close_all(idle: deque[_Connection]) -> None:
     with contextlib.suppress(IndexError):
         while True:
-            idle.pop().http.close()
+            idle.pop().close()

@@ -154,7 +154,8 @@ def response_name(request: type) -> QName:
 
 
 def response_type(request: type[Request[T]]) -> type[T]:
-    return cast(type[T], get_args(cast(Any, request).__orig_bases__[0])[0])
+    found: type[T] = request.__orig_bases__[0].__args__[0]  # type: ignore[attr-defined]
+    return found
 
 
 def is_one_way(request: type[Request[Any]]) -> bool:

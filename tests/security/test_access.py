@@ -155,6 +155,19 @@ def test_a_flood_of_refusals_is_counted_and_text_stays_on_its_line(tmp_path):
     assert len(records[0]["reason"]) == 1000
 
 
+def test_the_audit_is_rotated_before_a_file_passes_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("gridcontainer.security._audit.FILE_BYTES", 1000)
+    for first in 0, 20:  # The second finds a file that is partly full.
+        audit = Audit(tmp_path / "audit.log")
+        for number in range(first, first + 20):
+            audit.record(None, "done", number=number + 1)
+        audit.close()
+    files = sorted(tmp_path.iterdir(), reverse=True)
+    numbers = [json.loads(line)["number"] for file in files for line in file.read_text().splitlines()]
+    assert numbers == list(range(1, 41))
+    assert {900 < file.stat().st_size <= 1000 for file in files[:-1]} == {True}
+
+
 def test_a_subscription_to_anothers_instance_stops_with_the_right_to_it(gridcontainer_sandbox):
     sandbox = gridcontainer_sandbox
     sandbox.configure('[access.portals]\n"portal@localhost" = ["ada@localhost"]')
