@@ -78,7 +78,7 @@ class Credential(
 
     def _credential(self, certificates: str) -> pki.Credential:
         try:
-            return pki.Credential.from_pem(f"{certificates}\n{self.key}".encode())
+            return pki.Credential.with_key(certificates.encode(), pki.own_key(self.key.encode()))
         except pki.BadCredential as error:
             raise UnusableCredential(f"that is not a proxy for this credential's request: {error}") from None
 

@@ -165,3 +165,20 @@ def test_a_limited_proxy_can_look_but_not_submit(alice, monkeypatch):
     assert scheduler.service_data("totalIdleJobs") == 0
     with pytest.raises(ServiceFault, match=r"a limited proxy .* not start jobs"):
         scheduler.submit("executable = /bin/true\ntransfer_executable = false\nqueue")
+
+
+def test_jobs_share_a_key_only_with_one_credential_which_is_asked_for_each(alice):
+    one, other = (alice.connect("Delegation").create() for _ in range(2))
+    for credential in one, other:
+        alice.delegate(credential, HOUR)
+
+    def key_of(name, credential):
+        job_id = alice.submit(name, credential.handle)
+        key = alice.seen(name).key.public_key()
+        alice.condor.let_go(name)
+        alice.condor.finish(job_id)
+        return key
+
+    assert key_of("a", one) == key_of("b", one) != key_of("c", other)
+    one.destroy()
+    assert alice.condor.held(alice.submit("d", one.handle))["HoldReasonCode"] == 4

@@ -15,6 +15,7 @@ from gridcontainer.security.pki._credentials import (
     chain_pem,
     key_pem,
     new_key,
+    own_key,
     read_chain,
     write_file,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "key_pem",
     "make_proxy",
     "new_key",
+    "own_key",
     "parse_dn",
     "read_chain",
     "requested_key",

@@ -60,6 +60,10 @@ class Credential:
     def from_pem(cls, data: bytes) -> Self:
         return cls(_parse_chain(data), _parse_key(data, None))
 
+    @classmethod
+    def with_key(cls, certificates: bytes, key: PrivateKey) -> Self:
+        return cls(_parse_chain(certificates), key)
+
     def key_pem(self) -> bytes:
         return key_pem(self.key)
 
@@ -81,6 +85,13 @@ def key_pem(key: PrivateKey) -> bytes:
         serialization.PrivateFormat.TraditionalOpenSSL,
         serialization.NoEncryption(),
     )
+
+
+def own_key(pem: bytes) -> PrivateKey:
+    """One that `new_key` made and that has not left our hands. Checking it costs as much as making it."""
+    key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+    assert isinstance(key, PrivateKey)
+    return key
 
 
 def chain_pem(chain: Iterable[x509.Certificate]) -> bytes:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.delegation import SignProxy
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gridcontainer.security import pki
 
 _MAX_CREDENTIAL_BYTES = 65_536
+_KEY_SECONDS = 600  # For so long, a key is given to further jobs.
 _LONGEST_PAUSE_SECONDS = 60
 _SHORTEST_PAUSE_SECONDS = 0.25
 
@@ -34,24 +35,49 @@ def read_credential(path: str) -> bytes | str:
     return content if len(content) <= _MAX_CREDENTIAL_BYTES else "it is too long to be a credential"
 
 
+class _Key(NamedTuple):
+    private: "pki.PrivateKey"
+    request: str
+
+
+def _new_key() -> _Key:
+    from gridcontainer.security import pki
+
+    return _Key(key := pki.new_key(), pki.certificate_request(key))
+
+
+class _Keys:
+    """A user's jobs with one credential share a key, since making it costs more than ten short jobs do."""
+
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._recent: dict[tuple[str, str], asyncio.Task[_Key]] = {}
+
+    async def for_job(self, user: str, credential: str) -> _Key:
+        if (whose := (user, credential)) not in self._recent:
+            self._recent[whose] = self._container.spawn(asyncio.to_thread(_new_key), shared=True)
+            self._container.deadlines.set(
+                (_Keys, whose), time.time() + _KEY_SECONDS, lambda: self._recent.pop(whose), shared=True
+            )
+        return await asyncio.shield(self._recent[whose])
+
+
 class JobProxy:
     def __init__(
         self, container: Container, job: ClassAd, write: Callable[[bytes], Awaitable[object]]
     ) -> None:
         self._container, self._write = container, write
         self._handle, self._user = job.get_str(CREDENTIAL_ATTRIBUTE), job.get_str("User")
-        self._key: pki.PrivateKey | None = None
+        self._key: _Key | None = None
         self._expires = 0.0
 
     async def _obtain(self) -> "pki.Credential":
         from gridcontainer.security import pki
 
-        self._key = key = self._key or await asyncio.to_thread(pki.new_key)
+        self._key = key = self._key or await self._container.shared(_Keys).for_job(self._user, self._handle)
         try:
-            signed = await self._container.port(self._handle).call(
-                SignProxy(pki.certificate_request(key), self._user)
-            )
-            return pki.Credential.from_pem(signed.chain.encode() + pki.key_pem(key))
+            signed = await self._container.port(self._handle).call(SignProxy(key.request, self._user))
+            return pki.Credential.with_key(signed.chain.encode(), key.private)
         except Unavailable:
             raise
         except (Fault, pki.BadCredential) as error:
