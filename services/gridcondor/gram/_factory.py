@@ -8,10 +8,12 @@ import logging
 import time
 import uuid
 import weakref
+from collections import deque
 from typing import TYPE_CHECKING
 
 from gridcondor.classad import from_json_object
 from gridcondor.gram._record import Record
+from gridcondor.gram._roll import Roll
 from gridcondor.gram._service import ManagedJob
 from gridcondor.gram._settings import GramSettings
 from gridcondor.gram._states import Part
@@ -39,10 +41,6 @@ if TYPE_CHECKING:
     from gridcondor.gram._reading import Plan
     from gridcondor.gram._workshop import Workshop
 
-MAX_PARTS = 100_000  # Under way, of all requests.
-MAX_PARTS_PER_USER = 20_000
-MAX_ENDED_PER_USER = 500  # Then the oldest go early, unless they keep a submitter's outputs.
-
 _MANAGERS_SECONDS = 2
 _NATIVE_SECONDS = 20  # How long an answer waits for the ids of a submit file that must first be staged.
 _NO_IDS = "warning: part {}'s jobs have no ids until its submit file is staged in; see jobPart of {}"
@@ -61,10 +59,10 @@ class ManagedJobFactory(Factory):
         self._tables = GramTables(container.store)
         self._jobs: dict[str, ManagedJob] = {}
         self._streams: dict[str, FileStream] = {}
-        self._running: dict[str, Record] = {}
+        self._roll = Roll()
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._known: tuple[float, Managers] | None = None
-        self._interrupted: list[Record] = []  # By the last stop.
+        self._interrupted: deque[Record] = deque()  # By the last stop.
         self._stirred = Pulse()  # By any change to any job.
         container.host(ManagedJob, self._jobs)
         container.host(FileStream, self._streams)
@@ -80,16 +78,18 @@ class ManagedJobFactory(Factory):
             record = (job := ManagedJob(self, self._tables, job_id, terms, parts)).record
             self._jobs[job_id] = job
             self._streams.update(one for part in parts for one in self._streams_of(record, part).items())
-            if not record.state.has_ended:
-                self._running[job_id] = record
-        self._interrupted += self._running.values()
+            self._roll.add(record)
+            if record.state.has_ended:
+                self._roll.note_end(record, time.monotonic())
+            else:
+                self._interrupted.append(record)
 
     async def run(self) -> None:
         for stream in self._streams.values():
             if not all(delivery.done for delivery in stream.deliveries):
                 self.workshop.deliveries.resume(stream)
         while self._interrupted:
-            self.container.spawn(self._resume(self._interrupted.pop(0)))
+            self.container.spawn(self._resume(self._interrupted.popleft()))
 
     def _managers(self) -> "Managers":
         """Finding them takes longer than making a job does."""
@@ -122,7 +122,7 @@ class ManagedJobFactory(Factory):
         )
         records = [job.record for job in named if job and job.access.admits(caller)]
         if not request.handles:
-            records = [one for one in self._running.values() if one.terms.owner == caller.name]
+            records = self._roll.under_way(caller.name)
         await self._stirred.until(
             lambda: sum(one.version for one in records if not one.discarded) != request.after,
             bounded_wait(request.wait),
@@ -141,7 +141,7 @@ class ManagedJobFactory(Factory):
         if request.dry_run:
             plan = await self.workshop.read(request, caller)
             try:
-                await self.workshop.judge(plan, self._running.values())
+                await self.workshop.judge(plan, self._roll.with_services)
             except NotAuthorized as refusal:
                 plan.receipt.warnings.append(refusal.description)
             return _told(plan.receipt)
@@ -184,11 +184,13 @@ class ManagedJobFactory(Factory):
 
     async def _list(self, job: ManagedJob, plan: "Plan", request: CreateManagedJob, caller: Caller) -> None:
         record, container = job.record, self.container
-        await self._forget_oldest(caller.name)
+        for spent in self._roll.take_spent(caller.name, time.monotonic()):
+            container.spawn(self.discard(self._jobs[spent.id]))
         # Or two services could each be granted the last place.
         async with self._turn("services" if any(part.service for part in plan.parts) else f"{record.id}/"):
-            await self.workshop.judge(plan, self._running.values())
-            self._check_room(len(plan.parts), caller)
+            await self.workshop.judge(plan, self._roll.with_services)
+            container.ownership.check_room(caller, "ManagedJob")
+            self._roll.check_room(caller.name, len(plan.parts))
             if subscribe := request.subscription:
                 try:
                     terms = prepare_subscription(job, subscribe, caller)
@@ -196,7 +198,8 @@ class ManagedJobFactory(Factory):
                     raise
                 except Fault as refusal:
                     raise InvalidRequest(f"Subscribe: {refusal}") from None
-            self._jobs[record.id], self._running[record.id] = job, record
+            self._jobs[record.id] = job
+            self._roll.add(record)
             container.began(job, caller)
             if subscribe:
                 subscription = container.shared(Subscriptions).add(
@@ -207,28 +210,6 @@ class ManagedJobFactory(Factory):
             for part in plan.parts:
                 record.save(part)
             self.changed()
-
-    def _check_room(self, parts: int, caller: Caller) -> None:
-        self.container.ownership.check_room(caller, "ManagedJob")
-        running = self._running.values()
-        own = sum(len(record.parts) for record in running if record.terms.owner == caller.name)
-        if own + parts > MAX_PARTS_PER_USER or sum(len(one.parts) for one in running) + parts > MAX_PARTS:
-            raise LimitExceeded(
-                f"managed jobs under way would be past their limit, of {MAX_PARTS_PER_USER:,} for one user"
-                f" and {MAX_PARTS:,} in all"
-            )
-
-    async def _forget_oldest(self, owner: str) -> None:
-        ended = [
-            job
-            for job in self._jobs.values()
-            if (record := job.record).terms.owner == owner
-            and record.state.has_ended
-            and record.terms.folder
-            and not any(part.keeps_files for part in record.parts)
-        ]
-        for job in ended[:-MAX_ENDED_PER_USER]:
-            await self.discard(job)
 
     async def _begin(self, job: ManagedJob, plan: "Plan") -> None:
         """If this raises, nothing is left of the request."""
@@ -271,9 +252,9 @@ class ManagedJobFactory(Factory):
     def job_changed(self, job: ManagedJob) -> None:
         """In the same step as the change."""
         self._stirred.fire()
-        if not job.record.state.has_ended or job.record.id not in self._running:
+        if not job.record.state.has_ended or not self._roll.is_under_way(job.record):
             return
-        del self._running[job.record.id]
+        self._roll.note_end(job.record, time.monotonic())
         if (until := time.time() + self._settings.keep_days * 86_400) < job.lifetime.before:
             self.container.grant(job, job.lifetime.not_after(until))
 
@@ -286,7 +267,7 @@ class ManagedJobFactory(Factory):
         record.changed.fire()
         self._stirred.fire()
         self._tables.remove(record.id)
-        self._running.pop(record.id, None)
+        self._roll.remove(record)
         for stream_id in (record.stream_id(part, name) for part in record.parts for name in part.streams):
             if stream := self._streams.pop(stream_id, None):
                 self.container.ended(stream)

@@ -19,14 +19,15 @@ from gridcondor.gram._terms import Order, Terms
 from gridcondor.languages.gram import JobDescription, job_ads, requirements_of
 from gridcondor.languages.submit import universe_of
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, HoldCode, InvalidJob, JobStatus
+from gridcondor.messages.common import Ad, AdAttribute, HoldCode, InvalidJob, JobStatus
 from gridcondor.messages.gram import FILES_WITH, MANAGED_JOB, MANAGED_PART, STAGING, GramState
 from gridcondor.transfer import standard_stream, submit_path
 from gridcondor.workflow import NodeOrder
 from gridcondor.workflow.unattended import expand_as_owner
 from gridcontainer.hosting import Container
 
-_OPEN_TRANSACTIONS = 8  # Of one request. Well within what the Scheduler gives one user.
+OPEN_TRANSACTIONS = 16  # Of all one user's requests. Well within what the Scheduler gives one user.
+
 _GRID_UNIVERSE = 9
 
 
@@ -69,25 +70,36 @@ def heed_hold(part: Part, jobs: Sequence[ClassAd]) -> None:
 
 
 class Queueing:
-    def __init__(self, record: Record, order: Order, warn: Callable[[Sequence[str]], None]) -> None:
-        self._record, self._order, self._warn = record, order, warn
+    def __init__(
+        self, record: Record, order: Order, room: asyncio.Semaphore, warn: Callable[[Sequence[str]], None]
+    ) -> None:
+        """`room` is for its owner's open transactions."""
+        self._record, self._order, self._room, self._warn = record, order, room, warn
         self._container, self._terms = record.container, record.terms
         self._scheduler, self._embedded = self._terms.scheduler(self._container), _is_ours(self._container)
-        self._room = asyncio.Semaphore(_OPEN_TRANSACTIONS)
 
     async def queue(
         self, jobs: Mapping[Part, JobDescription], ads: dict[int, list[ClassAd]]
     ) -> messages.Submitted:
         """All or none. Even with none, it leaves a receipt for the submission id."""
 
-        async def stage(transaction: str) -> None:
-            for part, job in jobs.items():
-                made = ads.pop(part.number, None) or ads_of(self._container, self._terms, part, job)
-                cluster = (await self._scheduler.call(messages.NewCluster(transaction))).cluster_id
-                self._mark(made, part)
-                await self._scheduler.call(adding(transaction, cluster, made, renumber=False))
+        def cluster_of(part: Part) -> list[ClassAd]:
+            made = ads.pop(part.number, None) or ads_of(self._container, self._terms, part, jobs[part])
+            self._mark(made, part)
+            return made
 
-        answer = await queue_once(self._scheduler, self._record.service.handle, stage)
+        async def stage(transaction: str) -> None:
+            for part in jobs:
+                cluster = (await self._scheduler.call(messages.NewCluster(transaction))).cluster_id
+                await self._scheduler.call(adding(transaction, cluster, cluster_of(part), renumber=False))
+
+        key = self._record.service.handle
+        if [len(made) for made in ads.values()] == [1]:  # One job, which one call can carry.
+            ad = Ad(text=cluster_of(*jobs)[0])
+            answer = await self._scheduler.call(messages.Submit(jobs=(ad,), submission_id=key))
+        else:
+            async with self._room:
+                answer = await queue_once(self._scheduler, key, stage)
         self._warn(answer.warnings)
         for (part, job), (cluster, count) in zip(jobs.items(), _clusters(answer).items(), strict=False):
             part.cluster, part.count = cluster, count

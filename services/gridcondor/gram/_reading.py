@@ -85,21 +85,29 @@ class Reading:
     async def plan(self, request: CreateManagedJob, caller: Caller) -> Plan:
         """Raises a Fault. For a dry run, what this site alone has against the request is a warning."""
         terms, order = await self._settle(request, caller)
+        methods, universes = await self._transfers.methods(), asking_the_pool(self._container)
+
+        def draft() -> tuple[JobRequest, Plan]:
+            read = _read(terms, order)
+            self._obstacles += impossible_transfers(read, methods)
+            parts = [self._part(terms, *one, request) for one in enumerate(read.jobs)]
+            ads = self._ads(terms, read, parts, universes)
+            receipt = Receipt(list(map(_described, read.jobs, parts)), [])
+            return read, Plan(terms, order, read.jobs, parts, receipt, ads)
+
         try:
-            read = await computed(_read, terms, order)
-            self._obstacles += impossible_transfers(read, await self._transfers.methods())
-            parts = [await self._part(terms, *one, request) for one in enumerate(read.jobs)]
-            ads = await computed(self._ads, terms, read, parts, asking_the_pool(self._container))
+            read, plan = await computed(draft)
         except InputError as error:
             raise InvalidJob(str(error)) from None
+        await self._try_credentials(plan)
         if terms.folder or not request.dry_run:
             await self._look_for_inputs(terms, order, read)
         if self._obstacles and not request.dry_run:
             raise InvalidJob(str(self._obstacles[0]))
         objections = (InputWarning(one.source, one.line, one.cause) for one in self._obstacles)
         warnings = list(dict.fromkeys(map(str, (*objections, *read.warnings, *self._warnings))))
-        descriptions = await computed(lambda: list(map(_described, read.jobs, parts)))
-        return Plan(terms, order, read.jobs, parts, Receipt(descriptions, warnings[:MAX_WARNINGS]), ads)
+        plan.receipt.warnings = warnings[:MAX_WARNINGS]
+        return plan
 
     async def _settle(self, request: CreateManagedJob, caller: Caller) -> tuple[Terms, Order]:
         if request.folder is not None and (request.files or not request.folder.startswith("/")):
@@ -130,7 +138,7 @@ class Reading:
             list(map(asdict, files)),
         )
 
-    async def _part(self, terms: Terms, number: int, job: JobDescription, request: CreateManagedJob) -> Part:
+    def _part(self, terms: Terms, number: int, job: JobDescription, request: CreateManagedJob) -> Part:
         try:
             route = self._managers.route(job, request.manager)
         except InputError as error:
@@ -140,12 +148,16 @@ class Reading:
         part = Part(number, *route, job.name, None, job.service, job.restarts, sorted(filter(None, holds)))
         if named := job.credential or request.credential:
             part.credential = self._handle_of(named)
-            try:
-                await self._transfers.proxy(terms.user, part.credential)
-            except NoProxy as problem:
-                self._obstacles.append(job.place.error(str(problem)))
         self._warnings += (InputWarning(*job.place, text) for text in self._cautions(terms, job, part))
         return part
+
+    async def _try_credentials(self, plan: Plan) -> None:
+        for part, job in zip(plan.parts, plan.jobs, strict=True):
+            try:
+                if part.credential:
+                    await self._transfers.proxy(plan.terms.user, part.credential)
+            except NoProxy as problem:
+                self._obstacles.append(job.place.error(str(problem)))
 
     def _handle_of(self, credential: str) -> str:
         """It may be named by its address."""
@@ -183,6 +195,8 @@ class Reading:
             if one.source.startswith(CLIENT)
             and not (terms.folder and job.hold_state == GramState.STAGE_IN.value)
         }
+        if not wanted:
+            return
         if terms.folder:
             missing = await as_user(terms.account(self._container), _files.absent, list(wanted))
         else:

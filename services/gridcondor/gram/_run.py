@@ -27,6 +27,7 @@ class Run:
         plan: Plan,
         staging: Staging,
         follower: Follower,
+        room: asyncio.Semaphore,
         queued: Callable[[Record, Part], None],
     ) -> None:
         self.record, self.plan, self.staging, self.follower, self.queued = (
@@ -36,7 +37,7 @@ class Run:
             follower,
             queued,
         )
-        self.queueing = Queueing(record, plan.order, self._warn)
+        self.queueing = Queueing(record, plan.order, room, self._warn)
         self._jobs = dict(zip(plan.parts, plan.jobs, strict=True))
 
     def _warn(self, texts: Sequence[str]) -> None:
@@ -72,9 +73,8 @@ class Run:
             await as_user(account, _files.make_folders, terms.root, sorted(folders))
         except OSError as error:
             raise Fault(f"cannot make the job's folder {terms.root}: {error.strerror}") from None
-        await unpack(
-            container, terms.user, account, [FileInfo(**one) for one in self.plan.order.files], terms.sent
-        )
+        if files := [FileInfo(**one) for one in self.plan.order.files]:
+            await unpack(container, terms.user, account, files, terms.sent)
 
     async def see_through(self) -> None:
         async with asyncio.TaskGroup() as group:

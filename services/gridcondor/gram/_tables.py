@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from gridcondor.gram._states import Delivery, Part
 from gridcondor.gram._terms import Order, Receipt, Terms
@@ -46,7 +45,7 @@ class GramTables:
             yield job, Terms(**json.loads(terms)), parts[job]
 
     def add(self, job: str, terms: Terms, receipt: Receipt, order: Order) -> None:
-        texts = (json.dumps(asdict(one)) for one in (terms, receipt, order))
+        texts = (json.dumps(vars(one)) for one in (terms, receipt, order))
         self._store.write("INSERT INTO managed_jobs VALUES (?, ?, ?, ?)", (job, *texts))
 
     def order(self, job: str) -> Order:
@@ -58,7 +57,7 @@ class GramTables:
 
     def set_receipt(self, job: str, receipt: Receipt) -> None:
         self._store.write(
-            "UPDATE managed_jobs SET receipt = ? WHERE id = ?", (json.dumps(asdict(receipt)), job)
+            "UPDATE managed_jobs SET receipt = ? WHERE id = ?", (json.dumps(vars(receipt)), job)
         )
 
     def set_part(self, job: str, number: int, text: str) -> None:

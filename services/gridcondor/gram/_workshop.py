@@ -1,7 +1,9 @@
 """What the requests of one factory share while they are under way."""
 
+import asyncio
 import contextlib
 import hashlib
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 
@@ -9,6 +11,7 @@ from gridcondor.common.following import Follower
 from gridcondor.gram import _reading, _services
 from gridcondor.gram._deliveries import Deliveries
 from gridcondor.gram._managers import Managers
+from gridcondor.gram._queueing import OPEN_TRANSACTIONS
 from gridcondor.gram._reading import Plan
 from gridcondor.gram._record import Record
 from gridcondor.gram._run import Run
@@ -35,6 +38,7 @@ class Workshop:
         self._container, self._settings, self._queued = container, settings, queued
         self._transfers, self._follower = Transfers(container), Follower(container)
         self._managers = managers
+        self._room: weakref.WeakValueDictionary[str, asyncio.Semaphore] = weakref.WeakValueDictionary()
         self.deliveries = Deliveries(self._transfers)
 
     async def read(self, request: CreateManagedJob, caller: Caller) -> Plan:
@@ -55,7 +59,8 @@ class Workshop:
         whose = hashlib.sha256(repr((self._container.id, record.terms.owner)).encode()).hexdigest()[:24]
         cache = f"{self._settings.sessions.rstrip('/')}/gridcontainer-codebases-{whose}"
         staging = Staging(record, plan.jobs, self._transfers, self._settings, cache)
-        return Run(record, plan, staging, self._follower, self._queued)
+        room = self._room.setdefault(record.terms.owner, asyncio.Semaphore(OPEN_TRANSACTIONS))
+        return Run(record, plan, staging, self._follower, room, self._queued)
 
     async def judge(self, plan: Plan, running: Iterable[Record]) -> None:
         """Ask the policy about each part that is a service, or may be restarted. Raises NotAuthorized."""
