@@ -3,7 +3,8 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from gridcontainer.events._topics import ANY_CHANGE
@@ -115,16 +116,30 @@ class EventLog:
         snapshot: str | None = None,
     ) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""
-        text = _encode(details)
-        size = len(text) + len(snapshot or "")
-        row = (self.last + 1, source, topic, subject, type, time, size, text, snapshot)
-        self._store.write("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self.last += 1  # Only now: a number with no row behind it would be used again after a restart.
+        self.append_for_each(source, topic, [(subject, snapshot)], time, [(type, details)])
+
+    def append_for_each(
+        self,
+        source: str,
+        topic: str,
+        subjects: Sequence[tuple[str, str | None]],
+        time: float,
+        events: Sequence[tuple[str, Mapping[str, Any]]],
+    ) -> None:
+        """The same types and details for each subject of one family, which comes with its snapshot."""
+        first, texts = self.last + 1, [(type, _encode(details)) for type, details in events]
+        rows = [
+            (sequence, source, topic, subject, type, time, len(text) + len(state or ""), text, state)
+            for sequence, ((subject, state), (type, text)) in enumerate(product(subjects, texts), first)
+        ]
+        self._store.write_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        # Only now: a number with no row behind it would be used again after a restart.
+        self.last += len(rows)
         self.appended.fire()
-        for key in (source, None), (source, family_of(subject)):
+        for key in (source, None), (source, family_of(subjects[0][0])):
             for waiter in self._waiters.pop(key, ()):
                 if not waiter.done():
-                    waiter.set_result(self.last)
+                    waiter.set_result(first)
 
     def append_gap(self, source: str, reason: str) -> None:
         """Something has happened of which there will be no events."""

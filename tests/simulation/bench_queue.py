@@ -5,7 +5,7 @@ import functools
 from dataclasses import replace
 from types import SimpleNamespace
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, Series
 from gridcondor.common.following import _from_ad
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
@@ -14,6 +14,7 @@ from gridcondor.dagman._board import first_runs
 from gridcondor.dagman._scripts import _result, words_of
 from gridcondor.dagman._workflow import Workflow
 from gridcondor.engines.embedded._attempts import Attempts
+from gridcondor.engines.embedded._batches import Batch
 from gridcondor.engines.embedded._dispatch import Dispatcher
 from gridcondor.engines.embedded._hosted import HostedJobs
 from gridcondor.engines.embedded._queue import JobQueue
@@ -46,26 +47,27 @@ class _Tables:
         self._store = store
         self.ads = {key: row[1] for key, row in store.disk.items() if isinstance(key, JobId)}
 
-    def queued(self, selection):
+    def batches(self):
         for job_id in sorted(self.ads):
             stage, ad, attempt = self._store.disk[job_id]
             if stage not in FINAL:
-                yield Job(job_id, stage, attempt and Attempt.read(attempt)), ad
+                procs = range(job_id.proc, job_id.proc + 1)
+                yield Batch(job_id.cluster, procs, stage, Series(ad)), attempt and Attempt.read(attempt)
 
-    def ad_from(self, cluster, ad):
-        return ad
-
-    def insert(self, cluster, jobs):
-        for job, ad in zip(jobs, cluster.jobs, strict=True):
-            self.update(job, ad)
-        return [""] * len(jobs)
+    def insert(self, cluster, batches):
+        for batch in batches:
+            for one in batch.singly():
+                self.update(Job(one.first, one.stage), one.ad)
+        return [""] * len(cluster.jobs)
 
     def update(self, job, ad, *_):
         self.ads[job.id] = ad
         self._store.put(job.id, (job.stage, ad, job.attempt and job.attempt.text()))
 
-    def append(self, job_id, text, user, log, kind, when, details):
-        self._store.add_event(str(job_id), kind, details)
+    def append_for_each(self, first, texts, user, log, when, events):
+        for proc, _ in enumerate(texts, first.proc):
+            for kind, details in events:
+                self._store.add_event(f"{first.cluster}.{proc}", kind, details)
 
 
 @functools.lru_cache(20_000)
@@ -167,6 +169,7 @@ class BenchDagman:
         self._container, self._scheduler, self._plan = container, scheduler, plan
         self._stirred, self._has_news, self._workflow = Pulse(), True, None
         self._clusters = set()
+        scheduler.queue.greeters.append(lambda batch: batch.cluster in self._clusters and self._stir())
         scheduler.queue.observers.append(lambda job, ad: job.id.cluster in self._clusters and self._stir())
 
     def _stir(self):

@@ -117,15 +117,14 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
 
     def own(self) -> ClassAd:
         """A copy without the parent's attributes."""
-        ad = ClassAd()
-        ad._values = self._values.copy()
-        ad._names = self._names.copy()
+        ad = self.copy()
+        ad.parent = None
         return ad
 
     def copy(self) -> ClassAd:
         """A shallow copy with the same parent."""
-        ad = self.own()
-        ad.parent = self.parent
+        ad = ClassAd.__new__(ClassAd)
+        ad._values, ad._names, ad.parent = self._values.copy(), self._names.copy(), self.parent
         return ad
 
     __copy__ = copy

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, Series
 from gridcondor.common.grid import BATCH_COMMANDS, grid_resource_of, is_grid, manager_words
 from gridcondor.languages.submit import has_own_requirements
 from gridcontainer.settings import BATCH_ENGINES
@@ -15,6 +15,8 @@ _OF_A_MATCH = {
     "WantIOProxy": "want_io_proxy",
     "SuccessCheckpointExitCode": "checkpoint_exit_code",
 }
+_OF_A_MANAGER = {**BATCH_COMMANDS, "GridShell": "grid_shell"}
+_OF_A_SLOT_JOB = frozenset(map(str.lower, ("JobUniverse", *_OF_A_MANAGER)))  # What its warnings depend on.
 _UNASKED = (False, "", "SIGTERM")  # What the submit language fills in.
 _REQUEST = re.compile(r"(?i)request(?!(?:cpus|memory|gpus)$)([a-z]\w+)")
 _OF_A_STOP = {
@@ -25,10 +27,15 @@ _OF_A_STOP = {
 }
 
 
+def warnings_for_all(jobs: Series) -> set[str]:
+    are_alike = not is_grid(jobs.first) and _OF_A_SLOT_JOB.isdisjoint(jobs.varying)
+    return {warning for job in ([jobs.first] if are_alike else jobs) for warning in warnings_for(job)}
+
+
 def warnings_for(job: ClassAd) -> Iterator[str]:
     manager = manager_words(grid_resource_of(job))[0] if is_grid(job) else None
     if manager is None:
-        idle, place = {**BATCH_COMMANDS, "GridShell": "grid_shell"}, "no job manager"
+        idle, place = _OF_A_MANAGER, "no job manager"
     elif manager == "fork":
         idle, place = _OF_A_MATCH | BATCH_COMMANDS, manager
     elif manager in BATCH_ENGINES:

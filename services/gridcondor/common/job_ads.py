@@ -45,9 +45,13 @@ _PATHS = (
 )
 
 
+def is_whole(job: ClassAd) -> bool:
+    return all(map(job.__contains__, _ALWAYS_IN_A_WHOLE_AD))
+
+
 def completed(job: ClassAd) -> ClassAd:
     """The ad, with what a silent submit file would add."""
-    if all(map(job.__contains__, _ALWAYS_IN_A_WHOLE_AD)):
+    if is_whole(job):
         return job
     try:
         missing = complete_job_ad(job)
@@ -82,13 +86,16 @@ _CHECKS: dict[Callable[[ClassAd], object], frozenset[str]] = {
 }
 
 
-def checked(job: ClassAd, changed: Iterable[str] | None = None) -> ClassAd:
-    """`changed` names the attributes in which the job differs from one that has passed."""
+def checks_for(changed: Iterable[str] | None) -> list[Callable[[ClassAd], object]]:
+    """For a job that differs in these attributes from one that has passed. Each raises ValueError."""
     keys = None if changed is None else set(map(str.lower, changed))
+    return [check for check, attributes in _CHECKS.items() if keys is None or not keys.isdisjoint(attributes)]
+
+
+def checked(job: ClassAd, changed: Iterable[str] | None = None) -> ClassAd:
     try:
-        for check, attributes in _CHECKS.items():
-            if keys is None or not keys.isdisjoint(attributes):
-                check(job)
+        for check in checks_for(changed):
+            check(job)
     except ValueError as error:
         raise InvalidJob(str(error)) from None
     return job

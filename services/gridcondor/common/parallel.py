@@ -11,6 +11,7 @@ from gridcondor.languages.submit import job_environment
 
 MAX_NODES = 1024  # In a gang.
 NODE_MARK = "#pArAlLeLnOdE#"  # What a submit file's $(Node) leaves in the ad.
+PARALLEL_KEYS = ("jobuniverse", "wantparallelscheduling")  # All that `is_parallel` reads.
 _PARALLEL_UNIVERSE = 11
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gridcondor.classad import ClassAd, Expr
+from gridcondor.classad import ClassAd, Expr, Series
 
 _MAY_REFER = (Expr, ClassAd, tuple)
 
@@ -38,6 +38,16 @@ def depends_on_clock(expression: Expr, ad: ClassAd) -> bool:
     """Whether its value can change while the ad does not."""
     values = (expression, *map(ad.get, reachable(expression.references(), ad)))
     return any(one.volatile for one in _expressions_in(values))
+
+
+def agree_on(ads: Series, keys: Iterable[str]) -> bool:
+    """Whether these lower-cased attributes are sure to have the same values in all the ads."""
+    if len(ads) == 1:
+        return True
+    names = reachable(keys, ads.first)
+    return names.isdisjoint(ads.varying) and not any(
+        one.volatile for one in _expressions_in(tuple(map(ads.first.get, names)))
+    )
 
 
 def significant_attributes(slots: Iterable[ClassAd]) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ class JobEventLog:
         self._tables, self._consumer = tables, f"{source}/user logs"
         self._saved = self._written = self._log.cursor(self._consumer)
         self._appended = self._log.last  # No event for a user's log comes after this one.
-        self._progress = Pulse()
+        self._progress, self._work = Pulse(), Pulse()
         self._user_logs = UserLogs(container, tables.prefix)
         self._payloads = container.shared(Payloads)
         self._payloads.writers[source, _ROOT.tag] = self._payload
@@ -100,11 +100,37 @@ class JobEventLog:
         details: dict[str, Any],
     ) -> None:
         """`ad_text` has what the job does not share with its cluster."""
-        details = {**details, "User": user, **({"UserLog": log} if log else {})}
-        self._log.append(self._source, _ROOT.tag, str(job_id), type, time, details, ad_text)
-        self.completed += type == "Terminated"
+        self.append_for_each(job_id, [ad_text], user, log, time, [(type, details)])
+
+    def append_for_each(
+        self,
+        first: JobId,
+        ad_texts: Sequence[str],
+        user: str,
+        log: str | None,
+        time: float,
+        events: Sequence[tuple[str, dict[str, Any]]],
+    ) -> None:
+        """The same types and details for consecutive jobs."""
+        whose, before = {"User": user, "UserLog": log} if log else {"User": user}, self._log.last
+        cluster, start = first
+        self._log.append_for_each(
+            self._source,
+            _ROOT.tag,
+            [(f"{cluster}.{proc}", text) for proc, text in enumerate(ad_texts, start)],
+            time,
+            [(type, details | whose) for type, details in events],
+        )
+        self.completed += len(ad_texts) * sum(type == "Terminated" for type, _ in events)
+        if self._written >= self._appended:  # The writer need not read what no log is to have.
+            self._written = before if log else self._log.last
         if log:
             self._appended = self._log.last
+        if self._has_work():
+            self._work.fire()
+
+    def _has_work(self) -> bool:
+        return self._written < self._appended or self._written - self._saved >= _EVENTS_PER_WRITE
 
     def append_gap(self, reason: str) -> None:
         self._log.append_gap(self._source, reason)
@@ -182,8 +208,11 @@ class JobEventLog:
     async def _write_new_entries(self, account_for: Callable[[str], Account], complain: Complain) -> None:
         recovering = True
         while True:
-            wait = 0 if self._written < self._appended else None
-            events, through = await self._log.read(self._source, self._written, _EVENTS_PER_WRITE, wait)
+            await self._work.until(self._has_work)
+            if self._written >= self._appended:
+                self._save_cursor()
+                continue
+            events, through = await self._log.read(self._source, self._written, _EVENTS_PER_WRITE, 0)
             logs: dict[Account, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
             async for event in sliced(events):
                 if "UserLog" in event.details:

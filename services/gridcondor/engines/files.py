@@ -21,6 +21,9 @@ from gridcondor.transfer import (
 )
 from gridcontainer.hosting import Container
 
+# All that the path of a job's log depends on.
+LOG_KEYS = ("userlog", "iwd", "spooled", "clusterid")
+
 
 class JobFiles:
     def __init__(self, container: Container, tables: AdTables, spool: Spool | None = None) -> None:

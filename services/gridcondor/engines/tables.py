@@ -28,9 +28,13 @@ class AdTables:
         text = self._store.value(f"SELECT ad FROM {self.prefix}clusters WHERE id = ?", (cluster,))
         return from_json_object(json.loads(text or "{}"))
 
+    def _own_text(self, job_id: JobId) -> str | None:
+        query = f"SELECT ad FROM {self.prefix}jobs WHERE cluster = ? AND proc = ?"
+        text: str | None = self._store.value(query, job_id)
+        return text
+
     def _load_ad(self, job_id: JobId) -> ClassAd:
-        text = self._store.value(f"SELECT ad FROM {self.prefix}jobs WHERE cluster = ? AND proc = ?", job_id)
-        if text is None:
+        if (text := self._own_text(job_id)) is None:
             raise UnknownJob(f"there is no job {job_id} in the queue or the history")
         return self.ad_from(job_id.cluster, text)
 

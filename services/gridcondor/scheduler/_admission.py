@@ -1,12 +1,13 @@
 """What an ad must be to enter the queue, and which of its attributes are the Scheduler's own. No I/O."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from gridcondor.classad import ClassAd
+from gridcondor.classad import ClassAd, Series
 from gridcondor.common.hosted import HOSTED_BY
-from gridcondor.common.job_ads import PROTECTED, checked, completed
+from gridcondor.common.job_ads import PROTECTED, checked, checks_for, completed, is_whole
 from gridcondor.common.parallel import MAX_NODES, NODE_MARK, is_parallel
+from gridcondor.common.references import agree_on
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
 from gridcondor.machine import HOST
@@ -17,6 +18,8 @@ from gridcondor.transfer import TransferError, plan_inputs, submit_path
 
 MAX_AD_CHARACTERS = 4 * 2**20
 
+# Jobs that differ only in these find the same inputs in the spool.
+_NOT_OF_INPUTS = frozenset({"procid", "args", "arguments", "env", "environment", "out", "err", "userlog"})
 _SUBMITTED_ON_HOLD = {
     "JobStatus": JobStatus.HELD,
     "HoldReason": "submitted on hold at user's request",
@@ -40,6 +43,40 @@ def cluster_ad(given: ClassAd, cluster_id: int, user: str, *, spooled: bool) -> 
     if spooled:
         ad["Spooled"] = True
     return _within_limit(ad)
+
+
+def job_ads(given: Sequence[ClassAd], cluster: StagedCluster, inputs: Manifest) -> Iterator[ClassAd]:
+    """As `job_ad` makes the cluster's next jobs. What is the same for many is done once."""
+    start = earlier = len(cluster.jobs)
+    for series in Series.among(given):
+        procs = range(start, start := start + len(series))
+        first = job_ad(series.first, cluster, procs[0], inputs)
+        if len(series) == 1:
+            yield first
+            continue
+        own = {key: values for key, values in series.varying.items() if key not in PROTECTED}
+        jobs = Series(first, len(series), own | {"procid": procs})
+        checks = checks_for(jobs.keys) if _follow_the_first(series, jobs, cluster) else None
+        for proc, job in zip(procs, jobs, strict=True):
+            try:
+                for check in checks or ():
+                    check(job)
+            except ValueError:
+                checks = None  # The long way says what is wrong.
+            yield job_ad(given[proc - earlier], cluster, proc, inputs) if checks is None else job
+
+
+def _follow_the_first(given: Series, jobs: Series, cluster: StagedCluster) -> bool:
+    """Whether `job_ad` would add to each job just what it added to the first."""
+    bare = given.first.copy()
+    bare.parent = cluster.common
+    of_inputs = (key for key in map(str.lower, bare) if key not in _NOT_OF_INPUTS)
+    return (
+        is_whole(bare)
+        and agree_on(given, ["jobstatus"])
+        and agree_on(jobs, [STAGING.lower(), *(of_inputs if cluster.spooled else ())])
+        and max(map(len, jobs.texts())) <= MAX_AD_CHARACTERS
+    )
 
 
 def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) -> ClassAd:
@@ -75,9 +112,10 @@ def check_gang(earlier: Sequence[ClassAd], added: Sequence[ClassAd]) -> None:
 
 
 def _unprotected(ad: ClassAd) -> ClassAd:
-    if ad.parent is None and not ad.has_any(PROTECTED):
-        return ad.copy()
-    return ClassAd({name: value for name, value in ad.items() if name.lower() not in PROTECTED})
+    kept = ClassAd(ad)
+    for key in PROTECTED.intersection(map(str.lower, kept)):
+        del kept[key]
+    return kept
 
 
 def _within_limit(ad: ClassAd) -> ClassAd:

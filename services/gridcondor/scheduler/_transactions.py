@@ -28,7 +28,7 @@ from gridcondor.messages.common import (
     UnknownTransaction,
     WrongState,
 )
-from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ad
+from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ads
 from gridcondor.scheduler._census import Census
 from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import Manifest, Spool
@@ -166,11 +166,12 @@ class Transactions:
 
     def _lease(self, transaction: Transaction, expires: float) -> messages.Transaction:
         transaction.expires, self._open[transaction.id] = expires, transaction
-        self._deadlines.set(transaction, expires, lambda: self._close(transaction))
+        # By its id, since a deadline that is cleared lingers, and would keep all the ads in memory.
+        self._deadlines.set((self, key := transaction.id), expires, lambda: self._close(self._open[key]))
         return transaction.message()
 
     def _close(self, transaction: Transaction) -> None:
-        self._deadlines.clear(transaction)
+        self._deadlines.clear((self, transaction.id))
         if self._open.pop(transaction.id, None) and transaction.prepared:
             self._store.write(
                 f"DELETE FROM {self._prefix}prepared_transactions WHERE id = ?", (transaction.id,)
@@ -251,10 +252,7 @@ class Transactions:
             inputs = Manifest([*cluster.inputs, *await content.take(files)]) if files else cluster.inputs
         except UnknownFile as fault:
             raise InvalidJob(fault.description) from None
-        admitted = [
-            job_ad(job, cluster, proc, inputs)
-            async for proc, job in sliced(enumerate(jobs, len(cluster.jobs)))
-        ]
+        admitted = [job async for job in sliced(job_ads(jobs, cluster, inputs))]
         if self._scheduler.container.engine == BUILT_IN_ENGINE:
             check_gang(cluster.jobs, admitted)
         self.check_room(quota, len(jobs))  # Others may have been staged meanwhile.

@@ -10,6 +10,7 @@ from gridcondor.classad import ClassAd
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded._batches import Batch
 from gridcondor.engines.embedded._gang_rules import EXIT_STATUS, Node
 from gridcondor.engines.embedded._mail import BOX_BYTES, Box, Mail
 from gridcondor.engines.embedded._nodes import NodeQueue
@@ -37,6 +38,7 @@ class Crews:
         self._joined: dict[str, Job] = {}  # By their own attempts.
         self._someone_joined = Pulse()
         self._loaded = False
+        queue.greeters.append(self._greet)
         queue.observers.append(self._observe)
         queue.followers.append(self._follow)
         queue.mourners.append(self._after_attempt)
@@ -45,6 +47,11 @@ class Crews:
     def load(self) -> None:
         self._mail.load()
         self._loaded = True
+
+    def _greet(self, batch: Batch) -> None:
+        if "MasterAttempt" in batch.ad or HOSTED_BY in batch.ad:
+            for job, ad in self._queue.each(batch):
+                self._observe(job, ad)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
         if "MasterAttempt" in ad:

@@ -16,8 +16,9 @@ from gridcondor.common.job_ids import JobId
 from gridcondor.common.patience import tell
 from gridcondor.common.universes import for_matching
 from gridcondor.engines.embedded._attempts import Attempts
+from gridcondor.engines.embedded._batches import Batch
 from gridcondor.engines.embedded._claims import Charge, Claim
-from gridcondor.engines.embedded._deferral import offered_from, start_time
+from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, offered_from, start_time
 from gridcondor.engines.embedded._idle import IdleJobs, Shape
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._stages import UNDER_WAY, Cause, Stage, Stimulus
@@ -63,7 +64,19 @@ class Dispatcher:
         self._claims: dict[str, Claim] = {}
         self._changed = Pulse()
         self._draining = False
+        queue.greeters.append(self._greet)
         queue.observers.append(self._observe)
+
+    def _greet(self, batch: Batch) -> None:
+        if batch.stage is not Stage.IDLE:
+            return
+        if batch.ad.has_any(DEFERRAL_KEYS) or "jobuniverse" in batch.ads.varying:
+            for job, ad in self._queue.each(batch):
+                self._observe(job, ad)
+        elif _needs_slot(batch.ad):
+            self._idle.add_all(batch)
+            self._ask(0.0)
+            self._changed.fire()
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
         self._seated.pop(job.id, None)
@@ -93,11 +106,10 @@ class Dispatcher:
 
     async def requests(self, significant: tuple[str, ...]) -> list[ResourceRequest]:
         self._attempts.hosts.refresh()
-        async for job_id in sliced(self._idle.widen(significant)):
-            if job_id in self._idle:
-                self._idle.add(job_id, self._queue.ad(job_id))
+        async for _ in sliced(self._idle.widen(significant, self._queue.ad)):
+            pass
         return [
-            ResourceRequest(shape.id, len(shape.waiting), self._ad(shape.first))
+            ResourceRequest(shape.id, shape.waiting, self._ad(shape.first))
             async for shape in sliced(self._idle.shapes())
             if shape.waiting and not self._container.draining
         ]
@@ -134,7 +146,7 @@ class Dispatcher:
         return Claim(request.claim_id, match.startd, slot, Charge.of(job, slot))
 
     def resume(self) -> None:
-        for job in self._queue.jobs():
+        for job in self._queue.attempted():
             if (attempt := job.attempt) and attempt.startd:
                 ad = self._queue.ad(job.id)
                 slot = ClassAd({"Name": ad.get_str("RemoteHost")})
@@ -289,7 +301,7 @@ class Dispatcher:
             return claim.state is ClaimState.HANDED_OUT
 
         self._draining = True
-        for job in list(self._queue.jobs()):
+        for job in self._queue.attempted():
             if job.stage in UNDER_WAY and _needs_slot(self._queue.ad(job.id)):
                 self._queue.apply(job, Stimulus(Cause.VACATE, "the container is stopping"))
         self._changed.fire()

@@ -26,6 +26,7 @@ _RUN = (
 )
 _MEASURED = (*_RUN, "ImageSize", "DiskUsage")  # These two begin as estimates, so a new run keeps them.
 _NOTES = {"LogNotes": "SubmitEventNotes", "UserNotes": "SubmitEventUserNotes"}
+FIRST_EVENT_KEYS = tuple(map(str.lower, ("JobStatus", *_HOLD, *_NOTES.values())))  # All that they depend on.
 _USAGE = (
     *_MEASURED,
     *("RemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),

@@ -6,6 +6,7 @@ from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.common.advertising import Advertiser
 from gridcondor.common.grid import ROUTED_TO, is_grid
+from gridcondor.common.grid_advice import warnings_for_all
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.ownership import as_seen_by, may_steer
 from gridcondor.common.pages import numbers_in_cursor, page_of_texts, parse_constraint
@@ -65,6 +66,7 @@ class EmbeddedEngine:
         self.events = JobEventLog(self._container, scheduler.path, self.tables)
         self.files = FilesWithInputs(self._container, self.tables, spool)
         self._queue = JobQueue(self.tables, self.events, self.files)
+        self._queue.greeters.append(self._observe)
         self._queue.observers.append(self._observe)
         self._name = f"{prefix}{self._container.id[:8]}@{HOST}"
         self.policy = policy = JobPolicy(Policy.of(self._container))
@@ -87,6 +89,7 @@ class EmbeddedEngine:
         self._gangs.load()
         self.crews.load()
         self._grid.load()
+        self._queue.greeters.append(lambda _: self._scheduler.changed(CONDOR["job"]))
         self._queue.observers.append(self._announce)
 
     def restored(self, restoration: Restoration) -> None:
@@ -142,7 +145,7 @@ class EmbeddedEngine:
         await self.drain()
         await self._advertiser.leave()
 
-    def _observe(self, job: Job, ad: ClassAd) -> None:
+    def _observe(self, *_: object) -> None:
         self._changed.fire()
         self._advertiser.changed(within=_COUNTS_DELAY_SECONDS)
 
@@ -192,8 +195,9 @@ class EmbeddedEngine:
         self._listener.queued(promise, {cluster.id: len(cluster.jobs) for cluster in clusters})
         warnings: set[str] = set()
         for cluster in clusters:
-            warnings |= self._grid.route(cluster)
-            self._queue.add(cluster)
+            self._grid.route(cluster)
+            for batch in self._queue.add(cluster):
+                warnings.update(warnings_for_all(batch.ads))
             if self._container.restores:
                 mark_nodes(self._queue, cluster.id)
         return sorted(warnings)

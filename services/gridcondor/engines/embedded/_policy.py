@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from gridcondor.classad import UNDEFINED, ClassAd, Expr, parse_expr, unparse
+from gridcondor.classad import UNDEFINED, ClassAd, Expr, Series, parse_expr, unparse
 from gridcondor.common.holds import MAY_HAVE_RUN, needs_a_person
-from gridcondor.common.references import depends_on_clock
+from gridcondor.common.references import agree_on, depends_on_clock
 from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, review_deferral
 from gridcondor.engines.embedded._stages import EXECUTING, UNDER_WAY, Cause, Review, Stage, Stimulus
 from gridcondor.engines.embedded._states import decide
@@ -96,6 +96,18 @@ class JobPolicy:
 
     def concerns(self, ad: ClassAd) -> bool:
         return self._has_site_rules or ad.has_any(_REVIEWED)
+
+    def spares(self, stage: Stage, ads: Series) -> bool:
+        """Whether it is plain, with no review of each, that it wants nothing of these waiting jobs."""
+        if ads.first.has_any(DEFERRAL_KEYS):
+            return False
+        rules = (rule for rule in self._rules if rule.is_sites or rule.name in ads.first)
+        return all(
+            agree_on(ads, rule.condition.references())
+            and not (depends_on_clock(rule.condition, ads.first) or rule.condition.is_true(ads.first))
+            for rule in rules
+            if stage in rule.stages
+        )
 
     def review(self, stage: Stage, ad: ClassAd, now: float, *, vacating: bool = False) -> Review:
         again = math.inf

@@ -1,11 +1,14 @@
 """Carrying out job policy: review each job when it changes, and again when its review said to."""
 
+import asyncio
 import math
 import time
+from collections import deque
 from functools import partial
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.job_ids import JobId
+from gridcondor.engines.embedded._batches import Batch
 from gridcondor.engines.embedded._policy import JobPolicy
 from gridcondor.engines.embedded._queue import JobQueue
 from gridcondor.engines.embedded._stages import Stage
@@ -22,10 +25,21 @@ class Reviewer:
     def __init__(self, container: Container, queue: JobQueue, policy: JobPolicy) -> None:
         self._deadlines, self._queue, self._policy = container.deadlines, queue, policy
         self._due: dict[JobId, None] = {}
+        self._arrived: deque[tuple[int, range]] = deque()  # Also due: jobs by their cluster and procs.
         self._timed: set[JobId] = set()
         self._costly: set[JobId] = set()
         self._woken = Pulse()
+        queue.greeters.append(self._greet)
         queue.observers.append(self.observe)
+
+    def _greet(self, batch: Batch) -> None:
+        if not self._policy.concerns(batch.ad):
+            return
+        if len(batch.procs) == 1:
+            self._make_due(batch.first)
+        elif not self._policy.spares(batch.stage, batch.ads):
+            self._arrived.append((batch.cluster, batch.procs))
+            self._woken.fire()
 
     def observe(self, job: Job, ad: ClassAd) -> None:
         if job.id in self._timed or self._policy.concerns(ad):
@@ -37,10 +51,15 @@ class Reviewer:
 
     async def run(self) -> None:
         while True:
-            await self._woken.until(lambda: self._due)
+            await self._woken.until(lambda: self._due or self._arrived)
             due, self._due = self._due, {}
+            if self._arrived:  # One batch at a time, so that a long queue's reviews hold up no other.
+                cluster, procs = self._arrived.popleft()
+                due = dict.fromkeys(JobId(cluster, proc) for proc in procs) | due
             async for job_id in sliced(due):
                 self._review(job_id)
+            if self._arrived:
+                await asyncio.sleep(0)
 
     def _review(self, job_id: JobId) -> None:
         self._timed.discard(job_id)

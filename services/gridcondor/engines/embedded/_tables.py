@@ -2,15 +2,17 @@
 
 import heapq
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
-from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.classad import ClassAd, Series, from_json_object, to_json_object
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
-from gridcondor.engines.embedded._stages import LATENT, Stage
+from gridcondor.engines.embedded._batches import Batch
+from gridcondor.engines.embedded._stages import LATENT, WITHOUT_ATTEMPT, Stage
 from gridcondor.engines.tables import AdTables
 from gridcondor.messages.common import ad_to_text
 from gridcondor.messages.execution import LEASE_ATTRIBUTE, Ending
@@ -40,6 +42,7 @@ _SCHEMA = [
     """
 ]
 _ROWS_PER_READ = 200
+_ROWS_PER_LOAD = 2000
 _BEYOND = 2**62
 
 
@@ -73,7 +76,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class Job:
-    """All that stays in memory of a queued job."""
+    """A queued job, less its ad."""
 
     id: JobId
     stage: Stage
@@ -87,6 +90,17 @@ class JobTables(AdTables):
         super().__init__(store)
         self._last_cluster: int = store.value(f"SELECT last FROM {self.prefix}cluster_counter")
         self.inputs = RowCache(store, 32, self._load_inputs)
+        self._unwritten: dict[int, tuple[int, list[str]]] = {}  # By new cluster: its commit, and its rows.
+
+    def _own_text(self, job_id: JobId) -> str | None:
+        self._forget_written()
+        _, texts = self._unwritten.get(job_id.cluster, (0, ()))
+        return texts[job_id.proc] if job_id.proc < len(texts) else super()._own_text(job_id)
+
+    def _forget_written(self) -> None:
+        unwritten = self._unwritten
+        while unwritten and unwritten[oldest := next(iter(unwritten))][0] <= self._store.committed_batch:
+            del unwritten[oldest]
 
     def _load_inputs(self, cluster: int) -> Manifest:
         return Manifest.read(
@@ -107,7 +121,7 @@ class JobTables(AdTables):
         query = f"SELECT 1 FROM {self.prefix}grid_attempts WHERE cluster = ? AND proc = ?"
         return bool(self._store.value(query, job_id))
 
-    def insert(self, cluster: StagedCluster, jobs: list[Job]) -> list[str]:
+    def insert(self, cluster: StagedCluster, batches: Sequence[Batch]) -> list[str]:
         """Returns what was stored of each job's ad."""
         assert cluster.common is not None
         inputs = cluster.inputs.text() if cluster.spooled else None
@@ -118,14 +132,17 @@ class JobTables(AdTables):
         self._common[cluster.id] = cluster.common
         if cluster.spooled:
             self.inputs[cluster.id] = cluster.inputs
-        rows = []
-        for job, ad in zip(jobs, cluster.jobs, strict=True):
-            rows.append((*job.id, job.stage.value, ad_to_text(ad.own())))
-            self.ads[job.id] = ad
+        rows: list[tuple[int, int, str, str]] = []
+        for batch in batches:
+            stage, texts = batch.stage.value, zip(batch.procs, batch.ads.texts(), strict=True)
+            rows += [(cluster.id, proc, stage, text) for proc, text in texts]
         self._store.write_many(
             f"INSERT INTO {self.prefix}jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows
         )
-        return [row[-1] for row in rows]
+        self._forget_written()
+        self._unwritten[cluster.id] = self._store.open_batch, [row[-1] for row in rows]
+        self.ads[batches[0].first] = batches[0].ad
+        return self._unwritten[cluster.id][1]
 
     def update(self, job: Job, ad: ClassAd, own_text: str, finished: int | None) -> None:
         self._store.write(
@@ -136,6 +153,27 @@ class JobTables(AdTables):
         self.ads[job.id] = ad
 
     # The scans below see committed rows, and read a few at a time so that their callers can pause.
+
+    def batches(self) -> Iterator[tuple[Batch, Attempt | None]]:
+        """The whole queue. A job that has an attempt comes alone."""
+        position = (0, 0)
+        while rows := self._store.read(
+            f"SELECT cluster, proc, stage, attempt, ad FROM {self.prefix}jobs INDEXED BY {self.prefix}queue"
+            " WHERE finished IS NULL AND (cluster, proc) > (?, ?) ORDER BY cluster, proc LIMIT ?",
+            (*position, _ROWS_PER_LOAD),
+        ):
+            position, start = rows[-1][:2], 0
+            ads = json.loads(f"[{','.join([row[4] for row in rows])}]")
+            # Consecutive jobs are equally far from their places in the list.
+            kinds = [(row[0], row[1] - at, row[2], *ads[at]) for at, row in enumerate(rows)]
+            for (cluster, offset, name, *_), group in groupby(kinds):
+                stage, common, stop = Stage(name), self.common_of(cluster), start + len(list(group))
+                step = stop - start if stage in WITHOUT_ATTEMPT else 1
+                for at in range(start, stop, step):
+                    procs, attempt = range(offset + at, offset + at + step), rows[at][3]
+                    batch = Batch(cluster, procs, stage, Series.from_json(ads[at : at + step], common))
+                    yield batch, Attempt.read(attempt) if attempt else None
+                start = stop
 
     def queued(
         self,

@@ -7,11 +7,11 @@ from functools import partial
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.grid import ROUTED_TO, GridSettings, grid_resource_of, is_grid, manager_words
-from gridcondor.common.grid_advice import warnings_for
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.universes import runs_at_home
 from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded._batches import Batch
 from gridcondor.engines.embedded._deferral import offered_from, start_time
 from gridcondor.engines.embedded._idle import Turn
 from gridcondor.engines.embedded._inputs import FilesWithInputs
@@ -67,17 +67,14 @@ class GridManager:
         self._draining = False
         if scheduler.persistent:
             container.host(GridShell, container.shared(Shells))
+        queue.greeters.append(self._greet)
         queue.observers.append(self._observe)
 
-    def route(self, cluster: StagedCluster) -> set[str]:
-        """Mark the jobs that would want a slot, so that they go where they were sent whatever changes.
-
-        Returns warnings.
-        """
+    def route(self, cluster: StagedCluster) -> None:
+        """Mark the jobs that would want a slot, so that they go where they were sent whatever changes."""
         for ad in cluster.jobs if self.route_to else ():
             if not (is_grid(ad) or runs_at_home(ad) or HOSTED_BY in ad):
                 ad[ROUTED_TO] = self.route_to
-        return {warning for ad in cluster.jobs for warning in warnings_for(ad)}
 
     def load(self) -> None:
         self._stored = self._home.ledger.rows()
@@ -95,6 +92,11 @@ class GridManager:
             for name in found:
                 if name.removeprefix(PREFIX) not in known:
                     await end_errands(runner, name)
+
+    def _greet(self, batch: Batch) -> None:
+        if is_grid(batch.ad) or "jobuniverse" in batch.ads.varying:
+            for job, ad in self._queue.each(batch):
+                self._observe(job, ad)
 
     def _observe(self, job: Job, ad: ClassAd) -> None:
         if lane := self._waiting.pop(job.id, None):

@@ -1,0 +1,103 @@
+"""Ads that have the same attributes, as a cluster's jobs mostly do, so that most work is done once."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from json.encoder import encode_basestring_ascii
+from typing import Any
+
+from gridinput.limits import already_accepted
+
+from ._ad import ClassAd
+from ._json_object import EXPR_START, _decode, _encode, from_json_object, to_json_object
+
+_LONGEST = 500  # So that no step over one series keeps other work waiting.
+_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Series:
+    """The first ad, and by lower-cased name the values in which the others differ from it."""
+
+    __slots__ = ("_length", "first", "varying")
+
+    def __init__(
+        self, first: ClassAd, length: int = 1, varying: Mapping[str, Sequence[Any]] | None = None
+    ) -> None:
+        """Values are given as an ad holds them, and only for attributes that are the first ad's own."""
+        self.first, self._length, self.varying = first, length, varying or {}
+
+    @classmethod
+    def among(cls, ads: Sequence[ClassAd]) -> Iterator["Series"]:
+        """All these ads, which have one parent, in order."""
+        for start in range(0, len(ads), _LONGEST):
+            for _, group in groupby(ads[start : start + _LONGEST], lambda ad: tuple(ad._names.values())):
+                alike = list(group)
+                yield cls(alike[0], len(alike), _varying([ad._values for ad in alike]))
+
+    @classmethod
+    def from_json(cls, objects: Sequence[dict[str, Any]], parent: ClassAd) -> "Series":
+        """For stored ads that have the same names in the same order."""
+        with already_accepted():
+            varying = {
+                name.lower(): column if _is_plain(column) else [_decode(item, 0) for item in column]
+                for name, column in _varying(objects).items()
+            }
+        return cls(from_json_object(objects[0], parent=parent), len(objects), varying)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[ClassAd]:
+        """Copies."""
+        copy, columns = self.first.copy, self.varying.items()
+        for index in range(self._length):
+            values = (ad := copy())._values
+            for key, column in columns:
+                values[key] = column[index]
+            yield ad
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The lower-cased names of the ads' own attributes."""
+        return tuple(self.first._values)
+
+    def texts(self) -> list[str]:
+        """Each ad's own attributes, in compact JSON."""
+        shared = to_json_object(self.first.own())
+        if not self.varying:
+            return [_json(shared)] * self._length
+        members, columns = [], []
+        for name, value in shared.items():
+            if column := self.varying.get(name.lower()):
+                members.append(f"{_json(name).replace('%', '%%')}:%s")
+                columns.append(map(_writer_for(column), column))
+            else:
+                members.append(f"{_json(name)}:{_json(value)}".replace("%", "%%"))
+        template = f"{{{','.join(members)}}}"
+        return [template % row for row in zip(*columns, strict=True)]
+
+
+def _varying(rows: Sequence[dict[str, Any]]) -> dict[str, Sequence[Any]]:
+    if len(rows) == 1:
+        return {}
+    columns = zip(rows[0], zip(*map(dict.values, rows), strict=True), strict=True)
+    return {name: column for name, column in columns if not _is_constant(column)}
+
+
+def _is_constant(column: Sequence[Any]) -> bool:
+    """Python holds 1, 1.0 and True equal, and 0.0 and -0.0 too."""
+    if column.count(column[0]) < len(column):
+        return False
+    return type(column[0]) is str or len(set(map(repr, column))) == 1
+
+
+def _is_plain(column: Sequence[Any]) -> bool:
+    """Integers, or strings, that are the same in an ad and in JSON."""
+    kinds = set(map(type, column))
+    return kinds == {int} or (kinds == {str} and EXPR_START not in "".join(column))
+
+
+def _writer_for(column: Sequence[Any]) -> Callable[[Any], str]:
+    if not _is_plain(column):
+        return lambda value: _json(_encode(value))
+    return encode_basestring_ascii if type(column[0]) is str else str

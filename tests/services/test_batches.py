@@ -1,0 +1,213 @@
+"""What is done once for many jobs comes to the same as doing it for each."""
+
+import json
+import math
+import random
+from collections import defaultdict
+from unittest.mock import Mock
+
+import pytest
+
+from gridcondor.classad import UNDEFINED, ClassAd, Series, parse_expr, unparse
+from gridcondor.common.grid_advice import warnings_for, warnings_for_all
+from gridcondor.common.job_ids import JobId
+from gridcondor.common.parallel import is_parallel
+from gridcondor.common.universes import needed_of_a_worker
+from gridcondor.engines import StagedCluster
+from gridcondor.engines.embedded import _idle
+from gridcondor.engines.embedded._effects import first_events
+from gridcondor.engines.embedded._policy import JobPolicy
+from gridcondor.engines.embedded._queue import JobQueue, _batches_of, _first_stage
+from gridcondor.engines.embedded._stages import LATENT, Review
+from gridcondor.engines.files import JobFiles
+from gridcondor.languages.submit import complete_job_ad, unsupported_features
+from gridcondor.messages import scheduler as messages
+from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, ad_to_text
+from gridcondor.policy import Policy
+from gridcondor.scheduler import _admission
+from gridcondor.scheduler._admission import cluster_ad, job_ad, job_ads
+from gridcondor.spool import Manifest
+from tests.pool import eventually
+
+SEEDS = range(400)
+ODD = [
+    1,
+    1.0,
+    True,
+    0.0,
+    -0.0,
+    math.inf,
+    "%s",
+    '/Expr(")/',
+    "\0é",
+    (1,),
+    (1.0,),
+    UNDEFINED,
+    ClassAd({"A": 1}),
+]
+BY_PROC = [parse_expr(text) for text in ("ProcId % 2", "Tag", 'eval("Proc" + "Id")', 'eval("ProcId") > 2')]
+VALUES = {
+    "Args": ["a", "b c"],
+    "Arguments": ["a", "b", "c", "'open"],
+    "Out": ["a", "b", "https://host/a", "ftp://host/a"],
+    "In": ["/dev/null", "sent", "absent", parse_expr("Out")],
+    "UserLog": ["a.log", "b.log", parse_expr('strcat("log", ProcId)')],
+    "SubmitEventNotes": ["a", "b"],
+    "Tag": [0, 1, 1.0, True],
+    "TAG": [0, 1],
+    "Odd%": ODD,
+    "Owner": ["ann", "bob"],
+    "ProcId": [0, 7],
+    "JobStatus": [1, 5, BY_PROC[1]],
+    "JobPrio": [0, 1, *BY_PROC],
+    "JobUniverse": [5, 9, 10, 11],
+    "WantParallelScheduling": [False, True],
+    "RequestMemory": [1, 2, *BY_PROC],
+    "Requirements": [True, *BY_PROC],
+    "PeriodicHold": [False, True, parse_expr("time() < 5"), *BY_PROC],
+    "IsNoopJob": [False, True],
+    "BatchQueue": ["", "long"],
+    "JobMaterializeLimit": [3],
+}
+WHOLE = ClassAd({"Cmd": "/bin/true", "Iwd": "/", "TransferExecutable": False})
+WHOLE.update(complete_job_ad(WHOLE))
+
+
+def some_jobs(chance):
+    """What a cluster shares, and stretches of jobs that have the same attributes of their own."""
+    common, jobs = (WHOLE if chance.random() < 0.9 else ClassAd({"Cmd": "/bin/true", "Iwd": "/"})).copy(), []
+    common.update({name: chance.choice(VALUES[name]) for name in chance.sample(list(VALUES), 2)})
+    for _ in range(3):
+        names = chance.sample(list(VALUES), chance.randrange(4))
+        choices = {name: chance.choices(VALUES[name], k=chance.randint(1, 2)) for name in names}
+        jobs += (ClassAd({name: chance.choice(choices[name]) for name in names}) for _ in range(4))
+    return common, jobs
+
+
+def some_cluster(chance, number=1):
+    common, jobs = some_jobs(chance)
+    cluster = StagedCluster(number, cluster_ad(common, number, "ann@here", spooled=False), jobs=jobs)
+    for proc, job in enumerate(jobs):
+        job["ProcId"], job.parent = proc, cluster.common
+    return cluster
+
+
+def texts_of(ads):
+    return [ad_to_text(ad.own()) for ad in ads]
+
+
+def test_a_series_has_its_ads_exactly():
+    for chance in map(random.Random, SEEDS):
+        jobs = some_cluster(chance).jobs
+        series = list(Series.among(jobs))
+        stored = [Series.from_json(list(map(json.loads, one.texts())), one.first.parent) for one in series]
+        for found in series, stored:
+            assert [ad for one in found for ad in one] == jobs
+            assert texts_of(ad for one in found for ad in one) == texts_of(jobs)
+            assert [text for one in found for text in one.texts()] == texts_of(jobs)
+        assert len(series) <= 3
+
+
+@pytest.mark.parametrize("spooled", [False, True])
+def test_jobs_are_admitted_or_refused_as_each_would_be(spooled, monkeypatch):
+    def outcome(ads):
+        try:
+            return texts_of(ads)
+        except InvalidJob as refusal:
+            return str(refusal)
+
+    inputs = Manifest([FileInfo("/sent", 1, "0" * 64)])
+    for chance in map(random.Random, SEEDS):
+        common, jobs = some_jobs(chance)
+        held = chance.random() < 0.3
+        cluster = StagedCluster(1, cluster_ad(common, 1, "ann@here", spooled=spooled), spooled, held, [None])
+        with monkeypatch.context() as patched:
+            patched.setattr(_admission, "MAX_AD_CHARACTERS", chance.choice([45, 2000, 2000]))
+            each = (job_ad(job, cluster, proc, inputs) for proc, job in enumerate(jobs, 1))
+            assert outcome(job_ads(jobs, cluster, inputs)) == outcome(each)
+
+
+def test_each_job_has_its_own_stage_events_and_warnings():
+    files = Mock(log_path=lambda ad: JobFiles.log_path(None, ad))
+    for chance in map(random.Random, SEEDS):
+        cluster, log = some_cluster(chance), Mock()
+        queue = JobQueue(Mock(insert=lambda cluster, batches: range(len(cluster.jobs))), log, files)
+        queue._top_up = Mock()
+        batches, stages = queue.add(cluster), list(map(_first_stage, cluster.jobs))
+        assert [job.stage for job in queue.jobs()] == stages
+        calls = (call.args for call in log.append_for_each.call_args_list)
+        assert [(proc, path, events) for _, procs, _, path, _, events in calls for proc in procs] == [
+            (proc, files.log_path(ad), first_events(ad))
+            for proc, ad in enumerate(cluster.jobs)
+            if stages[proc] not in LATENT
+        ]
+        for batch in batches:
+            assert warnings_for_all(batch.ads) == {one for ad in batch.ads for one in warnings_for(ad)}
+
+
+def test_a_batch_that_is_spared_has_no_job_that_needs_a_review():
+    policy, spared = JobPolicy(Policy()), set()
+    for chance in map(random.Random, SEEDS):
+        for batch in _batches_of(some_cluster(chance)):
+            if policy.spares(batch.stage, batch.ads):
+                spared.add(policy.concerns(batch.ad))
+                assert all(policy.review(batch.stage, ad, 1000) == Review() for ad in batch.ads)
+    assert spared == {False, True}
+
+
+def test_shapes_and_turns_are_those_of_single_jobs():
+    def plainly():
+        shapes = defaultdict(list)
+        for job_id in sorted(waiting, key=lambda one: (-ads[one].get_int("JobPrio"), one)):
+            if not unsupported_features(ad := ads[job_id]):
+                signature = _idle._describe(ad, idle._significant)[1], needed_of_a_worker(ad)
+                shapes[job_id if is_parallel(ad) else signature].append(job_id)
+        return list(shapes.values())
+
+    def stir():
+        if (job_id := chance.choice(list(ads))) in waiting:
+            waiting.remove(job_id)
+            idle.discard(job_id)
+        else:
+            waiting.add(job_id)
+            idle.add(job_id, ads[job_id])
+
+    for chance in map(random.Random, SEEDS[:150]):
+        idle, ads, waiting = _idle.IdleJobs(), {}, set()
+        for number, wider in enumerate(["Tag", "Args", "ProcId"]):
+            for batch in _batches_of(some_cluster(chance, number)):
+                idle.add_all(batch)
+                ads |= (new := {one.first: one.ad for one in batch.singly()})
+                waiting.update(new)
+            for _ in idle.widen([wider], ads.__getitem__):
+                stir()
+            shapes = idle.shapes()
+            found = [
+                [JobId(span.cluster, proc) for span in shape.spans for proc in range(span.start, span.stop)]
+                for shape in shapes
+            ]
+            assert found == plainly()
+            assert [(shape.first, shape.waiting) for shape in shapes] == [(one[0], len(one)) for one in found]
+
+
+@pytest.mark.slow
+def test_a_restart_finds_every_job_of_a_cluster_with_gaps(fresh):
+    fresh.pool.up("--slots", 1)
+    ids = fresh.submit_all(
+        "executable = /bin/true\narguments = $(Process)\nrequirements = TARGET.Absent || ProcId == Chosen\n"
+        "periodic_hold = ProcId == 2050\nqueue 2100"
+    )
+    fresh.call(messages.RemoveJobs((ids[0], ids[7])))
+    fresh.call(messages.HoldJobs((ids[9], ids[10])))
+    fresh.held(ids[2050])
+    before = list(map(unparse, fresh.queue(limit=3000)))
+    fresh.pool.kill()
+
+    fresh.pool.up("--slots", 1)
+    assert list(map(unparse, fresh.queue(limit=3000))) == before
+    assert [fresh.data("Scheduler", f"total{one}Jobs", int) for one in ("Idle", "Held")] == [[2095], [3]]
+    fresh.call(messages.ReleaseJobs((ids[10],)))
+    chosen = (AdAttribute.of("Chosen", 2001),)
+    assert len(fresh.call(messages.EditJobs(("1",), attributes=chosen)).job_ids) == 2098
+    assert fresh.finish(ids[2001])["Args"] == "2001"
+    eventually(lambda: fresh.data("Scheduler", "totalIdleJobs", int) == [2095])
