@@ -132,7 +132,7 @@ class EventLog:
             (sequence, source, topic, subject, type, time, len(text) + len(state or ""), text, state)
             for sequence, ((subject, state), (type, text)) in enumerate(product(subjects, texts), first)
         ]
-        self._store.write_many("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._store.insert("events", rows)
         # Only now: a number with no row behind it would be used again after a restart.
         self.last += len(rows)
         self.appended.fire()

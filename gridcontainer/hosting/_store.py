@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from gridcontainer.hosting._store_health import (
 from gridcontainer.soap import Unavailable
 
 _WAL_BYTES = 2**26  # It grows past this in a large commit or during a backup, and is then cut back.
+_ROWS_PER_INSERT = 100
 _CHECKED_AT_ONCE_BYTES = 2**26  # A larger store is checked while it is in use.
 
 
@@ -187,6 +189,16 @@ class Store:
         self._pending.append((sql, list(map(_storable, rows))))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush())
+
+    def insert(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        """`into` is a table, with any columns. Many rows in one statement take half the time."""
+        marks, whole = f"({','.join('?' * len(rows[0]))})", len(rows) - len(rows) % _ROWS_PER_INSERT
+        if whole:
+            self.write_many(
+                f"INSERT INTO {into} VALUES {','.join([marks] * _ROWS_PER_INSERT)}",
+                (list(chain(*rows[at : at + _ROWS_PER_INSERT])) for at in range(0, whole, _ROWS_PER_INSERT)),
+            )
+        self.write_many(f"INSERT INTO {into} VALUES {marks}", rows[whole:])
 
     def touch(self) -> None:
         """Have a commit made, even if nothing changes."""

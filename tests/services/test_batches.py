@@ -8,7 +8,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from gridcondor.classad import UNDEFINED, ClassAd, Series, parse_expr, unparse
+from gridcondor.classad import UNDEFINED, ClassAd, parse_expr, to_json_object, unparse
+from gridcondor.classad.series import Series
 from gridcondor.common.grid_advice import warnings_for, warnings_for_all
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import is_parallel
@@ -22,7 +23,7 @@ from gridcondor.engines.embedded._stages import LATENT, Review
 from gridcondor.engines.files import JobFiles
 from gridcondor.languages.submit import complete_job_ad, unsupported_features
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, ad_to_text
+from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, ad_to_text, compact_json
 from gridcondor.policy import Policy
 from gridcondor.scheduler import _admission
 from gridcondor.scheduler._admission import cluster_ad, job_ad, job_ads
@@ -105,6 +106,7 @@ def test_a_series_has_its_ads_exactly():
             assert [ad for one in found for ad in one] == jobs
             assert texts_of(ad for one in found for ad in one) == texts_of(jobs)
             assert [text for one in found for text in one.texts()] == texts_of(jobs)
+        assert texts_of(jobs) == [compact_json(to_json_object(job.own())) for job in jobs]
         assert len(series) <= 3
 
 

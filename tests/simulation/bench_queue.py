@@ -5,7 +5,8 @@ import functools
 from dataclasses import replace
 from types import SimpleNamespace
 
-from gridcondor.classad import ClassAd, Series
+from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.following import _from_ad
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ids import JobId

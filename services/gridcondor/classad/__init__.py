@@ -10,7 +10,6 @@ from ._forms import format_ads, parse_ads
 from ._json_object import from_json_object, to_json_object
 from ._literals import is_attribute_name
 from ._packed import PackedAd
-from ._series import Series as Series
 from ._times import AbsTime, RelTime
 from ._values import ERROR, UNDEFINED, Special
 

@@ -1,9 +1,8 @@
 """Files of ads: the long, new, JSON and XML forms."""
 
-import contextlib
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from gridinput.patterns import runs_of
@@ -28,10 +27,12 @@ _BANNERS = ("***", "---", "-- ")
 def parse_ads(text: str) -> list[ClassAd]:
     """Read ads in any of the four forms, telling which from the content."""
     if text.startswith('{"'):  # As messages carry them, thousands at a time.
-        import json
-
-        with contextlib.suppress(ValueError, RecursionError):  # The long way finds the place of an error.
-            return [read_json_object(json.loads(text))]
+        try:
+            data, end = _json_decoder()(text)
+            if end == len(text):
+                return [read_json_object(data)]
+        except (ValueError, RecursionError):
+            pass  # The long way finds the place of an error.
     if "\0" in text[:4]:
         raise ClassAdSyntaxError("this looks like UTF-16 or binary data; save it as UTF-8")
     text = text.removeprefix("\ufeff")
@@ -44,6 +45,13 @@ def parse_ads(text: str) -> list[ClassAd]:
         if not lookalike or "curly" in error.cause or lookalike in error.cause:
             raise
         raise ClassAdSyntaxError(f"{error.cause}; {lookalike}", error.line, error.column) from None
+
+
+@functools.cache
+def _json_decoder() -> Callable[[str], tuple[Any, int]]:
+    import json
+
+    return json.JSONDecoder().raw_decode
 
 
 def _parse_any_form(text: str) -> list[ClassAd]:

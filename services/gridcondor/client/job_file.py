@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gridcondor.classad import ClassAd
 from gridcondor.client.source import is_dag, read_source
+from gridcondor.common.collecting import without_collecting
 from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.languages import InputError
 from gridcondor.languages.submit import Submission, expand_submit
@@ -85,6 +86,7 @@ class JobFile:
                 self._warn(f"--fit: {note}")
         return fitted.jobs
 
+    @without_collecting()
     def _expand(self, cluster_id: int) -> Submission:
         try:
             return expand_submit(

@@ -3,10 +3,11 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.common.renumbering import RENUMBER, renumber
@@ -105,12 +106,12 @@ class Submitter:
         proc_id = 0
         # Files go first, so that each job finds its own already there.
         messages = [
-            *(((), batch) for batch in _batches(files, lambda file: len(file.name))),
-            *((batch, ()) for batch in _batches((job.own() for job in jobs), _characters_in)),
+            *(((), batch) for batch in _batches(files, (len(file.name) for file in files))),
+            *((batch, ()) for batch in _batches(jobs, _characters_in(jobs))),
         ]
         for ads, described in messages:
             keep_alive()
-            batch = tuple(Ad(text=ad) for ad in ads)
+            batch = tuple(Ad(text=ad.own()) for ad in ads)
             self._pool.call(
                 AddJobs(transaction_id, cluster_id, proc_id, common, batch, self.spooled, described)
             )
@@ -129,16 +130,16 @@ def _lease_keeper(client: Client, transaction_id: str) -> Callable[[], None]:
     return keep_alive
 
 
-def _characters_in(ad: ClassAd) -> int:
-    return sum(len(name) + len(str(value)) for name, value in ad.items())
+def _characters_in(jobs: Sequence[ClassAd]) -> Iterator[int]:
+    return (len(text) for series in Series.among(jobs) for text in series.texts())
 
 
-def _batches(items: Iterable[T], characters_in: Callable[[T], int]) -> Iterator[tuple[T, ...]]:
+def _batches(items: Sequence[T], characters: Iterable[int]) -> Iterator[tuple[T, ...]]:
     batch: list[T] = []
     size = 0
-    for item in items:
+    for item, count in zip(items, characters, strict=True):
         batch.append(item)
-        size += characters_in(item) + _CHARACTERS_OF_MARKUP
+        size += count + _CHARACTERS_OF_MARKUP
         if size >= _BATCH_CHARACTERS:
             yield tuple(batch)
             batch, size = [], 0

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from gridcondor.classad import ClassAd, Series
+from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.grid import BATCH_COMMANDS, grid_resource_of, is_grid, manager_words
 from gridcondor.languages.submit import has_own_requirements
 from gridcontainer.settings import BATCH_ENGINES

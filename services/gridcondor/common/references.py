@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from gridcondor.classad import ClassAd, Expr, Series
+from gridcondor.classad import ClassAd, Expr
+from gridcondor.classad.series import Series
 
 _MAY_REFER = (Expr, ClassAd, tuple)
 

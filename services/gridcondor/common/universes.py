@@ -1,6 +1,7 @@
 """Where a job may run, whatever its Requirements say."""
 
-from gridcondor.classad import ClassAd, Series, parse_again, unparse
+from gridcondor.classad import ClassAd, parse_again, unparse
+from gridcondor.classad.series import Series
 from gridcondor.common.references import agree_on
 from gridcondor.languages.submit import FEATURE_ATTRIBUTES, URL_COMMANDS, needs_of, universe_of
 

@@ -16,9 +16,10 @@ from gridcondor.classad import (
     is_attribute_name,
     parse_ads,
     parse_value,
-    to_json_object,
     unparse,
 )
+from gridcondor.classad.json_text import compact_json as compact_json
+from gridcondor.classad.json_text import to_json_text
 from gridcondor.messages.file_names import FileName
 from gridcontainer.soap import (
     Fault,
@@ -42,8 +43,6 @@ MATERIALIZED = "Materialized"
 # What a Shadow adds to an outcome's update.
 CLAIM_REFUSED = "ClaimRefused"
 OUTCOME_UNKNOWN = "OutcomeUnknown"  # The job may have run, even if no start was reported.
-
-compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JobStatus(IntEnum):
@@ -89,8 +88,7 @@ def job_id_of(job: ClassAd) -> str:
     return f"{cluster}.{proc}" if cluster >= 0 and proc >= 0 else ""
 
 
-def ad_to_text(ad: ClassAd) -> str:
-    return compact_json(to_json_object(ad))
+ad_to_text = to_json_text
 
 
 def _ad_from_text(text: str) -> ClassAd:

@@ -3,7 +3,8 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from gridcondor.classad import ClassAd, Series
+from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ads import PROTECTED, checked, checks_for, completed, is_whole
 from gridcondor.common.parallel import MAX_NODES, NODE_MARK, is_parallel
@@ -70,7 +71,7 @@ def _follow_the_first(given: Series, jobs: Series, cluster: StagedCluster) -> bo
     """Whether `job_ad` would add to each job just what it added to the first."""
     bare = given.first.copy()
     bare.parent = cluster.common
-    of_inputs = (key for key in map(str.lower, bare) if key not in _NOT_OF_INPUTS)
+    of_inputs = (key for key in map(str.lower, jobs.first) if key not in _NOT_OF_INPUTS)
     return (
         is_whole(bare)
         and agree_on(given, ["jobstatus"])

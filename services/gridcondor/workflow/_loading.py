@@ -1,7 +1,7 @@
-import gc
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from gridcondor.common.collecting import without_collecting
 from gridcondor.languages.dag import Dag, read_dag
 from gridcondor.languages.host import FileFacts, HostError
 from gridcondor.local_host import LocalHost
@@ -35,10 +35,5 @@ def load_dag(
     rescue_file: str | None,
 ) -> Dag:
     """`read` raises HostError, and this InputError."""
-    collecting = gc.isenabled()
-    gc.disable()  # It would go through a large graph again and again, to find nothing.
-    try:
+    with without_collecting():
         return read_dag(file, _OnlyReading(read, environment), knobs=knobs, rescue_file=rescue_file)
-    finally:
-        if collecting:
-            gc.enable()

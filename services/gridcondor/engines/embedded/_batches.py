@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gridcondor.classad import ClassAd, Series
+from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.references import agree_on
 from gridcondor.engines.embedded._stages import Stage

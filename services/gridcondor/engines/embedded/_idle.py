@@ -11,7 +11,8 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from gridcondor.classad import ClassAd, Series, unparse
+from gridcondor.classad import ClassAd, unparse
+from gridcondor.classad.series import Series
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import PARALLEL_KEYS, is_parallel
 from gridcondor.common.references import agree_on, reachable

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from gridcondor.classad import UNDEFINED, ClassAd, Expr, Series, parse_expr, unparse
+from gridcondor.classad import UNDEFINED, ClassAd, Expr, parse_expr, unparse
+from gridcondor.classad.series import Series
 from gridcondor.common.holds import MAY_HAVE_RUN, needs_a_person
 from gridcondor.common.references import agree_on, depends_on_clock
 from gridcondor.engines.embedded._deferral import DEFERRAL_KEYS, review_deferral

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gridcondor.classad import ClassAd, Series
+from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import PARALLEL_KEYS
 from gridcondor.common.references import agree_on

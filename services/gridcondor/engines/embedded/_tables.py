@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from gridcondor.classad import ClassAd, Series, from_json_object, to_json_object
+from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.classad.series import Series
 from gridcondor.common.job_ids import JobId, Selection
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import StagedCluster
@@ -136,9 +137,7 @@ class JobTables(AdTables):
         for batch in batches:
             stage, texts = batch.stage.value, zip(batch.procs, batch.ads.texts(), strict=True)
             rows += [(cluster.id, proc, stage, text) for proc, text in texts]
-        self._store.write_many(
-            f"INSERT INTO {self.prefix}jobs (cluster, proc, stage, ad) VALUES (?, ?, ?, ?)", rows
-        )
+        self._store.insert(f"{self.prefix}jobs (cluster, proc, stage, ad)", rows)
         self._forget_written()
         self._unwritten[cluster.id] = self._store.open_batch, [row[-1] for row in rows]
         self.ads[batches[0].first] = batches[0].ad

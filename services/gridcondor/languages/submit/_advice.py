@@ -13,7 +13,7 @@ from ._features import trigger_of
 from ._grid import OLDER_COMMANDS, grid_type, is_matched
 from ._resources import GPU_COMMANDS
 from ._universes import LOCAL, PARALLEL, SCHEDULER, final_universe
-from ._unsupported import FEATURES, universe_feature
+from ._unsupported import FEATURES, TRIGGER_KEYS, universe_feature
 
 _ALWAYS = object()
 
@@ -43,6 +43,7 @@ _NO_EFFECT_UNLESS: tuple[tuple[object, str], ...] = (
     ),
 )
 _NO_EFFECT = {name.lower(): idle for idle, names in _NO_EFFECT_UNLESS for name in names.split()}
+_NO_EFFECT_KEYS = frozenset(_NO_EFFECT)
 _ONLY_IN = {
     ("java",): "JarFiles JavaVMArgs JavaVMArguments",
     ("container", "docker"): "ContainerTargetDir DockerNetworkType DockerOverrideEntrypoint DockerPullPolicy",
@@ -85,7 +86,7 @@ def steps_for(keys: list[str]) -> list[Step]:
 
 
 def _warn_of_no_effect(job: Draft) -> None:
-    for attribute, idle in _NO_EFFECT.items():
+    for attribute, idle in _NO_EFFECT.items() if job.may_have_any(_NO_EFFECT_KEYS) else ():
         setting = job.origin(attribute)
         if setting and job.get(attribute) != idle:
             job.warn(
@@ -132,7 +133,7 @@ def _is_put_to_use(credential: str, kind: str | None) -> bool:
 
 def _warn_of_features(job: Draft) -> None:
     kind = grid_type(job.get)
-    for feature in (*universe_feature(job.get), *FEATURES):
+    for feature in (*universe_feature(job.get), *(FEATURES if job.may_have_any(TRIGGER_KEYS) else ())):
         if attribute := trigger_of(feature, job.get):
             stays = kind is not None and attribute in _GRID_CREDENTIALS
             if _is_put_to_use(attribute, kind) if stays else kind == "condor":

@@ -156,6 +156,12 @@ class Draft:
     def has(self, name: str) -> bool:
         return self._entry(name.lower()) is not None
 
+    def may_have_any(self, keys: frozenset[str]) -> bool:
+        """Of these lower-cased names. It spares a step from asking for each of many rare attributes."""
+        if self.touched is not None:
+            self.touched |= keys
+        return not (self.own.keys().isdisjoint(keys) and self.shared.keys().isdisjoint(keys))
+
     def string(self, name: str) -> str:
         value = self.get(name)
         return value if isinstance(value, str) else ""

@@ -135,16 +135,17 @@ def chained_ads(jobs: list[Job], draft: Draft) -> Iterator[ClassAd]:
     _pay_for_copies(jobs, common, draft)
     cluster = ClassAd({name: value for name, value, _, _ in common.values()})
     current: Entries | None = None
-    inherited = {}
     for proc_id, (shared, own) in enumerate(jobs):
         if shared is not current:
             current = shared
             inherited = {entry[0]: entry[1] for key, entry in shared.items() if key not in common}
-        attributes = {"ProcId": proc_id, **inherited}
+            start = ClassAd({"ProcId": 0, **inherited}, parent=cluster)
+        job = start.copy()
+        job["ProcId"] = proc_id
         for key, entry in own.items():
             if key not in common:
-                attributes[entry[0]] = entry[1]
-        yield ClassAd(attributes, parent=cluster)
+                job[entry[0]] = entry[1]
+        yield job
 
 
 def _common_entries(jobs: list[Job]) -> Entries:

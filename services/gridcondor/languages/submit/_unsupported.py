@@ -70,16 +70,16 @@ FEATURES = (
 _UNIVERSES: Mapping[object, tuple[str, str]] = {
     VM: ("vm", "HasVM VM_Type VM_AvailNum VM_Memory VM_Networking JobVMMemory"),
 }
-_TRIGGER_KEYS = frozenset(name.lower() for feature in FEATURES for name in feature.triggers)
+TRIGGER_KEYS = frozenset(name.lower() for feature in FEATURES for name in feature.triggers)
 # All that decides whether a job has such a feature, or needs one of a worker, in lower case.
-FEATURE_ATTRIBUTES = _TRIGGER_KEYS | NEED_ATTRIBUTES
+FEATURE_ATTRIBUTES = TRIGGER_KEYS | NEED_ATTRIBUTES
 
 
 def unsupported_features(ad: ClassAd) -> list[Unsupported]:
     if ad.get("JobUniverse") == GRID:  # It is for the job manager to say what it cannot do.
         return []
     features = [*universe_feature(ad.get)]
-    if ad.has_any(_TRIGGER_KEYS):
+    if ad.has_any(TRIGGER_KEYS):
         features += (feature for feature in FEATURES if trigger_of(feature, ad.get))
     return [describe(feature, ad) for feature in features]
 

@@ -1,18 +1,20 @@
-"""Ads that have the same attributes, as a cluster's jobs mostly do, so that most work is done once."""
+"""Ads that have the same attributes, as a cluster's jobs mostly do, so that most work is done once.
 
-import json
+Private to gridcondor.
+"""
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from json.encoder import encode_basestring_ascii
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 from gridinput.limits import already_accepted
 
 from ._ad import ClassAd
-from ._json_object import EXPR_START, _decode, _encode, from_json_object, to_json_object
+from ._json_object import EXPR_START, _decode, from_json_object
+from .json_text import json_of, to_json_text
 
 _LONGEST = 500  # So that no step over one series keeps other work waiting.
-_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Series:
@@ -28,9 +30,9 @@ class Series:
 
     @classmethod
     def among(cls, ads: Sequence[ClassAd]) -> Iterator["Series"]:
-        """All these ads, which have one parent, in order."""
+        """All these ads, in order."""
         for start in range(0, len(ads), _LONGEST):
-            for _, group in groupby(ads[start : start + _LONGEST], lambda ad: tuple(ad._names.values())):
+            for _, group in groupby(ads[start : start + _LONGEST], _kind_of):
                 alike = list(group)
                 yield cls(alike[0], len(alike), _varying([ad._values for ad in alike]))
 
@@ -63,18 +65,22 @@ class Series:
 
     def texts(self) -> list[str]:
         """Each ad's own attributes, in compact JSON."""
-        shared = to_json_object(self.first.own())
+        own = self.first.own()
         if not self.varying:
-            return [_json(shared)] * self._length
+            return [to_json_text(own)] * self._length
         members, columns = [], []
-        for name, value in shared.items():
+        for name, value in own.items():
             if column := self.varying.get(name.lower()):
-                members.append(f"{_json(name).replace('%', '%%')}:%s")
+                members.append(f"{quoted(name).replace('%', '%%')}:%s")
                 columns.append(map(_writer_for(column), column))
             else:
-                members.append(f"{_json(name)}:{_json(value)}".replace("%", "%%"))
+                members.append(f"{quoted(name)}:{json_of(value)}".replace("%", "%%"))
         template = f"{{{','.join(members)}}}"
         return [template % row for row in zip(*columns, strict=True)]
+
+
+def _kind_of(ad: ClassAd) -> tuple[object, ...]:
+    return id(ad.parent), *ad._names.values()
 
 
 def _varying(rows: Sequence[dict[str, Any]]) -> dict[str, Sequence[Any]]:
@@ -99,5 +105,5 @@ def _is_plain(column: Sequence[Any]) -> bool:
 
 def _writer_for(column: Sequence[Any]) -> Callable[[Any], str]:
     if not _is_plain(column):
-        return lambda value: _json(_encode(value))
-    return encode_basestring_ascii if type(column[0]) is str else str
+        return json_of
+    return quoted if type(column[0]) is str else str
