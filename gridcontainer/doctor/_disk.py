@@ -9,10 +9,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from gridcontainer.doctor._patient import Finding, Patient, failure, fine, warning
 from gridcontainer.home import Home
+from gridcontainer.hosting import file_system_type
 
 _LEAST_BYTES, _LOW_BYTES, _AMPLE_BYTES = 100 * 2**20, 2**30, 100 * 2**30
 _LEAST_INODES, _LOW_INODES = 100, 10_000
@@ -37,10 +36,7 @@ def size(count: float) -> str:
 
 def file_system_of(path: Path) -> tuple[str, bool]:
     """Its type, and whether that is one of the network's."""
-    real = Path(os.path.realpath(path))
-    above = [one for one in psutil.disk_partitions(all=True) if real.is_relative_to(one.mountpoint)]
-    # Of two on one folder, the later is on top.
-    kind = max(reversed(above), key=lambda one: len(one.mountpoint)).fstype if above else "unknown"
+    kind = file_system_type(path)
     return kind, kind.removeprefix("fuse.") in _ON_A_NETWORK
 
 

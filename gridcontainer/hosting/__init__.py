@@ -20,6 +20,7 @@ from gridcontainer.hosting._kinds import (
 from gridcontainer.hosting._lifetimes import FOREVER, Lifetime
 from gridcontainer.hosting._members import Adapter, DataElement, Members, Operation, operation, service_data
 from gridcontainer.hosting._metrics import BOUNDS, MAX_SERIES, Durations, Metric
+from gridcontainer.hosting._mounts import file_system_type
 from gridcontainer.hosting._observer import Observer, Topic, topic_of
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._peers import Peer, visitor_subject
@@ -86,6 +87,7 @@ __all__ = [
     "check_pages",
     "computed",
     "current_turns",
+    "file_system_type",
     "jumped",
     "operation",
     "refuse_incomplete",

@@ -166,7 +166,7 @@ class PoolClient:
             if active <= latent and all(is_blocked(pool, cluster) for cluster in clusters_of(active)):
                 return list(map(outcome_of, pool.find(ids, OUTCOME_ATTRIBUTES)[0]))
             while active:
-                answer = pool.events(ids, after)
+                answer = pool.events(ids, after, awaited=len(active))
                 after = answer.sequence
                 active -= {event.job_id for event in answer.events if event.type in ("Held", *LAST_EVENTS)}
                 if any(event.type == GAP for event in answer.events):

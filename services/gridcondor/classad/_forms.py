@@ -1,6 +1,5 @@
 """Files of ads: the long, new, JSON and XML forms."""
 
-import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
@@ -10,10 +9,12 @@ from gridinput.text import name_lookalike
 
 from ._ad import ClassAd, from_record, parse_value, unparse
 from ._errors import ClassAdSyntaxError, excerpt
+from ._expr import Expr
 from ._json_object import EXPR_END, is_marked_expr, read_json_object, to_json_object
 from ._literals import spell_name, unescape
 from ._parser import parse_records
 
+_LONGEST_USUAL_LINE, _MOST_USUAL_LINES = 500, 2000
 _LEADING_COMMENTS = "(?s)" + runs_of(r"\s++|(?:#|//)[^\n]*+|/\*.*?\*/")
 _IN_STRING = runs_of(r'[^"\\]++|\\.')
 _IN_NAME = runs_of(r"[^'\\]++|\\.")
@@ -140,20 +141,33 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
 
 
 def _format_long(ad: ClassAd) -> str:
-    return "".join([(_usual_line if _is_small(*pair) else _line)(*pair) for pair in ad.items()])
-
-
-def _is_small(name: str, value: object) -> bool:
-    """And equal to no value that is written otherwise, as 0.0 is to -0.0."""
-    is_small = type(value) is int or type(value) is bool or (type(value) is str and len(value) < 200)
-    return is_small and len(name) < 200
+    flat = ad._flat()
+    names, values = flat._names.values(), flat._values.values()
+    try:
+        return "".join(map(_usual_lines.__getitem__, zip(names, map(type, values), values, strict=True)))
+    except TypeError:  # A nested ad has no hash.
+        return "".join(map(_line, names, values))
 
 
 def _line(name: str, value: Any) -> str:
     return f"{spell_name(name)} = {unparse(value, old_syntax=True)}\n"
 
 
-_usual_line = functools.lru_cache(1024, typed=True)(_line)  # Each job is given its own ad and its slot's.
+class _UsualLines(dict[tuple[str, type, Any], str]):
+    """Each job is given its own ad and its slot's, and most of their lines are those of the job before."""
+
+    def __missing__(self, key: tuple[str, type, Any]) -> str:
+        name, kind, value = key
+        line = _line(name, value)
+        # Of other kinds, equal values may be written differently, as 0.0 and -0.0 are.
+        if kind in (int, bool, str, Expr) and len(line) <= _LONGEST_USUAL_LINE:
+            if len(self) >= _MOST_USUAL_LINES:
+                self.clear()
+            self[key] = line
+        return line
+
+
+_usual_lines = _UsualLines()
 
 
 def _format_new(ad: ClassAd) -> str:

@@ -113,7 +113,7 @@ class Watch:
 
     def _next_changes(self) -> list[Change]:
         wait = min(max(self._next_judgement - time.monotonic(), 1), LONGEST_WAIT_SECONDS)
-        answer = self._pool.events(self._ids, self._sequence, wait)
+        answer = self._pool.events(self._ids, self._sequence, wait, awaited=self.tally.active)
         self._sequence = answer.sequence
         if any(event.type == GAP for event in answer.events):
             return self._catch_up()

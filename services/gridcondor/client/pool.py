@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import json
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -27,6 +28,10 @@ SCHEDULER = "Scheduler"
 _ANSWERED_BY: dict[type, str] = {QueryAds: "Collector", QueryPriorities: "Accountant"}
 _PAGE_SIZE = 2000
 _MOST_NAMED = 5
+
+_FEW_JOBS = 8
+_GATHERING_SECONDS_A_JOB = 0.0005
+_LONGEST_GATHERING_SECONDS = 0.1
 
 
 def some_of(names: Sequence[str]) -> str:
@@ -79,8 +84,15 @@ class Pool(Patience):
             return ClassAd()
         return values[0].decode(Ad).parsed() if values else ClassAd()
 
-    def events(self, ids: Collection[str], after: int, wait: float = LONGEST_WAIT_SECONDS) -> JobEvents:
-        """The next events of these jobs; none if the wait runs out."""
+    def events(
+        self, ids: Collection[str], after: int, wait: float = LONGEST_WAIT_SECONDS, *, awaited: int = 0
+    ) -> JobEvents:
+        """The next events of these jobs; none if the wait runs out.
+
+        While many jobs are `awaited`, events are left to gather, or the pool would answer a call for each.
+        """
+        if awaited > _FEW_JOBS:
+            time.sleep(min(awaited * _GATHERING_SECONDS_A_JOB, _LONGEST_GATHERING_SECONDS))
         return self.polling(
             lambda seconds: self.client.call(SCHEDULER, GetEvents(after, seconds, tuple(ids), brief=True)),
             wait,

@@ -29,6 +29,7 @@ from gridcondor.startd._states import Eviction, Haste
 from gridcondor.startd._warden import Warden
 from gridcondor.startd._watch import Watch
 from gridcondor.starter import (
+    LightWork,
     ScratchRoot,
     Seat,
     Starter,
@@ -71,6 +72,7 @@ class Startd(Factory, EngineService):
         super().__init__(container, path)
         settings = container.settings.table("startd", StartdSettings)
         self.scratch = ScratchRoot(settings.scratch or tempfile.gettempdir(), str(container.home.path))
+        self.light_work = LightWork(self.scratch.folder)
         self.accounts = container.shared(Accounts)
         policy, joined = Policy.of(container), container.peers.membership
         self.usage_knobs, self._rules = UsageKnobs(policy), Rules(policy, settings)

@@ -3,6 +3,7 @@
 from gridcondor.starter._errands import end_errands, home_of, run_errand
 from gridcondor.starter._execution import Execution, Setback
 from gridcondor.starter._legs import with_earlier
+from gridcondor.starter._light_work import LightWork
 from gridcondor.starter._note import Note, survivors
 from gridcondor.starter._process import failure_outcome, kill_signal, signal_named, spawn_for, vacate_seconds
 from gridcondor.starter._proxy import JobProxy, NoProxy, read_credential
@@ -28,6 +29,7 @@ __all__ = [
     "METHODS_ATTRIBUTE",
     "Execution",
     "JobProxy",
+    "LightWork",
     "NoProxy",
     "Note",
     "Sandbox",

@@ -6,7 +6,7 @@ from collections import deque
 
 from gridcondor.classad import ClassAd
 from gridcondor.common.attempt import JobAttempt
-from gridcondor.messages.execution import FollowJob, Notice, NoticeType, Progress
+from gridcondor.messages.execution import FollowJob, Notice, NoticeType, Phase, Progress
 from gridcondor.runner import lease_clock
 from gridcondor.starter._lease import Lease
 from gridcondor.starter._legs import process_name
@@ -16,6 +16,7 @@ from gridcontainer.security import Caller, Level
 
 _KEPT_NOTICES = 100
 _ANSWERS_IN_A_LEASE = 3
+_BRIEF_SECONDS = 0.02  # A job that is over by then has its start told with its end, which saves a commit.
 _KEEP_RESULT_SECONDS = 2400  # After the job's end or the last read of an output, unless destroyed sooner.
 _REJOIN_SECONDS = 60  # However old a result is, its Shadow has this long after a restart to claim it.
 
@@ -86,6 +87,8 @@ class FollowedAttempt(JobAttempt, ABC):
             return moved or self._last_number() > request.after or self._updates > updates
 
         await self._changed.until(has_news, wait)
+        if wait and request.known_phase is Phase.STAGING_IN and self._phase is not Phase.STAGING_IN:
+            await self._changed.until(lambda: self._phase is Phase.ENDED, min(wait, _BRIEF_SECONDS))
         notices = tuple(notice for notice in self._notices if notice.number > request.after)
         return Progress(self._status_for(caller), lease_clock(), self.usage(), notices)
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from gridcondor.classad import ClassAd
 from gridcondor.languages.submit import url_file_name, url_scheme
@@ -44,7 +45,7 @@ class ScratchRoot:
     folder: str
     home: str
 
-    @property
+    @cached_property
     def _prefix(self) -> str:
         """Other containers may share the folder."""
         return f"gridcontainer-{hashlib.sha256(os.fsencode(self.home)).hexdigest()[:12]}-"
@@ -187,6 +188,13 @@ class Sandbox:
                         status = entry.stat(follow_symlinks=False)
                         size += min(status.st_size, status.st_blocks * 512)  # Holes take no room.
         return -(-size // 1024)
+
+    def finishes_inside(self, job: ClassAd) -> bool:
+        """Whether `finish` has no file to sync, and is asked for no path that could lead elsewhere."""
+        if self.transfer:
+            listed = job.get_str("TransferOutput")
+            return "/" not in listed and ".." not in listed
+        return not (self.stream(job, "Out") or self.stream(job, "Err"))
 
     def finish(self, job: ClassAd) -> tuple[list[Source], TransferError | None, int]:
         return *self.collect(job), self.disk_kib()

@@ -7,6 +7,7 @@ from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
 from gridcondor.messages.execution import StartJob
 from gridcondor.starter._execution import Worker
+from gridcondor.starter._light_work import LightWork
 from gridcondor.starter._sandbox import ScratchRoot
 from gridcondor.starter._usage import UsageKnobs
 from gridcontainer.security import Caller
@@ -24,6 +25,7 @@ class Seat(NamedTuple):
 class Site(Worker, Protocol):
     accounts: Accounts
     scratch: ScratchRoot
+    light_work: LightWork
     usage_knobs: UsageKnobs
 
     def admit(self, order: StartJob, caller: Caller) -> StartJob:

@@ -160,14 +160,15 @@ class Starter(RunningAttempt):
         self._sandbox = sandbox = Sandbox(await self._make_scratch(ads), order.transfer)
         if order.inputs:
             targets = [Source(f"{sandbox.scratch}/{file.name}", file) for file in order.inputs]
+            writer = self._site.light_work.to_write(self._account, order.inputs)
             while problem := await receive(
-                self._account, targets, lambda *place: self._read_input(order, *place), durable=False
+                writer, targets, lambda *place: self._read_input(order, *place), durable=False
             ):
                 if not (problem.code in NO_ROOM and await self._wait_for_disk(problem.message)):
                     code = HoldCode.TRANSFER_INPUT.value
                     return Outcome(Ending.FAILED, problem.message, code, problem.code)
             marks, size = (
-                await as_user(self._account, mark_inputs, sandbox.scratch),
+                await as_user(writer, mark_inputs, sandbox.scratch),
                 sum(file.size or 0 for file in order.inputs),
             )
             self._sandbox = sandbox = replace(sandbox, inputs=marks, bytes_received=size)
@@ -176,7 +177,8 @@ class Starter(RunningAttempt):
     async def _make_scratch(self, files: dict[str, str]) -> str:
         while True:
             try:
-                return await as_user(self._account, self._site.scratch.make, files)
+                writer = self._site.light_work.to_write(self._account)
+                return await as_user(writer, self._site.scratch.make, files)
             except OSError as error:
                 if not (error.errno in NO_ROOM and await self._wait_for_disk(error)):
                     raise
@@ -209,8 +211,11 @@ class Starter(RunningAttempt):
                 keeper.cancel()
         job, sandbox = note.job, note.sandbox
         self._enter(Phase.STAGING_OUT)
+        reader = self._account
+        if sandbox.finishes_inside(job):
+            reader = self._site.light_work.to_go_through(reader, sandbox.scratch)
         try:
-            outputs, problem, disk_kib = await as_user(self._account, sandbox.finish, job)
+            outputs, problem, disk_kib = await as_user(reader, sandbox.finish, job)
             self._disk_kib = max(self._disk_kib, disk_kib)
         except WorkerFailed as fault:
             outputs, problem = [], TransferError(f"cannot collect the outputs: {fault}", errno.EIO)
@@ -255,7 +260,9 @@ class Starter(RunningAttempt):
             self.container.ended(self)
             self._site.runner.acknowledge(self._process)
             if self._sandbox:
-                await asyncio.shield(remove_scratch(self._account, self._sandbox.scratch))
+                scratch = self._sandbox.scratch
+                remover = self._site.light_work.to_go_through(self._account, scratch)
+                await asyncio.shield(remove_scratch(remover, scratch))
 
 
 async def remove_scratch(account: Account, *folders: str) -> None:

@@ -60,6 +60,9 @@ class Lives(Protocol):
 
     def apply(self, job: Job, stimulus: Stimulus) -> None: ...
 
+    def note(self, job: Job, stimulus: Stimulus) -> None:
+        """As `apply`, for attributes that a restart would find out anew."""
+
     def measure(self, job: Job, usage: ClassAd) -> None: ...
 
 
@@ -220,7 +223,8 @@ class Attempts:
         host = split_handle(attempt.factory)[0] if attempt.factory else self._container.id
         shadow = f"gsh://{host}/Shadow/{attempt.id}"  # Not the answer: we call it in our own name.
         if job.attempt is attempt:
-            self._queue.apply(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
+            tell = self._queue.apply if resume else self._queue.note
+            tell(job, Stimulus(Cause.SHADOWED, attributes={"ShadowHandle": shadow}))
         return shadow
 
     async def _pass_on_stop(self, shadow: str, watch: Watch) -> None:

@@ -204,6 +204,11 @@ class IdleJobs:
     def shape(self, shape_id: int) -> Shape | None:
         return self._by_id.get(shape_id)
 
+    def shape_of(self, job_id: JobId) -> Shape:
+        span = self._span_at(*job_id)
+        assert span, "the job is idle"
+        return span.shape
+
     def shapes(self, submitter: str | None = None) -> list[Shape]:
         order = heapq.merge(*self._orders.values()) if submitter is None else self._orders.get(submitter, ())
         return [self._by_id[shape_id] for _, shape_id in order]

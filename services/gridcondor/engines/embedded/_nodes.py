@@ -105,6 +105,8 @@ class NodeQueue:
         for follower in self.followers:
             follower(node, stimulus)
 
+    note = apply
+
     def _note_end(self, node: Node, ending: Stimulus) -> None:
         if attempt := node.attempt:
             self._by_attempt.pop(attempt.id, None)

@@ -32,7 +32,7 @@ class JobQueue:
         # A job is only its stage until someone asks for it, so a long queue is few objects.
         self._clusters: dict[int, dict[int, Job | Stage]] = {}
         self._backlogs: dict[int, Backlog] = {}
-        self._measured: dict[JobId, ClassAd] = {}  # Ads that are ahead of their rows, in usage alone.
+        self._measured: dict[JobId, ClassAd] = {}  # Ads that are ahead of their rows.
         self._latent = 0
         self.counts: Counter[JobStatus] = Counter()  # Of all but the latent.
         self.by_user: Counter[str] = Counter()
@@ -75,6 +75,11 @@ class JobQueue:
     def measure(self, job: Job, usage: ClassAd) -> None:
         """Usage is not worth a commit of its own: it is stored with the job's next change."""
         self._measured[job.id] = measured(self.ad(job.id), usage)
+
+    def note(self, job: Job, stimulus: Stimulus) -> None:
+        """Nor are attributes that a restart would find out anew."""
+        self._measured[job.id] = ad = self.ad(job.id).copy()
+        ad.update(stimulus.attributes)
 
     def jobs(self, cluster: int | None = None) -> Iterator[Job]:
         for one in sorted(self._clusters) if cluster is None else [cluster]:
