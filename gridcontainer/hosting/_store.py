@@ -38,6 +38,7 @@ from gridcontainer.soap import Unavailable
 
 _WAL_BYTES = 2**26  # It grows past this in a large commit or during a backup, and is then cut back.
 _ROWS_PER_INSERT = 100
+_GATHERING_PASSES, _GATHERING_SECONDS = 2, 0.001  # Of the event loop, before a commit.
 _CHECKED_AT_ONCE_BYTES = 2**26  # A larger store is checked while it is in use.
 
 
@@ -232,6 +233,9 @@ class Store:
     async def _flush(self) -> None:
         try:
             while self._pending and not self._failure:
+                await _let_consequences_follow()
+                if self._failure:
+                    break
                 statements, self._pending = self._pending, []
                 self.open_batch += 1
                 began = time.perf_counter()
@@ -316,6 +320,14 @@ class Store:
         for connection in (self._writer, self._reader) if untouched else (self._reader, self._writer):
             connection.close()
         self._mark.close()
+
+
+async def _let_consequences_follow() -> None:
+    """A change often wakes a task that makes another, as a job's end does the next job's start."""
+    began = time.monotonic()
+    for _ in range(_GATHERING_PASSES):
+        if time.monotonic() - began < _GATHERING_SECONDS:
+            await asyncio.sleep(0)
 
 
 def _storable(row: Sequence[Any]) -> Sequence[Any]:

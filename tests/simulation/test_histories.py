@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
@@ -24,23 +23,25 @@ SOON_CAUGHT = (
 )
 
 
-def reached_by(histories, depth):
-    counts = Counter()
+def never_reached(wanted, histories, depth):
+    """It runs more histories for what is still wanted, since any change of timing deals them anew."""
     with simulating(depth) as run:
-        for world in map(run, range(histories)):
+        for world in map(run, range(5 * histories)):
             assert not world.violation, report(world, depth)
-            counts += world.counts
-    return set(counts)
+            wanted = wanted - set(+world.counts)
+            if not wanted and world.seed + 1 >= histories:
+                break
+    return wanted
 
 
 def test_the_decisions_keep_every_invariant():
     faults = {*MESSAGE_FAULTS, *MACHINE_FAULTS} - {"service restart", "shutdown"}
     wanted = {*faults, *RARE_PATHS, "lease ran out", "submission repeated", "DAG succeeded", "node retried"}
-    assert wanted - reached_by(150, "decisions") == set()
+    assert never_reached(wanted, 150, "decisions") == set()
 
 
 def test_whole_containers_keep_every_invariant():
-    assert {"crash", "event Reconnected", "event Terminated"} - reached_by(6, "services") == set()
+    assert never_reached({"crash", "event Reconnected", "event Terminated"}, 6, "services") == set()
 
 
 @pytest.mark.parametrize("name", SOON_CAUGHT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeAlias, TypeVar, overload
 
 from ._expr import Expr, parse_expr
@@ -105,10 +105,20 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
             self._values.update(other._values)
             self._names = {**self._names, **other._names, **self._names}
         else:
-            for name, value in other.items() if hasattr(other, "items") else other:
+            self._set_all(other.items() if type(other) is dict or hasattr(other, "items") else other)
+        if more:
+            self._set_all(more.items())
+
+    def _set_all(self, pairs: Iterable[tuple[str, Value | Expr]]) -> None:
+        values, names = self._values, self._names
+        for name, value in pairs:
+            kind = type(value)
+            if name and (kind in _HELD_AS_GIVEN or (kind is int and MIN_INT <= value <= MAX_INT)):  # type: ignore[operator]
+                values[key := name.lower()] = value
+                if key not in names:
+                    names[key] = name
+            else:
                 self[name] = value
-        for name, value in more.items():
-            self[name] = value
 
     def clear(self) -> None:
         self.parent = None
@@ -148,22 +158,25 @@ class ClassAd(MutableMapping[str, "Value | Expr"]):
         return UNDEFINED if value is None else value  # type: ignore[return-value]
 
     def get_str(self, name: str, default: str = "", target: ClassAd | None = None) -> str:
-        if type(value := self._find(name.lower())) is Expr:  # `evaluate`, spelt out: this is the usual one.
+        if type(value := self._find(name.lower())) is Expr:  # `evaluate`, spelt out to save a call.
             value = value.evaluate(self, target)
         return value if type(value) is str else default
 
     def get_int(self, name: str, default: int = 0, target: ClassAd | None = None) -> int:
         """Reals are truncated, and booleans count as 0 and 1."""
-        value = self.evaluate(name, target)
+        if type(value := self._find(name.lower())) is Expr:
+            value = value.evaluate(self, target)
         return int(value) if isinstance(value, (int, float)) and MIN_INT <= value <= MAX_INT else default
 
     def get_float(self, name: str, default: float = 0.0, target: ClassAd | None = None) -> float:
-        value = self.evaluate(name, target)
+        if type(value := self._find(name.lower())) is Expr:
+            value = value.evaluate(self, target)
         return float(value) if isinstance(value, (int, float)) else default
 
     def get_bool(self, name: str, default: bool = False, target: ClassAd | None = None) -> bool:
         """A number counts as true unless it is zero."""
-        value = self.evaluate(name, target)
+        if type(value := self._find(name.lower())) is Expr:
+            value = value.evaluate(self, target)
         return value != 0 if type(value) in NUMBER_TYPES else default
 
     def _find(self, key: str) -> Value | Expr | None:

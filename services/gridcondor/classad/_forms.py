@@ -1,5 +1,6 @@
 """Files of ads: the long, new, JSON and XML forms."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal

@@ -38,6 +38,7 @@ class Rules:
     def __init__(self, policy: Policy, settings: StartdSettings) -> None:
         written = {knob: one for knob in (*_ENFORCED, *_OPTIONAL) if (one := policy.expression(knob))}
         self.enforced = ClassAd({**_ENFORCED, **written})
+        self.can_be_owned = self.enforced["IS_OWNER"] is not False
         self.advertised = _custom_attributes(policy, settings)
         for name, (knob, default) in _ADVERTISED.items():
             if name not in self.advertised:

@@ -58,7 +58,7 @@ class Situation:
     def _owner_is_back(self) -> bool:
         """Asked after each job too: no poll would find a claim unused while it has a stream of them."""
         claim = self._claim
-        asked = (self._polled or claim.used) and not claim.on_demand
+        asked = (self._polled or claim.used) and not claim.on_demand and self._rules.can_be_owned
         return asked and self._slot.get_bool("IS_OWNER", False, self._job)
 
     def has_retired(self) -> bool:

@@ -45,9 +45,13 @@ def as_judged(exit: Exit, status: ClassAd | None) -> Exit:
     """The program's own status, where its universe wraps it in another process."""
     if status is None:
         return exit
-    if status.get_bool("ExitBySignal"):
-        return replace(exit, exit_code=None, signal=status.get_int("ExitSignal"))
-    return replace(exit, exit_code=status.get_int("ExitCode"), signal=None)
+    by_signal = status.get_bool("ExitBySignal")
+    code, signal = (None, status.get_int("ExitSignal")) if by_signal else (status.get_int("ExitCode"), None)
+    return (
+        exit
+        if (code, signal) == (exit.exit_code, exit.signal)
+        else replace(exit, exit_code=code, signal=signal)
+    )
 
 
 def what_next(job: ClassAd, exit: Exit, *, stopping: bool, rebooted: bool) -> Next:

@@ -6,6 +6,7 @@ import math
 import time
 from abc import ABC
 from dataclasses import replace
+from functools import cached_property
 
 from gridcondor.classad import ClassAd
 from gridcondor.messages.common import HoldCode, WrongState
@@ -40,7 +41,7 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
     _disk_kib = 0
     _next_update = 0.0
 
-    @property
+    @cached_property
     def _execution(self) -> Execution:
         return Execution(self._site, self.id, self._account, self._require_job())
 
@@ -67,8 +68,8 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
                 raise Setback(await execution.failure_outcome(answer))
 
     async def _start_process(self, spawn: Spawn) -> int | SpawnFailure:
-        lease_ends = self._lease.ends if self._lease else None
-        return await self._site.runner.start(replace(spawn, lease_ends=lease_ends))
+        leased = replace(spawn, lease_ends=self._lease.ends) if self._lease else spawn
+        return await self._site.runner.start(leased)
 
     async def _run_legs(self, note: Note) -> tuple[Exit, ClassAd]:
         """The program's last exit, and its status for the job's ad. Raises Setback if it has no result."""
@@ -170,8 +171,10 @@ class RunningAttempt(CheckpointingAttempt, AttemptWithChirp, ABC):
         return update
 
     def usage(self) -> ClassAd | None:
+        if self._phase is not Phase.RUNNING:
+            return None
         measured = with_earlier(self._earlier, self._site.runner.usage(self._process))
-        if self._phase is not Phase.RUNNING or not (measured.processes or measured.suspensions):
+        if not (measured.processes or measured.suspensions):
             return None
         return usage_ad(measured, self._disk_kib, self._start_time())
 

@@ -15,6 +15,7 @@ DISCONNECTED_SINCE = "JobDisconnectedDate"
 
 Effect = Callable[[Change, Stimulus], None]
 
+_FIGURES = frozenset({int, bool, float, str})
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _EXIT = (
     *("ExitBySignal", "ExitCode", "ExitSignal", "JobCoreDumped"),
@@ -24,6 +25,7 @@ _RUN = (
     *("RemoteUserCpu", "RemoteSysCpu", "CpusUsage", "NumPids"),
     *("MemoryUsage", "ResidentSetSize", "BytesSent", "BytesRecvd"),
 )
+_OF_A_RUN = frozenset(map(str.lower, (*_EXIT, *_RUN)))
 _MEASURED = (*_RUN, "ImageSize", "DiskUsage")  # These two begin as estimates, so a new run keeps them.
 _NOTES = {"LogNotes": "SubmitEventNotes", "UserNotes": "SubmitEventUserNotes"}
 FIRST_EVENT_KEYS = tuple(map(str.lower, ("JobStatus", *_HOLD, *_NOTES.values())))  # All that they depend on.
@@ -42,8 +44,7 @@ _USAGE = (
 
 
 def _figures(ad: ClassAd, *names: str) -> dict[str, Any]:
-    values = {name: ad.evaluate(name) for name in names}
-    return {name: value for name, value in values.items() if isinstance(value, int | float | str)}
+    return {name: value for name in names if type(value := ad.evaluate(name)) in _FIGURES}
 
 
 def _count(ad: ClassAd, *names: str) -> None:
@@ -53,7 +54,8 @@ def _count(ad: ClassAd, *names: str) -> None:
 
 def _drop(ad: ClassAd, *names: str) -> None:
     for name in names:
-        ad.pop(name, None)
+        if name in ad:
+            del ad[name]
 
 
 def _retire(ad: ClassAd, *names: str) -> None:
@@ -105,7 +107,8 @@ def edit(change: Change, stimulus: Stimulus) -> None:
 
 
 def begin(change: Change, stimulus: Stimulus) -> None:
-    _drop(change.ad, *_EXIT, *_RUN)
+    if change.ad.has_any(_OF_A_RUN):
+        _drop(change.ad, *_EXIT, *_RUN)
     change.ad.update(stimulus.attributes, LastMatchTime=change.now)
     _count(change.ad, "NumShadowStarts", "JobRunCount")
 

@@ -13,6 +13,8 @@ from gridcondor.messages.common import HoldCode, JobStatus
 class Stage(Enum):
     """The values are stored."""
 
+    __hash__ = object.__hash__  # Enum's own is a call into Python, and every change of a job makes dozens.
+
     LATENT = "latent"  # Accepted, but kept out of the queue by max_materialize or max_idle.
     LATENT_HELD = "latent held"
     IDLE = "idle"
@@ -53,6 +55,8 @@ STOPPING = frozenset(Stage) - WITHOUT_ATTEMPT - UNDER_WAY
 
 
 class Cause(Enum):
+    __hash__ = object.__hash__
+
     # From users.
     HOLD = auto()
     RELEASE = auto()

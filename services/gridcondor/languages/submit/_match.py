@@ -27,7 +27,7 @@ def substitute_match(job: ClassAd, slot: ClassAd) -> ClassAd:
     """Return the attributes that change on this slot, with the MATCH_* attributes that record why."""
     changes, private = ClassAd(), ClassAd()
     for name, value in job.items():
-        if isinstance(value, Expr) or (isinstance(value, str) and "$$(" in value):
+        if (type(value) is str and "$$(" in value) or type(value) is Expr:
             if name.lower() in ("env", "environment"):
                 private[name] = value
             else:
