@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import sqlite3
+from unittest.mock import patch
 
 import pytest
 
@@ -55,10 +56,34 @@ def test_concurrent_writers_share_a_commit_and_read_only_what_is_on_disk(path):
     with_store(path, scenario)
 
 
+async def until_committing(store):
+    batch = store.open_batch
+    while store.open_batch == batch:
+        await asyncio.sleep(0)
+
+
+def test_a_write_that_another_sets_off_shares_its_commit(path):
+    async def scenario(store):
+        async def follow():
+            await written.wait()
+            store.write(INSERT, (2,))
+
+        written, follower = asyncio.Event(), asyncio.create_task(follow())
+        await asyncio.sleep(0)
+        store.write(INSERT, (1,))
+        written.set()
+        await follower
+        await store.committed()
+        assert (store.committed_batch, store.read("SELECT * FROM sheep")) == (1, [(1,), (2,)])
+
+    with patch("gridcontainer.hosting._store._GATHERING_SECONDS", 60):
+        with_store(path, scenario)
+
+
 def test_a_write_made_during_a_commit_waits_for_the_next(path):
     async def scenario(store):
         store.write(INSERT, (1,))
-        await asyncio.sleep(0)
+        await until_committing(store)
         store.write_many(INSERT, [(2,), (3,)])
         await store.committed()
         assert (store.committed_batch, store.read("SELECT * FROM sheep")) == (2, [(1,), (2,), (3,)])
@@ -70,7 +95,7 @@ def test_a_failed_batch_is_lost_whole_and_the_one_before_is_acknowledged(path):
     async def scenario(store):
         store.write(INSERT, (1,))
         earlier = asyncio.create_task(store.committed())
-        await asyncio.sleep(0)
+        await until_committing(store)
         store.write_many(INSERT, [(2,), (1,)])
         with pytest.raises(StoreFailed, match="UNIQUE"):
             await store.committed()
