@@ -38,8 +38,8 @@ def verified(chunk: Chunk) -> bytes:
     return chunk.data
 
 
-def _append(draft: Draft, chunk: Chunk, first: bool) -> None:
-    draft.append(verified(chunk), first=first)
+def _append(draft: Draft, chunk: Chunk, first: bool, durable: bool) -> None:
+    draft.append(verified(chunk), first=first, write_back=durable)
 
 
 async def receive(
@@ -80,15 +80,24 @@ async def _receive_all(
 async def _receive_one(
     account: Account, target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool, label: str
 ) -> None:
+    """Each chunk is read while the one before it is written."""
+    import asyncio  # The command plans transfers too, and starts faster without it.
+
     draft = await as_user(account, Draft, target.path, target.file.executable, label)
     try:
-        offset = 0
-        while True:
-            chunk = await read(target.file.name, offset)
-            await as_user(account, _append, draft, chunk, not offset)
-            offset += len(chunk.data)
-            if offset >= chunk.size or not chunk.data:
-                break
+        chunk, offset = await read(target.file.name, 0), 0
+        while chunk.data and (end := offset + len(chunk.data)) < chunk.size:
+            written, following = await asyncio.gather(
+                as_user(account, _append, draft, chunk, not offset, durable),
+                read(target.file.name, end),
+                return_exceptions=True,  # Or the draft could be discarded before it is made.
+            )
+            if written:
+                raise written
+            if isinstance(following, BaseException):
+                raise following
+            chunk, offset = following, end
+        await as_user(account, _append, draft, chunk, not offset, False)
         await as_user(account, draft.finish, durable)
     except BaseException:
         with contextlib.suppress(WorkerFailed):

@@ -97,11 +97,20 @@ class Draft:
         self._draft = self._path if self._in_place else f"{folder}/{_draft_prefix(label)}{uuid.uuid4().hex}"
         os.makedirs(folder, exist_ok=True)
 
-    def append(self, data: bytes, *, first: bool = True) -> None:
-        """One that has been removed since its `first` piece is not begun again in the middle."""
+    def append(self, data: bytes, *, first: bool = True, write_back: bool = False) -> None:
+        """One that has been removed since its `first` piece is not begun again in the middle.
+
+        With `write_back` the disk starts on the piece now, which leaves less for the sync at the end.
+        """
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if first else 0)
         with open(os.open(self._draft, flags, self._mode), "wb") as file:
             file.write(data)
+            if write_back and hasattr(os, "posix_fadvise"):
+                file.flush()
+                with contextlib.suppress(OSError):  # Linux writes the dirty pages out, and keeps them.
+                    os.posix_fadvise(
+                        file.fileno(), file.tell() - len(data), len(data), os.POSIX_FADV_DONTNEED
+                    )
 
     def finish(self, durable: bool) -> None:
         if self._in_place:
