@@ -1,19 +1,21 @@
 """Waiting for a change or for a time, without polling."""
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import logging
 import math
 import time
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gridcontainer.hosting._clock import jumped, steady_time
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.hosting._store import StoreFailed
 
 MAX_WAIT_SECONDS = 60.0
+_FOR_EVER = contextlib.nullcontext()
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Pulse:
         if condition():
             return True
         try:
-            async with asyncio.timeout(timeout):
+            async with _FOR_EVER if timeout is None else asyncio.timeout(timeout):
                 while not condition():
                     waiter = asyncio.get_running_loop().create_future()
                     self._waiters.add(waiter)
@@ -51,11 +53,10 @@ class Pulse:
         return True
 
 
-class _Deadline(NamedTuple):
-    when: float  # In steady time.
-    order: int  # Settles ties, so that nothing after it is compared.
+@dataclass(slots=True, eq=False)
+class _Deadline:
     key: Hashable
-    callback: Callable[[], object]
+    callback: Callable[[], object] | None  # None once it is cleared.
     owner: Owner
     by_calendar: bool
 
@@ -71,7 +72,8 @@ class Deadlines:
     def __init__(self, container: Owner) -> None:
         self._container = container
         self._by_key: dict[Hashable, _Deadline] = {}
-        self._heap: list[_Deadline] = []  # Also those since cleared, until they surface or pile up.
+        # By steady time, and then in the order of setting. Cleared ones stay until they surface or pile up.
+        self._heap: list[tuple[float, int, _Deadline]] = []
         self._order = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
         self._jumped = jumped()
@@ -92,11 +94,9 @@ class Deadlines:
         self.clear(key)
         owner = self._container if shared else current_owner.get(self._container)
         if when != math.inf:
-            deadline = self._by_key[key] = _Deadline(
-                when - jumped(), next(self._order), key, callback, owner, by_calendar
-            )
-            heapq.heappush(self._heap, deadline)
-            if self._heap[0] is deadline:
+            deadline = self._by_key[key] = _Deadline(key, callback, owner, by_calendar)
+            heapq.heappush(self._heap, (when - jumped(), next(self._order), deadline))
+            if self._heap[0][2] is deadline:
                 self._wind()
 
     async def sleep_until(self, moment: float) -> None:
@@ -108,17 +108,18 @@ class Deadlines:
                 self.clear(rung)
 
     def clear(self, key: Hashable) -> None:
-        if self._by_key.pop(key, None) and len(self._heap) > 2 * len(self._by_key) + 100:
-            self._sweep()
+        if deadline := self._by_key.pop(key, None):
+            deadline.key = deadline.callback = None  # Or the heap would keep alive all that they refer to.
+            if len(self._heap) > 2 * len(self._by_key) + 100:
+                self._sweep()
 
     def clear_owned(self, owner: Owner) -> None:
-        self._by_key = {
-            key: deadline for key, deadline in self._by_key.items() if deadline.owner is not owner
-        }
+        for key in [key for key, deadline in self._by_key.items() if deadline.owner is owner]:
+            self.clear(key)
         self._sweep()
 
     def _sweep(self) -> None:
-        self._heap = list(self._by_key.values())
+        self._heap = [entry for entry in self._heap if entry[2].callback]
         heapq.heapify(self._heap)
         self._wind()
 
@@ -127,7 +128,7 @@ class Deadlines:
             self._timer.cancel()
             self._timer = None
         if self._heap:
-            delay = min(max(self._heap[0].when - steady_time(), 0.001), self._RECHECK_SECONDS)
+            delay = min(max(self._heap[0][0] - steady_time(), 0.001), self._RECHECK_SECONDS)
             self._timer = asyncio.get_running_loop().call_later(delay, self.ring)
 
     def ring(self) -> None:
@@ -137,14 +138,14 @@ class Deadlines:
         if self._jumped != jumped():
             self._jumped = jumped()
             due += (deadline for deadline in self._by_key.values() if deadline.by_calendar)
-        while self._heap and self._heap[0].when <= now:
-            due.append(heapq.heappop(self._heap))
+        while self._heap and self._heap[0][0] <= now:
+            due.append(heapq.heappop(self._heap)[2])
         for deadline in due:
-            if self._by_key.get(deadline.key) is deadline:
-                del self._by_key[deadline.key]
+            if callback := deadline.callback:
+                self.clear(deadline.key)
                 try:
                     with deadline.owner.acting():
-                        deadline.callback()
+                        callback()
                 except StoreFailed:
                     pass  # The container is about to start again.
                 except Exception:

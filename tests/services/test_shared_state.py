@@ -1,7 +1,9 @@
 """What is shared or remembered for speed must not change under its reader, or keep a caller's bulk."""
 
 import asyncio
+import time
 import tracemalloc
+import weakref
 from unittest.mock import MagicMock
 
 import pytest
@@ -10,6 +12,8 @@ from gridcondor.classad import ClassAd, format_ads
 from gridcondor.common.pages import unwritten_page
 from gridcondor.messages.matchmaking import QueryAds
 from gridcontainer.events import Event, Payloads
+from gridcontainer.hosting._owners import Owner
+from gridcontainer.hosting._waiting import Deadlines
 from gridcontainer.soap import AnyElement, QName, encode
 
 
@@ -18,6 +22,17 @@ def test_a_slot_from_the_collector_does_not_change_with_its_machine():
     page = asyncio.run(unwritten_page(QueryAds(), [ClassAd({"Name": "slot1"}, parent=machine)]))
     machine.clear()
     assert page.parsed() == [ClassAd({"HasDocker": True, "Name": "slot1"})]
+
+
+def test_a_cleared_deadline_lets_go_of_its_key_and_its_callback():
+    async def scenario():
+        deadlines, held = Deadlines(Owner("the container")), asyncio.Event()
+        deadlines.set(held, time.time() + 100, held.set)
+        deadlines.clear(held)
+        seen, held = weakref.ref(held), None
+        return seen()
+
+    assert asyncio.run(scenario()) is None
 
 
 def as_attribute(name):
