@@ -8,6 +8,7 @@ from gridcondor.messages.common import FileInfo
 from gridcondor.messages.execution import GetStatus, Phase, Tail, Vacate
 from gridcontainer.messages import ogsi
 from gridcontainer.messages.core import ListServices
+from tests.faults.support import codes_in
 from tests.outside import need_module
 from tests.pool import ROOT, eventually, is_alive
 
@@ -64,6 +65,18 @@ def test_htcondor_reads_the_job_log(condor):
     assert {f"{event.cluster}.{event.proc}" for event in events} == {job}
     assert (events[3]["HoldReason"], events[3]["HoldReasonCode"]) == ("pause ... here", 1)
     assert (events[0]["LogNotes"], events[-1]["ReturnValue"]) == ("noted", 0)
+
+
+@pytest.mark.slow
+def test_a_job_log_has_each_entry_once_among_thousands_of_events_for_no_log(fresh):
+    fresh.pool.up()
+    logged = fresh.submit("executable = /bin/true\nhold = true\nlog = job.log")
+    fresh.submit_all("executable = /bin/true\nhold = true\nqueue 1100")
+    fresh.pool.kill()
+    fresh.pool.up()
+    fresh.call(messages.ReleaseJobs((logged,)))
+    fresh.finish(logged)
+    assert codes_in(fresh.folder / "job.log") == ["000", "012", "013", "001", "005"]
 
 
 def test_a_log_that_cannot_be_written_holds_the_job(condor):
