@@ -14,7 +14,7 @@ from yarl import URL
 
 from gridcontainer.events._outside import Outside
 from gridcontainer.events._reader import Message
-from gridcontainer.events._stencils import notify_of
+from gridcontainer.events._stencils import Stencils
 from gridcontainer.events._terms import Form, Terms
 from gridcontainer.hosting import Container, split_handle
 from gridcontainer.messages import ogsi, wsn
@@ -69,6 +69,7 @@ def without_credentials(text: str) -> str:
 class Courier:
     def __init__(self, container: Container) -> None:
         self._container, self.outside = container, container.shared(Outside)
+        self._stencils = Stencils()
 
     def check(self, terms: Terms, caller: Caller) -> str | None:
         """Refuse a consumer that can never be reached. Returns its path if it is in this container."""
@@ -114,7 +115,7 @@ class Courier:
             except (ogsi.NoSuchService, ogsi.ServiceHasTerminated):
                 raise ConsumerEnded from None
         if terms.form is Form.NOTIFY:
-            body = notify_of(messages, wrap)
+            body = self._stencils.notify_of(subscription.id, messages, wrap)
         elif terms.form is Form.OGSI:
             body = AnyElement.of(ogsi.DeliverNotification(ogsi.Extensibility(body)))
         action = OGSI.uri + "#deliverNotification" if terms.form is Form.OGSI else _NOTIFY_ACTION

@@ -1,9 +1,8 @@
 import asyncio
-import contextlib
 import json
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -77,6 +76,7 @@ class EventLog:
         self._store.migrate("events", _SCHEMA)
         self.last: int = self._store.value("SELECT seq FROM sqlite_sequence WHERE name = 'events'") or 0
         self.appended = Pulse()
+        self._mark: tuple[int, Callable[[], None]] | None = None
         # By source: the last event that its owner has dealt with. Later ones outlast retention.
         self.holds: dict[str, Callable[[], int]] = {}
         self._lost: dict[str, int] = dict(self._store.read("SELECT * FROM event_losses"))
@@ -136,10 +136,16 @@ class EventLog:
         # Only now: a number with no row behind it would be used again after a restart.
         self.last += len(rows)
         self.appended.fire()
+        if self._mark and self.last >= self._mark[0]:
+            self._mark[1]()
         for key in (source, None), (source, family_of(subjects[0][0])):
             for waiter in self._waiters.pop(key, ()):
                 if not waiter.done():
                     waiter.set_result(first)
+
+    def tell_from(self, sequence: int, callback: Callable[[], None]) -> None:
+        """For retention, which every event would otherwise wake. It replaces the last such order."""
+        self._mark = sequence, callback
 
     def append_gap(self, source: str, reason: str) -> None:
         """Something has happened of which there will be no events."""
@@ -152,28 +158,40 @@ class EventLog:
 
         A gap comes alone. There is one if events after `after` have been dropped.
         """
-        with self._next_event(source, families) as next_event:
-            events, after = await self._read_through(self.last, source, after, limit, families)
-            if events or wait == 0:
-                return events, after
-            await asyncio.wait([next_event], timeout=wait)
-        # Nothing for this reader came before the event that woke it, so retention cannot have cost it any.
-        after = max(after, next_event.result() - 1 if next_event.done() else self.last)
-        return await self._read_through(self.last, source, after, limit, families)
-
-    @contextlib.contextmanager
-    def _next_event(self, source: str, families: Collection[str]) -> Iterator[asyncio.Future[int]]:
-        waiter: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        if wait == 0:
+            return await self._read_through(self.last, source, after, limit, families)
+        next_event: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         keys = [(source, one) for one in (families if 0 < len(families) <= _SUBJECTS_WAITED_ON else [None])]
         for key in keys:
-            self._waiters.setdefault(key, set()).add(waiter)
+            self._waiters.setdefault(key, set()).add(next_event)
         try:
-            yield waiter
+            if after < self.last:
+                events, after = await self._read_through(self.last, source, after, limit, families)
+                if events:
+                    return events, after
+            # Nothing for this reader came before the event that woke it, so retention has cost it none.
+            after = max(after, await self._until(next_event, wait) - 1)
         finally:
             for key in keys:
-                (waiters := self._waiters.get(key, set())).discard(waiter)
+                (waiters := self._waiters.get(key, set())).discard(next_event)
                 if not waiters:
                     self._waiters.pop(key, None)
+        return await self._read_through(self.last, source, after, limit, families)
+
+    async def _until(self, next_event: asyncio.Future[int], wait: float | None) -> int:
+        """Its number, or if the time runs out the lowest that it can have."""
+        if wait is None or next_event.done():
+            return await next_event
+
+        def give_up() -> None:
+            if not next_event.done():
+                next_event.set_result(self.last + 1)
+
+        timer = asyncio.get_running_loop().call_later(wait, give_up)
+        try:
+            return await next_event
+        finally:
+            timer.cancel()
 
     async def _read_through(
         self, through: int, source: str, after: int, limit: int, families: Collection[str]

@@ -1,7 +1,7 @@
 """A subscription's view of the event log: the events that pass its filters, as messages."""
 
 import json
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gridcontainer.events._log import GAP, Event, gap
@@ -59,11 +59,15 @@ class Reader:
         terms = self._terms
         user, client = (terms.portal, terms.owner) if terms.portal else (terms.owner, None)
         caller = self._container.guard.rules().caller(
-            Identity.restore(terms.identity), user, terms.base_url, on_behalf_of=client
+            self._identity, user, terms.base_url, on_behalf_of=client
         )
         if terms.source_access:
             terms.source_access.require(caller, terms.source)
         return caller
+
+    @cached_property
+    def _identity(self) -> Identity:
+        return Identity.restore(self._terms.identity)
 
     @cached_property
     def _content_filters(self) -> list[Query]:
@@ -120,13 +124,15 @@ class Reader:
     # WS-Notification: one message for each event
 
     async def _notifications(self, events: list[Event], through: int, caller: Caller) -> Batch:
-        terms, room, selected = self._terms, _BATCH_CHARACTERS, cache(self._terms.selected)
+        terms, room = self._terms, _BATCH_CHARACTERS
+        selected: dict[tuple[Topic, ...], Topic | None] = {}
         # Values that are read at delivery would be the same for each of their events.
         newest = {event.subject: event for event in events if _is_read_at_delivery(event)}
         chosen: list[tuple[Event, Message]] = []
         async for event in sliced(events):
-            topic = selected(*topics_of_event(event))
-            if topic is None or event.topic == REMINDER:
+            if (topics := topics_of_event(event)) not in selected:
+                selected[topics] = terms.selected(*topics)
+            if (topic := selected[topics]) is None or event.topic == REMINDER:
                 continue
             if _is_read_at_delivery(event) and newest[event.subject] is not event:
                 continue
@@ -144,6 +150,8 @@ class Reader:
 
     async def _filtered(self, chosen: list[tuple[Event, Message]], caller: Caller) -> list[Message]:
         """A gap passes every filter."""
+        if not (self._terms.content or self._terms.properties):
+            return [message for _, message in chosen]
         passing = [pair for pair in chosen if not pair[1].is_gap]
         if passing and not await self._producer_qualifies(caller):
             passing = []

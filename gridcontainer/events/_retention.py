@@ -1,8 +1,9 @@
-from functools import partial
+import asyncio
+import time
 
 from gridcontainer.events._log import EventLog
 from gridcontainer.events._settings import settings_of
-from gridcontainer.hosting import Container, steady_time, wall_time
+from gridcontainer.hosting import Container
 
 _AGE_CHECK_SECONDS = 3600
 _MOST_SLACK = 10_000
@@ -11,17 +12,13 @@ _MOST_SLACK = 10_000
 async def keep_log_short(container: Container) -> None:
     """Subscribers have no say: one that falls too far behind is told of the gap."""
     log = container.shared(EventLog)
-
-    def is_due(moment: float, sequence: int) -> bool:
-        return steady_time() >= moment or log.last >= sequence
-
     while True:
         settings = settings_of(container)
         await log.drop_oldest(
             log.before_last(settings.keep_events),
             container.calendar.ago(settings.keep_days * 86_400),
         )
-        moment = steady_time() + _AGE_CHECK_SECONDS
-        container.deadlines.set(keep_log_short, wall_time(moment), log.appended.fire)
-        slack = min(settings.keep_events // 10, _MOST_SLACK)
-        await log.appended.until(partial(is_due, moment, log.last + slack))
+        due = asyncio.Event()
+        container.deadlines.set(keep_log_short, time.time() + _AGE_CHECK_SECONDS, due.set)
+        log.tell_from(log.last + min(settings.keep_events // 10, _MOST_SLACK), due.set)
+        await due.wait()

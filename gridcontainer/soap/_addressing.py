@@ -79,9 +79,8 @@ def request_headers(address: str, action: str, reference_parameters: Iterable[El
 
 
 def _headers(namespace: str, fields: Iterable[tuple[str, str]]) -> str:
-    return "".join(
-        f"<wsa:{name} xmlns:wsa={quote(namespace)}>{escape(text)}</wsa:{name}>" for name, text in fields
-    )
+    scope = f"xmlns:wsa={quote(namespace)}"
+    return "".join([f"<wsa:{name} {scope}>{escape(text)}</wsa:{name}>" for name, text in fields])
 
 
 def read_addressing(headers: list[Element]) -> Addressing | None:
