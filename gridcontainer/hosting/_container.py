@@ -405,7 +405,7 @@ class Container:
             finally:  # Only the commit is left, which a stopping container finishes.
                 owner.release(task)
 
-        async def whole() -> None:
+        async def whole(answer: asyncio.Future[T]) -> None:
             try:
                 result = await self.durably(cancellable())
             except Exception as error:
@@ -414,10 +414,11 @@ class Container:
             else:
                 if not answer.done():
                     answer.set_result(result)
+            del answer
 
         # Not `asyncio.shield`, whose answer would come a round of the loop later.
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        task = owner.spawn(whole(), awaited=True)
+        task = owner.spawn(whole(answer), awaited=True)
         task.add_done_callback(answer.cancel)
         try:
             return await answer
@@ -428,3 +429,5 @@ class Container:
                 raise
             stopping = "the container" if self.owner.closed else owner.name
             raise Unavailable(self.store.failure or f"{stopping} is stopping") from None
+        finally:
+            del answer  # A fault's traceback has both frames, and so would keep itself alive.

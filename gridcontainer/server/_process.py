@@ -50,7 +50,7 @@ def serve(home: Home, settings: Settings, *, temporary: bool, ready: Callable[[s
             catalogue = catalogue or Catalogue.read(home, settings, Sources())
             os.chdir("/")  # Hold no one's folder in use.
             gc.freeze()  # The modules stay, and a large request is many objects but little garbage.
-            gc.set_threshold(20_000)
+            gc.set_threshold(20_000, 1, 40)  # The middle generation is kept small, or a pass holds up calls.
             uvloop.run(_run(Server(home, catalogue, listener, temporary=temporary), helpers, ready))
     except (ContractError, OSError) as error:
         raise HomeError(f"the container cannot run: {error}") from error
