@@ -9,8 +9,9 @@ from unittest.mock import MagicMock
 import pytest
 
 from gridcondor.classad import ClassAd, format_ads
-from gridcondor.common.pages import unwritten_page
-from gridcondor.messages.matchmaking import QueryAds
+from gridcondor.collector import Collector
+from gridcondor.messages.common import Ad
+from gridcondor.messages.matchmaking import Advertise
 from gridcontainer.events import Event, Payloads
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._waiting import Deadlines
@@ -18,10 +19,11 @@ from gridcontainer.soap import AnyElement, QName, encode
 
 
 def test_a_slot_from_the_collector_does_not_change_with_its_machine():
-    machine = ClassAd({"HasDocker": True})
-    page = asyncio.run(unwritten_page(QueryAds(), [ClassAd({"Name": "slot1"}, parent=machine)]))
+    machine, collector = ClassAd({"HasDocker": True}), MagicMock()
+    advert = Advertise((Ad(text=ClassAd({"Name": "slot1"}, parent=machine)),))
+    asyncio.run(Collector.advertise(collector, advert, None))
     machine.clear()
-    assert page.parsed() == [ClassAd({"HasDocker": True, "Name": "slot1"})]
+    assert collector._put.call_args.args[0] == ClassAd({"HasDocker": True, "Name": "slot1"})
 
 
 def test_a_cleared_deadline_lets_go_of_its_key_and_its_callback():

@@ -179,7 +179,7 @@ class Collector(AdGroup[CollectorEntry]):
     @operation(Level.DAEMON)
     async def advertise(self, request: matchmaking.Advertise, caller: Caller) -> matchmaking.Advertised:
         expires = time.time() + lifetime_of(request)
-        ads = [ad.parsed() for ad in request.ads]
+        ads = [ClassAd(ad.parsed()) for ad in request.ads]  # Flat: a Startd changes their parent in place.
         user = self._admit(ads, caller)
         for ad in ads:
             address = ad.get_str("MyAddress")

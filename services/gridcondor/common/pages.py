@@ -49,16 +49,9 @@ async def page_of(
 
 
 async def unwritten_page(query: Query, candidates: Iterable[ClassAd]) -> AdPage:
-    """All the ads as they are now, for a call that does not leave the process.
-
-    One with a parent is flattened: a Startd changes the parent of its slots' ads in place.
-    """
+    """All the ads themselves, for a call that does not leave the process. They are only to be read."""
     constraint = parse_constraint(query.constraint)
-    ads = [
-        Ad(text=ad if ad.parent is None else ClassAd(ad))
-        async for ad in sliced(candidates)
-        if not constraint or constraint.is_true(ad)
-    ]
+    ads = [Ad(text=ad) async for ad in sliced(candidates) if not constraint or constraint.is_true(ad)]
     return AdPage(tuple(ads))
 
 

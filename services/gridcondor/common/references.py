@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from gridcondor.classad import ClassAd, Expr
 from gridcondor.classad.series import Series
 
-_MAY_REFER = (Expr, ClassAd, tuple)
+MAY_REFER = (Expr, ClassAd, tuple)
 
 
 def reachable(names: Iterable[str], *ads: ClassAd) -> set[str]:
@@ -17,28 +17,28 @@ def reachable(names: Iterable[str], *ads: ClassAd) -> set[str]:
         if name not in found:
             found.add(name)
             for ad in ads:
-                if isinstance(value := ad.get(name), _MAY_REFER):
-                    for expression in _expressions_in(value):
+                if isinstance(value := ad.get(name), MAY_REFER):
+                    for expression in expressions_in(value):
                         pending += expression.references()
     return found
 
 
-def _expressions_in(value: object) -> Iterator[Expr]:
+def expressions_in(value: object) -> Iterator[Expr]:
     """A nested ad's expressions may refer to the ad around it."""
     if isinstance(value, Expr):
         yield value
     elif isinstance(value, tuple):
         for item in value:
-            yield from _expressions_in(item)
+            yield from expressions_in(item)
     elif isinstance(value, ClassAd):
         for _, item in value.items():
-            yield from _expressions_in(item)
+            yield from expressions_in(item)
 
 
 def depends_on_clock(expression: Expr, ad: ClassAd) -> bool:
     """Whether its value can change while the ad does not."""
     values = (expression, *map(ad.get, reachable(expression.references(), ad)))
-    return any(one.volatile for one in _expressions_in(values))
+    return any(one.volatile for one in expressions_in(values))
 
 
 def agree_on(ads: Series, keys: Iterable[str]) -> bool:
@@ -47,7 +47,7 @@ def agree_on(ads: Series, keys: Iterable[str]) -> bool:
         return True
     names = reachable(keys, ads.first)
     return names.isdisjoint(ads.varying) and not any(
-        one.volatile for one in _expressions_in(tuple(map(ads.first.get, names)))
+        one.volatile for one in expressions_in(tuple(map(ads.first.get, names)))
     )
 
 

@@ -32,7 +32,9 @@ def requested(job: ClassAd, slot: ClassAd) -> dict[str, int]:
 def divided(slot: ClassAd, job: ClassAd) -> tuple[ClassAd, ClassAd]:
     """The part of a slot that a job takes, and the rest."""
     whole = offered(slot)
-    taken = requested(job, slot) if slot.get_bool("PartitionableSlot") else whole
+    if not slot.get_bool("PartitionableSlot"):
+        return ClassAd(whole, parent=slot), ClassAd(dict.fromkeys(whole, 0), parent=slot)
+    taken = requested(job, slot)
     part, rest = slot.copy(), slot.copy()
     part.update(taken)
     rest.update({name: max(0, amount - taken[name]) for name, amount in whole.items()})

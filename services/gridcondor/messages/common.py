@@ -186,8 +186,9 @@ class AdPage:
     def each(self) -> Iterator[ClassAd]:
         yield from map(from_json_object, json.loads(self.json or "[]"))
         for ad in self.ads:
-            with already_accepted():
-                parsed = ad.parsed()
+            if (parsed := ad.text) is None or ad.attributes:
+                with already_accepted():
+                    parsed = ad.parsed()
             yield parsed
 
 

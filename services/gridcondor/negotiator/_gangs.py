@@ -11,7 +11,7 @@ the exceptions.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,6 +24,7 @@ from gridcondor.negotiator._matchmaking import Demand, Round
 from gridcondor.negotiator._preemption import Eviction
 from gridcondor.negotiator._reservation import Reservation
 from gridcondor.negotiator._rules import Rules
+from gridcondor.negotiator._stock import Facts
 
 
 @dataclass(eq=False)
@@ -64,8 +65,9 @@ class GangRound(Round):
         standings: Mapping[str, Standing],
         reservation: Reservation,
         now: float,
+        facts_of: Callable[[ClassAd], Facts] = Facts,
     ) -> None:
-        super().__init__(slots, rules, standings)
+        super().__init__(slots, rules, standings, facts_of)
         self._slots, self._standings, self._reservation, self._now = slots, standings, reservation, now
         self.holder: Gang | None = None
         self._passed: list[Demand] = []  # Those that have had their turn, and still want more.

@@ -14,10 +14,15 @@ from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.resources import divided
 from gridcondor.common.submitters import submitter_of, submitter_on
 from gridcondor.messages.accounting import Standing
+from gridcondor.negotiator._likeness import Likeness
 from gridcondor.negotiator._rules import Rules, limits_of
 from gridcondor.negotiator._shares import Shares
+from gridcondor.negotiator._stock import Facts, is_choosy, weight_of
 
-Choice = tuple[tuple[float, ...], int]  # How good a slot is, the least being best, and its place.
+Ranks = tuple[float, ...]  # How good a slot is. The least is best.
+Choice = tuple[Ranks, int]  # With the slot's place.
+
+_RANKS_OF_THE_POOL = ("NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK")
 
 
 @dataclass(eq=False)
@@ -37,39 +42,32 @@ class Demand:
         return self.count - len(self.slots)
 
 
-def depends_on_time(ad: ClassAd) -> bool:
-    return any(isinstance(value, Expr) and value.volatile for _, value in ad.items())
-
-
-def is_choosy(slot: ClassAd) -> bool:
-    return isinstance(slot.get("Rank"), Expr)
-
-
-def is_in_use(slot: ClassAd) -> bool:
-    return slot.get_str("State") in ("Matched", "Claimed", "Preempting") and bool(submitter_on(slot))
-
-
-def weight_of(slot: ClassAd) -> float:
-    weight = slot.get_float("SlotWeight", slot.get_float("Cpus", 1.0))
-    return weight if 0 <= weight < 1e12 else 1.0
-
-
 def score(expression: Expr | None, slot: ClassAd, job: ClassAd) -> float:
     value = expression.evaluate(slot, job) if expression else 0.0
     return float(value) if isinstance(value, (int, float)) else 0.0
 
 
 class Round:
-    def __init__(self, slots: Sequence[ClassAd], rules: Rules, standings: Mapping[str, Standing]) -> None:
+    def __init__(
+        self,
+        slots: Sequence[ClassAd],
+        rules: Rules,
+        standings: Mapping[str, Standing],
+        facts_of: Callable[[ClassAd], Facts] = Facts,
+    ) -> None:
         """`standings` has every submitter with a slot or a demand."""
-        self.rules = rules
-        self.taken = list(filter(is_in_use, slots))
-        self.unclaimed = dict(enumerate(slot for slot in slots if slot.get_str("State") == "Unclaimed"))
-        self.shares = Shares(rules.groups, sum(map(weight_of, slots)), standings)
+        self.rules, self.facts_of, facts = rules, facts_of, list(map(facts_of, slots))
+        self.taken = [one.slot for one in facts if one.holder]
+        self.unclaimed = dict(enumerate(one.slot for one in facts if one.state == "Unclaimed"))
+        self.shares = Shares(rules.groups, sum(one.weight for one in facts), standings)
         self._limits: dict[str, float] = defaultdict(float)
-        for slot in self.taken:
-            self._charge(submitter_on(slot), weight_of(slot), limits_of(slot))
+        for one in facts:
+            if one.holder:
+                self._charge(one.holder, one.weight, one.limits)
         self._free = {place: slot for place, slot in self.unclaimed.items() if slot.get_int("Cpus") > 0}
+        self._pools_ranks = tuple(map(rules.expressions.get, _RANKS_OF_THE_POOL))
+        self._likeness = Likeness(self._free, filter(None, self._pools_ranks))
+        self._verdicts: dict[tuple[Demand, object], Ranks | None] = {}  # By kind of slot.
         self._choices: dict[Demand, list[Choice]] = {}
         self._waiting: dict[Demand, None] = {}
 
@@ -111,8 +109,9 @@ class Round:
     def _list_choices(self, demand: Demand) -> Iterator[None]:
         if demand not in self._choices:
             choices = self._choices[demand] = []
+            yield from self._likeness.learn(demand.job)
             for place in self._free:
-                if choice := self._choice(demand.job, place):
+                if choice := self._choice(demand, place):
                     heapq.heappush(choices, choice)
                 yield
 
@@ -120,7 +119,7 @@ class Round:
         choices, wanted_by_others = self._choices[demand], []
         while choices and demand.unserved:
             _, place = listed = heapq.heappop(choices)
-            if (choice := place in self._free and self._choice(demand.job, place)) != listed:
+            if (choice := place in self._free and self._choice(demand, place)) != listed:
                 if choice and choice > listed:
                     heapq.heappush(choices, choice)
                 if not choice or choice > listed:
@@ -136,16 +135,19 @@ class Round:
             del self._waiting[demand]
         return False
 
-    def _choice(self, job: ClassAd, place: int) -> Choice | None:
-        slot = self._free[place]
-        return (self._ranks(job, slot), place) if symmetric_match(job, slot) else None
+    def _choice(self, demand: Demand, place: int) -> Choice | None:
+        kind = self._likeness.kind(job := demand.job, place)
+        if kind is None or (demand, kind) not in self._verdicts:
+            slot = self._free[place]
+            self._verdicts[demand, kind] = self._ranks(job, slot) if symmetric_match(job, slot) else None
+        return (ranks, place) if (ranks := self._verdicts[demand, kind]) else None
 
-    def _ranks(self, job: ClassAd, slot: ClassAd) -> tuple[float, ...]:
-        expressions = self.rules.expressions
+    def _ranks(self, job: ClassAd, slot: ClassAd) -> Ranks:
+        before, after = self._pools_ranks
         ranks = (
-            score(expressions.get("NEGOTIATOR_PRE_JOB_RANK"), slot, job),
+            score(before, slot, job),
             job.get_float("Rank", 0.0, slot),
-            score(expressions.get("NEGOTIATOR_POST_JOB_RANK"), slot, job),
+            score(after, slot, job),
             slot.get_float("Rank", 0.0, job),
             -slot.get_int("Cpus"),  # The fullest, which leaves room elsewhere for large jobs.
         )
@@ -173,6 +175,7 @@ class Round:
 
     def _leave(self, place: int, rest: ClassAd) -> None:
         self.unclaimed[place] = self._free[place] = rest
+        self._likeness.forget(place)
         if rest.get_int("Cpus") <= 0:
             del self._free[place]
 

@@ -5,13 +5,15 @@ Nothing is reserved. The order of a round gives a slot, once it is free, to the 
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, symmetric_match
 from gridcondor.common.resources import divided, offered
 from gridcondor.common.submitters import submitter_on
 from gridcondor.messages.claims import Preemption
-from gridcondor.negotiator._matchmaking import Demand, Round, is_choosy, score, weight_of
+from gridcondor.negotiator._matchmaking import Demand, Round, score
+from gridcondor.negotiator._stock import is_choosy, weight_of
 
 _FORCE = {Preemption.RANK: 2, Preemption.PRIORITY: 1, Preemption.YIELD: 0}
 
@@ -41,7 +43,7 @@ class Preempting:
         self.evictions += (  # A job that is retiring for one that no longer waits may finish after all.
             Eviction(slot, ClassAd({"User": slot.get_str("PreemptingUser")}), Preemption.YIELD)
             for slot in self._claims.values()
-            if slot.get_str("State") == "Claimed" and _is_going(slot, Preemption.RANK)
+            if _is_going(slot, Preemption.RANK) and slot.get_str("State") == "Claimed"
         )
 
     def _make_way(self, demand: Demand) -> bool:
@@ -67,7 +69,7 @@ class Preempting:
 
     def _evict(self, demand: Demand) -> bool:
         if demand not in self._candidates:
-            found = ((self._merit(demand, slot), place) for place, slot in self._claims.items())
+            found = ((self._merit(demand, slot), place) for place, slot in self._contested(demand))
             self._candidates[demand] = [place for _, place in sorted(one for one in found if one[0])]
         places = self._candidates[demand]
         while places:
@@ -83,6 +85,13 @@ class Preempting:
                     self.evictions.append(Eviction(slot, demand.job, reason))
                 return True
         return False
+
+    def _contested(self, demand: Demand) -> Iterator[tuple[int, ClassAd]]:
+        """The claims that it could have a reason against. Mostly there is none."""
+        is_owed = cache(partial(self._shares.is_owed, demand.submitter))
+        for place, slot in self._claims.items():
+            if (facts := self._round.facts_of(slot)).is_choosy or is_owed(facts.holder, facts.weight):
+                yield place, slot
 
     def _merit(self, demand: Demand, slot: ClassAd) -> tuple[float, ...] | None:
         """The greatest goes first."""

@@ -8,18 +8,18 @@ from typing import TypeVar
 from gridcondor.classad import ClassAd
 from gridcondor.common.advertising import all_ads
 from gridcondor.common.parallel import is_parallel
-from gridcondor.common.references import significant_attributes
-from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of, submitter_on
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of
 from gridcondor.messages import accounting, claims, matchmaking
 from gridcondor.messages.common import Ad, AdFormat, ClaimRefused
 from gridcondor.negotiator._allocations import DEFAULT_SECONDS, Allocation, Allocations, Providers
 from gridcondor.negotiator._cycles import CycleRecord
 from gridcondor.negotiator._gangs import Gang, GangRound, in_gangs
-from gridcondor.negotiator._matchmaking import Demand, Round, depends_on_time, is_in_use, weight_of
+from gridcondor.negotiator._matchmaking import Demand, Round
 from gridcondor.negotiator._preemption import Preempting
 from gridcondor.negotiator._private_slots import private_slots
 from gridcondor.negotiator._reservation import Reservation
 from gridcondor.negotiator._rules import Rules
+from gridcondor.negotiator._stock import Facts, Stock, depends_on_time
 from gridcondor.policy import Policy
 from gridcontainer.hosting import (
     Container,
@@ -38,6 +38,9 @@ from gridcontainer.soap import Fault, InvalidRequest, Request
 T = TypeVar("T")
 
 _WANTING_SCHEDULERS = matchmaking.QueryAds("Scheduler", "TotalIdleJobs > 0", ("MyAddress",), AdFormat.JSON)
+_SLOTS = matchmaking.QueryAds("Machine", format=AdFormat.JSON)
+# After a cycle, so that a large pool whose ads keep changing leaves the processor to its jobs.
+_REST_SECONDS_PER_SLOT, _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.0001, 0.002, 1
 _CLOCK_SECONDS = 1  # No event tells when an expression over the time comes true.
 _RETRY_SECONDS = 1
 _ANSWER_SECONDS = 5  # One silent member must not hold up the pool.
@@ -69,6 +72,7 @@ class Negotiator(CycleRecord):
         self._rules = Rules(Policy.of(container))
         self._allocations, self._providers = Allocations(self), Providers()
         self._reservation = Reservation(self._rules)
+        self._stock, self._rest = Stock(), 0.0
         self._turn = asyncio.Lock()
         self._next_cycle: float | None = None  # Seconds after the last, if no ad changes.
         self._wanted, self._woken = False, Pulse()
@@ -93,6 +97,8 @@ class Negotiator(CycleRecord):
                 await self._cycle()
             except Fault:  # The Collector's, which the watcher tells of.
                 self._next_cycle = _RETRY_SECONDS
+            if self._rest >= _SHORTEST_REST_SECONDS:
+                await asyncio.sleep(self._rest)
 
     def _wake(self) -> None:
         self._wanted = True
@@ -133,14 +139,17 @@ class Negotiator(CycleRecord):
             schedulers = [
                 ad.get_str("MyAddress") for ad in await all_ads(self._collector, _WANTING_SCHEDULERS)
             ]
-            slots = await self._ads("Machine") + await private_slots(self.container)
-            requests = await self._requests(schedulers, slots)
+            ads = await all_ads(self._collector, _SLOTS) + await private_slots(self.container)
+            facts = [one async for one in sliced(self._stock.take(ads)) if one.has_address]
+            slots = [one.slot for one in facts]
+            self._rest = min(len(slots) * _REST_SECONDS_PER_SLOT, _LONGEST_REST_SECONDS)
+            requests = await self._requests(schedulers, facts)
             for_slots = {Demand(one.ad, 1): one for one in waiting if one.wanted_type == "machine"}
             demands = [*for_slots, *in_gangs((one, _gang_of(one, requests[one][0])) for one in requests)]
             standings = await self._standings(
-                slots, [*(one.job for one in demands), *(one.ad for one in waiting)]
+                facts, [*(one.job for one in demands), *(one.ad for one in waiting)]
             )
-            current = GangRound(slots, self._rules, standings, self._reservation, began)
+            current = GangRound(slots, self._rules, standings, self._reservation, began, self._stock.of)
             preempting = await self._decide(current, demands)
             await asyncio.gather(
                 self._offer(requests),
@@ -202,14 +211,15 @@ class Negotiator(CycleRecord):
             self._silent.pop(handle, None)
             self._wake()
 
-    async def _requests(self, schedulers: list[str], slots: list[ClassAd]) -> dict[Demand, tuple[str, int]]:
+    async def _requests(self, schedulers: list[str], slots: list[Facts]) -> dict[Demand, tuple[str, int]]:
         """Each with its Scheduler, and its id there."""
         if not (schedulers and slots):
             return {}
-        rules = ClassAd(self._rules.expressions, parent=slots[0])
-        names = set(map(str.lower, CHARGING_ATTRIBUTES))
-        async for slot in sliced((rules, *slots)):
-            names.update(significant_attributes((slot,)))
+        forms = {one.form async for one in sliced(slots)}
+        names = set(map(str.lower, CHARGING_ATTRIBUTES)).union(
+            *(form.significant for form in forms),
+            *(one.target_references(slots[0].slot) for one in self._rules.expressions.values()),
+        )
         question = matchmaking.GetResourceRequests(tuple(sorted(names)))
         replies = await asyncio.gather(*(self._ask(scheduler, question) for scheduler in schedulers))
         return {
@@ -218,21 +228,20 @@ class Negotiator(CycleRecord):
             for request in (reply.requests if reply else ())
         }
 
-    async def _standings(
-        self, slots: list[ClassAd], jobs: Iterable[ClassAd]
-    ) -> dict[str, accounting.Standing]:
+    async def _standings(self, slots: list[Facts], jobs: Iterable[ClassAd]) -> dict[str, accounting.Standing]:
         """With no Accountant, all are equal."""
         counts = Counter(dict.fromkeys(map(submitter_of, jobs), 0))
         weights: dict[str, float] = defaultdict(float)
-        for slot in filter(is_in_use, slots):
-            counts[submitter_on(slot)] += 1
-            weights[submitter_on(slot)] += weight_of(slot)
+        for slot in slots:
+            if slot.holder:
+                counts[slot.holder] += 1
+                weights[slot.holder] += slot.weight
         usages = tuple(accounting.Usage(name, count, weights[name]) for name, count in counts.items())
         standings = {name: accounting.Standing(name, 1.0, 1.0) for name in counts}
         if "Accountant" in self.container.deployments and not self.container.deployments.is_stopped(
             "Accountant"
         ):
-            report = accounting.RecordUsage(sum(map(weight_of, slots)), usages)
+            report = accounting.RecordUsage(sum(slot.weight for slot in slots), usages)
             if reply := await self._ask(self.container.handle("Accountant"), report):
                 standings |= {one.submitter: one for one in reply.standings if one.weight > 0}
         return standings
@@ -285,7 +294,10 @@ class Negotiator(CycleRecord):
             kept = f"slots are being kept for the parallel job {cluster} of {gang.submitter}"
             found += [(one.submitter, kept) for one in unserved if one is not gang]
         self._obstacles = dict.fromkeys(found[:_MOST_OBSTACLES])
-        if unserved and any(map(depends_on_time, (*(one.job for one in unserved), *current.free))):
+        if unserved and (
+            any(depends_on_time(one.job) for one in unserved)
+            or any(self._stock.of(slot).form.depends_on_time for slot in current.free)
+        ):
             self._next_cycle = min(_CLOCK_SECONDS, self._rules.interval)
         elif self._silent:
             for handle in [one for one, until in self._silent.items() if until <= time.monotonic()]:

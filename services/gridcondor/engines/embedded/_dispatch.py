@@ -6,7 +6,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Coroutine, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from gridcondor.classad import ClassAd
@@ -117,19 +117,20 @@ class Dispatcher:
     async def claim(self, matches: Sequence[Match]) -> None:
         """Waiting keeps the next cycle from offering the same slots for the same jobs. A silent Startd is not
         waited for, or it would keep the others' slots from us too."""
-        asking = []
-        for match in matches:
-            asking.append(self._container.spawn(self._claim(match)))
-            if not len(asking) % _CLAIMS_PER_PASS:
+        asking, ad_of = set[asyncio.Task[None]](), cache(self._ad)
+        for count, match in enumerate(matches, 1):
+            asking.add(task := self._container.spawn(self._claim(match, ad_of)))
+            task.add_done_callback(asking.discard)
+            if not count % _CLAIMS_PER_PASS:
                 await asyncio.sleep(0)
         if asking:
             await asyncio.wait(asking, timeout=CLAIMING_SECONDS)
 
-    async def _claim(self, match: Match) -> None:
+    async def _claim(self, match: Match, ad_of: Callable[[JobId], ClassAd]) -> None:
         if (shape := self._idle.shape(match.request_id)) is None:
             self._ask(0.0)  # Those jobs have gone, and others may want the slot.
             return
-        if claim := await self._request(match, self._ad(shape.first)):
+        if claim := await self._request(match, ad_of(shape.first)):
             self._hold(claim, partial(self._use, claim, shape))
 
     async def _request(self, match: Match, ad: ClassAd, patience: float | None = None) -> Claim | None:
