@@ -1,10 +1,16 @@
+import asyncio
+import dataclasses
+import hashlib
 import os
+import pickle
 
 import pytest
 
 from gridcondor.classad import parse_ads
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import UnknownFile
+from gridcondor.messages.common import ChecksumMismatch, Chunk, FileInfo, UnknownFile
+from gridcondor.transfer import OWN_ACCOUNT, Source, chunk_of, receive, verified
+from gridcontainer.soap import decode, encode, parse_xml
 from tests.pool import eventually, is_alive
 
 YES = "should_transfer_files = YES\n"
@@ -121,3 +127,40 @@ def test_an_output_that_replaces_a_private_file_stays_private(condor):
     condor.finish(condor.script("echo new > key", YES))
     assert condor.read("key") == "new\n"
     assert (condor.folder / "key").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "carried",
+    [
+        lambda chunk: chunk,
+        lambda chunk: decode(parse_xml(encode(chunk).encode()), Chunk),
+        lambda chunk: pickle.loads(pickle.dumps(chunk)),
+    ],
+    ids=["directly", "as XML", "to a worker"],
+)
+def test_a_chunk_has_its_checksum_wherever_it_goes(carried):
+    chunk = carried(chunk_of(b"abc", 1, 9))
+    assert chunk == Chunk(b"abc", 1, 9, hashlib.sha256(b"abc").hexdigest())
+    assert verified(chunk) == b"abc"
+    with pytest.raises(ChecksumMismatch):
+        verified(dataclasses.replace(chunk, data=b"abd"))
+
+
+def test_a_chunk_that_stays_in_the_process_is_not_hashed(monkeypatch):
+    monkeypatch.delattr(hashlib, "sha256")
+    assert verified(chunk_of(b"abc", 0, 3)) == b"abc"
+
+
+@pytest.mark.parametrize("broken", [None, 0, 2, 4])
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_file_is_received_whole_or_not_at_all(tmp_path, broken, is_damaged):
+    async def read(name, offset):
+        if offset == broken and not is_damaged:
+            raise UnknownFile("it has gone")
+        chunk = chunk_of(b"abcde"[offset : offset + 2], offset, 5)
+        return dataclasses.replace(chunk, data=b"xx") if offset == broken else chunk
+
+    targets = [Source(f"{tmp_path}/file", FileInfo("file", 5))]
+    problem = asyncio.run(receive(OWN_ACCOUNT, targets, read, durable=True))
+    assert (problem is None) == (broken is None)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == ([] if problem else [b"abcde"])

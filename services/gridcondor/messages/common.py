@@ -3,10 +3,11 @@
 A ClassAd in a message is shared, not copied, when the call is direct: neither side may change it.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator
 from enum import Enum, IntEnum
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from gridcondor.classad import (
     ClassAd,
@@ -209,7 +210,14 @@ class Chunk:
     data: bytes
     offset: int
     size: int
-    sha256: str  # Of `data`.
+    sha256: str  # Of `data`. One from `chunk_of` has it worked out only when asked, as it is to be sent.
+
+    if not TYPE_CHECKING:  # Which would then allow any name.
+
+        def __getattr__(self, name):
+            if name != "sha256":
+                raise AttributeError(name)
+            return hashlib.sha256(self.data).hexdigest()
 
 
 @message(CONDOR)
