@@ -1,6 +1,7 @@
 """The cost of one call, beside plainer services on the same HTTP server and event loop."""
 
 import asyncio
+import gc
 import io
 import multiprocessing
 import socket
@@ -90,6 +91,8 @@ def serve(make, listener):
 
     answer, application = make(), web.Application()
     application.router.add_post("/", handle)
+    gc.freeze()  # As the container does.
+    gc.set_threshold(20_000)
     web.run_app(application, sock=listener, access_log=None, print=None, loop=uvloop.new_event_loop())
 
 
