@@ -113,7 +113,7 @@ def on_workers(sized):
 def one_job(start, times, pause, sized):
     def measure():
         time.sleep(pause)  # For the pool to be idle again.
-        return seconds_for(pool.run, f"{IN_PLACE}queue")
+        return seconds_for(pool.until_its_event, f"{IN_PLACE}queue")
 
     with start() as pool:
         measure()

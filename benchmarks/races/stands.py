@@ -48,6 +48,9 @@ class Stand(Pool):
         outcomes = self.api.wait(self.submit(text))
         assert all(outcome.succeeded for outcome in outcomes), outcomes[:3]
 
+    def until_its_event(self, text):
+        assert any(event.type == "Terminated" for event in self.api.events(self.submit(text)))
+
 
 @contextlib.contextmanager
 def container(slots=SLOTS, *options):
@@ -84,6 +87,8 @@ class Condor:
                 assert event.type != self.bindings.JobEventType.JOB_HELD, dict(event)
                 left -= event.type == self.bindings.JobEventType.JOB_TERMINATED
             time.sleep(0.005)
+
+    until_its_event = run
 
 
 @contextlib.contextmanager

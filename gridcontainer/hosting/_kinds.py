@@ -67,6 +67,10 @@ class Factory(Service, ABC):
     async def create(self, parameters: object, caller: Caller) -> Service:
         """Make an instance from one of `creation_parameters`, or from its defaults given None."""
 
+    def creation_output(self, instance: Service, caller: Caller) -> AnyElement | None:
+        """What `createService` answers beside the locator."""
+        return None
+
 
 class GroupEntry(Service, ABC):
     interface = OGSI["ServiceGroupEntry"]

@@ -18,6 +18,7 @@ from gridcondor.messages.execution import (
     GetStatus,
     NoticeType,
     Phase,
+    Progress,
     StartJob,
     Vacate,
 )
@@ -48,6 +49,17 @@ def test_a_leased_job_that_no_one_follows_never_starts(machine):
     job.call(FollowJob(stamp=1e18))
     assert (job.outcome().ending, job.outcome().update["LeaseExpired"]) == (Ending.EVICTED, True)
     assert job.pids == []
+
+
+def test_the_stamp_that_comes_with_a_new_starter_starts_its_job(machine):
+    job = ClassAd({"Cmd": "/bin/true", "Iwd": str(machine.pool.folder), LEASE_ATTRIBUTE: 60})
+    first = machine.startd(creation(StartJob(job, "stamped", transfer=False))).extensibility_output
+    progress = first.value.decode(Progress)
+    assert progress.status.phase is Phase.STAGING_IN
+    machine.call(FollowJob(stamp=progress.stamp), "Starter/stamped")
+    outcome = eventually(lambda: machine.call(GetStatus(), "Starter/stamped").outcome)
+    machine.call(ogsi.Destroy(), "Starter/stamped")
+    assert outcome.ending is Ending.EXITED
 
 
 def test_a_long_lease_waits_only_a_minute_for_its_first_echo():

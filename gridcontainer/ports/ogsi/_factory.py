@@ -19,7 +19,12 @@ class FactoryPort(Adapter[Factory]):
         check_window(request.termination_time, factory.creates.longest_lease, InvalidRequest)
         instance = await factory.create(parameters, caller)
         apply_window(instance, request.termination_time)
-        return ogsi.Created(factory.container.locator(instance, caller), current_termination(instance))
+        output = factory.creation_output(instance, caller)
+        return ogsi.Created(
+            factory.container.locator(instance, caller),
+            current_termination(instance),
+            ogsi.Extensibility(output) if output else None,
+        )
 
     @service_data
     def create_service_extensibility(self, caller: Caller) -> tuple[ogsi.CreateServiceExtensibility, ...]:

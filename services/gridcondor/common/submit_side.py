@@ -25,6 +25,7 @@ from gridcondor.transfer import (
     remove_drafts,
     submit_path,
     verified,
+    wanted_inputs,
 )
 from gridcontainer.hosting import Port
 from gridcontainer.soap import Fault, Unavailable
@@ -69,7 +70,8 @@ class UserFolders:
         return self._accounts.account_of(self._job)
 
     async def inputs(self) -> tuple[FileInfo, ...]:
-        sources = await as_user(self._account, _inputs_on_disk, self._job)
+        account = self._account
+        sources = await as_user(account, _inputs_on_disk, self._job) if wanted_inputs(self._job) else []
         self._paths = {source.file.name: source.path for source in sources}
         return tuple(source.file for source in sources)
 

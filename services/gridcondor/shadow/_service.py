@@ -156,18 +156,20 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
         return Outcome(Ending.NOT_STARTED, reason, update=ClassAd({OUTCOME_UNKNOWN: self._has_starter}))
 
     async def _run(self, order: AssignJob, files: SubmitSide, line: Line) -> Outcome:
+        first = None
         if not order.resume:
             inputs = await files.inputs() if transfers(order) else ()
             if self._stop_reason is not None:
                 return Outcome(Ending.EVICTED, self._stop_reason)
             start = StartJob(order.job, order.attempt, order.claim_id, self.handle, transfers(order), inputs)
-            await line.call_startd(
+            created = await line.call_startd(
                 ogsi.CreateService(creation_parameters=ogsi.Extensibility(AnyElement.of(start)))
             )
+            first = created.extensibility_output
         self._has_starter = True
         self._pass_on_stop()
         try:
-            outcome = await self._follow(line)
+            outcome = await self._follow(line, first.value.decode(Progress) if first else None)
         except GONE:
             if not order.resume:
                 raise
@@ -200,12 +202,12 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
             )
         return await files.save(outcome.outputs, line)
 
-    async def _follow(self, line: Line) -> Outcome:
+    async def _follow(self, line: Line, progress: Progress | None = None) -> Outcome:
         question = FollowJob(
             Phase.STAGING_IN, 0 if self._order and self._order.resume else _LONG_POLL_SECONDS
         )
+        progress = progress or await self._ask(line, question)
         while True:
-            progress = await self._ask(line, question)
             status, notices = progress.status, progress.notices
             if began := self._started is None and status.started is not None:
                 self._started = ClassAd(status.started)
@@ -226,6 +228,7 @@ class Shadow(ServesRemoteIO, KeepsCheckpoints, ShadowOfWorkers):
                 await line.report(self._started, progress.usage, notices)
             after = max((notice.number for notice in notices), default=question.after)
             question = FollowJob(status.phase, _LONG_POLL_SECONDS, after, progress.stamp)
+            progress = await self._ask(line, question)
 
     async def _ask(self, line: Line, question: FollowJob) -> Progress:
         if self._can_follow:

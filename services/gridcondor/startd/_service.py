@@ -53,7 +53,7 @@ from gridcontainer.hosting import (
 )
 from gridcontainer.messages.ogsi import Done, ServiceHasTerminated
 from gridcontainer.security import Caller, Level
-from gridcontainer.soap import LimitExceeded, NotAuthorized
+from gridcontainer.soap import AnyElement, LimitExceeded, NotAuthorized
 
 MAX_STARTERS = 100_000
 MAX_DEMANDS = 1000
@@ -209,6 +209,9 @@ class Startd(Factory, EngineService):
             raise
         self.container.began(starter, client)
         return starter
+
+    def creation_output(self, instance: Service, caller: Caller) -> AnyElement | None:
+        return instance.first_stamp(caller) if isinstance(instance, Starter) else None
 
     def admit(self, order: StartJob, caller: Caller) -> StartJob:
         return admission.admitted(order, self._slots.claims.get(order.claim_id or ""), caller)

@@ -13,6 +13,7 @@ from gridcondor.starter._legs import process_name
 from gridcondor.starter._seat import Site
 from gridcontainer.hosting import Service, bounded_wait, jumped, operation, service_data
 from gridcontainer.security import Caller, Level
+from gridcontainer.soap import AnyElement, response_name
 
 _KEPT_NOTICES = 100
 _ANSWERS_IN_A_LEASE = 3
@@ -89,7 +90,14 @@ class FollowedAttempt(JobAttempt, ABC):
         await self._changed.until(has_news, wait)
         if wait and request.known_phase is Phase.STAGING_IN and self._phase is not Phase.STAGING_IN:
             await self._changed.until(lambda: self._phase is Phase.ENDED, min(wait, _BRIEF_SECONDS))
-        notices = tuple(notice for notice in self._notices if notice.number > request.after)
+        return self._progress(caller, request.after)
+
+    def first_stamp(self, caller: Caller) -> AnyElement | None:
+        """What a first `followJob` would answer, so that a job with a lease starts one call sooner."""
+        return AnyElement.of(self._progress(caller), response_name(FollowJob)) if self._lease else None
+
+    def _progress(self, caller: Caller, after: int = 0) -> Progress:
+        notices = tuple(notice for notice in self._notices if notice.number > after)
         return Progress(self._status_for(caller), lease_clock(), self.usage(), notices)
 
     @service_data

@@ -28,6 +28,7 @@ from gridcondor.transfer._plan import (
     standard_stream,
     submit_path,
     transfers_files,
+    wanted_inputs,
 )
 from gridcondor.transfer._urls import (
     ANSWER,
@@ -80,6 +81,7 @@ __all__ = [
     "transfers_files",
     "uploads",
     "verified",
+    "wanted_inputs",
     "write_files",
     "write_request",
 ]

@@ -92,14 +92,26 @@ def lists_files(job: ClassAd) -> bool:
     return any(map(job.get_str, lists)) or any("://" in job.get_str(name) for name in ("In", "Out", "Err"))
 
 
+def wanted_inputs(job: ClassAd) -> list[tuple[str, str]]:
+    """The kind and the name, as written, of each that lies on the submit side."""
+    # Whatever runs the job fetches the URLs.
+    wanted = [("input", written) for written in _listed(job, "TransferInput") if not url_scheme(written)]
+    if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True) and not url_scheme(stdin):
+        wanted.append(("standard input", stdin))
+    wanted += (("transfer plug-in", one) for one in job_plugins(job.get_str("TransferPlugins")).values())
+    if job.get_bool("TransferExecutable", True) and job.get_str("Cmd"):
+        wanted.append(("executable", job.get_str("Cmd")))
+    return wanted
+
+
 def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
     """Folders come before what they hold."""
     plan: dict[str, Source] = {}
-
-    def add(kind: str, written: str, *, keep_path: bool = False) -> None:
+    keep_paths = job.get_bool("PreserveRelativePaths")
+    for kind, written in wanted_inputs(job):
         path = submit_path(job, written)
         try:
-            for source in _expand(tree, path, _arrival_name(written, keep_path)):
+            for source in _expand(tree, path, _arrival_name(written, keep_paths and kind == "input")):
                 if kind != "input" and source.file.directory:
                     raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
                 if kind in ("executable", "transfer plug-in"):
@@ -109,17 +121,6 @@ def plan_inputs(job: ClassAd, tree: Tree) -> list[Source]:
             raise TransferError.wrap(
                 f"cannot read {kind} {getattr(error, 'filename', 0) or path}", error
             ) from None
-
-    keep_paths = job.get_bool("PreserveRelativePaths")
-    for written in _listed(job, "TransferInput"):
-        if not url_scheme(written):  # Whatever runs the job fetches those.
-            add("input", written, keep_path=keep_paths)
-    if (stdin := standard_stream(job, "In")) and job.get_bool("TransferIn", True) and not url_scheme(stdin):
-        add("standard input", stdin)
-    for program in job_plugins(job.get_str("TransferPlugins")).values():
-        add("transfer plug-in", program)
-    if job.get_bool("TransferExecutable", True) and job.get_str("Cmd"):
-        add("executable", job.get_str("Cmd"))
     return list(plan.values())
 
 
