@@ -45,6 +45,12 @@ def test_text_is_submitted_waited_for_and_queried(client, case):
     assert client.slots(constraint="PartitionableSlot", attributes=["TotalCpus"]) == [{"TotalCpus": 4}]
 
 
+def test_a_wait_for_many_jobs_has_each_outcome(client, case):
+    text = "executable = /bin/sh\narguments = \"-c 'exit $(Process)'\"\nqueue 30"
+    outcomes = client.wait(client.submit(text, folder=case.folder))
+    assert [job.exit_code for job in outcomes] == list(range(30))
+
+
 def test_one_job_in_one_call_is_queued_as_in_a_transaction(client, case):
     """A file that uses its cluster's id needs the transaction."""
     text = "executable = /bin/true\narguments = a $(Process)\nenvironment = A=1\n+Own = {}\nqueue"

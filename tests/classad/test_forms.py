@@ -173,3 +173,9 @@ def test_xml_entities_are_refused(doctype, tmp_path):
     path.write_text('<!ENTITY e "text">')
     with pytest.raises(ClassAdSyntaxError, match="not allowed"):
         parse_ads(f'<!DOCTYPE c {doctype.format(path=path)}><c><a n="A"><s>&e;</s></a></c>')
+
+
+def test_equal_values_of_different_kinds_keep_their_own_lines():
+    values = [1, True, 1.0, 0, False, 0.0, -0.0, "a", parse_expr("a"), parse_expr("A"), (1,), (1.0,), (True,)]
+    for value in [*values, ClassAd({"b": 1}), *values]:
+        assert format_ads([ClassAd({"x": value})], "long").strip() == f"x = {unparse(value, old_syntax=True)}"

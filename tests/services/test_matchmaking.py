@@ -96,6 +96,19 @@ def test_a_claim_is_reused_past_jobs_that_cannot_match(condor):
     assert condor.call(matchmaking.Negotiate(), "Negotiator").offered == 0
 
 
+def test_a_reused_claim_asks_again_for_a_job_of_another_shape(condor):
+    jobs = condor.submit_all("executable = /bin/true\nrequest_cpus = 4\nrequirements = ProcId != 5\nqueue 8")
+    for job in (*jobs[:5], *jobs[6:]):
+        condor.finish(job)
+    assert condor.types(jobs[5]) == ["Submit"]
+
+
+def test_the_shortest_job_has_its_start_told_before_its_end(condor):
+    for job in condor.submit_all("executable = /bin/true\nqueue 10"):
+        assert condor.finish(job)["NumJobStarts"] == 1
+        assert condor.types(job) == ["Submit", "Execute", "Terminated"]
+
+
 def test_a_reused_claim_gives_way_to_a_more_urgent_job(condor):
     running = condor.gated(text="request_cpus = 4")
     same = condor.submit("executable = /bin/true\nrequest_cpus = 4")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from gridcondor.runner import Runner
 from gridcondor.transfer import OWN_ACCOUNT
-from gridcontainer.hosting import FOREVER, Pulse, split_handle
+from gridcontainer.hosting import FOREVER, Factory, Pulse, split_handle
 from gridcontainer.hosting._observer import Observers
 from gridcontainer.hosting._owners import Owner
 from gridcontainer.hosting._waiting import Deadlines
@@ -124,8 +124,10 @@ class Bench:
 
 async def _perform(service, request, caller):
     if isinstance(request, ogsi.CreateService):
-        await service.create(request.creation_parameters.value.decode(service.creation_parameters[0]), _POOL)
-        return None
+        order = request.creation_parameters.value.decode(service.creation_parameters[0])
+        instance = await service.create(order, _POOL)
+        output = service.creation_output(instance, _POOL) if isinstance(service, Factory) else None
+        return ogsi.Created(None, None, output and ogsi.Extensibility(output))
     if isinstance(request, ogsi.Destroy):
         return await service.destroy()
     return await getattr(service, _method_for(type(request)))(request, caller)

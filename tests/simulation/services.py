@@ -21,7 +21,7 @@ from gridcondor.negotiator import Negotiator
 from gridcondor.scheduler import Scheduler
 from gridcondor.shadow import ShadowFactory
 from gridcondor.startd import Startd
-from gridcondor.starter import _note
+from gridcondor.starter import _light_work, _note
 from gridcondor.starter import _service as _starter
 from gridcondor.transfer import _disk
 from gridcondor.universes import worker
@@ -97,6 +97,7 @@ class Services:
             patch.object(worker, "installed", lambda: universes),
             patch.object(_disk, "INLINE_FILE_BYTES"),
             patch.object(_room, "_RESERVE_BYTES", 1),
+            patch.object(_light_work, "file_system_type", lambda path: "ext4"),
             patch.object(_note, "BOOT"),
             patch.object(_starter, "BOOT"),
         ):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gridcondor.client.jobs import ID_ATTRIBUTES
+from gridcondor.client.jobs import ID_ATTRIBUTES, clusters_of
 from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.messages.common import CONDOR, MATERIALIZED, job_id_of
 from gridcondor.messages.scheduler import GetEvents, JobEvent, QueryJobs
@@ -28,7 +28,8 @@ class EventReader:
         self._after = after
         if ids:
             self._look_at_queue()
-            if missing := [job_id for job_id in ids if job_id not in self._queued]:
+            found = {*self._queued, *clusters_of(self._queued)}
+            if missing := [job_id for job_id in ids if job_id not in found]:
                 pool.find(missing, ID_ATTRIBUTES)  # Refuses a job that never was.
 
     def _look_at_queue(self) -> None:

@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 import uuid
+from typing import cast
 
 from gridcondor.accounts import Accounts
 from gridcondor.classad import ClassAd
@@ -211,7 +212,7 @@ class Startd(Factory, EngineService):
         return starter
 
     def creation_output(self, instance: Service, caller: Caller) -> AnyElement | None:
-        return instance.first_stamp(caller) if isinstance(instance, Starter) else None
+        return cast(Starter, instance).first_stamp(caller)
 
     def admit(self, order: StartJob, caller: Caller) -> StartJob:
         return admission.admitted(order, self._slots.claims.get(order.claim_id or ""), caller)
