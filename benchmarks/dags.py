@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.races.files import peak_mib
 from gridcondor.messages.scheduler import RemoveJobs
 from gridcondor.messages.workflows import DagState, QueryNodes, StartDag
 from gridcontainer.client import Client
@@ -59,11 +60,6 @@ def load(client, folder, count):
     return seconds
 
 
-def peak_mib(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wide", type=int, default=1000)
@@ -84,7 +80,7 @@ def main():
             client = Client(home=home)
             seconds = seconds_to_run(client, folder, jobs(options.wide))
             print(f"{options.wide:,} nodes side by side: {seconds:.1f} s")
-            seconds, peak = load(client, folder, options.large), peak_mib(home.address().pid)
+            seconds, peak = load(client, folder, options.large), peak_mib(psutil.Process(home.address().pid))
             print(f"Loading {options.large:,} nodes: {seconds:.1f} s, and {peak:.0f} MiB at most")
             seconds = command("submit", "x.dag", "--hold", "--force")
             print(f"The same by `submit`, which reads it too: {seconds:.1f} s")
