@@ -32,6 +32,7 @@ class Credential(
     key = State(Unicode)
     request = State(Unicode)
     chain = State(Unicode)
+    _signed: tuple[tuple[str, str], str] | None = None  # The last chain and request, and their answer.
 
     def on_create(self) -> None:
         self.user = user_named(self.caller or "")
@@ -67,6 +68,8 @@ class Credential(
             raise UnusableCredential(f"the credential does not belong to {user}")
         if self.chain is None:
             raise UnusableCredential("nothing has been delegated to the credential yet")
+        if self._signed and self._signed[0] == (self.chain, request) and self.expires > datetime.now(UTC):
+            return self._signed[1]
         issuer = self._credential(self.chain)
         try:
             proxy = pki.make_proxy(
@@ -74,7 +77,8 @@ class Credential(
             )
         except pki.BadCredential as error:
             raise UnusableCredential(str(error)) from None
-        return pki.chain_pem((proxy, *issuer.chain)).decode()
+        self._signed = (self.chain, request), pki.chain_pem((proxy, *issuer.chain)).decode()
+        return self._signed[1]
 
     def _credential(self, certificates: str) -> pki.Credential:
         try:

@@ -167,18 +167,19 @@ def test_a_limited_proxy_can_look_but_not_submit(alice, monkeypatch):
         scheduler.submit("executable = /bin/true\ntransfer_executable = false\nqueue")
 
 
-def test_jobs_share_a_key_only_with_one_credential_which_is_asked_for_each(alice):
+def test_jobs_share_a_proxy_only_with_one_credential_which_is_asked_for_each(alice):
     one, other = (alice.connect("Delegation").create() for _ in range(2))
     for credential in one, other:
         alice.delegate(credential, HOUR)
 
-    def key_of(name, credential):
+    def proxy_of(name, credential):
         job_id = alice.submit(name, credential.handle)
-        key = alice.seen(name).key.public_key()
+        proxy = alice.seen(name).chain[0]
         alice.condor.let_go(name)
         alice.condor.finish(job_id)
-        return key
+        return proxy
 
-    assert key_of("a", one) == key_of("b", one) != key_of("c", other)
+    assert (first := proxy_of("a", one)) == proxy_of("b", one)
+    assert first.public_key() != proxy_of("c", other).public_key()
     one.destroy()
     assert alice.condor.held(alice.submit("d", one.handle))["HoldReasonCode"] == 4
