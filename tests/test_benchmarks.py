@@ -1,8 +1,10 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks.races import gram
 from benchmarks.races.model import OURS, Row
 from benchmarks.races.report import line
 from tests.outside import missing
@@ -42,3 +44,14 @@ def test_a_race_runs_with_its_peers():
     ]
     assert row.startswith("| `GetResourceProperty`, calls/CPU-s | ")
     assert [peer.rpartition(" ")[0] for peer in row.split(" | ")[2].split("; ")] == ["spyne", "an echo"]
+
+
+@pytest.mark.slow
+def test_a_gram_cell_has_a_rate_with_and_without_a_backlog(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(gram, "CELLS", [(2, 2), (2, 8)])
+    monkeypatch.setattr(gram, "SLOTS", 4)
+    monkeypatch.setattr(gram, "LEAST_WINDOW_SECONDS", 0)
+    rates = gram.table(*gram.WORKLOADS["staged"], int)
+    assert (list(rates), all(rates.values()), list(tmp_path.iterdir())) == (["2 2", "2 8"], True, [])

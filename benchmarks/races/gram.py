@@ -1,26 +1,28 @@
 """The experiment of Foster and others, "The Managed Computation and its Application to EGEE and OSG
 Requirements" (2005), section 6: each of so many client threads keeps so many managed jobs in flight.
 
-A job counts once its client has seen it done, and any failure ends the round. The cells go from the most
-jobs in flight to the fewest, and each takes over the jobs of the last. The first cell's are made before any
-may start, so that no window counts jobs that ended earlier.
+A job counts once its client has seen it done. Any failure gives the cells of its container a rate of 0.
 
-GRAM_CELLS="128x128 1x1" runs only those cells, each as threads by jobs.
+A cell with more jobs than slots has a container of its own. Its jobs are made before any may start, so that
+all are in flight at once. Those in flight at its end are checked for failures, and go with the container.
+
+GRAM_FINISH=1 sees those through too. GRAM_CELLS="128x128 1x1" runs only those cells, each as threads by jobs.
 """
 
 import contextlib
-import itertools
 import os
 import shutil
+import sys
 import threading
 import time
+import traceback
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.races.model import OURS, Race, Row
 from benchmarks.races.stands import Stand, folder
-from gridcondor.messages.gram import FACTORY, CreateManagedJob, GramState, QueryManagedJob
+from gridcondor.messages.gram import FACTORY, CreateManagedJob, GramState, QueryManagedJob, SurveyManagedJobs
 from gridcontainer.client import Client
 from gridcontainer.messages import ogsi
 from tests.pki import Grid, secure
@@ -35,14 +37,32 @@ SLEEP = "&(executable=/bin/sleep)(arguments=5)(maxMemory=1)"
 STAGED = "&(executable=echo)(arguments=hello)(stagein=echo)(stdout=out)(stderr=err)(maxMemory=1)"
 WORKLOADS = {"plain": (SLEEP, False), "delegated": (SLEEP, True), "staged": (STAGED, True)}
 LEAST_WINDOW_SECONDS = 5
+PATIENCE_MINUTES = 2
+
+
+class Window:
+    """Jobs that start together end together, so it is a whole number of waves, and at least two."""
+
+    def __init__(self, jobs):
+        self._wave, self._ends, self._turn = min(jobs, SLOTS), [], threading.Lock()
+        self._first = SLOTS if jobs > SLOTS else 0  # The first wave of a backlog competes with no new jobs.
+        self.per_minute = None
+
+    def note_end(self):
+        with self._turn:
+            self._ends.append(now := time.perf_counter())
+            waves, rest = divmod(len(self._ends) - 1 - self._first, self._wave)
+        if self.per_minute is not None or waves < 2 or rest:
+            return
+        if (seconds := now - self._ends[self._first]) >= LEAST_WINDOW_SECONDS:
+            self.per_minute = 60 * waves * self._wave / seconds
 
 
 class Thread:
     """Like jobs end in order, so it waits for its oldest."""
 
-    def __init__(self, client, request, load, flying):
-        self.client, self.request, self.load, self.flying = client, request, load, deque(flying)
-        self.has_its_load = False
+    def __init__(self, client, request, load):
+        self.client, self.request, self.load, self.flying = client, request, load, deque()
 
     def fill(self):
         while len(self.flying) < self.load:
@@ -50,52 +70,35 @@ class Thread:
 
     def collect(self):
         job = self.flying.popleft()
-        while not (status := self.client.call(job, QueryManagedJob(2**60, 60)).status).state.has_ended:
-            pass
+        for _ in range(PATIENCE_MINUTES):
+            if (status := self.client.call(job, QueryManagedJob(2**60, 60)).status).state.has_ended:
+                break
         assert (status.state, status.exit_code) == (GramState.DONE, 0), status
         self.client.call(job, ogsi.Destroy())
 
-    def sustain(self, ends, enough):
-        while not enough.is_set():
-            self.fill()
-            self.has_its_load = len(self.flying) == self.load
-            self.collect()
-            ends.append(time.perf_counter())
-
-
-def steady_rate(ends, wave):
-    """Jobs a minute, or None if it is too soon. Jobs that start together end together, so the window is a
-    whole number of waves, and at least two. The first wave is left out: it may have begun at another load."""
-    for waves in range(2, (len(ends) - 1) // wave):
-        if (seconds := ends[wave + waves * wave] - ends[wave]) >= LEAST_WINDOW_SECONDS:
-            return 60 * waves * wave / seconds
-    return None
-
-
-def per_minute(threads, wave):
-    ends, enough = [], threading.Event()
-
-    def once(condition):
-        while not (result := condition()):
-            for failed in wait(work, 0.1, "FIRST_EXCEPTION").done:
-                failed.result()
-        return result
-
-    with ThreadPoolExecutor(len(threads)) as running:
-        work = [running.submit(thread.sustain, ends, enough) for thread in threads]
+    def sustain(self, window):
         try:
-            once(lambda: all(thread.has_its_load for thread in threads))
-            before = len(ends)
-            rate = once(lambda: steady_rate(ends[before:], wave))
-        finally:
-            enough.set()
-    for one in work:
-        one.result()
-    return rate
+            while window.per_minute is None:
+                self.fill()
+                self.collect()
+                window.note_end()
+        except Exception:
+            window.per_minute = 0  # Which stops the others.
+            raise
+
+    def finish(self):
+        while self.flying:
+            self.collect()
+
+    def check(self):
+        if self.flying:
+            jobs = self.client.call(FACTORY, SurveyManagedJobs(tuple(self.flying))).jobs
+            assert sum(job.state is not GramState.FAILED for job in jobs) == len(self.flying), jobs
 
 
-def oldest_first(threads):
-    return [job for jobs in itertools.zip_longest(*(one.flying for one in threads)) for job in jobs if job]
+def together(work, threads):
+    with ThreadPoolExecutor(len(threads)) as running:
+        list(running.map(work, threads))
 
 
 @contextlib.contextmanager
@@ -103,6 +106,7 @@ def site(text, delegates):
     """A pool with TLS, and a user's request to it."""
     with folder() as root, contextlib.closing(Stand(root)) as pool:
         (root / "grid").mkdir()
+        pool.environment["TMPDIR"] = str(root / "tmp")  # So the folders of unfinished jobs go too.
         secure(pool, grid := Grid(root / "grid")).up("--slots", SLOTS)
         shutil.copy("/bin/echo", pool.folder)
         alice = {
@@ -118,22 +122,31 @@ def site(text, delegates):
         yield pool, CreateManagedJob(text, folder=str(pool.folder), credential=credential)
 
 
+def per_minute(pool, request, count, load):
+    threads = [Thread(Client(url=pool.url), request, load) for _ in range(count)]
+    if has_backlog := count * load > SLOTS:
+        pool.cli("master", "stop", "Negotiator")
+        together(Thread.fill, threads)
+        pool.cli("master", "start", "Negotiator")
+    together(partial(Thread.sustain, window=(window := Window(count * load))), threads)
+    together(Thread.check if has_backlog and not os.environ.get("GRAM_FINISH") else Thread.finish, threads)
+    for thread in threads:
+        thread.client.close()
+    return window.per_minute
+
+
 def table(text, delegates, sized):
-    rates, threads = {}, []
-    with site(text, delegates) as (pool, request):
-        clients = [Client(url=pool.url) for _ in range(max(count for count, _ in CELLS))]
-        for count, load in sorted(CELLS, key=lambda cell: -cell[0] * sized(cell[1])):
-            flying = oldest_first(threads)
-            threads = [Thread(clients[n], request, sized(load), flying[n::count]) for n in range(count)]
-            if not rates:
-                pool.cli("master", "stop", "Negotiator")
-                with ThreadPoolExecutor(count) as running:
-                    list(running.map(Thread.fill, threads))
-                pool.cli("master", "start", "Negotiator")
-            rates[f"{count} {load}"] = per_minute(threads, min(count * sized(load), SLOTS))
-        for thread in threads:
-            while thread.flying:
-                thread.collect()
+    small = [(count, load) for count, load in CELLS if count * sized(load) <= SLOTS]
+    rates = {}
+    for cells in filter(None, (small, *([cell] for cell in CELLS if cell not in small))):
+        try:
+            with site(text, delegates) as (pool, request):
+                for count, load in cells:
+                    rate = rates[f"{count} {load}"] = per_minute(pool, request, count, sized(load))
+                    print(f"{time.strftime('%X')} {count} x {load}: {rate:,.0f} a minute", file=sys.stderr)
+        except Exception:  # The other cells take too long to lose.
+            traceback.print_exc()
+            rates |= {f"{count} {load}": 0 for count, load in cells}
     return rates
 
 
@@ -142,7 +155,12 @@ RACES = tuple(
         f"gram-{name}",
         {OURS: partial(table, *workload)},
         tuple(
-            Row(f"{threads} {load}", f"Managed jobs, {name}: {threads} threads with {load} each", "jobs/min")
+            Row(
+                f"{threads} {load}",
+                f"Managed jobs, {name}: {threads} threads with {load} each",
+                "jobs/min",
+                1,
+            )
             for threads, load in CELLS
         ),
         most_rounds=1,
