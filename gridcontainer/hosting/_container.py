@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import CoroutineType
 from typing import Any, TypeVar
 
@@ -331,9 +332,18 @@ class Container:
         return None if caller.is_of_the_pool else self._turns[caller.name]
 
     async def serve(
-        self, service: Service, operation: Operation, read: Callable[[], object], caller: Caller
+        self,
+        service: Service,
+        operation: Operation,
+        read: Callable[[], object],
+        caller: Caller,
+        *,
+        has_own_task: bool = False,
     ) -> object:
-        """A call from outside. Its request is read once the caller is allowed, perhaps by a coroutine."""
+        """A call from outside. Its request is read once the caller is allowed, perhaps by a coroutine.
+
+        If it `has_own_task`, which nobody cancels unless it is a long poll, it needs no other.
+        """
         name, reading = operation.contract.name, operation.level is Level.READ
         routine = reading or name in service.routine
         try:
@@ -350,7 +360,11 @@ class Container:
                 if isinstance(request := read(), CoroutineType):
                     request = await request
                 record.messages.append(request)
-                result = await self.call(service, operation, request, caller, self.turns_of(caller))
+                work = partial(self._perform, service, operation, request, caller, self.turns_of(caller))
+                if has_own_task:
+                    result = await self._answer_in_place(work, service)
+                else:
+                    result = await self.answer(work, service, shielded=not operation.is_long_poll)
                 if not reading:
                     record.messages.append(result)
                 return result
@@ -365,19 +379,21 @@ class Container:
         caller: Caller,
         turns: Turns | None = None,
     ) -> object:
-        """With no check of the caller: for `serve`, and for this container's services to call each other."""
+        """With no check of the caller: for this container's services to call each other."""
+        work = partial(self._perform, service, operation, request, caller, turns)
+        return await self.answer(work, service, shielded=not operation.is_long_poll)
 
-        async def perform() -> object:
-            current_turns.set(turns)
-            if self.store.read_only and not service.only_reads(operation):
-                raise Unavailable(self.store.read_only)
-            if not service.persistent:
-                self.find(service.path)  # It may have ended while this task waited to begin.
-                if service.lifetime.before <= time.time() and not self.lifetimes.is_outlived(service.path):
-                    raise ServiceHasTerminated(f"{service.path} has reached its termination time")
-            return await service.perform(operation, request, caller)
-
-        return await self.answer(perform, service, shielded=not operation.is_long_poll)
+    async def _perform(
+        self, service: Service, operation: Operation, request: object, caller: Caller, turns: Turns | None
+    ) -> object:
+        current_turns.set(turns)
+        if self.store.read_only and not service.only_reads(operation):
+            raise Unavailable(self.store.read_only)
+        if not service.persistent:
+            self.find(service.path)  # It may have ended while this call waited to begin.
+            if service.lifetime.before <= time.time() and not self.lifetimes.is_outlived(service.path):
+                raise ServiceHasTerminated(f"{service.path} has reached its termination time")
+        return await service.perform(operation, request, caller)
 
     async def durably(self, work: Awaitable[T]) -> T:
         """No answer leaves before the changes behind it are on disk. A fault is an answer too."""
@@ -396,8 +412,7 @@ class Container:
 
         So none outlives the state that it began with, and no `shielded` one stops because its caller does.
         """
-        deployment = self.deployment_of(service.path) if service else None
-        owner = deployment.owner if deployment else self.owner
+        owner = self._owner_of(service)
 
         async def cancellable() -> T:
             try:
@@ -427,7 +442,23 @@ class Container:
                 if not shielded:
                     task.cancel()
                 raise
-            stopping = "the container" if self.owner.closed else owner.name
-            raise Unavailable(self.store.failure or f"{stopping} is stopping") from None
+            raise self._cut_short(owner) from None
         finally:
             del answer  # A fault's traceback has both frames, and so would keep itself alive.
+
+    async def _answer_in_place(self, work: Callable[[], Awaitable[T]], service: Service) -> T:
+        owner = self._owner_of(service)
+        try:
+            return await self.durably(owner.borrow_task(work))
+        except asyncio.CancelledError:
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise
+            raise self._cut_short(owner) from None
+
+    def _owner_of(self, service: Service | None) -> Owner:
+        deployment = self.deployment_of(service.path) if service else None
+        return deployment.owner if deployment else self.owner
+
+    def _cut_short(self, owner: Owner) -> Unavailable:
+        stopping = "the container" if self.owner.closed else owner.name
+        return Unavailable(self.store.failure or f"{stopping} is stopping")

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import contextvars
 import logging
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from gridcontainer.hosting._store import StoreFailed
@@ -43,6 +43,24 @@ class Owner:
         if self.closed:
             task.cancel()
         return task
+
+    async def borrow_task(self, work: Callable[[], Awaitable[T]]) -> T:
+        """As awaiting `spawn`, but in the current task. If this owner goes, only the work is cancelled."""
+        if self.closed:
+            raise asyncio.CancelledError
+        task, token = asyncio.current_task(), current_owner.set(self)
+        assert task
+        self._tasks.add(task)
+        try:
+            return await work()
+        finally:
+            self._tasks.discard(task)
+            current_owner.reset(token)
+            if self.closed:
+                with contextlib.suppress(asyncio.CancelledError):  # One may have yet to arrive.
+                    await asyncio.sleep(0)
+                while task.uncancel():
+                    pass
 
     def release(self, task: asyncio.Task[Any]) -> None:
         """Let a task run on, whatever becomes of its owner."""

@@ -241,9 +241,9 @@ class Routes:
             reached = True
             if operation.is_long_poll:
                 with current_visit.get().connection.long_poll():
-                    result = await container.serve(service, operation, read, caller)
+                    result = await container.serve(service, operation, read, caller, has_own_task=True)
             else:
-                result = await container.serve(service, operation, read, caller)
+                result = await container.serve(service, operation, read, caller, has_own_task=True)
             if contract.output is None:
                 return web.Response(status=202)
             reply = await exchange.seal(write_reply(envelope, contract.output, result, contract.reply_action))

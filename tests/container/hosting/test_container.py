@@ -1,12 +1,14 @@
 """How a container stops, which a socket cannot time exactly."""
 
 import asyncio
+import contextlib
 from types import SimpleNamespace
 
 import pytest
 
 from gridcontainer.home import Home
 from gridcontainer.hosting import Container
+from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.settings import Settings
 from gridcontainer.soap import Unavailable
 from gridcontainer.soap.contracts import Contracts
@@ -33,3 +35,36 @@ def test_stopping_answers_a_request_that_is_done_and_cancels_one_that_is_not(tmp
                 await request
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("ending", ["waits", "ignores it", "stops its own owner", "comes late"])
+def test_an_owner_that_goes_cancels_its_work_but_not_the_task_that_it_borrowed(ending):
+    owner, began = Owner("a service"), asyncio.Event()
+
+    async def work():
+        assert current_owner.get() is owner
+        began.set()
+        if ending == "stops its own owner":
+            owner.cancel()
+        else:
+            with contextlib.suppress(asyncio.CancelledError if ending == "ignores it" else ()):
+                await asyncio.Event().wait()
+        return "done"
+
+    async def request():
+        try:
+            result = await owner.borrow_task(work)
+        except asyncio.CancelledError:
+            result = "cut short"
+        await asyncio.sleep(0)  # As the reply is written.
+        return result, asyncio.current_task().cancelling(), current_owner.get(None)
+
+    async def scenario():
+        task = asyncio.create_task(request())
+        if ending != "comes late":
+            await began.wait()
+        owner.cancel()
+        await owner.close()
+        return await task
+
+    assert asyncio.run(scenario()) == ("cut short" if ending in ("waits", "comes late") else "done", 0, None)
