@@ -30,8 +30,10 @@ async def submit_at_once(
     warnings: list[str] = []
     if request.submit_text is None:
         ads = [ad.parsed() async for ad in sliced(request.jobs)]
-        common = await computed(shared_part, ads) if ads[1:] else ads[0]
-        jobs = [ad.difference(common) async for ad in sliced(ads)]
+        common, jobs = ads[0], [ClassAd()]
+        if ads[1:]:
+            common = await computed(shared_part, ads)
+            jobs = [ad.difference(common) async for ad in sliced(ads)]
         spool = bool(request.files) or any("Iwd" not in ad or ad.get_bool("Spooled") for ad in ads)
     else:
         common, jobs, warnings = await computed(

@@ -216,6 +216,7 @@ class Transactions:
                 raise WrongState(
                     f"firstProcId is {request.first_proc_id}, but the next job is {len(cluster.jobs)}"
                 )
+            self._scheduler.container.disk.require_room()
             common = request.common.parsed() if request.common else ClassAd()
             jobs = [
                 ad.parsed() async for ad in sliced(request.jobs[len(cluster.jobs) - request.first_proc_id :])
@@ -246,18 +247,20 @@ class Transactions:
         _check_files(cluster, files)
         quota = Quota.of(self._scheduler.container.settings, caller)
         self.check_room(quota, len(jobs))
-        content = self._spool.of(transaction.user, quota)
-        self._scheduler.container.disk.require_room(sum(len(file.data or b"") for file in files))
-        try:
-            inputs = Manifest([*cluster.inputs, *await content.take(files)]) if files else cluster.inputs
-        except UnknownFile as fault:
-            raise InvalidJob(fault.description) from None
+        inputs = await self._take(files, cluster.inputs, transaction.user, quota) if files else cluster.inputs
         admitted = [job async for job in sliced(job_ads(jobs, cluster, inputs))]
         if self._scheduler.container.engine == BUILT_IN_ENGINE:
             check_gang(cluster.jobs, admitted)
         self.check_room(quota, len(jobs))  # Others may have been staged meanwhile.
         cluster.jobs += admitted
         cluster.inputs, transaction.clusters[cluster_id] = inputs, cluster
+
+    async def _take(self, files: Sequence[FileInfo], earlier: Manifest, user: str, quota: Quota) -> Manifest:
+        self._scheduler.container.disk.require_room(sum(len(file.data or b"") for file in files))
+        try:
+            return Manifest([*earlier, *await self._spool.of(user, quota).take(files)])
+        except UnknownFile as fault:
+            raise InvalidJob(fault.description) from None
 
     def check_room(self, quota: Quota, jobs: int) -> None:
         if self.most_jobs() + jobs > MAX_JOBS:

@@ -9,7 +9,7 @@ with fixed text is remembered as a pattern for the % operator.
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from gridcondor.limits import EXPANDED_CHARACTERS, MACRO_CHARACTERS, MACRO_DEPTH, MACRO_REFERENCES
 
@@ -50,6 +50,11 @@ class Definition:
         return parse_template(self.text)
 
 
+@lru_cache(256)
+def _built_in(key: str, text: str) -> Definition:
+    return Definition(key, text, _BUILT_IN)
+
+
 class Macros:
     """Names ignore case; a *key* is a name in lower case."""
 
@@ -63,9 +68,7 @@ class Macros:
         """The keys that were referred to with no definition and no default, and where first."""
         self.varying_reads = 0
         """Rises whenever an expansion uses something that may differ for the next job."""
-        self._defaults = {
-            name.lower(): Definition(name, text, _BUILT_IN) for name, text in (defaults or {}).items()
-        }
+        self._defaults = {name.lower(): text for name, text in (defaults or {}).items()}
         self._constants: dict[str, str] = {}
         self._patterns: dict[str, str | None] = {}
         self._expanding: list[str] = []
@@ -101,7 +104,7 @@ class Macros:
         definition = self.definitions.get(_OVERRIDDEN + key if key in self.pinned else key)
         if definition:
             return definition.text
-        return self._defaults[key].text if key in self._defaults and self.lookup(key, self._place) else ""
+        return self._defaults[key] if key in self._defaults and self.lookup(key, self._place) else ""
 
     def set_live(self, values: dict[str, str]) -> None:
         """Choose the live keys. Their values may then be changed in `live` directly."""
@@ -156,9 +159,10 @@ class Macros:
         text = self._constants.get(key)
         if text is not None:
             return text
-        definition = self.definitions.get(key) or self._defaults.get(key)
-        if definition is None:
-            return "$" if key == "dollar" else None
+        if (definition := self.definitions.get(key)) is None:
+            if key not in self._defaults:
+                return "$" if key == "dollar" else None
+            definition = _built_in(key, self._defaults[key])
         self.used.add(key)
         reads_before = self.varying_reads
         text = self._expand_definition(key, definition)

@@ -86,9 +86,9 @@ def steps_for(keys: list[str]) -> list[Step]:
 
 
 def _warn_of_no_effect(job: Draft) -> None:
-    for attribute, idle in _NO_EFFECT.items() if job.may_have_any(_NO_EFFECT_KEYS) else ():
+    for attribute in filter(job.may_have(_NO_EFFECT_KEYS).__contains__, _NO_EFFECT):
         setting = job.origin(attribute)
-        if setting and job.get(attribute) != idle:
+        if setting and job.get(attribute) != _NO_EFFECT[attribute]:
             job.warn(
                 setting,
                 f"{setting.label} is kept in the job's ad, but has no effect in this pool yet",
@@ -133,7 +133,7 @@ def _is_put_to_use(credential: str, kind: str | None) -> bool:
 
 def _warn_of_features(job: Draft) -> None:
     kind = grid_type(job.get)
-    for feature in (*universe_feature(job.get), *(FEATURES if job.may_have_any(TRIGGER_KEYS) else ())):
+    for feature in (*universe_feature(job.get), *(FEATURES if job.may_have(TRIGGER_KEYS) else ())):
         if attribute := trigger_of(feature, job.get):
             stays = kind is not None and attribute in _GRID_CREDENTIALS
             if _is_put_to_use(attribute, kind) if stays else kind == "condor":
@@ -179,6 +179,8 @@ def warn_of_unused_names(job: Draft, queue_variables: list[str]) -> None:
         else:
             message = f"{name} is not a submit command, and no $({name}) uses it"
         warnings.add(definition.place, key, message)
+    if not macros.undefined:
+        return
     known = [key for key in (*queue_variables, *macros.known_keys()) if key not in commands][:1000]
     for key, place in list(macros.undefined.items())[:20]:
         if key not in known and key not in commands and (nearest := _nearest(key, known, cutoff=0.8)):

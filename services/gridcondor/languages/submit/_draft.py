@@ -156,11 +156,11 @@ class Draft:
     def has(self, name: str) -> bool:
         return self._entry(name.lower()) is not None
 
-    def may_have_any(self, keys: frozenset[str]) -> bool:
-        """Of these lower-cased names. It spares a step from asking for each of many rare attributes."""
+    def may_have(self, keys: frozenset[str]) -> frozenset[str]:
+        """Some of these lower-cased names. It spares a step from asking for each of many rare attributes."""
         if self.touched is not None:
             self.touched |= keys
-        return not (self.own.keys().isdisjoint(keys) and self.shared.keys().isdisjoint(keys))
+        return keys.intersection(self.own) | keys.intersection(self.shared)
 
     def string(self, name: str) -> str:
         value = self.get(name)

@@ -150,6 +150,8 @@ def chained_ads(jobs: list[Job], draft: Draft) -> Iterator[ClassAd]:
 
 def _common_entries(jobs: list[Job]) -> Entries:
     common = jobs[0][0] | jobs[0][1] if jobs else {}
+    if len(jobs) == 1:
+        return common
     current: Entries | None = None
     doubtful: list[str] = []
     for shared, own in jobs:
