@@ -218,6 +218,7 @@ class _Shape:
     nillable: bool
     place: _Mark | None  # Where it goes, if it is not a child element.
     name: QName | None
+    is_string: bool = False  # One that is never nil, and so is just its element's text.
 
 
 @cache
@@ -242,7 +243,8 @@ def _shape(hint: Any) -> _Shape:
         scalar = Scalar(hint, lambda member: str(member.value))
     place = next((mark for mark in (_Mark.ATTRIBUTE, _Mark.TEXT) if mark in marks), None)
     name = next((mark for mark in marks if isinstance(mark, QName)), None)
-    return _Shape(hint, scalar, repeated, _Mark.NILLABLE in marks, place, name)
+    nillable = _Mark.NILLABLE in marks
+    return _Shape(hint, scalar, repeated, nillable, place, name, scalar is BUILT_IN[str] and not nillable)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -360,7 +362,10 @@ def _write_message(out: list[str], prefixes: Prefixes, name: QName, value: Any) 
 def _write_children(out: list[str], prefixes: Prefixes, value: Any) -> None:
     for field, name, shape in _layout(value.__class__).elements:
         member = getattr(value, field)
-        if shape.repeated:
+        if shape.repeated and shape.is_string and member:
+            tag = prefixes.spell(name)
+            out += [f"<{tag}>{escape(str(item))}</{tag}>" for item in member]
+        elif shape.repeated:
             for item in member:
                 _write(out, prefixes, name, item, shape)
         elif member is not None or shape.nillable:
@@ -419,10 +424,11 @@ def _read(element: Element, shape: _Shape) -> Any:
     for child in element:
         if found := layout.by_tag.get(child.tag, layout.wildcard):
             field, member_shape = found
+            member = (child.text or "") if member_shape.is_string else _read(child, member_shape)
             if member_shape.repeated:
-                lists.setdefault(field, []).append(_read(child, member_shape))
+                lists.setdefault(field, []).append(member)
             else:
-                values[field] = _read(child, member_shape)
+                values[field] = member
     for field, items in lists.items():
         values[field] = tuple(items)
     try:
