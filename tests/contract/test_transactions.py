@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.messages import scheduler as messages
 from gridcondor.messages.common import (
     Ad,
     AdAttribute,
+    Ads,
     AttributeType,
     InvalidJob,
     UnknownTransaction,
@@ -30,6 +32,23 @@ def numbered(*numbers):
 def begin(condor, **options):
     transaction = condor.call(messages.BeginTransaction(**options)).transaction_id
     return transaction, condor.call(messages.NewCluster(transaction)).cluster_id
+
+
+def array(*numbers, attributes=()):
+    return Ads(attributes, list(Series.among([ClassAd({"N": number}) for number in numbers])))
+
+
+def test_one_element_may_hold_several_jobs(condor):
+    transaction, cluster = begin(condor)
+    for _ in range(2):
+        condor.call(messages.AddJobs(transaction, cluster, 0, COMMON, (array(0, 1),)))
+    condor.call(messages.AddJobs(transaction, cluster, 1, None, (array(99, 2), *numbered(3), array(4, 5))))
+    more = (AdAttribute.of("N", 6),)
+    with pytest.raises(InvalidRequest, match="holds several ads"):
+        condor.call(messages.AddJobs(transaction, cluster, 6, None, (array(0, 0, attributes=more),)))
+    condor.call(messages.AddJobs(transaction, cluster, 6, None, (array(0, attributes=more),)))
+    condor.call(messages.CommitTransaction(transaction))
+    assert [(job["ProcId"], job["N"]) for job in condor.queue()] == [(n, n) for n in range(7)]
 
 
 def test_jobs_appear_together_at_the_commit(condor):

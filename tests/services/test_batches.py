@@ -8,8 +8,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from gridcondor.classad import UNDEFINED, ClassAd, parse_expr, to_json_object, unparse
-from gridcondor.classad.series import Series
+from gridcondor import PoolClient
+from gridcondor.classad import UNDEFINED, ClassAd, parse_ads, parse_expr, to_json_object, unparse
+from gridcondor.classad.series import Series, parse_json_array, to_json_array
+from gridcondor.client import submitter
+from gridcondor.client.pool import Pool
 from gridcondor.common.grid_advice import warnings_for, warnings_for_all
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import is_parallel
@@ -23,11 +26,12 @@ from gridcondor.engines.embedded._stages import LATENT, Review
 from gridcondor.engines.files import JobFiles
 from gridcondor.languages.submit import complete_job_ad, unsupported_features
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, FileInfo, InvalidJob, ad_to_text, compact_json
+from gridcondor.messages.common import AdAttribute, Ads, FileInfo, InvalidJob, ad_to_text, compact_json
 from gridcondor.policy import Policy
 from gridcondor.scheduler import _admission
-from gridcondor.scheduler._admission import cluster_ad, job_ad, job_ads
+from gridcondor.scheduler._admission import cluster_ad, job_ad, job_ads, may_be_parallel
 from gridcondor.spool import Manifest
+from gridcontainer.soap import InvalidRequest
 from tests.pool import eventually
 
 SEEDS = range(400)
@@ -102,12 +106,59 @@ def test_a_series_has_its_ads_exactly():
         jobs = some_cluster(chance).jobs
         series = list(Series.among(jobs))
         stored = [Series.from_json(list(map(json.loads, one.texts())), one.first.parent) for one in series]
-        for found in series, stored:
+        halves = [part for one in series for part in ((one[:1], one[1:]) if len(one) > 1 else (one,))]
+        for found in series, stored, halves:
             assert [ad for one in found for ad in one] == jobs
             assert texts_of(ad for one in found for ad in one) == texts_of(jobs)
             assert [text for one in found for text in one.texts()] == texts_of(jobs)
         assert texts_of(jobs) == [compact_json(to_json_object(job.own())) for job in jobs]
         assert len(series) <= 3
+        assert texts_of(ad for one in parse_json_array(to_json_array(series)) for ad in one) == texts_of(jobs)
+
+
+def test_an_array_is_read_or_refused_as_by_the_general_reader():
+    def outcome(read):
+        try:
+            return texts_of(read())
+        except ValueError as error:
+            return str(error)
+
+    values = ["1", "1.0", "true", "-0.0", "0.0", "null", "NaN", str(2**63), '"a"', '"\t"', "[1]", "[1.0]"]
+    values += ['"/Expr(A + 1)/"', '"/Expr(+)/"', '{"B":1}', '{"":1}', "[" * 300 + "]" * 300]
+    for chance in map(random.Random, range(2000)):
+        names = chance.choices(["A", "a", "B", "C", "D", ""], [4, 4, 4, 4, 4, 1], k=chance.randrange(3))
+        some = chance.sample(values, 2)
+        items = [f"""{{{",".join(f'"{name}":{chance.choice(some)}' for name in names)}}}""" for _ in range(3)]
+        items += chance.choice([[]] * 10 + [["{}"], ["1"], ['"A"'], ['["A"]'], ["[]"], ["{"]])
+        text = f"[{','.join(items)}]"
+        quickly = outcome(lambda: [ad for one in parse_json_array(text) for ad in one])  # noqa: B023
+        assert quickly == outcome(lambda: parse_ads(text)), text  # noqa: B023
+
+
+def test_no_parallel_job_is_overlooked():
+    for chance in map(random.Random, SEEDS):
+        common, jobs = some_jobs(chance)
+        if not may_be_parallel(StagedCluster(1, common), Series.among(jobs)):
+            assert not any(is_parallel(ClassAd(job, parent=common)) for job in jobs)
+
+
+@pytest.mark.parametrize("takes_arrays", [True, False])
+def test_a_cluster_arrives_whole_in_messages_of_bounded_size(condor, monkeypatch, takes_arrays):
+    def call(pool, request):
+        if isinstance(request, messages.AddJobs):
+            if not takes_arrays and any(isinstance(one, Ads) for one in request.jobs):
+                raise InvalidRequest("expected one ClassAd")
+            sent.append(request)
+        return real_call(pool, request)
+
+    sent, real_call = [], Pool.call
+    monkeypatch.setattr(Pool, "call", call)
+    monkeypatch.setattr(submitter, "_BATCH_CHARACTERS", 2000)
+    with PoolClient(home=condor.pool.home.path) as client:
+        client.submit("executable = /bin/true\narguments = $(Process)\nhold = true\nqueue 25")
+    assert [job["Args"] for job in condor.queue()] == list(map(str, range(25)))
+    assert [request.first_proc_id for request in sent] == [0, 8, 16, 24]
+    assert [len(request.jobs) for request in sent] == ([1, 1, 1, 1] if takes_arrays else [8, 8, 8, 1])
 
 
 @pytest.mark.parametrize("spooled", [False, True])
@@ -126,7 +177,7 @@ def test_jobs_are_admitted_or_refused_as_each_would_be(spooled, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(_admission, "MAX_AD_CHARACTERS", chance.choice([45, 2000, 2000]))
             each = (job_ad(job, cluster, proc, inputs) for proc, job in enumerate(jobs, 1))
-            assert outcome(job_ads(jobs, cluster, inputs)) == outcome(each)
+            assert outcome(job_ads(Series.among(jobs), cluster, inputs)) == outcome(each)
 
 
 def test_each_job_has_its_own_stage_events_and_warnings():

@@ -3,15 +3,18 @@
 Private to gridcondor.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 from gridinput.limits import already_accepted
 
 from ._ad import ClassAd
-from ._json_object import EXPR_START, _decode, from_json_object
+from ._forms import parse_ads
+from ._json_object import EXPR_START, _decode, read_json_object
+from ._values import MAX_INT, MIN_INT
 from .json_text import json_of, to_json_text
 
 _LONGEST = 500  # So that no step over one series keeps other work waiting.
@@ -40,11 +43,9 @@ class Series:
     def from_json(cls, objects: Sequence[dict[str, Any]], parent: ClassAd) -> "Series":
         """For stored ads that have the same names in the same order."""
         with already_accepted():
-            varying = {
-                name.lower(): column if _is_plain(column) else [_decode(item, 0) for item in column]
-                for name, column in _varying(objects).items()
-            }
-        return cls(from_json_object(objects[0], parent=parent), len(objects), varying)
+            series = _read(objects)
+        series.first.parent = parent
+        return series
 
     def __len__(self) -> int:
         return self._length
@@ -57,6 +58,12 @@ class Series:
             for key, column in columns:
                 values[key] = column[index]
             yield ad
+
+    def __getitem__(self, places: slice) -> "Series":
+        """Some of the ads, and at least one."""
+        first, chosen = self.first.copy(), range(self._length)[places]
+        first._values.update({key: column[chosen[0]] for key, column in self.varying.items()})
+        return Series(first, len(chosen), {key: column[places] for key, column in self.varying.items()})
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -79,6 +86,34 @@ class Series:
         return [template % row for row in zip(*columns, strict=True)]
 
 
+def to_json_array(all_series: Iterable[Series]) -> str:
+    return f"[{','.join(chain.from_iterable(map(Series.texts, all_series)))}]"
+
+
+def parse_json_array(text: str) -> list[Series]:
+    """As `parse_ads` reads it, without making each ad."""
+    try:
+        objects = json.loads(text)
+        return [
+            _read(list(group))
+            for start in range(0, len(objects), _LONGEST)
+            for _, group in groupby(objects[start : start + _LONGEST], tuple)
+        ]
+    except (ValueError, TypeError, RecursionError):
+        return list(Series.among(parse_ads(text)))  # It takes more, and finds the place of an error.
+
+
+def _read(objects: Sequence[dict[str, Any]]) -> Series:
+    first = read_json_object(objects[0])
+    if len(first._values) < len(objects[0]):
+        raise ValueError("two names differ only in case")
+    varying = {
+        name.lower(): column if _is_plain(column) else [_decode(item, 0) for item in column]
+        for name, column in _varying(objects).items()
+    }
+    return Series(first, len(objects), varying)
+
+
 def _kind_of(ad: ClassAd) -> tuple[object, ...]:
     return id(ad.parent), *ad._names.values()
 
@@ -94,13 +129,16 @@ def _is_constant(column: Sequence[Any]) -> bool:
     """Python holds 1, 1.0 and True equal, and 0.0 and -0.0 too."""
     if column.count(column[0]) < len(column):
         return False
-    return type(column[0]) is str or len(set(map(repr, column))) == 1
+    kind = type(column[0])
+    return kind is str or len(set(map(type if kind in (int, bool) else repr, column))) == 1
 
 
 def _is_plain(column: Sequence[Any]) -> bool:
     """Integers, or strings, that are the same in an ad and in JSON."""
     kinds = set(map(type, column))
-    return kinds == {int} or (kinds == {str} and EXPR_START not in "".join(column))
+    if kinds == {int}:
+        return min(column) >= MIN_INT and max(column) <= MAX_INT  # type: ignore[no-any-return]
+    return kinds == {str} and EXPR_START not in "".join(column)
 
 
 def _writer_for(column: Sequence[Any]) -> Callable[[Any], str]:

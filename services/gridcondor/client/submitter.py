@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from gridcondor.classad import ClassAd
@@ -11,7 +12,7 @@ from gridcondor.classad.series import Series
 from gridcondor.client.job_file import JobFile
 from gridcondor.client.pool import SCHEDULER, Pool
 from gridcondor.common.renumbering import RENUMBER, renumber
-from gridcondor.messages.common import Ad, InvalidJob, UnknownTransaction
+from gridcondor.messages.common import Ad, Ads, InvalidJob, UnknownTransaction
 from gridcondor.messages.scheduler import (
     AbortTransaction,
     AddJobs,
@@ -23,7 +24,7 @@ from gridcondor.messages.scheduler import (
     Submitted,
 )
 from gridcontainer.client import BadFile, Client
-from gridcontainer.soap import Fault
+from gridcontainer.soap import Fault, InvalidRequest
 
 T = TypeVar("T")
 
@@ -106,16 +107,24 @@ class Submitter:
         proc_id = 0
         # Files go first, so that each job finds its own already there.
         messages = [
-            *(((), batch) for batch in _batches(files, (len(file.name) for file in files))),
-            *((batch, ()) for batch in _batches(jobs, _characters_in(jobs))),
+            *(
+                ((), batch)
+                for batch in _batches((file, len(file.name) + _CHARACTERS_OF_MARKUP) for file in files)
+            ),
+            *((batch, ()) for batch in _batches(_with_sizes(jobs))),
         ]
-        for ads, described in messages:
+        for series, described in messages:
             keep_alive()
-            batch = tuple(Ad(text=ad.own()) for ad in ads)
-            self._pool.call(
-                AddJobs(transaction_id, cluster_id, proc_id, common, batch, self.spooled, described)
-            )
-            common, proc_id = None, proc_id + len(batch)
+            request = AddJobs(transaction_id, cluster_id, proc_id, common, (), self.spooled, described)
+            self._add(request, series)
+            common, proc_id = None, proc_id + sum(map(len, series))
+
+    def _add(self, request: AddJobs, jobs: Sequence[Series]) -> None:
+        if sum(map(len, jobs)) > 1:
+            with contextlib.suppress(InvalidRequest):  # An older container takes one ad in each element.
+                self._pool.call(replace(request, jobs=(Ads(text=list(jobs)),)))
+                return
+        self._pool.call(replace(request, jobs=tuple(Ad(text=ad.own()) for one in jobs for ad in one)))
 
 
 def _lease_keeper(client: Client, transaction_id: str) -> Callable[[], None]:
@@ -130,18 +139,23 @@ def _lease_keeper(client: Client, transaction_id: str) -> Callable[[], None]:
     return keep_alive
 
 
-def _characters_in(jobs: Sequence[ClassAd]) -> Iterator[int]:
-    return (len(text) for series in Series.among(jobs) for text in series.texts())
+def _with_sizes(jobs: Sequence[ClassAd]) -> Iterator[tuple[Series, int]]:
+    for series in Series.among(jobs):
+        sizes = [len(text) + _CHARACTERS_OF_MARKUP for text in series.texts()]
+        if sum(sizes) <= _BATCH_CHARACTERS:
+            yield series, sum(sizes)
+        else:
+            yield from zip(map(Series, series), sizes, strict=True)
 
 
-def _batches(items: Sequence[T], characters: Iterable[int]) -> Iterator[tuple[T, ...]]:
+def _batches(sized: Iterable[tuple[T, int]]) -> Iterator[tuple[T, ...]]:
     batch: list[T] = []
     size = 0
-    for item, count in zip(items, characters, strict=True):
-        batch.append(item)
-        size += count + _CHARACTERS_OF_MARKUP
-        if size >= _BATCH_CHARACTERS:
+    for item, count in sized:
+        if batch and size + count > _BATCH_CHARACTERS:
             yield tuple(batch)
             batch, size = [], 0
+        batch.append(item)
+        size += count
     if batch:
         yield tuple(batch)

@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Sequence
 
 from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.client.pool import Pool
+from gridcondor.common.universes import have_same_needs
 from gridcondor.languages.submit import needs_of
 from gridcontainer.client import Client
 from gridcontainer.settings import Settings, SettingsError
@@ -29,7 +31,12 @@ def site_universes(client: Client) -> set[str]:
 
 def warn_of_what_is_lacking(pool: Pool, jobs: Sequence[ClassAd]) -> None:
     """For jobs that nobody will watch. They stay queued, since such a worker may yet join."""
-    if needy := [job for job in jobs[:_MOST_JOBS_EXAMINED] if needs_of(job)]:
+    doubtful = (
+        series
+        for series in Series.among(jobs[:_MOST_JOBS_EXAMINED])
+        if needs_of(series.first) or not have_same_needs(series)
+    )
+    if needy := [job for series in doubtful for job in series if needs_of(job)]:
         from gridcondor.analysis import lacked_by
 
         with contextlib.suppress(Fault):

@@ -21,6 +21,7 @@ from gridcondor.classad import (
 )
 from gridcondor.classad.json_text import compact_json as compact_json
 from gridcondor.classad.json_text import to_json_text
+from gridcondor.classad.series import Series, parse_json_array, to_json_array
 from gridcondor.messages.file_names import FileName
 from gridcontainer.soap import (
     Fault,
@@ -92,8 +93,12 @@ def job_id_of(job: ClassAd) -> str:
 ad_to_text = to_json_text
 
 
-def _ad_from_text(text: str) -> ClassAd:
+def _spend_on_markup(text: str) -> None:
     spend(sum(map(text.count, "\n,[{<\\")))  # What the expression parser may never see.
+
+
+def _ad_from_text(text: str) -> ClassAd:
+    _spend_on_markup(text)
     ads = parse_ads(text)
     if len(ads) > 1:
         raise ValueError(f"expected one ClassAd, not {len(ads)}")
@@ -167,6 +172,34 @@ class Ad:
         for attribute in self.attributes:
             ad[attribute.name] = attribute.parsed()
         return ad
+
+
+def _ads_from_text(text: str) -> ClassAd | list[Series]:
+    if not text.startswith("[{"):
+        return _ad_from_text(text)
+    _spend_on_markup(text)
+    ads = parse_json_array(text)
+    return ads[0].first if sum(map(len, ads)) == 1 else ads
+
+
+def _ads_to_text(ads: ClassAd | list[Series]) -> str:
+    return ad_to_text(ads) if isinstance(ads, ClassAd) else to_json_array(ads)
+
+
+@message(CONDOR)
+class Ads:
+    """An `Ad` where its text may also be a JSON array of several, which spares each its own markup."""
+
+    attributes: tuple[AdAttribute, ...] = ()
+    text: Annotated[ClassAd | list[Series] | None, Scalar(_ads_from_text, _ads_to_text)] = None
+
+
+def series_in(given: Ads | Ad) -> list[Series]:
+    if not isinstance(given.text, list):
+        return [Series(Ad(given.attributes, given.text).parsed())]
+    if given.attributes:
+        raise InvalidRequest("attributes cannot go with a text that holds several ads")
+    return given.text
 
 
 class AdFormat(Enum):

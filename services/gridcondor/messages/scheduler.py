@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Annotated
 
-from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, AdText, Chunk, FileInfo
+from gridcondor.messages.common import CONDOR, Ad, AdAttribute, AdFormat, AdPage, Ads, AdText, Chunk, FileInfo
 from gridcondor.messages.execution import Notice, Stream
 from gridcondor.messages.file_names import FileName
 from gridcontainer.messages.ogsi import Done
@@ -70,7 +70,7 @@ class AddJobs(Request[Done]):
     cluster_id: int
     first_proc_id: int = 0
     common: Ad | None = None
-    jobs: tuple[Ad, ...] = ()
+    jobs: tuple[Ads | Ad, ...] = ()
     spool: bool = False
     files: tuple[FileInfo, ...] = ()
 

@@ -1,13 +1,14 @@
 """What an ad must be to enter the queue, and which of its attributes are the Scheduler's own. No I/O."""
 
+import contextlib
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gridcondor.classad import ClassAd
 from gridcondor.classad.series import Series
 from gridcondor.common.hosted import HOSTED_BY
 from gridcondor.common.job_ads import PROTECTED, checked, checks_for, completed, is_whole
-from gridcondor.common.parallel import MAX_NODES, NODE_MARK, is_parallel
+from gridcondor.common.parallel import MAX_NODES, NODE_MARK, PARALLEL_KEYS, is_parallel
 from gridcondor.common.references import agree_on
 from gridcondor.engines import StagedCluster
 from gridcondor.languages.submit import unsupported_features
@@ -46,10 +47,10 @@ def cluster_ad(given: ClassAd, cluster_id: int, user: str, *, spooled: bool) -> 
     return _within_limit(ad)
 
 
-def job_ads(given: Sequence[ClassAd], cluster: StagedCluster, inputs: Manifest) -> Iterator[ClassAd]:
+def job_ads(given: Iterable[Series], cluster: StagedCluster, inputs: Manifest) -> Iterator[ClassAd]:
     """As `job_ad` makes the cluster's next jobs. What is the same for many is done once."""
-    start = earlier = len(cluster.jobs)
-    for series in Series.among(given):
+    start = len(cluster.jobs)
+    for series in given:
         procs = range(start, start := start + len(series))
         first = job_ad(series.first, cluster, procs[0], inputs)
         if len(series) == 1:
@@ -57,14 +58,18 @@ def job_ads(given: Sequence[ClassAd], cluster: StagedCluster, inputs: Manifest) 
             continue
         own = {key: values for key, values in series.varying.items() if key not in PROTECTED}
         jobs = Series(first, len(series), own | {"procid": procs})
-        checks = checks_for(jobs.keys) if _follow_the_first(series, jobs, cluster) else None
-        for proc, job in zip(procs, jobs, strict=True):
-            try:
-                for check in checks or ():
-                    check(job)
-            except ValueError:
-                checks = None  # The long way says what is wrong.
-            yield job_ad(given[proc - earlier], cluster, proc, inputs) if checks is None else job
+        passed = 0
+        if _follow_the_first(series, jobs, cluster):
+            checks = checks_for(jobs.keys)
+            with contextlib.suppress(ValueError):  # The long way says what is wrong.
+                for job in jobs:
+                    for check in checks:
+                        check(job)
+                    yield job
+                    passed += 1
+        if passed < len(series):
+            for proc, ad in zip(procs[passed:], series[passed:], strict=True):
+                yield job_ad(ad, cluster, proc, inputs)
 
 
 def _follow_the_first(given: Series, jobs: Series, cluster: StagedCluster) -> bool:
@@ -99,6 +104,11 @@ def job_ad(given: ClassAd, cluster: StagedCluster, proc: int, inputs: Manifest) 
     except InvalidJob as fault:
         raise InvalidJob(f"job {proc}: {fault}") from None
     return job
+
+
+def may_be_parallel(cluster: StagedCluster, given: Iterable[Series]) -> bool:
+    assert cluster.common is not None
+    return is_parallel(cluster.common) or any(key in one.first for one in given for key in PARALLEL_KEYS)
 
 
 def check_gang(earlier: Sequence[ClassAd], added: Sequence[ClassAd]) -> None:

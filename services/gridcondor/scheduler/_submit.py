@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.common.renumbering import ask_to_renumber
 from gridcondor.common.site_universes import asking_the_pool
 from gridcondor.languages import InputError
@@ -48,7 +49,8 @@ async def submit_at_once(
     if request.hold:
         for ad in (common, *jobs):
             ad["JobStatus"] = JobStatus.HELD
-    await transactions.stage(transaction, cluster_id, common, jobs, request.files, caller, spool=spool)
+    series = [one async for one in sliced(Series.among(jobs))]
+    await transactions.stage(transaction, cluster_id, common, series, request.files, caller, spool=spool)
     submitted = await transactions.commit_at_once(transaction, request.subscription, caller)
     return replace(submitted, warnings=(*warnings, *submitted.warnings))
 

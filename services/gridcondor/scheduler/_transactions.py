@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from gridcondor.classad import ClassAd, from_json_object, to_json_object
+from gridcondor.classad.series import Series
 from gridcondor.common.ownership import user_named
 from gridcondor.common.row_cache import RowCache
 from gridcondor.engines import Engine, Promise, StagedCluster
@@ -27,8 +28,9 @@ from gridcondor.messages.common import (
     UnknownFile,
     UnknownTransaction,
     WrongState,
+    series_in,
 )
-from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ads
+from gridcondor.scheduler._admission import check_gang, cluster_ad, job_ads, may_be_parallel
 from gridcondor.scheduler._census import Census
 from gridcondor.scheduler._subscribers import Subscribers
 from gridcondor.spool import Manifest, Spool
@@ -218,9 +220,7 @@ class Transactions:
                 )
             self._scheduler.container.disk.require_room()
             common = request.common.parsed() if request.common else ClassAd()
-            jobs = [
-                ad.parsed() async for ad in sliced(request.jobs[len(cluster.jobs) - request.first_proc_id :])
-            ]
+            jobs = await _jobs_in(request, len(cluster.jobs) - request.first_proc_id)
             await self.stage(
                 transaction, cluster.id, common, jobs, request.files, caller, spool=request.spool
             )
@@ -231,7 +231,7 @@ class Transactions:
         transaction: Transaction,
         cluster_id: int,
         common: ClassAd,
-        jobs: Sequence[ClassAd],
+        jobs: Sequence[Series],
         files: Sequence[FileInfo],
         caller: Caller,
         *,
@@ -246,12 +246,12 @@ class Transactions:
             )
         _check_files(cluster, files)
         quota = Quota.of(self._scheduler.container.settings, caller)
-        self.check_room(quota, len(jobs))
+        self.check_room(quota, count := sum(map(len, jobs)))
         inputs = await self._take(files, cluster.inputs, transaction.user, quota) if files else cluster.inputs
         admitted = [job async for job in sliced(job_ads(jobs, cluster, inputs))]
-        if self._scheduler.container.engine == BUILT_IN_ENGINE:
+        if self._scheduler.container.engine == BUILT_IN_ENGINE and may_be_parallel(cluster, jobs):
             check_gang(cluster.jobs, admitted)
-        self.check_room(quota, len(jobs))  # Others may have been staged meanwhile.
+        self.check_room(quota, count)  # Others may have been staged meanwhile.
         cluster.jobs += admitted
         cluster.inputs, transaction.clusters[cluster_id] = inputs, cluster
 
@@ -392,6 +392,14 @@ def _expiry(duration: int | None, default: int) -> float:
     if duration is not None and duration < 1:
         raise InvalidRequest("duration must be at least 1 second")
     return time.time() + min(duration or default, LONGEST_LEASE_SECONDS)
+
+
+async def _jobs_in(request: messages.AddJobs, repeated: int) -> list[Series]:
+    """Less the first few, which an earlier call has brought."""
+    if len(request.jobs) == 1 and not repeated:
+        return series_in(request.jobs[0])
+    ads = (ad for given in request.jobs for series in series_in(given) for ad in series)
+    return [one async for one in sliced(Series.among([ad async for ad in sliced(ads)][repeated:]))]
 
 
 def _check_files(cluster: StagedCluster, files: Sequence[FileInfo]) -> None:

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from gridcondor.classad import ClassAd
+from gridcondor.classad.series import Series
 from gridcondor.messages import birdbath
+from gridcondor.messages.common import Ad, Ads
 from gridcontainer.messages import base_faults, ogsi, wsrf_lifetime, wsrf_properties
 from gridcontainer.ports.faults import oasis_detail, ogsi_detail
 from gridcontainer.soap import (
@@ -98,6 +100,7 @@ PLAIN = {
     ),
     ClassAd: st.dictionaries(st.sampled_from(["A", "Cmd"]), TEXT | st.integers(0, 9)).map(ClassAd),
 }
+PLAIN[list[Series]] = st.lists(PLAIN[ClassAd], min_size=2, max_size=3).map(lambda ads: [*Series.among(ads)])
 SOME_ELEMENTS = st.lists(PLAIN[AnyElement], min_size=1, max_size=2).map(tuple)
 CHANGES = st.builds(wsrf_properties.Delete, NAMES) | st.builds(wsrf_properties.Insert, SOME_ELEMENTS)
 # Classes whose schema type is narrower than their fields say.
@@ -127,6 +130,8 @@ def values(hint, field="", reached=None):
         return values(Annotated[float, arguments[1]], field)
     if origin is Annotated:
         return values(arguments[0], field, reached)
+    if hint == Ads | Ad:  # Either is read as the first.
+        return values(Ads, field, reached)
     if origin in (Union, UnionType):
         return st.one_of(
             st.none() if item is NoneType else values(item, field, reached) for item in arguments
@@ -154,6 +159,8 @@ def plain(value):
         return etree.tostring(value.element(), method="c14n", exclusive=True)
     if isinstance(value, ClassAd):
         return dict(value.items())
+    if isinstance(value, list):
+        return [plain(ad) for series in value for ad in series]
     if dataclasses.is_dataclass(value):
         return type(value), [
             plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.name != "scope"
