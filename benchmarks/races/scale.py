@@ -7,7 +7,7 @@ import uvloop
 from benchmarks.races.calls import post_many
 from benchmarks.races.model import OURS, Race, Row
 from benchmarks.races.stands import HELD, IN_PLACE, container, median_seconds, mib_of, seconds_for
-from gridcondor.messages.common import AdFormat
+from gridcondor.messages.common import CONDOR, AdFormat
 from gridcondor.messages.scheduler import QueryJobs
 from gridcontainer.messages import wsn
 from gridcontainer.messages.wsa import EndpointReference
@@ -41,7 +41,10 @@ def with_queue(jobs, sized):
             "page": 1000 * median_seconds(50, pool.client.call, "Scheduler", page),
         }
         pool.kill()
-        return figures | {"restart": seconds_for(restart)}
+        figures["restart"] = seconds_for(restart)
+        (idle,) = pool.client.service_data("Scheduler", CONDOR["totalIdleJobs"])
+        assert idle.decode(int) == jobs // CLUSTER * sized(CLUSTER)
+        return figures
 
 
 def with_instances(sized):

@@ -1,5 +1,7 @@
 """What is done once for many jobs comes to the same as doing it for each."""
 
+import contextlib
+import gc
 import json
 import math
 import random
@@ -13,6 +15,7 @@ from gridcondor.classad import UNDEFINED, ClassAd, parse_ads, parse_expr, to_jso
 from gridcondor.classad.series import Series, parse_json_array, to_json_array
 from gridcondor.client import submitter
 from gridcondor.client.pool import Pool
+from gridcondor.common.collecting import without_collecting
 from gridcondor.common.grid_advice import warnings_for, warnings_for_all
 from gridcondor.common.job_ids import JobId
 from gridcondor.common.parallel import is_parallel
@@ -26,7 +29,7 @@ from gridcondor.engines.embedded._stages import LATENT, Review
 from gridcondor.engines.files import JobFiles
 from gridcondor.languages.submit import complete_job_ad, unsupported_features
 from gridcondor.messages import scheduler as messages
-from gridcondor.messages.common import AdAttribute, Ads, FileInfo, InvalidJob, ad_to_text, compact_json
+from gridcondor.messages.common import Ad, AdAttribute, Ads, FileInfo, InvalidJob, ad_to_text, compact_json
 from gridcondor.policy import Policy
 from gridcondor.scheduler import _admission
 from gridcondor.scheduler._admission import cluster_ad, job_ad, job_ads, may_be_parallel
@@ -241,6 +244,37 @@ def test_shapes_and_turns_are_those_of_single_jobs():
             ]
             assert found == plainly()
             assert [(shape.first, shape.waiting) for shape in shapes] == [(one[0], len(one)) for one in found]
+
+
+def test_a_cluster_has_the_events_of_its_jobs_in_their_order(condor):
+    (before,) = condor.data("Scheduler", "lastEventSequence", int)
+    ids = condor.submit_all("executable = /bin/true\narguments = $(Process)\nhold = true\nqueue 130")
+    events = condor.call(messages.GetEvents(before, 0, ids, limit=1000, projections=("Args",))).events
+    assert [(event.job_id, event.type, Ad(event.attributes).parsed()["Args"]) for event in events] == [
+        (job_id, kind, str(proc)) for proc, job_id in enumerate(ids) for kind in ("Submit", "Held")
+    ]
+    assert len({event.sequence for event in events}) == len(events)
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_the_collector_is_left_as_it_was_found(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with contextlib.suppress(ZeroDivisionError), without_collecting():
+            assert not gc.isenabled()
+            raise ZeroDivisionError
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
+
+
+def test_a_need_is_warned_of_though_only_a_later_job_has_it(condor, caplog):
+    text = "executable = /bin/true\nhold = true\ntransfer_input_files = $(name)\nqueue name in {}"
+    with PoolClient(home=condor.pool.home.path) as client:
+        client.submit(text.format("(/bin/true /bin/false)"))
+        assert "will wait" not in caplog.text
+        client.submit(text.format("(/bin/true odd://host/file)"))
+    assert "the job will wait for one" in caplog.text
 
 
 @pytest.mark.slow

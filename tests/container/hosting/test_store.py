@@ -56,6 +56,16 @@ def test_concurrent_writers_share_a_commit_and_read_only_what_is_on_disk(path):
     with_store(path, scenario)
 
 
+@pytest.mark.parametrize("count", [1, 99, 100, 101, 250])
+def test_rows_that_are_inserted_together_all_arrive(path, count):
+    async def scenario(store):
+        store.insert("sheep (number, colour)", [(number, f"\udcff{number}") for number in range(count)])
+        await store.committed()
+
+    with_store(path, scenario, (FIRST, SECOND))
+    assert query(path, "SELECT * FROM sheep") == [(number, f"\\udcff{number}") for number in range(count)]
+
+
 async def until_committing(store):
     batch = store.open_batch
     while store.open_batch == batch:
