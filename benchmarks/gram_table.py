@@ -27,7 +27,7 @@ def main():
     print(f"| Threads | Jobs each | {' | '.join(map(str.title, WORKLOADS))} | GT4 in 2005, plain |")
     print("|---" * (len(columns) + 3) + "|")
     for threads, load in CELLS:
-        rates = (f"{rate:,.0f}" if (rate := one[f"{threads} {load}"]) else "**failed**" for one in columns)
+        rates = (f"{rate:,.0f}" if (rate := one[threads, load]) else "**failed**" for one in columns)
         print(f"| {threads} | {load} | {' | '.join(rates)} | {PUBLISHED.get((threads, load), '')} |")
     sys.exit(not all(all(one.values()) for one in columns))
 

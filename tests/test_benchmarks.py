@@ -54,4 +54,4 @@ def test_a_gram_cell_has_a_rate_with_and_without_a_backlog(tmp_path, monkeypatch
     monkeypatch.setattr(gram, "SLOTS", 4)
     monkeypatch.setattr(gram, "LEAST_WINDOW_SECONDS", 0)
     rates = gram.table(*gram.WORKLOADS["staged"], int)
-    assert (list(rates), all(rates.values()), list(tmp_path.iterdir())) == (["2 2", "2 8"], True, [])
+    assert (list(rates), all(rates.values()), list(tmp_path.iterdir())) == (gram.CELLS, True, [])

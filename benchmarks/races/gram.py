@@ -19,6 +19,7 @@ import traceback
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import prod
 
 from benchmarks.races.model import OURS, Race, Row
 from benchmarks.races.stands import Stand, folder
@@ -33,6 +34,7 @@ CELLS = [tuple(map(int, cell.split("x"))) for cell in os.environ.get("GRAM_CELLS
     (1, 128),
     (128, 1),
 ]
+FINISH = bool(os.environ.get("GRAM_FINISH"))
 SLEEP = "&(executable=/bin/sleep)(arguments=5)(maxMemory=1)"
 STAGED = "&(executable=echo)(arguments=hello)(stagein=echo)(stdout=out)(stderr=err)(maxMemory=1)"
 WORKLOADS = {"plain": (SLEEP, False), "delegated": (SLEEP, True), "staged": (STAGED, True)}
@@ -101,52 +103,74 @@ def together(work, threads):
         list(running.map(work, threads))
 
 
-@contextlib.contextmanager
-def site(text, delegates):
+def log_in(grid):
+    os.environ["X509_CERT_DIR"] = str(grid.folder)
+    os.environ["X509_USER_PROXY"] = str(grid.file(grid.proxy(grid.user("alice"))))
+
+
+class Site(Stand):
     """A pool with TLS, and a user's request to it."""
-    with folder() as root, contextlib.closing(Stand(root)) as pool:
-        (root / "grid").mkdir()
-        pool.environment["TMPDIR"] = str(root / "tmp")  # So the folders of unfinished jobs go too.
-        secure(pool, grid := Grid(root / "grid")).up("--slots", SLOTS)
-        shutil.copy("/bin/echo", pool.folder)
-        alice = {
-            "X509_CERT_DIR": str(grid.folder),
-            "X509_USER_PROXY": str(grid.file(grid.proxy(grid.user("alice")))),
-        }
-        os.environ |= alice
-        credential = (
-            pool.cli("delegate", env=alice | {"GRIDCONTAINER_URL": pool.url}).stdout.strip()
-            if delegates
-            else None
-        )
-        yield pool, CreateManagedJob(text, folder=str(pool.folder), credential=credential)
+
+    def open(self, grid, text, delegates):
+        self.environment["TMPDIR"] = str(self.scratch)  # So the folders of unfinished jobs go too.
+        secure(self, grid).up("--slots", SLOTS)
+        shutil.copy("/bin/echo", self.folder)
+        delegated = delegates and self.cli("delegate", env={"GRIDCONTAINER_URL": self.url}).stdout.strip()
+        self.request = CreateManagedJob(text, folder=str(self.folder), credential=delegated or None)
+
+    def threads(self, count, load):
+        return [Thread(Client(url=self.url), self.request, load) for _ in range(count)]
+
+    def backlog(self, count, load):
+        self.cli("master", "stop", "Negotiator")
+        together(Thread.fill, threads := self.threads(count, load))
+        return threads
 
 
-def per_minute(pool, request, count, load):
-    threads = [Thread(Client(url=pool.url), request, load) for _ in range(count)]
-    if has_backlog := count * load > SLOTS:
-        pool.cli("master", "stop", "Negotiator")
-        together(Thread.fill, threads)
-        pool.cli("master", "start", "Negotiator")
-    together(partial(Thread.sustain, window=(window := Window(count * load))), threads)
-    together(Thread.check if has_backlog and not os.environ.get("GRAM_FINISH") else Thread.finish, threads)
+def per_minute(threads, ending):
+    window = Window(len(threads) * threads[0].load)
+    together(partial(Thread.sustain, window=window), threads)
+    together(ending, threads)
     for thread in threads:
         thread.client.close()
+    print(
+        f"{time.strftime('%X')} {len(threads)} x {threads[0].load}: {window.per_minute:,.0f}", file=sys.stderr
+    )
     return window.per_minute
 
 
 def table(text, delegates, sized):
-    small = [(count, load) for count, load in CELLS if count * sized(load) <= SLOTS]
-    rates = {}
-    for cells in filter(None, (small, *([cell] for cell in CELLS if cell not in small))):
+    @contextlib.contextmanager
+    def site():
+        with folder() as root, contextlib.closing(Site(root)) as pool:
+            pool.open(grid, text, delegates)
+            yield pool
+
+    @contextlib.contextmanager
+    def failing(*cells):
+        """The other cells take too long to lose."""
         try:
-            with site(text, delegates) as (pool, request):
-                for count, load in cells:
-                    rate = rates[f"{count} {load}"] = per_minute(pool, request, count, sized(load))
-                    print(f"{time.strftime('%X')} {count} x {load}: {rate:,.0f} a minute", file=sys.stderr)
-        except Exception:  # The other cells take too long to lose.
+            yield
+        except Exception:
             traceback.print_exc()
-            rates |= {f"{count} {load}": 0 for count, load in cells}
+            rates.update(dict.fromkeys(cells, 0))
+
+    rates, loads = {}, {cell: (cell[0], sized(cell[1])) for cell in CELLS}
+    large = {
+        cell: contextlib.ExitStack() for cell in sorted(CELLS, reverse=True) if prod(loads[cell]) > SLOTS
+    }
+    with folder() as root, contextlib.ExitStack() as everything:
+        log_in(grid := Grid(root))
+        if small := [cell for cell in CELLS if cell not in large]:
+            with failing(*small), site() as pool:
+                rates |= {cell: per_minute(pool.threads(*loads[cell]), Thread.finish) for cell in small}
+        pools = {cell: everything.enter_context(own).enter_context(site()) for cell, own in large.items()}
+        with ThreadPoolExecutor() as filling:  # Which is not timed.
+            backlogs = {cell: filling.submit(pool.backlog, *loads[cell]) for cell, pool in pools.items()}
+        for cell, pool in pools.items():
+            with failing(cell), large[cell]:
+                pool.cli("master", "start", "Negotiator")
+                rates[cell] = per_minute(backlogs[cell].result(), Thread.finish if FINISH else Thread.check)
     return rates
 
 
@@ -156,7 +180,7 @@ RACES = tuple(
         {OURS: partial(table, *workload)},
         tuple(
             Row(
-                f"{threads} {load}",
+                (threads, load),
                 f"Managed jobs, {name}: {threads} threads with {load} each",
                 "jobs/min",
                 1,
