@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import gc
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -35,6 +37,27 @@ def test_stopping_answers_a_request_that_is_done_and_cancels_one_that_is_not(tmp
                 await request
 
     asyncio.run(scenario())
+
+
+def test_a_fault_is_freed_without_the_garbage_collector(tmp_path):
+    async def scenario():
+        container = Container(Home(tmp_path), Settings(), Contracts(), (), SimpleNamespace(url=""))
+
+        async def refuse():
+            raise Unavailable("no")
+
+        try:
+            await container.answer(refuse)
+        except Unavailable as fault:
+            left = weakref.ref(fault)
+        await container.stop()
+        return left
+
+    gc.disable()
+    try:
+        assert asyncio.run(scenario())() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("ending", ["waits", "ignores it", "stops its own owner", "comes late"])
