@@ -77,6 +77,13 @@ async def pulled(events):
 
 
 async def latency(changes, dead_subscribers):
+    def change(number):
+        """When it began, which is after the hand-over to this thread."""
+        began = time.perf_counter()
+        edit = EditJobs(("1.0",), attributes=(AdAttribute.of("Number", number),))
+        counter.pool.client.call("Scheduler", edit)
+        return began
+
     async with counter_of(2) as counter:
         with socket.socket() as nobody:
             nobody.bind(("127.0.0.1", 0))  # Bound and not listening, so every connection is refused.
@@ -84,8 +91,7 @@ async def latency(changes, dead_subscribers):
             await counter.subscribe()
             times = []
             for number in range(changes):
-                began = time.perf_counter()
-                await counter.call(EditJobs(("1.0",), attributes=(AdAttribute.of("Number", number),)))
+                began = await asyncio.to_thread(change, number)
                 await counter.until(number + 1)
                 times.append(counter.last_arrival - began)
                 await asyncio.sleep(0.02)
