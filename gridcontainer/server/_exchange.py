@@ -105,7 +105,7 @@ class Exchange:
                 sender = refusal
             data, body = await self._read(sender)
             self.size = len(data)
-            security = SecurityHeader.take_from(self.envelope)
+            security = SecurityHeader.take_from(self.envelope) if self.envelope.headers else None
             self.has_own_credential = bool(security and security.has_credential)
             if security and security.signature is not None:
                 body, caller = await self._open_signed(attempt, sender, security, body, len(data), settings())

@@ -73,7 +73,7 @@ class Routes:
 
     def application(self) -> web.Application:
         browser = Browser(self._current, self._base_url)
-        application = web.Application(middlewares=[self._visits.attend])
+        application = web.Application()
         application.add_routes(
             [
                 *browser.routes(),

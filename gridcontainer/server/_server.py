@@ -10,6 +10,7 @@ import ssl
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import IO, TYPE_CHECKING, TypeVar
 
 from aiohttp import web
@@ -183,6 +184,7 @@ class Server:
         )
         await runner.setup()
         assert runner.server
+        runner.server.request_handler = partial(visits.attend, runner.server.request_handler)
         listener.start(runner.server)
         try:
             await self._open_somehow()

@@ -1,10 +1,9 @@
 """One request from its headers to its reply's last byte, as the listener and the shares know it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 
 from aiohttp import hdrs, web
-from aiohttp.typedefs import Handler
 
 from gridcontainer.hosting import Metric, Turns
 from gridcontainer.security import Caller
@@ -13,6 +12,8 @@ from gridcontainer.server._listener import Connection, Listener
 from gridcontainer.web import is_rebound
 
 _PIECE_BYTES = 2**18
+
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Visit(Ticket):
@@ -44,8 +45,8 @@ class Visits:
         self._listener, self._admission, self._public_url = listener, admission, public_url
         self._strangers = Turns()
 
-    @web.middleware
-    async def attend(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def attend(self, handler: _Handler, request: web.Request) -> web.StreamResponse:
+        """Around the whole application, which costs less than its middleware would."""
         if (connection := self._listener.open.get(request.protocol)) is None:
             raise web.HTTPRequestTimeout  # It has gone, or been dropped, since it sent this.
         current_visit.set(visit := Visit(self._admission, connection, self._strangers))
