@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 from socket import socket
 
 _LONGEST_LINE = 2**16
-_MOST_HEADERS = 100
+_MOST_HEADERS = _MOST_INTERIM = 100
+_BODILESS = (204, 304)
 _PIECE_BYTES = 2**24
 _JOINED_BYTES = 2**16  # A longer body is not worth copying.
 _TARGET = re.compile(r"[!-~]+")
@@ -51,16 +52,25 @@ class Response:
     """Making one reads as far as its body. The names of its headers are in lower case."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
-        self._stream, self.status = stream, 0
-        while self.status < 200:
+        self._stream = stream
+        for _ in range(_MOST_INTERIM + 1):
             if not stream.peek(1):
                 raise BadHttp("it closed the connection")
             if not (start := _STATUS.fullmatch(line := self._line())):
                 raise BadHttp(f"it does not speak HTTP, and said {line[:80]!r}")
             self.status, self.reason, self.headers = int(start[2]), start[3] or "", self._headers()
             self._is_last = start[1] == "0" or "close" in self.headers.get("connection", "").lower()
-        self._has_chunks = self.headers.get("transfer-encoding", "").lower() == "chunked"
-        length = "0" if self._has_chunks or self.status in (204, 304) else self.headers.get("content-length")
+            if self.status >= 200:
+                break
+        else:
+            raise BadHttp(f"it sent more than {_MOST_INTERIM} interim answers")
+        if (coding := self.headers.get("transfer-encoding", "identity").lower()) not in (
+            "identity",
+            "chunked",
+        ):
+            raise BadHttp(f"{coding[:80]!r} is not a Transfer-Encoding that was asked for")
+        self._has_chunks = coding == "chunked" and self.status not in _BODILESS
+        length = "0" if self._has_chunks or self.status in _BODILESS else self.headers.get("content-length")
         if length is not None and not (length.isdecimal() and len(length) < 20):
             raise BadHttp(f"{length[:80]!r} is not a Content-Length")
         self._left = None if length is None else int(length)  # Of the body or chunk. None: until it closes.
@@ -114,5 +124,6 @@ class Response:
             if not (line := self._line()):
                 return headers
             name, _colon, value = line.partition(":")
-            headers.setdefault(name.lower(), value.strip())
+            if headers.setdefault(name := name.lower(), value := value.strip()) != value:
+                headers[name] += f", {value}"  # Which, for two lengths, is no length.
         raise BadHttp(f"it sent more than {_MOST_HEADERS} headers")
