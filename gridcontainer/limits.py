@@ -54,11 +54,12 @@ def __getattr__(name: str) -> type[Any]:
     return _table()
 
 
-def limits_in(settings: Settings, message_bytes: int | None = None) -> dict[str, int]:
-    """Those that are set, checked. `message_bytes` is from that limit's older key, in `[container]`."""
+def limits_in(settings: Settings) -> dict[str, int]:
+    """Those that are set, checked. An older key, in `[container]`, is left for that table to check."""
     table = settings.table("limits", _table())
     values = {key: getattr(table, key) for key in settings.written.get("limits", {})}
-    if message_bytes is not None and values.setdefault(MESSAGE_BYTES.key, message_bytes) != message_bytes:
+    older = settings.written.get("container", {}).get("max_message_bytes")
+    if type(older) is int and values.setdefault(MESSAGE_BYTES.key, older) != older:
         cause = "limits.message_bytes and container.max_message_bytes are one limit; set only the first"
         raise settings.error("limits", MESSAGE_BYTES.key, cause)
     size = values.get(MESSAGE_BYTES.key, MESSAGE_BYTES.default)
@@ -91,5 +92,4 @@ def take_limits_of(home: Home | None) -> None:
     settings = Settings(home.config) if "limits" in text.lower() else Settings()
     if "limits" not in settings.written:
         return limits.apply({})
-    older = settings.written.get("container", {}).get("max_message_bytes")
-    return limits.apply(limits_in(settings, older if type(older) is int else None))
+    return limits.apply(limits_in(settings))

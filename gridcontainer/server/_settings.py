@@ -60,10 +60,8 @@ class ContainerSettings:
 
 
 def limits_of(settings: Settings) -> dict[str, int]:
-    older = settings.table("container", ContainerSettings).max_message_bytes
-    return limits_in(
-        settings, older if "max_message_bytes" in settings.written.get("container", {}) else None
-    )
+    settings.table("container", ContainerSettings)  # Checks max_message_bytes.
+    return limits_in(settings)
 
 
 def wants_tls(home: Home, settings: Settings) -> bool:
