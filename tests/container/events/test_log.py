@@ -172,3 +172,27 @@ def test_a_restore_is_one_gap_for_every_reader_and_costs_no_stored_event(with_lo
 
     for life in first, restored, later:
         with_log(life)
+
+
+def test_a_reader_whose_wait_runs_out_passes_over_the_events_of_others(with_log):
+    async def scenario(log, store):
+        reading = asyncio.create_task(subjects(log, 0, wait=0.05))
+        await asyncio.sleep(0)
+        append(log, "x", "mill")
+        assert await reading == ("", 1)
+        append(log, "a")
+        assert await subjects(log, 1, wait=60) == ("a", 2)
+        assert not log._waiters
+
+    with_log(scenario)
+
+
+def test_retention_is_told_only_from_the_event_that_it_asked_for(with_log):
+    async def scenario(log, store):
+        told = []
+        log.tell_from(3, lambda: told.append(log.last))
+        for subject in "abc":
+            append(log, subject)
+        assert told == [3]
+
+    with_log(scenario)
