@@ -3,7 +3,7 @@
 from gridcontainer.hosting._clock import jumped, steady_time, wall_time
 from gridcontainer.hosting._container import Container
 from gridcontainer.hosting._deployment import Deployment
-from gridcontainer.hosting._disk import NO_ROOM, Disk
+from gridcontainer.hosting._disk import NO_ROOM, Disk, free_bytes
 from gridcontainer.hosting._handles import split_handle
 from gridcontainer.hosting._instance_settings import InstanceSettings
 from gridcontainer.hosting._kinds import (
@@ -88,6 +88,7 @@ __all__ = [
     "computed",
     "current_turns",
     "file_system_type",
+    "free_bytes",
     "jumped",
     "operation",
     "refuse_incomplete",

@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from gridcontainer.home import Home
 from gridcontainer.soap import Unavailable
@@ -18,10 +19,20 @@ _KEPT_FREE_BYTES = 64 * 2**20
 _RESERVE_BYTES = 8 * 2**20  # Twice what the WAL holds between checkpoints.
 _LARGEST_SHARE = 1 / 8  # Of a small disk, for each of those.
 _LEAST_BYTES = 2**18  # To start a container with.
+_PLENTY = 2**62
 _TRY_SECONDS = 1
 _WATCH_SECONDS = 5
 
 log = logging.getLogger(__name__)
+
+
+def free_bytes(folder: Path) -> int:
+    """Plenty, if the file system gives no figures or an error: whoever writes will find out."""
+    try:
+        total, _, free = shutil.disk_usage(folder)
+    except OSError:
+        return _PLENTY
+    return free if total else _PLENTY
 
 
 class Disk:
@@ -38,10 +49,7 @@ class Disk:
 
     @property
     def _free(self) -> int:
-        try:
-            return shutil.disk_usage(self._home.path).free if self.total else 2**62
-        except OSError:
-            return 2**62  # Whoever writes will find out what is wrong.
+        return free_bytes(self._home.path)
 
     @property
     def is_exhausted(self) -> bool:

@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shutil
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
@@ -20,7 +19,7 @@ from gridcondor.messages.birdbath import DeclareFile, HashType
 from gridcondor.messages.common import CHUNK_BYTES, ChecksumMismatch, Chunk
 from gridcondor.messages.scheduler import UploadChunk
 from gridcondor.transfer import read_chunk
-from gridcontainer.hosting import Port
+from gridcontainer.hosting import Port, free_bytes
 from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded
 
 MAX_NAME_BYTES = 255
@@ -40,7 +39,7 @@ class DeclaredFile:
             raise InvalidRequest(f"the size of {self._label} is negative")
         with _on_disk():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if self.size > (free := shutil.disk_usage(folder).free):
+            if self.size > (free := free_bytes(folder)):
                 raise LimitExceeded(f"the spool has room for only {free:,} more bytes")
             self._path.touch(mode=0o600)
 

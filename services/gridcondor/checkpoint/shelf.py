@@ -13,6 +13,7 @@ from pathlib import Path
 from gridcondor.messages.common import ChecksumMismatch, Chunk, UnknownFile
 from gridcondor.messages.remote import Checkpoint
 from gridcondor.transfer import checksum, read_chunk, sync_files
+from gridcontainer.hosting import free_bytes
 from gridcontainer.soap import InvalidRequest, LimitExceeded
 
 KEPT = 2
@@ -71,7 +72,7 @@ class Shelf:
         for name in self._names():
             if name.endswith(".part"):
                 (self._folder / name).unlink()
-        if checkpoint.size > (room := min(shutil.disk_usage(self._folder).free, MAX_BYTES)):
+        if checkpoint.size > (room := min(free_bytes(self._folder), MAX_BYTES)):
             raise LimitExceeded(f"it has {checkpoint.size:,} bytes, and there is room for only {room:,}")
 
     def _publish(self, checkpoint: Checkpoint, part: Path, path: Path) -> None:

@@ -7,14 +7,13 @@ import asyncio
 import contextlib
 import math
 import os
-import shutil
 import time
 import weakref
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from gridcontainer.hosting import Container, Pulse, Quota
+from gridcontainer.hosting import Container, Pulse, Quota, free_bytes
 from gridcontainer.soap import LimitExceeded
 
 SPARE_AFTER_SECONDS = 3600  # At the quota, content that no job holds goes this long after its last use.
@@ -55,7 +54,7 @@ class Allowances:
             self._at_most[mark] += size
 
     def _check(self, quota: Quota, held: float, coming: int) -> None:
-        left = shutil.disk_usage(self._folder).free - coming
+        left = free_bytes(self._folder) - coming
         quota.check("spool_mib", (held + coming) / 2**20, "MiB of files in the spool", left=left / 2**20)
 
     async def _count(self, quota: Quota, mark: str, coming: int) -> None:

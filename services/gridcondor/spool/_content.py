@@ -17,7 +17,7 @@ from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, 
 from gridcondor.messages.scheduler import Upload, UploadChunk
 from gridcondor.spool._allowance import Allowances
 from gridcondor.transfer import checksum, sync_files
-from gridcontainer.hosting import NO_ROOM, Container, Quota, sliced
+from gridcontainer.hosting import NO_ROOM, Container, Quota, free_bytes, sliced
 from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded, Unavailable
 
 MAX_CONTENT_BYTES = 2**40
@@ -245,9 +245,8 @@ class ContentStore:
     def _check_room(self, size: int, still_to_come: int) -> None:
         if size > MAX_CONTENT_BYTES:
             raise LimitExceeded(f"the file is past the limit of {MAX_CONTENT_BYTES:,} bytes")
-        total, _, free = shutil.disk_usage(self._folder)
-        if still_to_come > (room := max(free - _LEFT_FOR_THE_STORE_BYTES, 0)):
-            kind = LimitExceeded if size > total else Unavailable
+        if still_to_come > (room := max(free_bytes(self._folder) - _LEFT_FOR_THE_STORE_BYTES, 0)):
+            kind = LimitExceeded if size > shutil.disk_usage(self._folder).total else Unavailable
             raise kind(f"the disk is full: the spool has room for only {room:,} more bytes")
 
     def hold(self, holder: str, checksums: Iterable[str]) -> None:
