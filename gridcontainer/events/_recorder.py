@@ -41,6 +41,7 @@ class Recorder(Observer):
             source: _Watch(seen=json.loads(seen))
             for source, seen in self._store.read("SELECT * FROM watched_values")
         }
+        self.watched = self._watches.keys()
         self._started = False
         # Subscribers know the container by different URLs, so events hold this one, and each reads its own.
         self.anyone = replace(container.own_caller, base_url=f"gsh://{container.id}/.")

@@ -18,6 +18,9 @@ def topic_of(root: QName, *children: str) -> Topic:
 class Observer:
     """Hears of each change in the step that makes it, so that what it writes commits with the change."""
 
+    # The paths at which it hears also of a change that names nothing. A job makes dozens of those.
+    watched: Collection[str] = ()
+
     def started(self) -> None:
         """Every service has loaded its state."""
 
@@ -47,15 +50,29 @@ class Observers:
     def __init__(self, container: Owner) -> None:
         self._container = container
         self._owned: list[tuple[Observer, Owner]] = []
+        self._watched: list[Collection[str]] = []
         self._hearers: dict[object, list[tuple[Callable[..., None], Owner]]] = {}  # Of each kind of news.
 
     def append(self, observer: Observer) -> None:
         self._owned.append((observer, current_owner.get(self._container)))
-        self._hearers.clear()
+        self._list_anew()
 
     def clear_owned(self, owner: Owner) -> None:
         self._owned = [pair for pair in self._owned if pair[1] is not owner]
+        self._list_anew()
+
+    def _list_anew(self) -> None:
         self._hearers.clear()
+        self._watched = [one.watched for one, _ in self._owned if one.watched is not Observer.watched]
+
+    def tell_change(self, service: "Service", names: Collection[QName]) -> None:
+        if not names:
+            for watched in self._watched:
+                if service.path in watched:
+                    break
+            else:
+                return
+        self.tell(Observer.changed, service, names)
 
     def tell(self, news: Callable[Concatenate[Observer, P], None], *facts: P.args, **named: P.kwargs) -> None:
         """`news` is a method of Observer. It is told only to those who override it."""

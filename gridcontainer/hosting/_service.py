@@ -136,7 +136,7 @@ class Service:
 
         The container calls this after each operation that may write, and when a lifetime changes.
         """
-        self.container.observers.tell(Observer.changed, self, names)
+        self.container.observers.tell_change(self, names)
 
     def publish(self, topic: Topic, payload: AnyElement) -> None:
         """Call in the same step as the change, with no `await` between, so that both commit or neither."""

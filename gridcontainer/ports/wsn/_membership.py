@@ -19,7 +19,7 @@ class MembershipAnnouncer(Observer):
             service.group.publish((MEMBERSHIP,), AnyElement.of(news))
 
     def changed(self, service: Service, names: Collection[QName]) -> None:
-        if names and isinstance(service, GroupEntry) and OGSI["content"] in names:
+        if isinstance(service, GroupEntry) and OGSI["content"] in names:
             service.changed(WSRF_SG["Content"])
             self._entries_changed(service)
 

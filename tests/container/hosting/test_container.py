@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import gc
+import shutil
 import weakref
 from types import SimpleNamespace
 
 import pytest
 
 from gridcontainer.home import Home
-from gridcontainer.hosting import Container
+from gridcontainer.hosting import Container, free_bytes
+from gridcontainer.hosting._observer import Observer, Observers
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.settings import Settings
 from gridcontainer.soap import Unavailable
@@ -91,3 +93,23 @@ def test_an_owner_that_goes_cancels_its_work_but_not_the_task_that_it_borrowed(e
         return await task
 
     assert asyncio.run(scenario()) == ("cut short" if ending in ("waits", "comes late") else "done", 0, None)
+
+
+def test_a_change_that_names_nothing_is_told_only_where_somebody_watches():
+    class Watcher(Observer):
+        def changed(self, service, names):
+            heard.append((service.path, *names))
+
+    observers, watcher, heard = Observers(Owner("the container")), Watcher(), []
+    watcher.watched = set()
+    observers.append(watcher)
+    watcher.watched.add("a")
+    for path, *names in ("a",), ("b",), ("b", "size"):
+        observers.tell_change(SimpleNamespace(path=path), names)
+    assert heard == [("a",), ("b", "size")]
+
+
+def test_a_file_system_that_gives_no_figures_is_not_taken_for_full(tmp_path, monkeypatch):
+    assert free_bytes(tmp_path) <= shutil.disk_usage(tmp_path).total
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: (0, 0, 0))
+    assert free_bytes(tmp_path) > 2**50
