@@ -84,13 +84,15 @@ class Ticket:
         """A credential inside the message may name another sender than the connection did."""
         user, size = "" if caller.is_of_the_pool else caller.name, self._bytes
         if user != self._user:
-            self.give_back()
+            if self._user or size:
+                self.give_back()
             if user:
                 if not self._admission.calls.has_room(user, 1):
                     raise _refusal(user, "the calls under way", "connections")
                 self._admission.calls.add(user, 1)
                 self._user = user
-                self.hold(size)
+                if size:
+                    self.hold(size)
         self.caller = caller
 
     def hold(self, size: int, *, refusable: bool = True) -> None:

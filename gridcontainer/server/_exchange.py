@@ -103,7 +103,13 @@ class Exchange:
                 sender: Caller | NotAuthorized = attempt.admit(await attempt.login())
             except NotAuthorized as refusal:
                 sender = refusal
-            data, body = await self._read(sender)
+            if isinstance(sender, Caller):
+                data, visit = await bytes_of(self._request), current_visit.get()
+                visit.grow(_BYTES_PER_BYTE * len(data) + _BYTES_PER_TAG * data.count(b"<"))
+                await visit.wait_for_turn()
+                body = split_envelope(parse_request(data, self._request.charset), self.envelope)
+            else:
+                data, body = await self._read_unproven(sender)
             self.size = len(data)
             security = SecurityHeader.take_from(self.envelope) if self.envelope.headers else None
             self.has_own_credential = bool(security and security.has_credential)
@@ -135,13 +141,8 @@ class Exchange:
                 "; a prefix that only text uses is signed only if InclusiveNamespaces lists it"
             )
 
-    async def _read(self, sender: Caller | NotAuthorized) -> tuple[bytes, Element]:
+    async def _read_unproven(self, sender: NotAuthorized) -> tuple[bytes, Element]:
         request = self._request
-        if isinstance(sender, Caller):
-            data, visit = await bytes_of(request), current_visit.get()
-            visit.grow(_BYTES_PER_BYTE * len(data) + _BYTES_PER_TAG * data.count(b"<"))
-            await visit.wait_for_turn()
-            return data, split_envelope(parse_request(data, request.charset), self.envelope)
         if hdrs.CONTENT_ENCODING in request.headers:
             raise sender
         try:

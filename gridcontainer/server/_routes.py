@@ -111,11 +111,11 @@ class Routes:
             await visit.wait_for_turn()
         return caller
 
-    async def _elsewhere(self, request: web.Request) -> web.Response:
+    async def _elsewhere(self, request: web.Request) -> web.StreamResponse:
         alias = request.path.removesuffix("/")
         if deployment := self._current().deployments.with_alias(alias):
             if request.method == hdrs.METH_POST:
-                return await self._answer(request, deployment.name)
+                return await self._soap(request, deployment.name)
             if request.method in (hdrs.METH_GET, hdrs.METH_HEAD):
                 binding = await self._binding(request)
                 return self._describe(request, deployment.cls.aliases[alias], alias, binding)
@@ -213,12 +213,10 @@ class Routes:
         )
         return web.Response(body=text, content_type="text/xml", charset="utf-8")
 
-    async def _soap(self, request: web.Request) -> web.StreamResponse:
-        if self._is_the_heads(path := request.match_info["path"]):
+    async def _soap(self, request: web.Request, aliased: str | None = None) -> web.StreamResponse:
+        path = aliased or request.match_info["path"]
+        if self._is_the_heads(path):
             return await soap_errors(self._to_the_head)(request)
-        return await self._answer(request, path)
-
-    async def _answer(self, request: web.Request, path: str) -> web.Response:
         exchange = Exchange(request, path, self._current)
         envelope = exchange.envelope
         service: Service | None = None

@@ -373,8 +373,10 @@ def _write_children(out: list[str], prefixes: Prefixes, value: Any) -> None:
 
 
 def decode(element: Element, cls: type[T]) -> T:
+    hint: Any = cls
     with budget(MESSAGE_TOKENS, _too_many_tokens):
-        return cast(T, _read(element, _shape(cast(Any, cls))))
+        value: T = _read(element, _shape(hint))
+    return value
 
 
 def _too_many_tokens() -> LimitExceeded:

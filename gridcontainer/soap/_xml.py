@@ -17,6 +17,7 @@ from gridinput.text import wide_encoding
 
 Element: TypeAlias = etree._Element
 
+_SAYS_UTF_8 = tuple(f'<?xml version="1.0" encoding="{name}"'.encode() for name in ("UTF-8", "utf-8"))
 _NO_DTD = "a document type declaration is not allowed"
 _DTD_IN_PROLOG = re.compile((runs_of(r"[^<]++|<\?.*?\?>|<!--.*?-->") + "<!DOCTYPE").encode(), re.DOTALL)
 _ATTRIBUTE_START = re.compile(rb"""=\s*+["']""")
@@ -83,7 +84,7 @@ def _too_deep() -> LimitExceeded:
 
 def _encoding(data: bytes, charset: str) -> str:
     """Its bytes outrank its labels, which often name the wrong UTF."""
-    if data.startswith(codecs.BOM_UTF8):
+    if data.startswith(codecs.BOM_UTF8) or (charset in ("", "utf-8") and data.startswith(_SAYS_UTF_8)):
         return "utf-8"
     if wide := wide_encoding(data[:4]):
         return wide

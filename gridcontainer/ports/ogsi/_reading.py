@@ -22,8 +22,10 @@ def data_element(service: Service, name: QName) -> DataElement:
 async def read_values(service: Service, names: Iterable[QName], caller: Caller) -> tuple[AnyElement, ...]:
     """A name that is given twice is read once."""
     values: dict[QName, Sequence[AnyElement]] = dict.fromkeys(names, ())
-    is_declared = values.keys() <= service.container.type_of(type(service)).service_data.keys()
-    published = [] if is_declared else [name for name in published_data(service) if name in values]
+    declared = service.container.type_of(type(service)).service_data
+    if values.keys() <= declared.keys():
+        return await written([value for name in values for value in declared[name].elements(service, caller)])
+    published = [name for name in published_data(service) if name in values]
     for element in [data_element(service, name) for name in values if name not in published]:
         values[element.contract.name] = element.elements(service, caller)
     for name in published:

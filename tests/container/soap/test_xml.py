@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 
+from gridcontainer.soap import parse_request
 from tests.container.wire import envelope
 
 TEXT = "Zoë ½"
@@ -180,3 +181,10 @@ def test_the_tag_limit(wire):
     assert wire.post(b"<" * 4_000_001).reason.endswith(
         "limit of 4,000,000 tags or attributes (limits.xml_nodes)"
     )
+
+
+@pytest.mark.parametrize("charset", [None, "utf-8", "UTF-8", "utf-16", "iso-8859-1"])
+@pytest.mark.parametrize("label", ["UTF-8", "utf-8"])
+def test_the_usual_declaration_is_read_as_any_other_spelling_of_it(label, charset):
+    usual = f'<?xml version="1.0" encoding="{label}"?><a>é</a>'.encode()
+    assert parse_request(usual, charset).text == parse_request(usual.replace(b'"', b"'"), charset).text
