@@ -154,8 +154,8 @@ def test_a_chunk_that_stays_in_the_process_is_not_hashed(monkeypatch):
 @pytest.mark.parametrize("broken", [None, 0, 2, 4])
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_a_file_is_received_whole_or_not_at_all(tmp_path, broken, is_damaged):
-    async def read(name, offset):
-        if offset == broken and not is_damaged:
+    async def read(request):
+        if (offset := request.offset) == broken and not is_damaged:
             raise UnknownFile("it has gone")
         chunk = chunk_of(b"abcde"[offset : offset + 2], offset, 5)
         return dataclasses.replace(chunk, data=b"xx") if offset == broken else chunk

@@ -96,7 +96,7 @@ class UserFolders:
         problem = await receive(
             self._account,
             targets,
-            lambda *place: starter.call(ReadFile(*place)),
+            starter.call,
             durable=True,
             label=self._attempt,
         )

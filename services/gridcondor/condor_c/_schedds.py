@@ -186,9 +186,7 @@ class ScheddManager(JobManager):
         files = await job.inputs()
         await self.resource.as_user(_make_anew, folder)
         targets = [Source(f"{folder}/{file.name}", file) for file in files]
-        if problem := await receive(
-            self.resource.account, targets, lambda *place: job.read_input(ReadFile(*place)), durable=False
-        ):
+        if problem := await receive(self.resource.account, targets, job.read_input, durable=False):
             raise Refused(problem.message, HoldCode.TRANSFER_INPUT, problem.code)
         return side_by_side(ad, files, folder)
 

@@ -182,7 +182,7 @@ class StagingManager(JobManager, ABC):
         if problem := await receive(
             resource.account,
             targets,
-            lambda *place: job.read_input(ReadFile(*place)),
+            job.read_input,
             durable=not self.runs_here,
         ):
             raise Refused(problem.message, HoldCode.TRANSFER_INPUT, problem.code)

@@ -26,7 +26,7 @@ async def unpack(
     if problem := await receive(
         account,
         [Source(place(file.name), file) for file in files],
-        lambda name, offset: scheduler.call(ReadUpload(checksums[name], offset, None, user)),
+        lambda part: scheduler.call(ReadUpload(checksums[part.name], part.offset, part.length, user)),
         durable=True,
     ):
         raise InvalidJob(problem.message)

@@ -162,7 +162,7 @@ class Starter(RunningAttempt):
             targets = [Source(f"{sandbox.scratch}/{file.name}", file) for file in order.inputs]
             writer = self._site.light_work.to_write(self._account, order.inputs)
             while problem := await receive(
-                writer, targets, lambda *place: self._read_input(order, *place), durable=False
+                writer, targets, lambda request: self._read_input(order, request), durable=False
             ):
                 if not (problem.code in NO_ROOM and await self._wait_for_disk(problem.message)):
                     code = HoldCode.TRANSFER_INPUT.value
@@ -193,9 +193,9 @@ class Starter(RunningAttempt):
     async def _keep_fresh(self, proxy: JobProxy) -> None:
         self.revoke(await proxy.keep_fresh(), hold=(HoldCode.CORRUPTED_CREDENTIAL.value, 0))
 
-    async def _read_input(self, order: StartJob, name: str, offset: int) -> Chunk:
+    async def _read_input(self, order: StartJob, request: ReadFile) -> Chunk:
         shadow = PatientPort(self.container.port(order.shadow or ""))
-        return await self._while_wanted(shadow.call(ReadFile(name, offset)))
+        return await self._while_wanted(shadow.call(request))
 
     async def _await_exit(self, note: Note, proxy: JobProxy | None) -> Outcome:
         self._enter(Phase.RUNNING)

@@ -6,11 +6,15 @@ import hashlib
 import os
 from collections.abc import Awaitable, Callable, Sequence
 
-from gridcondor.messages.common import CHUNK_BYTES, ChecksumMismatch, Chunk, UnknownFile
+from gridcondor.messages.common import CHUNK_BYTES, ChecksumMismatch, Chunk, ReadFile, UnknownFile
 from gridcondor.transfer._access import Account, WorkerFailed, as_user
 from gridcondor.transfer._disk import Draft, open_regular, write_files
 from gridcondor.transfer._plan import Source, TransferError
 from gridcontainer.soap import InvalidRequest, NotFound
+
+_RECEIVED_BYTES = CHUNK_BYTES // 2  # At a time. Two such chunks are in memory at once.
+
+_Read = Callable[[ReadFile], Awaitable[Chunk]]
 
 
 def read_chunk(path: str, offset: int | None, length: int | None) -> Chunk:
@@ -52,12 +56,12 @@ def _append(draft: Draft, chunk: Chunk, first: bool, durable: bool) -> None:
 async def receive(
     account: Account,
     targets: Sequence[Source],
-    read: Callable[[str, int], Awaitable[Chunk]],
+    read: _Read,
     *,
     durable: bool,
     label: str = "",
 ) -> TransferError | None:
-    """Write each file at its path, reading by name and offset those that are not inline."""
+    """Write each file at its path, reading in chunks those that are not inline."""
     try:
         return await _receive_all(account, targets, read, durable, label) if targets else None
     except WorkerFailed as fault:
@@ -67,7 +71,7 @@ async def receive(
 async def _receive_all(
     account: Account,
     targets: Sequence[Source],
-    read: Callable[[str, int], Awaitable[Chunk]],
+    read: _Read,
     durable: bool,
     label: str,
 ) -> TransferError | None:
@@ -84,19 +88,17 @@ async def _receive_all(
     return problem
 
 
-async def _receive_one(
-    account: Account, target: Source, read: Callable[[str, int], Awaitable[Chunk]], durable: bool, label: str
-) -> None:
+async def _receive_one(account: Account, target: Source, read: _Read, durable: bool, label: str) -> None:
     """Each chunk is read while the one before it is written."""
     import asyncio  # The command plans transfers too, and starts faster without it.
 
     draft = await as_user(account, Draft, target.path, target.file.executable, label)
     try:
-        chunk, offset = await read(target.file.name, 0), 0
+        chunk, offset = await read(ReadFile(target.file.name, 0, _RECEIVED_BYTES)), 0
         while chunk.data and (end := offset + len(chunk.data)) < chunk.size:
             written, following = await asyncio.gather(
                 as_user(account, _append, draft, chunk, not offset, durable),
-                read(target.file.name, end),
+                read(ReadFile(target.file.name, end, _RECEIVED_BYTES)),
                 return_exceptions=True,  # Or the draft could be discarded before it is made.
             )
             if written:
