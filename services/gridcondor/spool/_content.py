@@ -16,7 +16,7 @@ from dataclasses import replace
 from gridcondor.messages.common import ChecksumMismatch, FileInfo, UnknownFile, WrongState
 from gridcondor.messages.scheduler import Upload, UploadChunk
 from gridcondor.spool._allowance import Allowances
-from gridcondor.transfer import checksum, sync_files
+from gridcondor.transfer import begin_sync, checksum, sync_files
 from gridcontainer.hosting import NO_ROOM, Container, Quota, free_bytes, sliced
 from gridcontainer.soap import Fault, InvalidRequest, LimitExceeded, Unavailable
 
@@ -275,6 +275,8 @@ def _spooling(part: str | None = None) -> Iterator[None]:
 def _write(path: str, data: bytes | bytearray) -> None:
     with open(path, "ab") as file:
         file.write(data)
+        if len(data) >= _BLOCK_BYTES:
+            begin_sync(file, len(data))
 
 
 def _unlink(path: str) -> None:

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from io import BufferedReader
+from typing import BinaryIO
 
 from gridcondor.messages.common import FileInfo
 from gridcondor.transfer._plan import Source, TransferError
@@ -98,19 +99,12 @@ class Draft:
         os.makedirs(folder, exist_ok=True)
 
     def append(self, data: bytes, *, first: bool = True, write_back: bool = False) -> None:
-        """One that has been removed since its `first` piece is not begun again in the middle.
-
-        With `write_back` the disk starts on the piece now, which leaves less for the sync at the end.
-        """
+        """One that has been removed since its `first` piece is not begun again in the middle."""
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if first else 0)
         with open(os.open(self._draft, flags, self._mode), "wb") as file:
             file.write(data)
-            if write_back and hasattr(os, "posix_fadvise"):
-                file.flush()
-                with contextlib.suppress(OSError):  # Linux writes the dirty pages out, and keeps them.
-                    os.posix_fadvise(
-                        file.fileno(), file.tell() - len(data), len(data), os.POSIX_FADV_DONTNEED
-                    )
+            if write_back:
+                begin_sync(file, len(data))
 
     def finish(self, durable: bool) -> None:
         if self._in_place:
@@ -158,6 +152,14 @@ def write_files(targets: Sequence[Source], durable: bool, label: str = "") -> Tr
             if draft:
                 draft.discard()
     return problem
+
+
+def begin_sync(file: BinaryIO, size: int) -> None:
+    """Have the disk start on the bytes just appended, which leaves less for the sync at the end."""
+    if hasattr(os, "posix_fadvise"):
+        file.flush()
+        with contextlib.suppress(OSError):  # Linux writes the dirty pages out, and keeps them.
+            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
 
 
 def sync_files(paths: Iterable[str]) -> None:
