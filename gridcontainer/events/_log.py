@@ -17,6 +17,7 @@ _PAGE_CHARACTERS = 2**20
 _ROWS_PER_SLICE = 2000
 _SUBJECTS_WAITED_ON = 100  # A reader of more is woken by every event of its source.
 _MOST_COUNTED = 10_000
+_LARGEST_KEPT_CHARACTERS = 2**16
 _REMEMBERED_LOSSES = 10_000
 _ANY_OTHER_SOURCE = ""
 _RESTORED = "the container was restored from a backup, and has forgotten what happened after it"
@@ -76,6 +77,7 @@ class EventLog:
         self._store.migrate("events", _SCHEMA)
         self.last: int = self._store.value("SELECT seq FROM sqlite_sequence WHERE name = 'events'") or 0
         self.appended = Pulse()
+        self._newest: Sequence[Any] = (0,)  # The row of the last small event.
         self._mark: tuple[int, Callable[[], None]] | None = None
         # By source: the last event that its owner has dealt with. Later ones outlast retention.
         self.holds: dict[str, Callable[[], int]] = {}
@@ -135,6 +137,8 @@ class EventLog:
         self._store.insert("events", rows)
         # Only now: a number with no row behind it would be used again after a restart.
         self.last += len(rows)
+        if rows[-1][6] <= _LARGEST_KEPT_CHARACTERS:
+            self._newest = rows[-1]
         self.appended.fire()
         if self._mark and self.last >= self._mark[0]:
             self._mark[1]()
@@ -204,11 +208,23 @@ class EventLog:
             known, resumed = next((skip for skip in self._skips if skip[1] > after), (through, 0))
             if after >= known:
                 return [gap(after, resumed, _RESTORED)], resumed
+            if after + 1 == through and (event := self._kept(through, source, families)):
+                return [event], through
             chosen, after = self._choose(min(through, known), source, after, limit, families)
             if chosen:
                 return self._load(chosen), after
             await asyncio.sleep(0)
         return [], after
+
+    def _kept(self, sequence: int, source: str, families: Collection[str]) -> Event | None:
+        """A reader who keeps up wants just the newest event, and is spared two queries."""
+        if self._newest[:2] != (sequence, source):
+            return None
+        topic, subject, type, moment, _, details, snapshot = self._newest[2:]
+        is_as_stored = f"{topic}{subject}{type}{snapshot}".isascii()  # The store respells surrogates.
+        if is_as_stored and (not families or family_of(subject) in families):
+            return Event(sequence, topic, subject, type, float(moment), json.loads(details), snapshot)
+        return None
 
     def _choose(
         self, through: int, source: str, after: int, limit: int, families: Collection[str]

@@ -196,3 +196,17 @@ def test_retention_is_told_only_from_the_event_that_it_asked_for(with_log):
         assert told == [3]
 
     with_log(scenario)
+
+
+@pytest.mark.parametrize("snapshot", [None, "{}", "Zoë\udcff", "x" * 2**17], ids=range(4))
+def test_the_newest_event_is_read_from_memory_as_it_is_from_the_store(with_log, snapshot):
+    async def readings(log, _store=None):
+        questions = [("farm", ()), ("farm", ["1"]), ("farm", ["2"]), ("mill", ())]
+        return repr([await log.read(source, 1, 10, 0, families) for source, families in questions])
+
+    async def scenario(log, store):
+        append(log, "1.0")
+        log.append("farm", "Sheep", "1.1", "Counted", 2, {"weights": (1, 2.5)}, snapshot)
+        return await readings(log)
+
+    assert with_log(scenario) == with_log(readings)
