@@ -1,6 +1,7 @@
 import pytest
 
 from gridcondor.classad import ClassAd, parse_ads
+from gridcondor.engines.embedded._claims import Charge, Claim
 from gridcondor.messages import claims, matchmaking
 from gridcondor.messages.common import Ad, ClaimRefused, FileInfo, InvalidJob, ReadFile, WrongState
 from gridcondor.messages.execution import AssignJob, Ending, GetStatus, Phase, StartJob
@@ -101,6 +102,22 @@ def test_a_reused_claim_asks_again_for_a_job_of_another_shape(condor):
     for job in (*jobs[:5], *jobs[6:]):
         condor.finish(job)
     assert condor.types(jobs[5]) == ["Submit"]
+
+
+def test_a_reused_claim_asks_again_where_a_shape_cannot_show_the_difference(condor):
+    jobs = condor.submit_all(
+        'executable = /bin/true\nrequest_cpus = 4\nrequirements = eval("ProcId") < 5\nqueue 6'
+    )
+    condor.finish(jobs[4])
+    condor.finish(condor.submit("executable = /bin/true\nrequest_cpus = 4"))
+    assert condor.types(jobs[5]) == ["Submit"]
+
+
+def test_a_claim_judges_plain_jobs_once_for_their_shape(condor):
+    job, slot = condor.finish(condor.submit("executable = /bin/true")), condor.slots()["slot1"]
+    assert Claim("one", "", slot, Charge.of(job, slot)).judges_by_shape(job)
+    slot.update(ad("Start = time() < 5; Requirements = Start"))
+    assert not Claim("one", "", slot, Charge.of(job, slot)).judges_by_shape(job)
 
 
 def test_the_shortest_job_has_its_start_told_before_its_end(condor):

@@ -35,10 +35,14 @@ def expressions_in(value: object) -> Iterator[Expr]:
             yield from expressions_in(item)
 
 
+def are_volatile(names: Iterable[str], *ads: ClassAd) -> bool:
+    """Whether the value of one of these attributes can depend on more than `reachable` shows."""
+    return any(one.volatile for one in expressions_in(tuple([ad.get(name) for name in names for ad in ads])))
+
+
 def depends_on_clock(expression: Expr, ad: ClassAd) -> bool:
     """Whether its value can change while the ad does not."""
-    values = (expression, *map(ad.get, reachable(expression.references(), ad)))
-    return any(one.volatile for one in expressions_in(values))
+    return expression.volatile or are_volatile(reachable(expression.references(), ad), ad)
 
 
 def agree_on(ads: Series, keys: Iterable[str]) -> bool:
@@ -46,9 +50,7 @@ def agree_on(ads: Series, keys: Iterable[str]) -> bool:
     if len(ads) == 1:
         return True
     names = reachable(keys, ads.first)
-    return names.isdisjoint(ads.varying) and not any(
-        one.volatile for one in expressions_in(tuple(map(ads.first.get, names)))
-    )
+    return names.isdisjoint(ads.varying) and not are_volatile(names, ads.first)
 
 
 def significant_attributes(slots: Iterable[ClassAd]) -> tuple[str, ...]:

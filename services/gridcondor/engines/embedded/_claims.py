@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from gridcondor.classad import ClassAd, Expr, symmetric_match
 from gridcondor.common.job_ids import JobId
-from gridcondor.common.resources import offered, requested
-from gridcondor.common.submitters import submitter_of, submitter_on
+from gridcondor.common.references import are_volatile, reachable
+from gridcondor.common.resources import offered, requested, resources_of
+from gridcondor.common.submitters import CHARGING_ATTRIBUTES, submitter_of, submitter_on
 from gridcondor.messages.scheduler import ClaimState, HeldClaim
 
 
@@ -50,6 +51,12 @@ class Claim:
         if self.slot.get_bool("DynamicSlot") and requested(job, self.slot) != offered(self.slot):
             return False
         return Charge.of(job, self.slot) == self.charge and symmetric_match(job, self.slot)
+
+    def judges_by_shape(self, job: ClassAd) -> bool:
+        """Whether `is_as_good_as_new` says the same of every job of this one's shape, at any time."""
+        requests = (f"Request{name}" for name in resources_of(self.slot))
+        read = map(str.lower, ("Requirements", *CHARGING_ATTRIBUTES, *requests))
+        return not are_volatile(reachable(read, job, self.slot), job, self.slot)
 
     def message(self) -> HeldClaim:
         job_id = str(self.job_id) if self.job_id else None

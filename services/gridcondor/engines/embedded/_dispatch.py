@@ -191,15 +191,16 @@ class Dispatcher:
         return claim.state is ClaimState.HELD and not (self._draining or self._container.draining)
 
     async def _use(self, claim: Claim, shape: Shape) -> None:
-        suited: tuple[Shape, bool, int] | None = None
+        suited: tuple[Shape, bool] | None = None
 
         def suits(job_id: JobId) -> bool:
-            """Jobs of one shape get one answer, for as long as the clock shows the same second."""
             nonlocal suited
-            case = (self._idle.shape_of(job_id), self._idle.shape_count() > 1, int(time.time()))
+            case = (self._idle.shape_of(job_id), self._idle.shape_count() > 1)
             if case != suited:
-                suited = case if claim.is_as_good_as_new(self._ad(job_id), has_rivals=case[1]) else None
-            return suited is not None
+                if not claim.is_as_good_as_new(ad := self._ad(job_id), has_rivals=case[1]):
+                    return False
+                suited = case if claim.judges_by_shape(ad) else None
+            return True
 
         if shape.waiting:
             mark = self._idle.mark(shape)
