@@ -130,7 +130,7 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
     while found := content.search(text, end):
         try:
             data, end = decoder.raw_decode(text, found.start())
-            yield from map(read_json_object, data if isinstance(data, list) else [data])
+            yield from _read_json_array(data) if isinstance(data, list) else [read_json_object(data)]
         except json.JSONDecodeError as error:
             raise ClassAdSyntaxError(f"bad JSON: {error.msg}", error.lineno, error.colno) from None
         except ClassAdSyntaxError as error:
@@ -139,6 +139,15 @@ def _parse_json(text: str) -> Iterator[ClassAd]:
             raise ClassAdSyntaxError.at(text, found.start(), "the JSON is nested too deep") from None
         except ValueError:
             raise ClassAdSyntaxError.at(text, found.start(), "an integer does not fit in 64 bits") from None
+
+
+def _read_json_array(items: list[Any]) -> Iterator[ClassAd]:
+    for number, item in enumerate(items, 1):
+        try:
+            yield read_json_object(item)
+        except ClassAdSyntaxError as error:
+            place = f"ad {number:,} of {len(items):,}: " if len(items) > 1 else ""
+            raise ClassAdSyntaxError(place + error.cause) from None
 
 
 def _format_long(ad: ClassAd) -> str:
