@@ -268,6 +268,21 @@ def test_the_collector_is_left_as_it_was_found(collecting):
         gc.enable()
 
 
+def test_the_collector_is_on_after_two_threads_have_crossed(monkeypatch):
+    def as_the_other_ends():
+        other.close()
+        return False
+
+    with contextlib.ExitStack() as other, monkeypatch.context() as patched:
+        other.enter_context(without_collecting())
+        patched.setattr(gc, "isenabled", as_the_other_ends)
+        with without_collecting():
+            pass
+    collecting = gc.isenabled()
+    gc.enable()
+    assert collecting
+
+
 def test_a_need_is_warned_of_though_only_a_later_job_has_it(condor, caplog):
     text = "executable = /bin/true\nhold = true\ntransfer_input_files = $(name)\nqueue name in {}"
     with PoolClient(home=condor.pool.home.path) as client:
