@@ -283,6 +283,19 @@ def test_the_collector_is_on_after_two_threads_have_crossed(monkeypatch):
     assert collecting
 
 
+def test_events_are_left_to_gather_unless_the_reader_is_behind(monkeypatch):
+    def pauses_before(count, awaited):
+        client.call.return_value = messages.JobEvents((Mock(),) * count, 0)
+        sleep.reset_mock()
+        pool.events(["1"], 0, awaited=awaited)
+        return sleep.called
+
+    monkeypatch.setattr("gridcondor.client.pool.time", Mock(sleep=(sleep := Mock())))
+    pool = Pool(client := Mock())
+    found = [pauses_before(*case) for case in ((1, 1), (1000, 5000), (1000, 4000), (3, 3000), (3, 2997))]
+    assert found == [False, True, False, False, True]
+
+
 def test_a_need_is_warned_of_though_only_a_later_job_has_it(condor, caplog):
     text = "executable = /bin/true\nhold = true\ntransfer_input_files = $(name)\nqueue name in {}"
     with PoolClient(home=condor.pool.home.path) as client:

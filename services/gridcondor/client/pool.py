@@ -30,6 +30,7 @@ _PAGE_SIZE = 2000
 _MOST_NAMED = 5
 
 _FEW_JOBS = 8
+_MANY_EVENTS = 500  # After so many in one answer, more are likely to be there already.
 _GATHERING_SECONDS_A_JOB = 0.0005
 _LONGEST_GATHERING_SECONDS = 0.1
 
@@ -49,6 +50,7 @@ def unmetered(doing: str, total: int) -> contextlib.AbstractContextManager[Repor
 
 class Pool(Patience):
     meter: Meter = staticmethod(unmetered)
+    _is_behind = False
 
     def metered(self, meter: Meter) -> Self:
         self.meter = meter
@@ -91,12 +93,14 @@ class Pool(Patience):
 
         While many jobs are `awaited`, events are left to gather, or the pool would answer a call for each.
         """
-        if awaited > _FEW_JOBS:
+        if awaited > _FEW_JOBS and not self._is_behind:
             time.sleep(min(awaited * _GATHERING_SECONDS_A_JOB, _LONGEST_GATHERING_SECONDS))
-        return self.polling(
+        answer = self.polling(
             lambda seconds: self.client.call(SCHEDULER, GetEvents(after, seconds, tuple(ids), brief=True)),
             wait,
         )
+        self._is_behind = len(answer.events) >= _MANY_EVENTS
+        return answer
 
     def pages(self, query: Query, limit: int | None = None) -> Iterator[tuple[AdPage, list[ClassAd]]]:
         for page, objects in self._pages_in_json(query, limit):
