@@ -210,13 +210,11 @@ class Container:
 
     async def reach(self, path: str) -> Service:
         """Find an instance in order to call it, which brings back a service that was deactivated."""
-        if (service := self.persistent.get(path)) is None:
-            await self.deploy_for(path)
-        if deployment := self.deployment_of(path):
-            if service is not None and deployment.state is State.RUNNING:
-                return service
-            if deployment.state in WAKEABLE:
-                await self.answer(deployment.wake)
+        if (deployment := self.deployments.get(path)) and deployment.state is State.RUNNING:
+            return self.persistent[path]
+        await self.deploy_for(path)
+        if (deployment := self.deployment_of(path)) and deployment.state in WAKEABLE:
+            await self.answer(deployment.wake)
         try:
             return self.find(path)
         except NoSuchService:

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from gridcontainer.home import Home
-from gridcontainer.hosting import Container, free_bytes
+from gridcontainer.hosting import Container, Service, free_bytes
 from gridcontainer.hosting._observer import Observer, Observers
 from gridcontainer.hosting._owners import Owner, current_owner
 from gridcontainer.settings import Settings
-from gridcontainer.soap import Unavailable
+from gridcontainer.soap import OGSI, Unavailable
 from gridcontainer.soap.contracts import Contracts
 
 
@@ -113,3 +113,30 @@ def test_a_file_system_that_gives_no_figures_is_not_taken_for_full(tmp_path, mon
     assert free_bytes(tmp_path) <= shutil.disk_usage(tmp_path).total
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: (0, 0, 0))
     assert free_bytes(tmp_path) > 2**50
+
+
+def test_a_call_that_comes_while_its_service_is_first_deployed_waits_for_it(tmp_path, monkeypatch):
+    class Mill(Service):
+        interface = OGSI["GridService"]
+
+    async def scenario():
+        turn, added = asyncio.Lock(), asyncio.Event()
+
+        async def deploy_waiting(name):
+            async with turn:
+                if name not in container.deployments:
+                    container.deployments.add(name, Mill)
+                    added.set()
+                    await asyncio.gather(container.deployments[name].start())  # As a reload does.
+
+        process = SimpleNamespace(url="", waits_for_use=lambda name: name, deploy_waiting=deploy_waiting)
+        container = Container(Home(tmp_path), Settings(), Contracts(), (), process)
+        monkeypatch.setattr(container, "type_of", lambda cls: None)
+        first = asyncio.create_task(container.reach("Mill"))
+        try:
+            await added.wait()
+            assert await container.reach("Mill") is await first
+        finally:
+            await container.stop()
+
+    asyncio.run(scenario())
