@@ -142,7 +142,10 @@ class EventLog:
         self.appended.fire()
         if self._mark and self.last >= self._mark[0]:
             self._mark[1]()
-        for key in (source, None), (source, family_of(subjects[0][0])):
+        woken = [(source, None), (source, family_of(subjects[0][0]))]
+        if topic == GAP:  # It is for the readers of every family.
+            woken = [key for key in self._waiters if key[0] == source]
+        for key in woken:
             for waiter in self._waiters.pop(key, ()):
                 if not waiter.done():
                     waiter.set_result(first)

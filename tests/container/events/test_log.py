@@ -103,6 +103,19 @@ def test_a_reader_of_some_families_sleeps_through_the_others(with_log):
     with_log(scenario)
 
 
+def test_a_gap_wakes_a_reader_of_some_families(with_log):
+    async def scenario(log, store):
+        reader = asyncio.create_task(log.read("farm", 0, 10, None, {"7"}))
+        await asyncio.sleep(0)
+        log.append_gap("mill", "the miller slept")
+        log.append_gap("farm", "the shepherd slept")
+        append(log, "7.0")
+        events, cursor = await reader
+        assert ([event.topic for event in events], cursor) == ([GAP], 2)
+
+    with_log(scenario)
+
+
 def test_a_page_ends_at_a_megabyte(with_log):
     async def scenario(log, store):
         for subject in "abc":
