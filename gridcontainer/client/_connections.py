@@ -58,9 +58,7 @@ class _Connection:
         self._headers = {"Host": _authority(parts.hostname or "", parts.port), "Accept-Encoding": "identity"}
         self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._socket: socket.socket | None = None
-        self._stream: io.BufferedReader | None = (
-            None  # Of the last response, with any bytes that followed it.
-        )
+        self._stream: io.BufferedReader | None = None  # Of the last response, and any bytes after it.
         self.last_used = 0.0
         self._process = os.getpid()
 

@@ -64,10 +64,8 @@ class Response:
                 break
         else:
             raise BadHttp(f"it sent more than {_MOST_INTERIM} interim answers")
-        if (coding := self.headers.get("transfer-encoding", "identity").lower()) not in (
-            "identity",
-            "chunked",
-        ):
+        coding = self.headers.get("transfer-encoding", "identity").lower()
+        if coding not in ("identity", "chunked"):
             raise BadHttp(f"{coding[:80]!r} is not a Transfer-Encoding that was asked for")
         self._has_chunks = coding == "chunked" and self.status not in _BODILESS
         length = "0" if self._has_chunks or self.status in _BODILESS else self.headers.get("content-length")

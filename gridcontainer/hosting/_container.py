@@ -372,16 +372,9 @@ class Container:
         except Fault as fault:
             return service.reply_to_fault(operation, fault)
 
-    async def call(
-        self,
-        service: Service,
-        operation: Operation,
-        request: object,
-        caller: Caller,
-        turns: Turns | None = None,
-    ) -> object:
+    async def call(self, service: Service, operation: Operation, request: object, caller: Caller) -> object:
         """With no check of the caller: for this container's services to call each other."""
-        work = partial(self._perform, service, operation, request, caller, turns)
+        work = partial(self._perform, service, operation, request, caller, None)
         return await self.answer(work, service, shielded=not operation.is_long_poll)
 
     async def _perform(

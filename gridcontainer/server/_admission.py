@@ -109,8 +109,7 @@ class Ticket:
     def grow(self, size: int) -> None:
         """One that is let in may pass its share, or in a crowd each would be refused half way."""
         if size > self._bytes:
-            memory = self._admission.memory
-            self.hold(size, refusable=not memory.has_room(self._user, size, self._bytes) and memory.free <= 0)
+            self.hold(size, refusable=self._admission.memory.free <= 0)
 
     def give_back(self) -> None:
         if self._user:
