@@ -82,7 +82,7 @@ def test_disks_that_are_full_slow_or_on_a_network(tmp_path, monkeypatch):
         SimpleNamespace(mountpoint=at, fstype=kind) for at, kind in (("/", "ext4"), (str(tmp_path), "nfs4"))
     ]
     monkeypatch.setattr(os, "statvfs", lambda path: full)
-    monkeypatch.setattr(_disk.psutil, "disk_partitions", lambda all: mounts)
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
     monkeypatch.setattr(_disk, "_sync_seconds", lambda folder: 0.2)
     assert [one.status for one in check_room(tmp_path, "")] == [Status.FAILURE] * 2
     report = list(_disk.check_disk(Patient(Home(tmp_path / "home"))))
