@@ -22,7 +22,8 @@ PUBLISHED = {
 
 
 def main():
-    columns = [run(race, rounds=1, scale=1, with_peers=False)[OURS][0] for race in RACES]
+    # Staging goes first, since its first cells would feel the removal of another race's files.
+    columns = [run(race, rounds=1, scale=1, with_peers=False)[OURS][0] for race in RACES[::-1]][::-1]
     print(f"Jobs a minute, on {SLOTS} slots\n")
     print(f"| Threads | Jobs each | {' | '.join(map(str.title, WORKLOADS))} | GT4 in 2005, plain |")
     print("|---" * (len(columns) + 3) + "|")

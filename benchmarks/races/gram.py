@@ -13,6 +13,7 @@ import contextlib
 import os
 import shutil
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -20,6 +21,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import prod
+from pathlib import Path
 
 from benchmarks.races.model import OURS, Race, Row
 from benchmarks.races.stands import Stand, folder
@@ -47,16 +49,15 @@ class Window:
 
     def __init__(self, jobs):
         self._wave, self._ends, self._turn = min(jobs, SLOTS), [], threading.Lock()
-        self._first = SLOTS if jobs > SLOTS else 0  # The first wave of a backlog competes with no new jobs.
         self.per_minute = None
 
     def note_end(self):
         with self._turn:
             self._ends.append(now := time.perf_counter())
-            waves, rest = divmod(len(self._ends) - 1 - self._first, self._wave)
+            waves, rest = divmod(len(self._ends) - 1, self._wave)
         if self.per_minute is not None or waves < 2 or rest:
             return
-        if (seconds := now - self._ends[self._first]) >= LEAST_WINDOW_SECONDS:
+        if (seconds := now - self._ends[0]) >= LEAST_WINDOW_SECONDS:
             self.per_minute = 60 * waves * self._wave / seconds
 
 
@@ -142,9 +143,11 @@ def per_minute(threads, ending):
 def table(text, delegates, sized):
     @contextlib.contextmanager
     def site():
-        with folder() as root, contextlib.closing(Site(root)) as pool:
+        """Its files stay until the last cell, which removing so many would disturb."""
+        with contextlib.closing(Site(Path(tempfile.mkdtemp(dir=root)))) as pool:
             pool.open(grid, text, delegates)
             yield pool
+            pool.kill()
 
     @contextlib.contextmanager
     def failing(*cells):
