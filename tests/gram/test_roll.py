@@ -1,5 +1,7 @@
 """How many ManagedJobs one user may have under way, and which ended ones are kept."""
 
+import math
+
 import pytest
 
 from gridcondor.gram._roll import OLD_SECONDS, Roll
@@ -49,3 +51,9 @@ def test_all_that_could_be_under_way_can_be_asked_about_for_an_hour():
     roll.remove(records.pop(0))
     assert list(roll.take_spent("alice", OLD_SECONDS)) == records[:1]
     assert list(roll.take_spent("alice", OLD_SECONDS + 1)) == records[1:-500]
+
+
+@pytest.mark.parametrize(("quota", "kept"), [(1000, 500), (20_700, 700), (math.inf, 1000), (None, 1000)])
+def test_ended_ones_leave_a_quota_to_new_ones(quota, kept):
+    records = ended(roll := Roll(), [Record() for _ in range(1000)])
+    assert list(roll.take_spent("alice", 0, quota)) == records[:-kept]

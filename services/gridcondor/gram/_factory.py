@@ -31,7 +31,7 @@ from gridcondor.messages.gram import (
     SurveyManagedJobs,
 )
 from gridcontainer.events import Subscriptions
-from gridcontainer.hosting import Container, Factory, Pulse, bounded_wait, operation, service_data
+from gridcontainer.hosting import Container, Factory, Pulse, Quota, bounded_wait, operation, service_data
 from gridcontainer.ports.wsn import prepare_subscription
 from gridcontainer.security import Caller, Level
 from gridcontainer.soap import AnyElement, Fault, InvalidRequest, LimitExceeded, NotAuthorized
@@ -184,7 +184,8 @@ class ManagedJobFactory(Factory):
 
     async def _list(self, job: ManagedJob, plan: "Plan", request: CreateManagedJob, caller: Caller) -> None:
         record, container = job.record, self.container
-        for spent in self._roll.take_spent(caller.name, time.monotonic()):
+        quota = Quota.of(container.settings, caller)["instances"]
+        for spent in self._roll.take_spent(caller.name, time.monotonic(), quota):
             container.spawn(self.discard(self._jobs[spent.id]))
         # Or two services could each be granted the last place.
         async with self._turn("services" if any(part.service for part in plan.parts) else f"{record.id}/"):

@@ -53,11 +53,13 @@ class Roll:
             self._count(owner, -len(record.parts))
             self.with_services.discard(record)
 
-    def take_spent(self, owner: str, now: float) -> Iterator[Record]:
-        """Those that are to go early."""
-        ended = self._ended[owner]
-        while len(ended) > MAX_ENDED_PER_USER or (
-            len(ended) > MAX_OLD_PER_USER and now - next(iter(ended.values())) > OLD_SECONDS
+    def take_spent(self, owner: str, now: float, quota: float | None = None) -> Iterator[Record]:
+        """Those that are to go early. `quota` is for all the owner's ManagedJobs, and new ones come first."""
+        ended, most = self._ended[owner], float(MAX_ENDED_PER_USER)
+        if quota is not None:
+            most = min(most, quota - MAX_PARTS_PER_USER)
+        while len(ended) > MAX_OLD_PER_USER and (
+            len(ended) > most or now - next(iter(ended.values())) > OLD_SECONDS
         ):
             yield ended.popitem(last=False)[0]
 
