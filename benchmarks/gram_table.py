@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.races.gram import CELLS, RACES, SLOTS, WORKLOADS
+from benchmarks.races.gram import BACKLOG, CELLS, RACES, SLOTS, WORKLOADS, has_backlog
 from benchmarks.races.model import OURS
 from benchmarks.races.running import run
 
@@ -29,7 +29,10 @@ def main():
     print("|---" * (len(columns) + 3) + "|")
     for threads, load in CELLS:
         rates = (f"{rate:,.0f}" if (rate := one[threads, load]) else "**failed**" for one in columns)
-        print(f"| {threads} | {load} | {' | '.join(rates)} | {PUBLISHED.get((threads, load), '')} |")
+        mark = " †" if has_backlog(threads, load) else ""
+        print(f"| {threads} | {load}{mark} | {' | '.join(rates)} | {PUBLISHED.get((threads, load), '')} |")
+    if any(has_backlog(*cell) for cell in CELLS):
+        print(f"\n† More jobs than slots: timed {BACKLOG}.")
     sys.exit(not all(all(one.values()) for one in columns))
 
 

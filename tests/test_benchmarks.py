@@ -1,12 +1,15 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from benchmarks import gram_table
 from benchmarks.races import gram
 from benchmarks.races.model import OURS, Row
 from benchmarks.races.report import line
+from gridcondor.messages.gram import GramState
 from tests.outside import missing
 from tests.pool import ROOT
 
@@ -55,3 +58,25 @@ def test_a_gram_cell_has_a_rate_with_and_without_a_backlog(tmp_path, monkeypatch
     monkeypatch.setattr(gram, "LEAST_WINDOW_SECONDS", 0)
     rates = gram.table(*gram.WORKLOADS["staged"], int)
     assert (list(rates), all(rates.values()), list(tmp_path.iterdir())) == (gram.CELLS, True, [])
+
+
+def test_the_gram_table_tells_of_failures_and_of_jobs_left_in_flight(monkeypatch, capsys):
+    monkeypatch.setattr(gram_table, "CELLS", [(1, 128), (32, 32)])
+    monkeypatch.setattr(gram_table, "run", lambda *_, **__: {OURS: [{(1, 128): 0, (32, 32): 1200}]})
+    with pytest.raises(SystemExit, match="True"):
+        gram_table.main()
+    assert capsys.readouterr().out.splitlines()[4:] == [
+        "| 1 | 128 | **failed** | **failed** | **failed** | 80 |",
+        "| 32 | 32 † | 1,200 | 1,200 | 1,200 | no figure |",
+        "",
+        "† More jobs than slots: timed from a backlog made beforehand, with the last jobs left in flight.",
+    ]
+
+
+def test_a_job_left_in_flight_that_ended_badly_fails_its_cell():
+    answer = Mock(jobs=[Mock(state=GramState.DONE)], status=Mock(exit_code=0))
+    (thread := gram.Thread(Mock(call=Mock(return_value=answer)), None, 1)).fill()
+    thread.check()
+    answer.status.exit_code = 1
+    with pytest.raises(AssertionError):
+        thread.check()

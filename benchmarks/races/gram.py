@@ -20,7 +20,6 @@ import traceback
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from math import prod
 from pathlib import Path
 
 from benchmarks.races.model import OURS, Race, Row
@@ -37,6 +36,7 @@ CELLS = [tuple(map(int, cell.split("x"))) for cell in os.environ.get("GRAM_CELLS
     (128, 1),
 ]
 FINISH = bool(os.environ.get("GRAM_FINISH"))
+BACKLOG = "from a backlog made beforehand" + ("" if FINISH else ", with the last jobs left in flight")
 SLEEP = "&(executable=/bin/sleep)(arguments=5)(maxMemory=1)"
 STAGED = "&(executable=echo)(arguments=hello)(stagein=echo)(stdout=out)(stderr=err)(maxMemory=1)"
 WORKLOADS = {"plain": (SLEEP, False), "delegated": (SLEEP, True), "staged": (STAGED, True)}
@@ -97,6 +97,15 @@ class Thread:
         if self.flying:
             jobs = self.client.call(FACTORY, SurveyManagedJobs(tuple(self.flying))).jobs
             assert sum(job.state is not GramState.FAILED for job in jobs) == len(self.flying), jobs
+            for job in jobs:
+                if job.state is GramState.DONE:  # As it is with any exit code.
+                    assert (
+                        status := self.client.call(job.handle, QueryManagedJob()).status
+                    ).exit_code == 0, status
+
+
+def has_backlog(threads, load):
+    return threads * load > SLOTS
 
 
 def together(work, threads):
@@ -132,11 +141,11 @@ def per_minute(threads, ending):
     window = Window(len(threads) * threads[0].load)
     together(partial(Thread.sustain, window=window), threads)
     together(ending, threads)
+    left = sum(len(thread.flying) for thread in threads)
     for thread in threads:
         thread.client.close()
-    print(
-        f"{time.strftime('%X')} {len(threads)} x {threads[0].load}: {window.per_minute:,.0f}", file=sys.stderr
-    )
+    cell = f"{time.strftime('%X')} {len(threads)} x {threads[0].load}"
+    print(f"{cell}: {window.per_minute:,.0f}, with {left:,} jobs left in flight", file=sys.stderr)
     return window.per_minute
 
 
@@ -160,7 +169,7 @@ def table(text, delegates, sized):
 
     rates, loads = {}, {cell: (cell[0], sized(cell[1])) for cell in CELLS}
     large = {
-        cell: contextlib.ExitStack() for cell in sorted(CELLS, reverse=True) if prod(loads[cell]) > SLOTS
+        cell: contextlib.ExitStack() for cell in sorted(CELLS, reverse=True) if has_backlog(*loads[cell])
     }
     with folder() as root, contextlib.ExitStack() as everything:
         log_in(grid := Grid(root))
@@ -184,7 +193,8 @@ RACES = tuple(
         tuple(
             Row(
                 (threads, load),
-                f"Managed jobs, {name}: {threads} threads with {load} each",
+                f"Managed jobs, {name}: {threads} threads with {load} each"
+                + (f", {BACKLOG}" if has_backlog(threads, load) else ""),
                 "jobs/min",
                 1,
             )

@@ -5,6 +5,7 @@ The slots name the pool's own Startd, which refuses their claims, so the jobs st
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.races.model import OURS, Race, Row
 from benchmarks.races.stands import TRUE, container, seconds_for
@@ -48,12 +49,15 @@ def cycle(shapes, sized):
                 "Collector", Advertise(tuple(Ad(text=one) for one in slots[start : start + 500]))
             )
         done, waits = threading.Event(), [0.0]
-        (asking := threading.Thread(target=ask)).start()
-        pool.cli("master", "start", "Negotiator")
-        while not (durations := pool.client.service_data("Negotiator", CONDOR["lastCycleDuration"])):
-            time.sleep(0.1)
-        done.set()
-        asking.join()
+        with ThreadPoolExecutor(1) as other:
+            asking = other.submit(ask)
+            try:
+                pool.cli("master", "start", "Negotiator")
+                while not (durations := pool.client.service_data("Negotiator", CONDOR["lastCycleDuration"])):
+                    time.sleep(0.1)
+            finally:
+                done.set()
+            asking.result()  # A call that failed must not pass for a quick one.
         assert pool.client.service_data("Negotiator", CONDOR["matchCount"])[0].decode(int) >= len(slots)
         return durations[0].decode(float), 1000 * max(waits)
 
