@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import faulthandler
 import json
 import logging
@@ -77,6 +78,13 @@ class _Text(logging.Formatter):
         return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], text)
 
 
+def append_whole(descriptor: int, lines: bytes) -> None:
+    """Or raise OSError and leave none of it, since the next record must begin a line."""
+    if (written := os.write(descriptor, lines)) < len(lines):
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 class _RotatedFile(logging.Handler):
     """It is copied and emptied, since in a multi-user home it is root's, and only open to us."""
 
@@ -94,8 +102,7 @@ class _RotatedFile(logging.Handler):
             size = os.fstat(self._descriptor).st_size
             if size and size + len(line) > _settings.file_bytes:
                 self._rotate()
-            if (written := os.write(self._descriptor, line)) < len(line):  # The next must begin a line.
-                os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
+            append_whole(self._descriptor, line)
 
     def _rotate(self) -> None:
         draft = Path(f"{self._path}.new")

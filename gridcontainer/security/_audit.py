@@ -11,6 +11,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import IO, Any
 
+from gridcontainer.logs import append_whole
 from gridcontainer.security._callers import Caller
 
 FILE_BYTES = 50 * 2**20
@@ -20,6 +21,7 @@ _LONGEST_LIST = 100
 # Anyone can be refused, and must not be able to push the other records out by it.
 _REFUSALS_A_SECOND = 20
 _COMPLAINT_SECONDS = 60
+_WAITING_CHARACTERS = 2**16
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ class _PrivateFile(RotatingFileHandler):
     """Only its rotation is `logging`'s, whose records cost several times what the write does."""
 
     _next_complaint = 0.0
+    _waiting = ""
     _room = 0  # Before it is worth asking how large the file is.
 
     def _open(self) -> Any:
@@ -35,15 +38,23 @@ class _PrivateFile(RotatingFileHandler):
         return file
 
     def append(self, line: str) -> None:
-        """On a full disk, what fits in the file's buffer is written later."""
+        """On a full disk, the first lines wait in memory."""
+        self.flush()
+        if len(self._waiting) < _WAITING_CHARACTERS:
+            self._waiting += f"{line}\n"
+            self.flush()
+
+    def flush(self) -> None:
+        if not (lines := self._waiting):
+            return
         try:
-            if self.stream is None or self._room <= len(line):
-                if self.shouldRollover(logging.makeLogRecord({"msg": line})):
+            if self.stream is None or self._room <= len(lines):
+                if self.shouldRollover(logging.makeLogRecord({"msg": lines})):
                     self.doRollover()
                 self.stream = self.stream or self._open()
                 self._room = self.maxBytes - os.fstat(self.stream.fileno()).st_size
-            self._room -= self.stream.write(f"{line}\n")
-            self.stream.flush()
+            append_whole(self.stream.fileno(), lines.encode())
+            self._room, self._waiting = self._room - len(lines), ""
         except OSError as error:
             if time.monotonic() >= self._next_complaint:
                 self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS

@@ -1,6 +1,7 @@
 """The rules in [access], the site's callout, and the audit's bounds."""
 
 import json
+import os
 import threading
 
 import pytest
@@ -166,6 +167,21 @@ def test_the_audit_is_rotated_before_a_file_passes_its_size(tmp_path, monkeypatc
     numbers = [json.loads(line)["number"] for file in files for line in file.read_text().splitlines()]
     assert numbers == list(range(1, 41))
     assert {900 < file.stat().st_size <= 1000 for file in files[:-1]} == {True}
+
+
+def test_a_record_that_only_half_fits_on_the_disk_is_written_whole_and_later(tmp_path, monkeypatch):
+    def numbers():
+        return [json.loads(line)["number"] for line in (tmp_path / "audit.log").read_text().splitlines()]
+
+    audit, write = Audit(tmp_path / "audit.log"), os.write
+    audit.record(None, "done", number=1)
+    with monkeypatch.context() as full:
+        full.setattr(os, "write", lambda descriptor, data: write(descriptor, data[:10]))
+        audit.record(None, "done", number=2)
+    assert numbers() == [1]
+    audit.record(None, "done", number=3)
+    assert numbers() == [1, 2, 3]
+    audit.close()
 
 
 def test_a_subscription_to_anothers_instance_stops_with_the_right_to_it(gridcontainer_sandbox):
