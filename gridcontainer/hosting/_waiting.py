@@ -36,7 +36,7 @@ class Pulse:
                 waiter.set_result(None)
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
-        """Test the condition now and after each pulse. False if the time ran out first."""
+        """Test the condition now and after each pulse. False if it is still unmet when the time runs out."""
         if condition():
             return True
         try:
@@ -49,7 +49,7 @@ class Pulse:
                     finally:
                         self._waiters.discard(waiter)
         except TimeoutError:
-            return False
+            return bool(condition())  # It may have come true in the same round of the loop.
         return True
 
 
