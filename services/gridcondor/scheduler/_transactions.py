@@ -168,12 +168,11 @@ class Transactions:
 
     def _lease(self, transaction: Transaction, expires: float) -> messages.Transaction:
         transaction.expires, self._open[transaction.id] = expires, transaction
-        # By its id, since a deadline that is cleared lingers, and would keep all the ads in memory.
-        self._deadlines.set((self, key := transaction.id), expires, lambda: self._close(self._open[key]))
+        self._deadlines.set(transaction, expires, lambda: self._close(transaction))
         return transaction.message()
 
     def _close(self, transaction: Transaction) -> None:
-        self._deadlines.clear((self, transaction.id))
+        self._deadlines.clear(transaction)
         if self._open.pop(transaction.id, None) and transaction.prepared:
             self._store.write(
                 f"DELETE FROM {self._prefix}prepared_transactions WHERE id = ?", (transaction.id,)
